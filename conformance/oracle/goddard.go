@@ -1,0 +1,49 @@
+package oracle
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+)
+
+// Goddard builds the commands that run Goddard's servers.
+type Goddard struct {
+	// Bin is the folder that holds mqnamesrv and mqbroker, as the process
+	// will see it.
+	Bin string
+}
+
+// BuildGoddard compiles the servers of the checkout that holds the working
+// directory into bin. env adds to the compiler's environment, as in GOOS=linux.
+func BuildGoddard(ctx context.Context, bin string, env ...string) (Goddard, error) {
+	compiler, err := Go.Path()
+	if err != nil {
+		return Goddard{}, err
+	}
+	if bin, err = filepath.Abs(bin); err != nil {
+		return Goddard{}, err
+	}
+	const programs = "github.com/goddard-mq/goddard/cmd/"
+	cmd := exec.CommandContext(ctx, compiler, "build", "-o", bin+string(filepath.Separator),
+		programs+"mqnamesrv", programs+"mqbroker")
+	cmd.Env = append(append(os.Environ(), "CGO_ENABLED=0"), env...)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return Goddard{}, fmt.Errorf("build Goddard: %w\n%s", err, lastLines(string(out), 15))
+	}
+	return Goddard{Bin: bin}, nil
+}
+
+// Name implements [Server].
+func (Goddard) Name() string { return "goddard" }
+
+// NameServer implements [Server].
+func (g Goddard) NameServer(n Node) Command {
+	return newCommand(g.Bin+"/mqnamesrv", n).asNameServer(n)
+}
+
+// Broker implements [Server].
+func (g Goddard) Broker(n Node) Command {
+	return newCommand(g.Bin+"/mqbroker", n).asBroker(n)
+}
