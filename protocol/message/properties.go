@@ -1,0 +1,83 @@
+package message
+
+import (
+	"bytes"
+	"iter"
+)
+
+// Names of the properties that servers act on.
+const (
+	PropKeys    = "KEYS" // separated by spaces
+	PropTags    = "TAGS"
+	PropUniqKey = "UNIQ_KEY" // the id that users see
+	PropWait    = "WAIT"
+	PropCluster = "CLUSTER"
+
+	PropDelayLevel     = "DELAY"
+	PropTimerDelaySec  = "TIMER_DELAY_SEC"
+	PropTimerDelayMs   = "TIMER_DELAY_MS"
+	PropTimerDeliverMs = "TIMER_DELIVER_MS"
+	PropTransaction    = "TRAN_MSG"
+	PropPopHandle      = "POP_CK"
+	PropPriority       = "_SYS_MSG_PRIORITY_"
+	PropLiteTopic      = "__LITE_TOPIC"
+	PropMultiDispatch  = "INNER_MULTI_DISPATCH"
+)
+
+const (
+	afterName  = 0x01
+	afterValue = 0x02
+)
+
+// Properties is a message's properties as they are sent and stored: name, 0x01,
+// value, 0x02. 4.x leaves the last 0x02 out.
+type Properties []byte
+
+// Next returns the first pair and the properties after it, or a nil name at the
+// end. Like Java it passes over pairs without a name or a value.
+func (p Properties) Next() (name, value []byte, rest Properties) {
+	for len(p) > 0 {
+		pair := p
+		if end := bytes.IndexByte(p, afterValue); end >= 0 {
+			pair, p = p[:end], p[end+1:]
+		} else {
+			p = nil
+		}
+		if at := bytes.IndexByte(pair, afterName); at > 0 && at < len(pair)-1 {
+			return pair[:at], pair[at+1:], p
+		}
+	}
+	return nil, nil, nil
+}
+
+// All yields each name and value in stored order.
+func (p Properties) All() iter.Seq2[[]byte, []byte] {
+	return func(yield func(name, value []byte) bool) {
+		for name, value, rest := p.Next(); name != nil; name, value, rest = rest.Next() {
+			if !yield(name, value) {
+				return
+			}
+		}
+	}
+}
+
+// Get returns a property's value, or nil. Of two with one name the later
+// counts, as in Java's map.
+func (p Properties) Get(want string) []byte {
+	var found []byte
+	for name, value := range p.All() {
+		if string(name) == want {
+			found = value
+		}
+	}
+	return found
+}
+
+// AppendProperty adds a pair to the end of p.
+func AppendProperty[N, V ~string | ~[]byte](p Properties, name N, value V) Properties {
+	if len(p) > 0 && p[len(p)-1] != afterValue {
+		p = append(p, afterValue)
+	}
+	p = append(append(p, name...), afterName)
+	return append(append(p, value...), afterValue)
+}
