@@ -1,0 +1,161 @@
+package crashfs
+
+import (
+	"maps"
+	"math/rand/v2"
+	"slices"
+)
+
+const sectorSize = 512
+
+// node is a file or a directory. Each history lists the earlier values of
+// something unsynced, starting with the durable one.
+type node struct {
+	names       map[string]*node // nil in a file
+	nameHistory map[string][]*node
+
+	data          []byte
+	sizeHistory   []int
+	sectorHistory map[int][][sectorSize]byte
+	lost          map[int]bool // sectors that a failed sync gave up on
+	locked        bool
+}
+
+func newDir() *node {
+	return &node{names: map[string]*node{}, nameHistory: map[string][]*node{}}
+}
+
+func newFile(data []byte) *node {
+	return &node{data: data, sectorHistory: map[int][][sectorSize]byte{}, lost: map[int]bool{}}
+}
+
+func (n *node) isDir() bool { return n.names != nil }
+
+func (n *node) child(name string) *node {
+	if name == "" || name == "." {
+		return n
+	}
+	return n.names[name]
+}
+
+func (n *node) bind(name string, child *node) {
+	n.nameHistory[name] = append(n.nameHistory[name], n.names[name])
+	if child == nil {
+		delete(n.names, name)
+	} else {
+		n.names[name] = child
+	}
+}
+
+func (n *node) remove(name string) {
+	if child := n.names[name]; child != nil {
+		for inner := range child.names {
+			child.remove(inner)
+		}
+		n.bind(name, nil)
+	}
+}
+
+func (n *node) write(p []byte, off int) {
+	if len(p) == 0 {
+		return
+	}
+	if grow := off + len(p) - len(n.data); grow > 0 {
+		n.sizeHistory = append(n.sizeHistory, len(n.data))
+		n.data = append(n.data, make([]byte, grow)...)
+	}
+	for s := off / sectorSize; s*sectorSize < off+len(p); s++ {
+		var old [sectorSize]byte
+		copy(old[:], n.data[s*sectorSize:])
+		n.sectorHistory[s] = append(n.sectorHistory[s], old)
+		delete(n.lost, s)
+	}
+	copy(n.data[off:], p)
+}
+
+func (n *node) sync() {
+	clear(n.nameHistory)
+	n.sizeHistory = nil
+	maps.DeleteFunc(n.sectorHistory, func(s int, _ [][sectorSize]byte) bool { return !n.lost[s] })
+}
+
+func (n *node) syncAll() {
+	n.sync()
+	for _, child := range n.names {
+		child.syncAll()
+	}
+}
+
+// pick returns the current value, the durable one, or one in between.
+func pick[T any](random *rand.Rand, history []T, current T) T {
+	if len(history) == 0 {
+		return current
+	}
+	switch random.IntN(5) {
+	case 0:
+		return history[0]
+	case 1:
+		return history[random.IntN(len(history))]
+	}
+	return current
+}
+
+// survivor returns what a power loss leaves of n.
+func (n *node) survivor(random *rand.Rand, seen map[*node]*node) *node {
+	if s := seen[n]; s != nil {
+		return s
+	}
+	if !n.isDir() {
+		data := slices.Clone(n.data)
+		// Half the files keep a prefix of their writes, so that crashes also reach deep into them.
+		sectors := slices.Sorted(maps.Keys(n.sectorHistory))
+		if random.IntN(2) == 0 {
+			sectors = sectors[random.IntN(len(sectors)+1):]
+		}
+		for _, s := range sectors {
+			var current [sectorSize]byte
+			copy(current[:], data[s*sectorSize:])
+			kept := pick(random, n.sectorHistory[s], current)
+			copy(data[s*sectorSize:], kept[:])
+		}
+		seen[n] = newFile(data[:pick(random, n.sizeHistory, len(data))])
+		return seen[n]
+	}
+	dir := newDir()
+	seen[n] = dir
+	names := slices.AppendSeq(slices.Collect(maps.Keys(n.names)), maps.Keys(n.nameHistory))
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		if child := pick(random, n.nameHistory[name], n.names[name]); child != nil {
+			dir.names[name] = child.survivor(random, seen)
+		}
+	}
+	return dir
+}
+
+// clone copies n with its histories.
+func (n *node) clone(seen map[*node]*node) *node {
+	if n == nil || seen[n] != nil {
+		return seen[n]
+	}
+	if !n.isDir() {
+		c := newFile(slices.Clone(n.data))
+		c.sizeHistory, c.lost = slices.Clone(n.sizeHistory), maps.Clone(n.lost)
+		for s, history := range n.sectorHistory {
+			c.sectorHistory[s] = slices.Clone(history)
+		}
+		seen[n] = c
+		return c
+	}
+	c := newDir()
+	seen[n] = c
+	for name, child := range n.names {
+		c.names[name] = child.clone(seen)
+	}
+	for name, history := range n.nameHistory {
+		for _, child := range history {
+			c.nameHistory[name] = append(c.nameHistory[name], child.clone(seen))
+		}
+	}
+	return c
+}

@@ -1,0 +1,14 @@
+package vfs
+
+import (
+	"syscall"
+	"unsafe"
+)
+
+// setLock is F_OFD_SETLK, which ties the lock to the open file.
+const setLock = 90
+
+func mincore(b []byte, pages *[residentPages]byte) bool {
+	_, _, errno := syscall.Syscall(syscall.SYS_MINCORE, uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), uintptr(unsafe.Pointer(pages)))
+	return errno == 0
+}

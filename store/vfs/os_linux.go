@@ -1,0 +1,68 @@
+package vfs
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// linkSized sizes a file that has no name, then names it. On any failure the
+// caller creates the file in place, which reports the cause.
+func linkSized(path string, size int64) bool {
+	fd, err := unix.Open(filepath.Dir(path), unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, fileMode)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(fd) //nolint:errcheck // nothing was written
+	return unix.Ftruncate(fd, size) == nil &&
+		unix.Linkat(unix.AT_FDCWD, "/proc/self/fd/"+strconv.Itoa(fd), unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW) == nil
+}
+
+func syncAll(dir string) error {
+	d, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	if err = unix.Syncfs(int(d.Fd())); err != nil {
+		err = &fs.PathError{Op: "syncfs", Path: dir, Err: err}
+	}
+	return errors.Join(err, d.Close())
+}
+
+func (f osFile) Sync() error {
+	for {
+		err := unix.Fdatasync(int(f.Fd()))
+		if err == nil {
+			return nil
+		}
+		if !errors.Is(err, unix.EINTR) {
+			return &fs.PathError{Op: "fdatasync", Path: f.Name(), Err: err}
+		}
+	}
+}
+
+func (f osFile) ReadCached(p []byte, off int64) error {
+	n, err := unix.Preadv2(int(f.Fd()), [][]byte{p}, off, unix.RWF_NOWAIT)
+	switch {
+	case err == nil && n == len(p):
+		return nil
+	case err == nil, errors.Is(err, unix.EAGAIN):
+		return ErrNotCached
+	}
+	_, err = f.ReadAt(p, off)
+	return err
+}
+
+func mincore(b []byte, pages *[residentPages]byte) bool {
+	_, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), uintptr(unsafe.Pointer(pages)))
+	return errno == 0
+}
+
+// setLock ties the lock to the open file. A plain F_SETLK lock is lost when the
+// process closes any descriptor of the file, and flock doesn't exclude a JVM.
+const setLock = unix.F_OFD_SETLK
