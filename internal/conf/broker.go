@@ -1,0 +1,182 @@
+package conf
+
+import (
+	"cmp"
+	"log/slog"
+	"math"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/goddard-mq/goddard/protocol"
+)
+
+// FlushDiskType says whether a send is answered before or after it is synced.
+type FlushDiskType string
+
+// The values of flushDiskType.
+const (
+	AsyncFlush FlushDiskType = "ASYNC_FLUSH"
+	SyncFlush  FlushDiskType = "SYNC_FLUSH"
+)
+
+// Broker holds a broker's settings. A field is named after its key, which
+// docs/configuration.md explains. Hosts never carry IPv6 brackets.
+type Broker struct {
+	BrokerClusterName string
+	BrokerName        string
+	BrokerID          int64
+	BrokerIP1         string
+	BrokerIP2         string
+	NamesrvAddr       []string
+	ListenPort        int // 0 asks for a free port
+	BindAddress       string
+	HAListenPort      int // 0 only when ListenPort is
+	BrokerPermission  int
+	RegionID          string
+
+	AutoCreateTopicEnable              bool
+	AutoCreateSubscriptionGroup        bool
+	DefaultTopicQueueNums              int
+	ClusterTopicEnable                 bool
+	BrokerTopicEnable                  bool
+	TraceTopicEnable                   bool
+	MsgTraceTopicName                  string
+	TraceOn                            bool
+	ReviveQueueNum                     int
+	TimerWheelEnable                   bool
+	ValidateSystemTopicWhenUpdateTopic bool
+
+	MaxMessageSize                  int
+	MessageDelayLevel               []time.Duration
+	StartAcceptSendRequestTimeStamp int64 // Unix milliseconds
+
+	StorePathRootDir            string
+	StorePathCommitLog          string
+	MappedFileSizeCommitLog     int64
+	MappedFileSizeConsumeQueue  int64 // a multiple of the entry size
+	MessageIndexEnable          bool
+	MaxHashSlotNum              int
+	MaxIndexNum                 int
+	FlushDiskType               FlushDiskType
+	FlushIntervalCommitLog      time.Duration
+	SyncFlushTimeout            time.Duration
+	FlushConsumerOffsetInterval time.Duration
+
+	// Nothing acts on the retention settings.
+	FileReservedTime            time.Duration
+	DeleteWhen                  string
+	DiskMaxUsedSpaceRatio       int
+	DiskSpaceCleanForciblyRatio int
+	DiskSpaceWarningLevelRatio  int
+	CleanFileForciblyEnable     bool
+
+	MaxTransferCountOnMessageInMemory int
+	MaxTransferBytesOnMessageInMemory int
+	MaxTransferCountOnMessageInDisk   int
+	MaxTransferBytesOnMessageInDisk   int
+	AccessMessageInMemoryMaxRatio     int
+	LongPollingEnable                 bool
+	ShortPollingTimeMills             time.Duration
+	NotifyConsumerIDsChangedEnable    bool
+	RejectPullConsumerEnable          bool
+	ChannelExpiredTimeout             time.Duration
+
+	RegisterNameServerPeriod   time.Duration
+	RegisterBrokerTimeoutMills time.Duration
+	CompressedRegister         bool
+	ForceRegister              bool
+	MaxIdle                    time.Duration // serverChannelMaxIdleTimeSeconds; 0 means no limit
+
+	// These come from the environment, not from keys.
+	Codec        protocol.Codec
+	MaxFrame     int
+	Zone         string
+	LockLifetime time.Duration
+}
+
+// Sizes in the store's files, in bytes.
+const (
+	queueEntrySize  = 20
+	indexHeaderSize = 40
+	indexSlotSize   = 4
+	indexEntrySize  = 20
+)
+
+// NewBroker returns Java's defaults changed by settings, for a broker inside
+// another program. It reads no environment, and an unknown key is an error.
+func NewBroker(settings map[string]string) (*Broker, error) {
+	b, _, err := LoadBroker(Sources{Settings: settings})
+	return b, err
+}
+
+// LoadBroker reads a broker's settings from src. The report is never nil.
+func LoadBroker(src Sources) (*Broker, *Report, error) {
+	b := new(Broker)
+	l := newLoader(b.keys(), src)
+	b.BrokerName = hostName()
+	b.BrokerIP1 = localAddress()
+	b.BrokerIP2 = b.BrokerIP1
+	b.StorePathRootDir = l.underHome("store")
+	b.Codec, b.MaxFrame = l.wire()
+	b.LockLifetime = time.Minute
+	l.option(longMillis(&b.LockLifetime, 1), "rocketmq.broker.rebalance.lockMaxLiveTime", "")
+	l.option(optionalText(&b.Zone), "rocketmq.zone", "ROCKETMQ_ZONE")
+
+	l.applyFile(src.File)
+	if src.NamesrvAddr != "" {
+		l.apply("-n", "namesrvAddr", src.NamesrvAddr)
+	}
+	l.applyMap(src.Settings)
+	b.settle(l)
+	if err := l.finish(); err != nil {
+		return nil, &l.report, err
+	}
+	return b, &l.report, nil
+}
+
+// settle works out the settings that depend on others.
+func (b *Broker) settle(l *loader) {
+	if role := l.keys.find("brokerRole").get(); role == "SLAVE" && b.BrokerID <= 0 {
+		l.fail(l.where("brokerRole"), "%w", ErrSlaveID)
+	} else if role != "SLAVE" && b.BrokerID != 0 {
+		l.note(slog.LevelWarn, l.where("brokerId"), "brokerId=%d has no effect: a master's id is 0, as on Java", b.BrokerID)
+		b.BrokerID = 0
+	}
+	if l.keys.find("enableControllerMode").get() == "true" && l.keys.find("enableDLegerCommitLog").get() == "true" {
+		l.fail(l.where("enableControllerMode"), "%w", ErrControllerAndDLedger)
+	}
+	if b.ListenPort == 1 || b.ListenPort == 2 {
+		l.fail(l.where("listenPort"), "listenPort=%d leaves no room for the fast port, which is 2 lower", b.ListenPort)
+	}
+	if b.HAListenPort == 0 && b.ListenPort != 0 {
+		b.HAListenPort = b.ListenPort + 1
+	}
+	if b.StorePathRootDir == "" && l.where("storePathRootDir") == "" {
+		l.fail("", "this account has no home directory: set storePathRootDir")
+	}
+	if splitter := cmp.Or(l.options["rocketmq.broker.multiPathSplitter"], ","); strings.Contains(b.StorePathCommitLog, splitter) {
+		l.refuse(l.where("storePathCommitLog"), "storePathCommitLog", b.StorePathCommitLog, multiPath)
+	}
+	b.StorePathCommitLog = commitLogPath(b.StorePathRootDir, b.StorePathCommitLog)
+	b.MappedFileSizeConsumeQueue = wholeQueueEntries(b.MappedFileSizeConsumeQueue)
+	if indexHeaderSize+int64(b.MaxHashSlotNum)*indexSlotSize+int64(b.MaxIndexNum)*indexEntrySize > math.MaxInt32 {
+		l.fail(cmp.Or(l.where("maxIndexNum"), l.where("maxHashSlotNum")),
+			"maxHashSlotNum=%d and maxIndexNum=%d make an index file of 2 GiB or more", b.MaxHashSlotNum, b.MaxIndexNum)
+	}
+}
+
+func commitLogPath(root, set string) string { return cmp.Or(set, filepath.Join(root, "commitlog")) }
+
+func wholeQueueEntries(size int64) int64 {
+	return (size + queueEntrySize - 1) / queueEntrySize * queueEntrySize
+}
+
+// Text returns the effective settings as key=value lines that Java can read.
+func (b *Broker) Text() string { return b.keys().text(true, everyKey) }
+
+// Listing is Text for people: it leaves non-ASCII text readable, and can keep to
+// the important settings.
+func (b *Broker) Listing(importantOnly bool) string {
+	return b.keys().text(false, func(k key) bool { return k.important || !importantOnly })
+}

@@ -1,0 +1,150 @@
+package conf
+
+import (
+	"math"
+	"slices"
+	"strconv"
+)
+
+const (
+	multiPath = "a commit log in several directories"
+	rocksDB   = "RocksDB storage"
+)
+
+// keys is the broker's table, tied to b's fields.
+func (b *Broker) keys() table {
+	return slices.Concat(b.identityKeys(), b.topicKeys(), b.storeKeys(), b.clientKeys(), b.retentionKeys(),
+		brokerGuards(), brokerLacks(), brokerNeedless(), remotingKeys())
+}
+
+func (b *Broker) identityKeys() table {
+	return table{
+		honour("brokerClusterName", text(&b.BrokerClusterName), "DefaultCluster", "The cluster that the broker joins.").vital().risky(always),
+		derive("brokerName", text(&b.BrokerName), "the host name", "The name that clients know the broker's queues by.").vital().risky(always),
+		honour("brokerId", number(&b.BrokerID, 1, "", math.MinInt64, math.MaxInt64), "0", "Always 0 on a master, as on Java.").vital(),
+		derive("brokerIP1", host(&b.BrokerIP1), "detected", "The address or host name that clients are told to dial.").vital().risky(always),
+		derive("brokerIP2", host(&b.BrokerIP2), "detected", "The replication address given to the name servers. It does not follow `brokerIP1`."),
+		honour("namesrvAddr", addresses(&b.NamesrvAddr), "", "The name servers to register with, as `host:port;host:port`.").vital(),
+		honour("listenPort", port(&b.ListenPort), "10911", "The main port. The fast port is 2 lower.").vital().risky(always),
+		honour("bindAddress", host(&b.BindAddress), "0.0.0.0", "The address to listen on."),
+		derive("haListenPort", port(&b.HAListenPort), "`listenPort` + 1", "The replication port given to the name servers. Nothing listens on it."),
+		honour("brokerPermission", integer(&b.BrokerPermission, 0, 15), "6", "4 allows reads, 2 writes, 6 both."),
+		honour("regionId", optionalText(&b.RegionID), "DefaultRegion", "The region reported to producers."),
+		honour("registerNameServerPeriod", millis(&b.RegisterNameServerPeriod, 1), "30000", "Milliseconds between registrations."),
+		honour("registerBrokerTimeoutMills", millis(&b.RegisterBrokerTimeoutMills, 1), "24000", "Milliseconds to wait for a name server's answer."),
+		honour("compressedRegister", boolean(&b.CompressedRegister), "false", "Compress registrations."),
+		honour("forceRegister", boolean(&b.ForceRegister), "true", "Send the topics with every registration, changed or not."),
+	}
+}
+
+func (b *Broker) topicKeys() table {
+	return table{
+		honour("autoCreateTopicEnable", boolean(&b.AutoCreateTopicEnable), "true", "Create a topic on its first send.").vital(),
+		honour("autoCreateSubscriptionGroup", boolean(&b.AutoCreateSubscriptionGroup), "true", "Create a consumer group on first use.").vital(),
+		honour("defaultTopicQueueNums", count(&b.DefaultTopicQueueNums), "8", "The most queues that an auto-created topic gets."),
+		honour("clusterTopicEnable", boolean(&b.ClusterTopicEnable), "true", "Allow use of the topic named after the cluster."),
+		honour("brokerTopicEnable", boolean(&b.BrokerTopicEnable), "true", "Allow use of the topic named after the broker."),
+		honour("traceTopicEnable", boolean(&b.TraceTopicEnable), "false", "Create the message trace topic.").vital(),
+		honour("msgTraceTopicName", topicName(&b.MsgTraceTopicName), "RMQ_SYS_TRACE_TOPIC", "The name of that topic.").vital(),
+		honour("traceOn", boolean(&b.TraceOn), "true", "Tell clients that they may record traces."),
+		honour("reviveQueueNum", count(&b.ReviveQueueNum), "8", "The queues of the POP revival system topic."),
+		honour("timerWheelEnable", boolean(&b.TimerWheelEnable), "true", "Create the timer system topic. It has no other effect."),
+		honour("validateSystemTopicWhenUpdateTopic", boolean(&b.ValidateSystemTopicWhenUpdateTopic), "true", "Refuse changes to system topics."),
+	}
+}
+
+func (b *Broker) storeKeys() table {
+	return table{
+		derive("storePathRootDir", text(&b.StorePathRootDir), "`store` in the home directory", "Where all data lives.").vital().risky(always),
+		derive("storePathCommitLog", optionalText(&b.StorePathCommitLog), "`commitlog` in the store", "Where the commit log lives.").vital().risky(always),
+		honour("mappedFileSizeCommitLog", size(&b.MappedFileSizeCommitLog, 1024), "1073741824", "Bytes in a commit log file. It must match an existing store.").risky(always),
+		honour("mappedFileSizeConsumeQueue", number(&b.MappedFileSizeConsumeQueue, 1, " of bytes", 1, math.MaxInt32/queueEntrySize*queueEntrySize), "6000000",
+			"Bytes in a queue file, rounded up to a multiple of 20. It must match an existing store.").risky(otherQueueSize),
+		honour("messageIndexEnable", boolean(&b.MessageIndexEnable), "true", "Index messages by key.").vital(),
+		honour("maxHashSlotNum", count(&b.MaxHashSlotNum), "5000000", "Hash slots in an index file. It must match an existing store.").risky(always),
+		honour("maxIndexNum", integer(&b.MaxIndexNum, 2, math.MaxInt32), "20000000", "Entries in an index file. It must match an existing store.").risky(always),
+		honour("flushDiskType", choice(&b.FlushDiskType, string(AsyncFlush), string(SyncFlush)), string(AsyncFlush),
+			"`ASYNC_FLUSH` answers a send once it is written, `SYNC_FLUSH` once it is synced.").vital(),
+		honour("flushIntervalCommitLog", millis(&b.FlushIntervalCommitLog, 1), "500", "Milliseconds between syncs under `ASYNC_FLUSH`.").vital(),
+		honour("syncFlushTimeout", millis(&b.SyncFlushTimeout, 1), "5000", "Milliseconds that a send waits for its sync."),
+		honour("flushConsumerOffsetInterval", millis(&b.FlushConsumerOffsetInterval, 1), "5000", "Milliseconds between saves of consumer offsets."),
+	}
+}
+
+func (b *Broker) clientKeys() table {
+	return table{
+		honour("maxMessageSize", size(&b.MaxMessageSize, 1), "4194304", "The largest message, in bytes."),
+		honour("messageDelayLevel", delayLevels(&b.MessageDelayLevel), "1s 5s 10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h", "The delay of each level."),
+		honour("startAcceptSendRequestTimeStamp", long(&b.StartAcceptSendRequestTimeStamp), "0", "Refuse sends before this time, in Unix milliseconds."),
+		honour("maxTransferCountOnMessageInMemory", count(&b.MaxTransferCountOnMessageInMemory), "32", "The most messages in a pull of recent data.").vital(),
+		honour("maxTransferBytesOnMessageInMemory", size(&b.MaxTransferBytesOnMessageInMemory, 1), "262144", "The most bytes in a pull of recent data.").vital(),
+		honour("maxTransferCountOnMessageInDisk", count(&b.MaxTransferCountOnMessageInDisk), "8", "The most messages in a pull of older data.").vital(),
+		honour("maxTransferBytesOnMessageInDisk", size(&b.MaxTransferBytesOnMessageInDisk, 1), "65536", "The most bytes in a pull of older data.").vital(),
+		honour("accessMessageInMemoryMaxRatio", integer(&b.AccessMessageInMemoryMaxRatio, 0, math.MaxInt32), "40",
+			"Data is recent while it is within this percentage of the machine's memory from the log's end.").vital(),
+		honour("longPollingEnable", boolean(&b.LongPollingEnable), "true", "Hold an empty pull for as long as the client asks."),
+		honour("shortPollingTimeMills", longMillis(&b.ShortPollingTimeMills, 0), "1000", "Milliseconds to hold it otherwise."),
+		honour("notifyConsumerIdsChangedEnable", boolean(&b.NotifyConsumerIDsChangedEnable), "true", "Tell a group's members when one joins or leaves."),
+		honour("rejectPullConsumerEnable", boolean(&b.RejectPullConsumerEnable), "false", "Turn away consumers that pull by hand."),
+		honour("channelExpiredTimeout", longMillis(&b.ChannelExpiredTimeout, 1), "120000", "Milliseconds without a heartbeat after which a client is dropped."),
+		idleKey(&b.MaxIdle),
+	}
+}
+
+func (b *Broker) retentionKeys() table {
+	return table{
+		honour("fileReservedTime", hours(&b.FileReservedTime), "72", "Hours to keep messages.").asleep().vital().risky(lower),
+		honour("deleteWhen", hoursOfDay(&b.DeleteWhen), "04", "The hours of the day at which to delete.").asleep().vital(),
+		honour("diskMaxUsedSpaceRatio", integer(&b.DiskMaxUsedSpaceRatio, 0, 100), "75", "Disk use, in percent, at which expired files go at once.").asleep().risky(lower),
+		honour("diskSpaceCleanForciblyRatio", integer(&b.DiskSpaceCleanForciblyRatio, 0, 100), "85", "Disk use at which files go before they expire.").asleep().risky(lower),
+		honour("cleanFileForciblyEnable", boolean(&b.CleanFileForciblyEnable), "true", "Allow that early deletion.").asleep().vital().risky(turnedOn),
+		honour("diskSpaceWarningLevelRatio", integer(&b.DiskSpaceWarningLevelRatio, 0, 100), "90", "Disk use at which sends are refused.").asleep().risky(lower),
+	}
+}
+
+func brokerGuards() table {
+	const access = "access control"
+	return table{
+		guardOff("aclEnable", access).vital(),
+		guardOff("authenticationEnabled", access),
+		guardOff("authorizationEnabled", access),
+		guard("brokerRole", choice(new(string), "ASYNC_MASTER", "SYNC_MASTER", "SLAVE"), "ASYNC_MASTER", "replication").vital(),
+		guardOne("totalReplicas"),
+		guardOne("inSyncReplicas"),
+		guardOne("minInSyncReplicas"),
+		guardOff("allAckInSyncStateSet", "replication"),
+		guardOff("duplicationEnable", "replication"),
+		guardOff("enableSlaveActingMaster", "failover"),
+		guardOff("enableControllerMode", "failover"),
+		guardOff("enableDLegerCommitLog", "DLedger"),
+		guard("storeType", checked(new(string), "a store type", anyText), "default", rocksDB, ""),
+		guard("configManagerVersion", checked(new(string), "v1 or v2", anyText), "v1", rocksDB, ""),
+		guardOff("rocksdbCQDoubleWriteEnable", rocksDB),
+		guardOff("popConsumerKVServiceInit", rocksDB),
+		guardOff("popConsumerKVServiceEnable", rocksDB),
+		guardOff("timerRocksDBEnable", rocksDB),
+		guardOff("transRocksDBEnable", rocksDB),
+		guardOff("indexRocksDBEnable", rocksDB),
+		guard("readOnlyCommitLogStorePaths", optionalText(new(string)), "", multiPath),
+		guard("messageStorePlugIn", optionalText(new(string)), "", "store plug-ins, such as tiered storage"),
+		guardOff("enableLmq", "light message queues"),
+		guardOff("enableMultiDispatch", "light message queues"),
+		guardOff("forceVerifyPropCRC", "checksums of message properties"),
+	}
+}
+
+func anyText(string) bool { return true }
+
+func always(_, _ string) bool      { return true }
+func turnedOn(ours, _ string) bool { return ours == "true" }
+func lower(ours, java string) bool { return decimal(ours) < decimal(java) }
+
+func otherQueueSize(ours, java string) bool {
+	return wholeQueueEntries(decimal(ours)) != wholeQueueEntries(decimal(java))
+}
+
+// decimal reads a number that has been checked already.
+func decimal(s string) int64 {
+	n, _ := strconv.ParseInt(s, 10, 64)
+	return n
+}

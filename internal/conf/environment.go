@@ -1,0 +1,133 @@
+package conf
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"math"
+	"os/user"
+	"path/filepath"
+	"strings"
+
+	"github.com/goddard-mq/goddard/protocol"
+)
+
+// jvmOptions collects the -D options that a JVM started by RocketMQ's scripts
+// would get. The scripts split at white space and heed no quotes; the last wins.
+func jvmOptions(getenv func(string) string) map[string]string {
+	options := map[string]string{}
+	for _, variable := range []string{"JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "JAVA_OPT", "JAVA_OPT_EXT"} {
+		for _, word := range strings.Fields(getenv(variable)) {
+			if option, ok := strings.CutPrefix(word, "-D"); ok {
+				name, s, _ := strings.Cut(option, "=")
+				options[name] = s
+			}
+		}
+	}
+	return options
+}
+
+// lookup returns a -D option, else the variable that stands in for it.
+func (l *loader) lookup(option, variable string) (where, s string) {
+	if s, ok := l.options[option]; ok {
+		return "-D" + option, s
+	}
+	if variable == "" || l.getenv == nil {
+		return "", ""
+	}
+	return variable, l.getenv(variable)
+}
+
+// option sets v from the environment, if it is given there.
+func (l *loader) option(v value, option, variable string) {
+	if where, s := l.lookup(option, variable); s != "" && !v.set(strings.TrimSpace(s)) {
+		l.fail("", "%w", v.describeBad(where, s))
+	}
+}
+
+// wire returns the settings of the frame format.
+func (l *loader) wire() (codec protocol.Codec, maxFrame int) {
+	codec, maxFrame = protocol.JSON, 16<<20
+	var name string
+	l.option(choice(&name, "JSON", "ROCKETMQ"), "rocketmq.serialize.type", "ROCKETMQ_SERIALIZE_TYPE")
+	if name == "ROCKETMQ" {
+		codec = protocol.Binary
+	}
+	l.option(number(&maxFrame, 1, " of bytes", 1024, math.MaxInt32), "com.rocketmq.remoting.frameMaxLength", "")
+	return codec, maxFrame
+}
+
+// underHome returns a path under Java's user.home, or "" if there is none. The
+// JVM asks the account database, so a changed $HOME doesn't move the store.
+func (l *loader) underHome(elements ...string) string {
+	home := l.options["user.home"]
+	if home == "" {
+		if account, err := user.Current(); err == nil {
+			home = account.HomeDir
+		}
+	}
+	if home == "" && l.getenv != nil {
+		home = l.getenv("HOME")
+	}
+	if home == "" {
+		return ""
+	}
+	return filepath.Join(home, filepath.Join(elements...))
+}
+
+// checkTLS refuses an environment in which Java would have been told to use TLS.
+func (l *loader) checkTLS() {
+	mode, clientTLS := "permissive", false
+	l.option(choice(&mode, "disabled", "permissive", "enforcing"), "tls.server.mode", "")
+	l.option(boolean(&clientTLS), "tls.enable", "")
+	if mode == "enforcing" {
+		l.refuse("", "-Dtls.server.mode", mode, "TLS")
+	}
+	if clientTLS {
+		l.refuse("", "-Dtls.enable", "true", "TLS")
+	}
+	if mode == "disabled" {
+		return
+	}
+	for _, name := range []string{"tls.server.certPath", "tls.server.keyPath", "tls.server.trustCertPath", "tls.server.authClient", "tls.server.need.client.auth"} {
+		if s := l.options[name]; asksForTLS(name, s) {
+			l.refuse("", "-D"+name, s, "TLS")
+		}
+	}
+	path := cmp.Or(l.options["tls.config.file"], "/etc/rocketmq/tls.properties")
+	data, err := readFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if l.options["tls.config.file"] != "" {
+			l.note(slog.LevelWarn, "-Dtls.config.file", "%s does not exist, and Goddard does not provide TLS", shown(path))
+		}
+		return
+	}
+	var entries []entry
+	if err == nil {
+		entries, err = parseSaved(data)
+	}
+	if err != nil {
+		l.fail(path, "cannot tell whether this file asks for TLS (-Dtls.server.mode=disabled skips it): %w", err)
+	}
+	for _, e := range entries {
+		if asksForTLS(e.key, e.value) {
+			l.refuse(place(path, e), e.key, e.value, "TLS")
+		}
+	}
+}
+
+func asksForTLS(name, s string) bool {
+	s = strings.ToLower(withoutComment(s))
+	switch name {
+	case "tls.server.certPath", "tls.server.keyPath", "tls.server.trustCertPath":
+		return s != ""
+	case "tls.server.need.client.auth":
+		return s != "" && s != "none"
+	case "tls.server.authClient", "tls.enable":
+		return s == "true"
+	case "tls.server.mode":
+		return s == "enforcing"
+	}
+	return false
+}

@@ -1,0 +1,98 @@
+package conf
+
+import (
+	"slices"
+	"time"
+
+	"github.com/goddard-mq/goddard/protocol"
+)
+
+// Namesrv holds a name server's settings. A field is named after its key, which
+// docs/configuration.md explains.
+type Namesrv struct {
+	ListenPort      int // 0 asks for a free port
+	BindAddress     string
+	KVConfigPath    string
+	ConfigStorePath string // the file that Update writes
+	ConfigBlackList []string
+
+	OrderMessageEnable                bool
+	ReturnOrderTopicConfigToBroker    bool
+	ScanNotActiveBrokerInterval       time.Duration
+	SupportActingMaster               bool
+	NotifyMinBrokerIDChanged          bool
+	EnableAllTopicList                bool
+	EnableTopicList                   bool
+	NeedWaitForService                bool
+	WaitSecondsForService             time.Duration
+	DeleteTopicWithBrokerRegistration bool
+	MaxIdle                           time.Duration // serverChannelMaxIdleTimeSeconds; 0 means no limit
+
+	// These come from the environment, not from keys.
+	Codec    protocol.Codec
+	MaxFrame int
+}
+
+// keys is the name server's table, tied to n's fields.
+func (n *Namesrv) keys() table {
+	isName := func(s string) bool { return madeOf(s, "._-") }
+	return slices.Concat(table{
+		honour("listenPort", port(&n.ListenPort), "9876", "The port to listen on."),
+		honour("bindAddress", host(&n.BindAddress), "0.0.0.0", "The address to listen on."),
+		derive("kvConfigPath", text(&n.KVConfigPath), "`namesrv/kvConfig.json` in the home directory", "Where KV config is kept."),
+		derive("configStorePath", text(&n.ConfigStorePath), "`namesrv/namesrv.properties` in the home directory",
+			"Where remote changes are saved. With `-c` it is always that file, as on Java."),
+		honour("configBlackList", list(&n.ConfigBlackList, "keys separated by ';'", isName), "configBlackList;configStorePath;kvConfigPath",
+			"More keys that may not be changed remotely."),
+		honour("orderMessageEnable", boolean(&n.OrderMessageEnable), "false", "Add a topic's order config to its route.").remotely(),
+		honour("returnOrderTopicConfigToBroker", boolean(&n.ReturnOrderTopicConfigToBroker), "true", "Answer a registration with the order topics.").remotely(),
+		honour("scanNotActiveBrokerInterval", longMillis(&n.ScanNotActiveBrokerInterval, 1), "5000", "Milliseconds between looks for silent brokers.").remotely(),
+		honour("supportActingMaster", boolean(&n.SupportActingMaster), "false", "Let a slave stand in for a lost master in routes.").remotely(),
+		honour("notifyMinBrokerIdChanged", boolean(&n.NotifyMinBrokerIDChanged), "false", "Tell a broker group when its lowest id changes.").remotely(),
+		honour("enableAllTopicList", boolean(&n.EnableAllTopicList), "true", "Serve the list of all topics.").remotely(),
+		honour("enableTopicList", boolean(&n.EnableTopicList), "true", "Serve the other topic lists.").remotely(),
+		honour("needWaitForService", boolean(&n.NeedWaitForService), "false", "Refuse route requests just after a start, while brokers register.").remotely(),
+		honour("waitSecondsForService", seconds(&n.WaitSecondsForService), "45", "Seconds for which to refuse them.").remotely(),
+		honour("deleteTopicWithBrokerRegistration", boolean(&n.DeleteTopicWithBrokerRegistration), "false", "Drop the topics that a registration no longer lists.").remotely(),
+		idleKey(&n.MaxIdle),
+		guardOff("enableControllerInNamesrv", "a controller in the name server"),
+	}, namesrvOthers(), remotingKeys())
+}
+
+func idleKey(p *time.Duration) key {
+	return honour("serverChannelMaxIdleTimeSeconds", seconds(p), "120", "Seconds of silence after which a connection is closed; 0 for never.")
+}
+
+// NewNamesrv returns Java's defaults changed by settings, for a name server inside
+// another program. It reads no environment, and an unknown key is an error.
+func NewNamesrv(settings map[string]string) (*Namesrv, error) {
+	n, _, err := LoadNamesrv(Sources{Settings: settings})
+	return n, err
+}
+
+// LoadNamesrv reads a name server's settings from src. The report is never nil.
+func LoadNamesrv(src Sources) (*Namesrv, *Report, error) {
+	n := new(Namesrv)
+	l := newLoader(n.keys(), src)
+	n.KVConfigPath = l.underHome("namesrv", "kvConfig.json")
+	n.ConfigStorePath = l.underHome("namesrv", "namesrv.properties")
+	n.Codec, n.MaxFrame = l.wire()
+	l.applyFile(src.File)
+	l.applyMap(src.Settings)
+	if src.File != "" {
+		n.ConfigStorePath = src.File
+	}
+	if n.KVConfigPath == "" && l.where("kvConfigPath") == "" {
+		l.fail("", "this account has no home directory: set kvConfigPath")
+	}
+	if err := l.finish(); err != nil {
+		return nil, &l.report, err
+	}
+	return n, &l.report, nil
+}
+
+// Text returns the effective settings as key=value lines that Java can read.
+func (n *Namesrv) Text() string { return n.keys().text(true, everyKey) }
+
+// Listing is Text for people: it leaves non-ASCII text readable.
+func (n *Namesrv) Listing() string { return n.keys().text(false, everyKey) }

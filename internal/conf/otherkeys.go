@@ -1,0 +1,203 @@
+package conf
+
+import "slices"
+
+// This file is the rest of the table: the keys that set no field. Some have no
+// setter in Java, but appear in the files that Java rewrites.
+
+func brokerLacks() table {
+	return slices.Concat(
+		lack("replication", `
+			enableAutoInSyncReplicas=false enableRemoteEscape=false haFlowControlEnable=false
+			haHousekeepingInterval=20000 haMasterAddress= haMaxGapNotInSync=268435456 haMaxTimeSlaveNotCatchup=15000
+			haSendHeartbeatInterval=5000 haSlaveFallbehindMax=268435456 haTransferBatchSize=32768
+			lockInStrictMode=false maxChecksumRange=1073741824 maxHaTransferByteInSecond=104857600
+			maxSlaveResendLength=268435456 offsetCheckInSlave=false replicasPerDiskPartition=1 slaveReadEnable=false
+			slaveTimeout=3000 syncMasterFlushOffsetWhenStartup=false`),
+		lack("name server discovery", `
+			fetchNameSrvAddrByDnsLookup=false fetchNamesrvAddrByAddressServer=false fetchNamesrvAddrInterval=10000
+			rmqAddressServerDomain=jmenv.tbsite.net rmqAddressServerSubGroup=nsaddr updateNameServerAddrPeriod=120000`),
+		lack("lite topics", `
+			enableLiteEventMode=true enableLitePopLog=false liteEventCheckInterval=10000
+			liteEventFullDispatchDelayTime=10000 liteEventFullDispatchDelayTimeForWildcardGroup=10000
+			liteLagCountMetricsEnable=false liteLagLatencyCollectEnable=false liteLagLatencyMetricsEnable=false
+			liteLagLatencyTopK=50 liteSubscriptionCheckInterval=120000 liteSubscriptionCheckTimeoutMills=180000
+			liteTtlCheckInterval=120000 maxClientEventCount=100 maxLiteSubscriptionCount=100000 minLiteTTl=900000`),
+		lack("POP consumption", `
+			appendAckAsync=false appendCkAsync=false defaultMessageRequestMode=PULL defaultPopShareQueueNum=-1
+			enableNotifyAfterPopOrderLockRelease=true enableNotifyBeforePopCalculateLag=true enablePopBatchAck=false
+			enablePopBufferMerge=false enablePopLog=false enablePopMessageThreshold=false enablePopMetrics=true
+			enableRetryTopicV2=false enableSkipLongAwaitingAck=false initPopOffsetByCheckMsgInMem=true
+			loadBalancePollNameServerInterval=30000 maxMessageFilterNumForNotification=64 maxPopPollingSize=100000
+			popCkMaxBufferSize=200000 popCkOffsetMaxQueueSize=20000 popCkStayBufferTime=10000
+			popCkStayBufferTimeOut=3000 popConsumerFSServiceInit=true popFromRetryProbability=20
+			popFromRetryProbabilityForPriority=0 popInflightMessageThreshold=10000
+			popLongPollingForceNotifyInterval=800 popPollingMapExpireTimeSeconds=600 popPollingMapSize=100000
+			popPollingSize=1024 popResponseReturnActualRetryTopic=false popReviveConcurrency=32
+			popReviveMaxAttemptTimes=16 popReviveMaxReturnSizePerRead=16384 popReviveSkipIfGroupAbsent=true
+			priorityOrderAsc=true retrieveMessageFromPopRetryTopicV1=true reviveAckWaitMs=180000 reviveInterval=1000
+			reviveMaxSlow=3 reviveScanTime=10000 serverLoadBalancerEnable=true skipWhenCKRePutReachMaxTimes=false
+			useMessageFilterForNotification=true useSeparateRetryQueue=false`),
+		lack("timer messages", `
+			allowRecallWhenBrokerNotWriteable=true appendTopicForTimerDeleteKey=false maxDelayTime=40
+			recallMessageEnable=false timerCheckMetricsWhen=05 timerColdDataCheckIntervalMs=60000
+			timerCongestNumEachSlot=2147483647 timerEnableCheckMetrics=true timerEnableDisruptor=false
+			timerEnableRetryUntilSuccess=false timerFlushIntervalMs=1000 timerInterceptDelayLevel=false
+			timerMaxDelaySec=259200 timerMetricSmallThreshold=1000000 timerPrecisionMs=1000
+			timerProgressLogIntervalMs=10000 timerRecallToTimeWheelEnable=true timerRecallToTimelineEnable=true
+			timerRollWindowSlot=172800 timerSkipUnknownError=false timerStopDequeue=false timerStopEnqueue=false
+			timerWarmEnable=false timerWheelSnapshotFlush=false timerWheelSnapshotIntervalMs=10000`),
+		lack("transactions", `
+			rejectTransactionMessage=false transWriteOriginTransHalfEnable=true transactionCheckInterval=30000|60000
+			transactionCheckMax=15 transactionMetricFlushInterval=10000 transactionOpBatchInterval=3000
+			transactionOpMsgMaxSize=4096 transactionTimeOut=6000`),
+		lack("SQL filters", `
+			bitMapLengthConsumeQueueExt=64 enableCalcFilterBitMap=false enableConsumeQueueExt=false
+			enablePropertyFilter=false expectConsumerNumUseFilter=32 filterDataCleanTimeSpan=86400000
+			filterServerNums=0 filterSupportRetry=false mappedFileSizeConsumeQueueExt=50331648
+			maxErrorRateOfBloomFilter=20`),
+		lack("metrics", `
+			enableConnectionMetrics=true enableLagAndDlqMetrics=true enableMessageStoreMetrics=true
+			enableRemotingMetrics=true enableRequestMetrics=true enableStatsMetrics=true
+			enableTransactionMetrics=true metricGrpcExporterIntervalInMills=60000
+			metricGrpcExporterTimeOutInMills=3000 metricLoggingExporterIntervalInMills=10000
+			metricsExportBatchMaxDataPoints=1000 metricsExporterType=DISABLE metricsGrpcExporterHeader=
+			metricsGrpcExporterTarget= metricsInDelta=false metricsLabel= metricsOtelCardinalityLimit=50000
+			metricsPromExporterHost= metricsPromExporterPort=5557`),
+		lack("compacted topics and batch queues", `
+			compactionCqMappedFileSize=10485760 compactionMappedFileSize=104857600 compactionScheduleInternal=900000
+			enableCompaction=true mapperFileSizeBatchConsumeQueue=13800000 maxOffsetMapSize=104857600
+			searchBcqByCacheEnable=true`),
+		lack("throttling of slow or cold reads", `
+			cgColdReadThreshold=3145728 coldCtrStrategyEnable=false coldDataFlowControlEnable=false
+			coldDataScanEnable=false consumerFallbehindThreshold=17179869184 disableConsumeIfConsumerReadSlowly=false
+			enableNetWorkFlowControl=false globalColdReadThreshold=104857600 usePIDColdCtrStrategy=true`),
+		lack("checksums of message properties", `
+			enabledAppendPropCRC=false`),
+		lack("remote changes to a broker's settings", `
+			configBlackList=configBlackList;brokerConfigPath`),
+		lack("a choice in this behaviour", `
+			autoMessageVersionOnTopicLen=true broadcastOffsetExpireMaxSecond=300 broadcastOffsetExpireSecond=120
+			brokerNotActiveTimeoutMillis=10000 clearRetryTopicWhenDeleteTopic=true defaultQueryMaxNum=32
+			disappearTimeAfterStart=-1 enableBroadcastOffsetStore=true enableCleanExpiredOffset=false
+			enableCreateSysGroup=true enableMixedMessageType=false enableRegisterProducer=true
+			enableSingleTopicRegister=false enableSplitRegistration=false indexFileReadEnable=true
+			indexFileWriteEnable=true litePullMessageEnable=true maxFilterMessageSize=16000 maxMsgsNumBatch=64
+			maxTopicLength=127 readUnCommitted=false realTimeNotifyConsumerChange=true splitRegistrationSize=800
+			storeReplyMessageEnable=true subscriptionExpiredTimeout=600000 useServerSideResetOffset=true
+			useStaticSubscription=false`),
+	)
+}
+
+func brokerNeedless() table {
+	return slices.Concat(
+		needless("thread pools and their queues", `
+			ackMessageThreadPoolNums ackThreadPoolQueueCapacity adminBrokerThreadPoolNums
+			adminBrokerThreadPoolQueueCapacity asyncSendEnable batchDispatchRequestThreadPoolNums
+			brokerFastFailureEnable clientManageThreadPoolNums clientManagerThreadPoolQueueCapacity
+			compactionThreadNum consumerManageThreadPoolNums consumerManagerThreadPoolQueueCapacity dispatchCqThreads
+			endTransactionPoolQueueCapacity endTransactionThreadPoolNums heartbeatThreadPoolNums
+			heartbeatThreadPoolQueueCapacity litePullMessageThreadPoolNums litePullThreadPoolQueueCapacity
+			loadBalanceProcessorThreadPoolNums loadBalanceThreadPoolQueueCapacity maxAsyncPutMessageRequests
+			osPageCacheBusyTimeOutMills processReplyMessageThreadPoolNums pullMessageThreadPoolNums
+			pullThreadPoolQueueCapacity putMessageFutureThreadPoolNums putMessageTimeout putThreadPoolQueueCapacity
+			queryMessageThreadPoolNums queryThreadPoolQueueCapacity recoverThreadPoolNums
+			replyThreadPoolQueueCapacity sendMessageThreadPoolNums sendThreadPoolQueueCapacity
+			timerGetMessageThreadNum timerPutMessageThreadNum timerReputServiceCorePoolSize
+			timerReputServiceMaxPoolSize timerReputServiceQueueCapacity transactionCheckRocksdbCoreThreads
+			transactionCheckRocksdbMaxThreads transactionCheckRocksdbQueueCapacity waitTimeMillsInAckQueue
+			waitTimeMillsInAdminBrokerQueue waitTimeMillsInHeartbeatQueue waitTimeMillsInLitePullQueue
+			waitTimeMillsInPullQueue waitTimeMillsInSendQueue waitTimeMillsInTransactionQueue`),
+		needless("values that Java records at run time", `
+			authConfigPath brokerConfigPath clusterName configName inBrokerContainer isBrokerContainer
+			isInBrokerContainer rocketmqHome`),
+		needless("details of features that stop the start when turned on", `
+			aclCacheExpiredSecond aclCacheMaxNum aclCacheRefreshSecond asyncLearner authenticationMetadataProvider
+			authenticationProvider authenticationStrategy authenticationWhitelist authorizationMetadataProvider
+			authorizationProvider authorizationStrategy authorizationWhitelist
+			bottomMostCompressionTypeForConsumeQueueStore brokerElectionPriority brokerHeartbeatInterval
+			checkSyncStateSetPeriod cleanRocksDBDirtyCQIntervalMin combineAssignOffsetCQType combineCQEnableCheckSelf
+			combineCQLoadingCQTypes combineCQMaxExtraSearchCommitLogFiles combineCQPreferCQType
+			combineCQUseRocksdbForLmq controllerAddr controllerHeartBeatTimeoutMills dLegerGroup dLegerPeers
+			dLegerSelfId enableBatchPush enableLmqQuota enableLmqStats enableRocksDBLog
+			fetchControllerAddrByDnsLookup initAuthenticationUser innerClientAuthenticationCredentials
+			isEnableBatchPush iteratorWhenUseRocksdbConsumeQueue maxLmqConsumeQueueNum maxRocksDBIndexQueryDays
+			memTableFlushIntervalMs migrateAuthFromV1Enabled popConsumerKVServiceLog preferredLeaderId
+			realTimePersistRocksDBConfig rocksdbCompressionType rocksdbFlushWalFrequency
+			rocksdbWalFileRollingThreshold sendHeartbeatTimeoutMillis skipPreOnline statRocksDBCQIntervalSec
+			statefulAuthenticationCacheExpiredSecond statefulAuthenticationCacheMaxNum
+			statefulAuthorizationCacheExpiredSecond statefulAuthorizationCacheMaxNum storePathBrokerIdentity
+			storePathDLedgerCommitLog storePathEpochFile syncBrokerMemberGroupPeriod syncBrokerMetadataPeriod
+			syncControllerMetadataPeriod syncFromLastFile timerRocksDBPrecisionMs timerRocksDBRollIntervalHours
+			timerRocksDBRollMaxTps timerRocksDBRollRangeHours timerRocksDBStopScan timerRocksDBTimeExpiredMaxTps
+			useSeparateStorePathForRocksdbCQ useSingleRocksDBForAllConfigs userCacheExpiredSecond userCacheMaxNum
+			userCacheRefreshSecond`),
+		needless("statistics and logs", `
+			accountStatsEnable accountStatsPrintZeroValues autoDeleteUnusedStats commercialBaseCount
+			commercialBigCount commercialEnable commercialSizePerMsg commercialTimerCount commercialTransCount
+			debugLockEnable diskFallRecorded enableDetailStat enableLogConsumeQueueRepeatedlyBuildWhenRecover
+			enableScheduleMessageStats estimateAccumulation isolateLogEnable maxConsumeQueueScan
+			maxStatsIdleTimeInMinutes printChannelGroups printChannelGroupsMinNum sampleCountThreshold sampleSteps`),
+		needless("the tuning of Java's store and services", `
+			accessMessageInMemoryHotRatio checkCRCOnRecover checkCommitLogOffsetOnRecover cleanOfflineBrokerInterval
+			cleanResourceInterval cleanSwapedMapInterval commitCommitLogLeastPages commitCommitLogThoroughInterval
+			commitIntervalCommitLog commitLogForceSwapMapInterval commitLogRecoverMaxNum commitLogSwapMapInterval
+			commitLogSwapMapReserveFileNum compatibleWithOldNameSrv consumerOffsetUpdateVersionStep
+			correctLogicMinOffsetForceInterval correctLogicMinOffsetSleepInterval dataReadAheadEnable
+			delayOffsetUpdateVersionStep deleteCommitLogFilesInterval deleteConsumeQueueFilesInterval
+			deleteFileBatchMax destroyMapedFileIntervalForcibly dispatchCqCacheNum dispatchFromSenderThread
+			enableAcceleratedRecovery enableAsyncReput enableBuildConsumeQueueConcurrently
+			enableFastChannelEventProcess enableRunningFlagsInFlush enableScheduleAsyncDeliver enableSplitMetadata
+			fastFailIfNoBufferInStorePool flushCommitLogLeastPages flushCommitLogThoroughInterval flushCommitLogTimed
+			flushConsumeQueueLeastPages flushConsumeQueueThoroughInterval flushConsumerOffsetHistoryInterval
+			flushDelayOffsetInterval flushIntervalConsumeQueue flushLeastPagesWhenWarmMapedFile forwardTimeout
+			highSpeedMode logicQueueForceSwapMapInterval logicQueueSwapMapInterval logicQueueSwapMapReserveFileNum
+			logicalDiskSpaceCleanForciblyThreshold mappedFileSizeTimerLog mappedFileSwapEnable maxBatchDeleteFilesNum
+			maxRecoveryCommitlogFiles messageIndexSafe persistConsumerOffsetIncrementally pullBatchMaxMessageCount
+			putConsumeQueueDataByFileChannel putMsgIndexHightWater recheckReputOffsetFromCq recoverConcurrently
+			redeleteHangedFileInterval scheduleAsyncDeliverMaxPendingLimit scheduleAsyncDeliverMaxResendNum2Blocked
+			sharedByteBufferNum spinLockCollisionRetreatOptimalDegree splitMetadataSize topicQueueLockNum
+			transferMsgByHeap transientStorePoolEnable transientStorePoolSize travelCqFileNumWhenGetMessage
+			useABSLock useReentrantLockWhenPutMessage wakeCommitWhenPutMessage wakeFlushWhenPutMessage
+			warmMapedFileEnable writeWithoutMmap`),
+	)
+}
+
+func namesrvOthers() table {
+	return slices.Concat(
+		lack("routes from another environment", `
+			clusterTest=false productEnvName=center`),
+		needless("thread pools and their queues", `
+			clientRequestThreadPoolNums clientRequestThreadPoolQueueCapacity defaultThreadPoolNums
+			defaultThreadPoolQueueCapacity unRegisterBrokerQueueCapacity`),
+		needless("values that Java records at run time", `
+			rocketmqHome`),
+		needless("details of features that stop the start when turned on", `
+			controllerDLegerGroup controllerDLegerPeers controllerDLegerSelfId
+			controllerRequestThreadPoolQueueCapacity controllerStorePath controllerThreadPoolNums controllerType
+			electMasterMaxRetryCount enableElectUncleanMaster isProcessReadEvent jRaftControllerRPCAddr
+			jRaftElectionTimeoutMs jRaftGroupId jRaftInitConf jRaftScanWaitTimeoutMs jRaftServerId
+			jRaftSnapshotIntervalSecs jraftConfig mappedFileSize metricGrpcExporterIntervalInMills
+			metricGrpcExporterTimeOutInMills metricLoggingExporterIntervalInMills metricsExporterType
+			metricsGrpcExporterHeader metricsGrpcExporterTarget metricsInDelta metricsLabel metricsPromExporterHost
+			metricsPromExporterPort notifyBrokerRoleChanged processReadEvent scanInactiveMasterInterval`),
+	)
+}
+
+func remotingKeys() table {
+	return slices.Concat(
+		table{guardOff("useTLS", "TLS")},
+		lack("SOCKS proxies", `
+			socksProxyConfig={}`),
+		needless("Netty", `
+			channelNotActiveInterval clientAsyncSemaphoreValue clientCallbackExecutorThreads
+			clientChannelMaxIdleTimeSeconds clientCloseSocketIfTimeout clientOnewaySemaphoreValue
+			clientPooledByteBufAllocatorEnable clientSocketRcvBufSize clientSocketSndBufSize clientWorkerThreads
+			connectTimeoutMillis disableCallbackExecutor disableNettyWorkerGroup enableReconnectForGoAway
+			enableShutdownGracefully isScanAvailableNameSrv maxReconnectIntervalTimeSeconds scanAvailableNameSrv
+			serverAsyncSemaphoreValue serverCallbackExecutorThreads serverNettyWorkerGroupEnable
+			serverOnewaySemaphoreValue serverPooledByteBufAllocatorEnable serverSelectorThreads serverSocketBacklog
+			serverSocketRcvBufSize serverSocketSndBufSize serverWorkerThreads shutdownWaitTimeSeconds
+			useEpollNativeSelector writeBufferHighWaterMark writeBufferLowWaterMark`),
+	)
+}
