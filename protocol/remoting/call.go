@@ -1,0 +1,100 @@
+package remoting
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/goddard-mq/goddard/protocol"
+)
+
+// Call sends a request and waits for its reply, whatever code that has: see
+// Frame.Err. It keeps nothing of req. A Handler must not call it, since replies
+// arrive on the handler's goroutine.
+func (c *Conn) Call(ctx context.Context, req *protocol.Frame) (*protocol.Frame, error) {
+	reply := make(chan *protocol.Frame, 1)
+	opaque, err := c.ask(req, reply)
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case resp := <-reply:
+		return resp, nil
+	case <-ctx.Done():
+		err = ctx.Err()
+	case <-c.Done():
+		err = fmt.Errorf("connection lost: %w", c.Err())
+	}
+	c.forget(opaque)
+	select {
+	case resp := <-reply: // it came just before the end
+		return resp, nil
+	default:
+		return nil, fmt.Errorf("%s to %s: %w", req.Name(), c.peer, err)
+	}
+}
+
+// Notify queues a one-way request. It never waits for the peer.
+func (c *Conn) Notify(req *protocol.Frame) error {
+	_, err := c.ask(req, nil)
+	return err
+}
+
+// ask queues a request, which is one-way if reply is nil.
+func (c *Conn) ask(req *protocol.Frame, reply chan<- *protocol.Frame) (opaque int32, err error) {
+	f := *req
+	if c.cfg.Sign != nil {
+		signed := req.Clone()
+		c.cfg.Sign(signed)
+		f = *signed
+	}
+	f.Flag = 0
+	if reply == nil {
+		f.Flag = protocol.FlagOneWay
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.opaque++
+	for c.calls[c.opaque] != nil { // the counter has come round
+		c.opaque++
+	}
+	f.Opaque = c.opaque
+	if len(c.calls) >= maxCalls || c.unsent() > c.backlog() {
+		err = ErrBacklog
+	} else {
+		err = c.queue(&f)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("%s to %s: %w", req.Name(), c.peer, err)
+	}
+	if reply != nil {
+		if c.calls == nil {
+			c.calls = map[int32]chan<- *protocol.Frame{}
+		}
+		c.calls[f.Opaque] = reply
+	}
+	return f.Opaque, nil
+}
+
+// backlog is the unsent output behind which a request is refused. A server has
+// many connections to bound, and a client few.
+func (c *Conn) backlog() int {
+	if c.listener != nil {
+		return c.cfg.MaxFrame / 2
+	}
+	return 4 * c.cfg.MaxFrame
+}
+
+// deliver hands a reply to its call. One that comes too late is dropped.
+func (c *Conn) deliver(resp *protocol.Frame) {
+	if reply := c.forget(resp.Opaque); reply != nil {
+		reply <- resp.Clone()
+	}
+}
+
+func (c *Conn) forget(opaque int32) chan<- *protocol.Frame {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	reply := c.calls[opaque]
+	delete(c.calls, opaque)
+	return reply
+}

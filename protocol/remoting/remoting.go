@@ -1,0 +1,129 @@
+// Package remoting moves frames over connections. Both ends of a connection may
+// send requests, two-way or one-way, and replies are matched in any order.
+//
+// Each connection has one goroutine, which reads once, hands every whole frame
+// to its [Handler], and writes all the replies at once. Other goroutines only
+// queue output, so none of them ever waits on a peer's socket; a second
+// goroutine exists while there is such output to write.
+//
+// A server's connections share one budget for buffers. A connection that finds
+// it short is not read until there is room, and room is made by closing those
+// that hold some and have stalled.
+//
+// Lock order: Conn.mu, then budget.mu. Server.mu is never held with either.
+package remoting
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/goddard-mq/goddard/protocol"
+)
+
+// Limits on what peers can make a server hold.
+const (
+	maxConns   = 100_000
+	maxCalls   = 65_535   // of ours on one connection, awaiting replies
+	budgetSize = 32 << 20 // one frame at a time may overdraw it
+	slowSlots  = 128      // slow requests at work; a large one takes several
+	slotBytes  = 256 << 10
+
+	smallBuffer = 4 << 10   // what a connection holds outside the budget
+	batchBuffer = 128 << 10 // the most that is read at once, unless one frame needs more
+	highWater   = 256 << 10 // unsent output at which a connection stops taking work
+
+	// A peer has stalled when it takes stallGrace to send stallBytes of a frame,
+	// or to take highWater of output. That matters only while the budget is short.
+	stallGrace = time.Second
+	stallBytes = 32 << 10
+)
+
+// Reasons for which a connection closes, beside those of the network and
+// protocol.ErrMalformed.
+var (
+	ErrClosed  = errors.New("closed by this end")
+	ErrIdle    = errors.New("idle for too long")
+	ErrStalled = errors.New("stalled while holding memory that others need")
+)
+
+// ErrBacklog means that a request was not sent, because the peer has left too
+// many unread or unanswered.
+var ErrBacklog = errors.New("the peer is not keeping up")
+
+// Config is what a server or a client needs. The zero value works.
+type Config struct {
+	// Codec encodes every frame that this end sends, replies too, as on 5.x.
+	Codec protocol.Codec
+	// MaxFrame limits a frame in bytes. The default is protocol.MaxFrame.
+	MaxFrame int
+	// MaxIdle is how long a server keeps a silent connection; 0 is for ever.
+	MaxIdle time.Duration
+	Log     *slog.Logger
+	// Dial opens a TCP connection, or what stands in for one.
+	Dial func(ctx context.Context, addr string) (net.Conn, error)
+	// Sign may change every outgoing request. It is given a copy.
+	Sign func(*protocol.Frame)
+}
+
+func (c Config) withDefaults() Config {
+	c.MaxFrame = cmp.Or(c.MaxFrame, protocol.MaxFrame)
+	if c.Log == nil {
+		c.Log = slog.New(slog.DiscardHandler)
+	}
+	if c.Dial == nil {
+		c.Dial = func(ctx context.Context, addr string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", addr)
+		}
+	}
+	return c
+}
+
+// Handler serves the requests that arrive on one connection. Its methods run on
+// that connection's goroutine, so work that may wait belongs in [Conn.Go].
+type Handler interface {
+	// Request takes one request, which is valid until it returns.
+	Request(*protocol.Frame)
+	// Drained says that no more requests are at hand. A handler that gathers
+	// work does it now.
+	Drained()
+	// Closed is the last call.
+	Closed(reason error)
+}
+
+// Answer returns an accept function for a peer that keeps no state of its own
+// for a connection. answer runs on the connection's goroutine, and may return
+// nil for no reply.
+func Answer(answer func(*Conn, *protocol.Frame) *protocol.Frame) func(*Conn) Handler {
+	return func(c *Conn) Handler { return answerer{c, answer} }
+}
+
+type answerer struct {
+	conn   *Conn
+	answer func(*Conn, *protocol.Frame) *protocol.Frame
+}
+
+func (a answerer) Request(req *protocol.Frame) {
+	if resp := a.answer(a.conn, req); resp != nil {
+		a.conn.Reply(TicketOf(req), resp)
+	}
+}
+func (answerer) Drained()     {}
+func (answerer) Closed(error) {}
+
+// NotSupported returns the reply to a request that this end does not serve.
+func NotSupported(req *protocol.Frame) *protocol.Frame {
+	return protocol.ErrorResponse(protocol.Errorf(protocol.RequestCodeNotSupported, " request type %d not supported", req.Code))
+}
+
+// Ticket is what it takes to answer a request once its frame is gone.
+type Ticket struct {
+	Opaque int32
+	OneWay bool
+}
+
+// TicketOf returns a request's ticket.
+func TicketOf(req *protocol.Frame) Ticket { return Ticket{req.Opaque, req.IsOneWay()} }
