@@ -1,0 +1,75 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"path/filepath"
+	"time"
+
+	"github.com/goddard-mq/goddard/store/vfs"
+)
+
+// Config describes a store. Sizes and the interval default to Java's when zero.
+type Config struct {
+	Root         string
+	CommitLogDir string // Root/commitlog by default
+
+	SegmentSize   int64
+	QueueFileSize int64 // rounded up to whole entries, as in Java
+
+	// SyncFlush syncs the log after every append and hides records until then.
+	// Without it the log is synced every FlushInterval.
+	SyncFlush     bool
+	FlushInterval time.Duration
+
+	Index                    bool // keep the key index
+	IndexSlots, IndexEntries int
+
+	// DelayLevels gives the due times in the queues of message.ScheduleTopic.
+	DelayLevels []time.Duration
+
+	FS  vfs.FS       // nil is the real disk
+	Log *slog.Logger // nil discards
+
+	// OnVisible is told, once a batch and under no lock of the store, of each
+	// queue whose visible end moved. Calls may overlap, so ends may arrive out
+	// of order. The slice is valid only during the call, which must not block.
+	OnVisible func([]QueueEnd)
+}
+
+const (
+	queueEntrySize = 20
+	minSegmentSize = 256
+)
+
+func (c Config) resolve() (Config, error) {
+	c.CommitLogDir = cmp.Or(c.CommitLogDir, filepath.Join(c.Root, "commitlog"))
+	c.SegmentSize = cmp.Or(c.SegmentSize, 1<<30)
+	c.QueueFileSize = (cmp.Or(c.QueueFileSize, 6_000_000) + queueEntrySize - 1) / queueEntrySize * queueEntrySize
+	c.FlushInterval = cmp.Or(c.FlushInterval, 500*time.Millisecond)
+	c.IndexSlots = cmp.Or(c.IndexSlots, 5_000_000)
+	c.IndexEntries = cmp.Or(c.IndexEntries, 20_000_000)
+	if c.FS == nil {
+		c.FS = vfs.OS()
+	}
+	if c.Log == nil {
+		c.Log = slog.New(slog.DiscardHandler)
+	}
+	// Java maps each file whole, which limits it to 2 GiB.
+	switch {
+	case c.Root == "":
+		return c, errors.New("the store's root directory is not set")
+	case c.SegmentSize < minSegmentSize || c.SegmentSize > math.MaxInt32:
+		return c, fmt.Errorf("a commit log segment of %d bytes is outside %d to %d", c.SegmentSize, minSegmentSize, math.MaxInt32)
+	case c.QueueFileSize <= 0 || c.QueueFileSize > math.MaxInt32:
+		return c, fmt.Errorf("a consume queue file of %d bytes is outside %d to %d", c.QueueFileSize, queueEntrySize, math.MaxInt32)
+	case c.FlushInterval < 0:
+		return c, fmt.Errorf("the flush interval %v is negative", c.FlushInterval)
+	case c.IndexSlots < 1 || c.IndexEntries < 2 || 40+4*float64(c.IndexSlots)+20*float64(c.IndexEntries) > math.MaxInt32:
+		return c, fmt.Errorf("an index file of %d slots and %d entries needs at least 1 and 2, and at most 2 GiB", c.IndexSlots, c.IndexEntries)
+	}
+	return c, nil
+}

@@ -1,0 +1,31 @@
+package store
+
+import (
+	"errors"
+
+	"github.com/goddard-mq/goddard/store/vfs"
+)
+
+// Errors to test for with errors.Is.
+var (
+	// ErrLocked means that another process has the store open.
+	ErrLocked = vfs.ErrLocked
+	// ErrFull means that the disk had no room. Nothing was appended, and a later call may succeed.
+	ErrFull = errors.New("the disk is full")
+	// ErrInvalid means that a record, a name or an offset is one that the store can never take.
+	ErrInvalid = errors.New("invalid for the store")
+	// ErrFailed means that a sync failed. The store takes no writes until it is opened again.
+	ErrFailed = errors.New("the store stopped writing after a disk failure")
+	// ErrDamaged means that a file does not hold what was written to it.
+	ErrDamaged = errors.New("the store is damaged")
+	// ErrTimeout means that a condition was not met in time. The records stay appended.
+	ErrTimeout = errors.New("timed out waiting for the log")
+	// ErrTruncated means that the awaited records were cut from the log.
+	ErrTruncated = errors.New("the log was cut back")
+	// ErrCold means that a resident-only read would have had to wait for the disk.
+	ErrCold = errors.New("the data is not in memory")
+	// ErrNotFound means that no visible record is at the place asked for.
+	ErrNotFound = errors.New("no such record")
+	// ErrClosed means that Close was called.
+	ErrClosed = errors.New("the store is closed")
+)
