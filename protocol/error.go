@@ -40,3 +40,11 @@ func ErrorResponse(err error) *Frame {
 	f.Remark = fmt.Appendf(nil, "%.*s", maxRemark, failure.Remark)
 	return f
 }
+
+// Annotate puts context before an error's text, keeping its response code.
+func Annotate(err error, context string) error {
+	if failure, ok := errors.AsType[*Error](err); ok {
+		return &Error{Code: failure.Code, Remark: context + ": " + failure.Remark}
+	}
+	return fmt.Errorf("%s: %w", context, err)
+}

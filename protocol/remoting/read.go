@@ -109,8 +109,8 @@ func (r *reader) fit(filled, nudged bool) {
 			r.resize(grown)
 		}
 	case filled && size < batchBuffer:
-		if r.budget.spare(size) {
-			r.resize(2 * size)
+		if grown := min(2*size, batchBuffer); r.budget.spare(grown - size) {
+			r.resize(grown)
 		}
 	case size > smallBuffer && r.awaited <= size/2 && (nudged || size > batchBuffer || r.budget.used.Load() > budgetSize):
 		shrunk := max(smallBuffer, r.awaited)
