@@ -62,3 +62,9 @@ func lock(ctx context.Context, path string) (unlock func(), err error) {
 		return nil, fmt.Errorf("lock %s: %w", path, err)
 	}
 }
+
+// Pause freezes the process. Its connections stay open, and fall silent.
+func (p *Process) Pause() error { return p.process.Signal(syscall.SIGSTOP) }
+
+// Resume undoes Pause.
+func (p *Process) Resume() error { return p.process.Signal(syscall.SIGCONT) }

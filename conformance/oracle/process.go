@@ -16,6 +16,9 @@ import (
 // bootTimeout allows for many JVMs starting at once on a small machine.
 const bootTimeout = 3 * time.Minute
 
+// OutputLog is where, under its directory, a started command's output goes.
+const OutputLog = "output.log"
+
 // A Process is a running [Command]. On Unix it dies with its parent, even
 // when the parent is killed.
 type Process struct {
@@ -26,7 +29,7 @@ type Process struct {
 }
 
 // Start runs c on this machine and waits for its boot line. Its output is
-// appended to output.log in c.Dir, so starting c again is a restart. ctx
+// appended to [OutputLog] in c.Dir, so starting c again is a restart. ctx
 // bounds the wait, not the life of the process.
 func Start(ctx context.Context, c Command) (*Process, error) { return StartWithInput(ctx, c, nil) }
 
@@ -36,7 +39,7 @@ func StartWithInput(ctx context.Context, c Command, stdin *os.File) (*Process, e
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{logPath: filepath.Join(c.Dir, "output.log"), done: make(chan struct{})}
+	p := &Process{logPath: filepath.Join(c.Dir, OutputLog), done: make(chan struct{})}
 	log, err := os.OpenFile(p.logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	if err != nil {
 		return nil, err

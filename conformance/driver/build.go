@@ -1,0 +1,76 @@
+package driver
+
+import (
+	"context"
+	"embed"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/goddard-mq/goddard/conformance/oracle"
+)
+
+//go:embed java/*.java
+var javaSources embed.FS
+
+// Build compiles the Go driver, and the Java driver against each release. The
+// working directory must be inside the checkout. Close the set when done.
+func Build(ctx context.Context, releases ...oracle.Java) (*Set, error) {
+	dir, err := os.MkdirTemp("", "goddard-drivers-")
+	if err != nil {
+		return nil, err
+	}
+	s := &Set{dir: dir, java: slices.Clone(releases), slots: map[program]*slot{}}
+	builds, ctx := errgroup.WithContext(ctx)
+	builds.Go(func() error {
+		return compile(ctx, oracle.Go, "build", "-o", s.goProgram(), "github.com/goddard-mq/goddard/conformance/driver/goclient")
+	})
+	for i := range s.java {
+		builds.Go(func() error { return s.buildJava(ctx, &s.java[i]) })
+	}
+	if err := builds.Wait(); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// The suffix is for Windows, and harms nothing elsewhere.
+func (s *Set) goProgram() string { return filepath.Join(s.dir, "goclient.exe") }
+
+func (s *Set) buildJava(ctx context.Context, java *oracle.Java) error {
+	dir := filepath.Join(s.dir, java.Name())
+	if err := os.CopyFS(dir, javaSources); err != nil {
+		return err
+	}
+	sources, err := javaSources.ReadDir("java")
+	if err != nil {
+		return err
+	}
+	args := []string{"-J-XX:TieredStopAtLevel=1", "-encoding", "UTF-8", "-proc:none", "-nowarn", "-cp", java.ClassPath(), "-d", dir}
+	for _, source := range sources {
+		args = append(args, filepath.Join(dir, "java", source.Name()))
+	}
+	java.Classes = append(slices.Clone(java.Classes), dir)
+	if err := compile(ctx, oracle.Javac, args...); err != nil {
+		return fmt.Errorf("RocketMQ %s: %w", java.Version, err)
+	}
+	return nil
+}
+
+func compile(ctx context.Context, tool oracle.Tool, args ...string) error {
+	compiler, err := tool.Path()
+	if err != nil {
+		return err
+	}
+	cmd := exec.CommandContext(ctx, compiler, args...)
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("compile a driver with %s: %w\n%s", tool, err, out)
+	}
+	return nil
+}

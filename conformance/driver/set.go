@@ -1,0 +1,131 @@
+package driver
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/goddard-mq/goddard/conformance/oracle"
+	"github.com/goddard-mq/goddard/protocol"
+)
+
+// A Kind is an official client. The zero value is the Go client.
+type Kind struct {
+	// Java is the version of a Java client.
+	Java  string
+	Codec protocol.Codec
+}
+
+// IsGo reports whether this is the Go client.
+func (k Kind) IsGo() bool { return k.Java == "" }
+
+// String is "go", or as in "java-5.5.0" and "java-5.5.0-binary".
+func (k Kind) String() string {
+	switch {
+	case k.IsGo():
+		return "go"
+	case k.Codec == protocol.Binary:
+		return "java-" + k.Java + "-binary"
+	}
+	return "java-" + k.Java
+}
+
+// A Set holds the compiled driver programs, and starts each on first use.
+type Set struct {
+	dir  string
+	java []oracle.Java
+
+	mu    sync.Mutex
+	slots map[program]*slot
+}
+
+// Java's client reads its codec and its form of header once for each JVM.
+type program struct {
+	Kind
+	longHeader bool
+}
+
+type slot struct {
+	mu     sync.Mutex
+	client *Client
+}
+
+// JavaVersions lists the versions of the Java clients.
+func (s *Set) JavaVersions() []string {
+	var versions []string
+	for _, java := range s.java {
+		versions = append(versions, java.Version)
+	}
+	return versions
+}
+
+// Client returns the running program for a kind of client. One that has
+// crashed is replaced, so that it fails only the scenarios that it was serving.
+func (s *Set) Client(ctx context.Context, kind Kind, longHeader bool) (*Client, error) {
+	p := program{kind, longHeader && !kind.IsGo()}
+	s.mu.Lock()
+	if s.slots[p] == nil {
+		s.slots[p] = &slot{}
+	}
+	slot := s.slots[p]
+	s.mu.Unlock()
+
+	slot.mu.Lock()
+	defer slot.mu.Unlock()
+	if slot.client != nil && slot.client.ended() {
+		slot.client.close()
+		slot.client = nil
+	}
+	var err error
+	if slot.client == nil {
+		slot.client, err = s.start(ctx, p)
+	}
+	return slot.client, err
+}
+
+func (s *Set) start(ctx context.Context, p program) (*Client, error) {
+	name := p.String()
+	if p.longHeader {
+		name += "-long-header"
+	}
+	dir := filepath.Join(s.dir, "run", name)
+	if p.IsGo() {
+		return start(ctx, name, func(addr string) oracle.Command {
+			return oracle.Command{Program: s.goProgram(), Args: []string{addr}, Dir: dir, Env: []string{
+				"NAMESRV_ADDR=",
+				"rocketmq.client.localOffsetStoreDir=" + dir,
+				"rocketmq.client.logRoot=" + dir,
+			}}
+		})
+	}
+	i := slices.Index(s.JavaVersions(), p.Java)
+	if i < 0 {
+		return nil, fmt.Errorf("this run has no Java client of version %s", p.Java)
+	}
+	java := s.java[i]
+	java.Options = append(slices.Clone(java.Options),
+		"-Drocketmq.serialize.type="+p.Codec.String(),
+		"-Dorg.apache.rocketmq.client.sendSmartMsg="+strconv.FormatBool(!p.longHeader),
+		// A group then rebalances only when told to, so a lost notice shows.
+		"-Drocketmq.client.rebalance.waitInterval=600000",
+	)
+	return start(ctx, name, func(addr string) oracle.Command { return java.Main(oracle.Node{Dir: dir}, "Driver", addr) })
+}
+
+// Close stops the programs and removes their files.
+func (s *Set) Close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, slot := range s.slots {
+		slot.mu.Lock()
+		if slot.client != nil {
+			slot.client.close()
+		}
+		slot.mu.Unlock()
+	}
+	_ = os.RemoveAll(s.dir)
+}

@@ -1,0 +1,99 @@
+// Package report holds the results of a conformance run, and writes them as
+// a summary, as JSON and as one HTML page.
+package report
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/goddard-mq/goddard/protocol"
+)
+
+// A Run is the outcome of one run of the suite.
+type Run struct {
+	Started time.Time `json:"started"`
+	Seconds float64   `json:"seconds"`
+	// Servers are the names of the implementations that took part.
+	Servers []string `json:"servers"`
+	// Runtime says what ran the mixed clusters.
+	Runtime string `json:"runtime"`
+	// Notes say what the run left out, and why.
+	Notes   []string `json:"notes,omitempty"`
+	Results []Result `json:"results"`
+}
+
+// A Result is the outcome of one scenario on one target with one client, or
+// of a final check.
+type Result struct {
+	// Scenario is "group/name".
+	Scenario string `json:"scenario"`
+	// Target names the servers, as in "goddard" or "goddard-vs-java-5.5.0".
+	Target string `json:"target,omitempty"`
+	// Client is empty for a scenario that asks for none.
+	Client  string  `json:"client,omitempty"`
+	Seconds float64 `json:"seconds"`
+	// Failures is empty if the scenario passed.
+	Failures    []string     `json:"failures,omitempty"`
+	Log         []string     `json:"log,omitempty"`
+	Codes       []Code       `json:"codes,omitempty"`
+	Differences []Difference `json:"differences,omitempty"`
+	// Evidence is the folder of a failure's logs and frames.
+	Evidence string `json:"evidence,omitempty"`
+	// Repeat is the command that runs a failure again.
+	Repeat string `json:"repeat,omitempty"`
+}
+
+// A Role is one of RocketMQ's two servers.
+type Role string
+
+// The roles.
+const (
+	NameServer Role = "namesrv"
+	Broker     Role = "broker"
+)
+
+// A Code records that a request went to a Java server and to Goddard, and
+// that the two outcomes were compared.
+type Code struct {
+	Role    Role          `json:"role"`
+	Request protocol.Code `json:"request"`
+	// Java is the version that Goddard was compared with.
+	Java string `json:"java"`
+	// Error tells a compared error from a compared success.
+	Error bool `json:"error,omitempty"`
+}
+
+// A Difference is a deliberate one between Goddard and Java, seen in a run.
+type Difference struct {
+	// Name says in a few words what differs, and identifies the difference.
+	Name   string `json:"name"`
+	Reason string `json:"reason"`
+	// Java is the version that was seen to differ.
+	Java string `json:"java"`
+}
+
+// Name identifies the result within a run. It is what -run matches.
+func (r Result) Name() string {
+	parts := []string{r.Scenario, r.Target, r.Client}
+	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), "/")
+}
+
+// Group is the first part of the scenario's name.
+func (r Result) Group() string {
+	group, _, _ := strings.Cut(r.Scenario, "/")
+	return group
+}
+
+// Passed reports whether nothing failed.
+func (r Result) Passed() bool { return len(r.Failures) == 0 }
+
+// Count returns how many results passed and how many failed.
+func (r *Run) Count() (passed, failed int) {
+	for _, result := range r.Results {
+		if result.Passed() {
+			passed++
+		}
+	}
+	return passed, len(r.Results) - passed
+}

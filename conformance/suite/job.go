@@ -1,0 +1,134 @@
+package suite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/goddard-mq/goddard/conformance/report"
+	"github.com/goddard-mq/goddard/conformance/wire"
+)
+
+// grace is how long a scenario has to notice that its context has ended.
+const grace = 15 * time.Second
+
+// runJob reports false if the run was interrupted before the job's end.
+func (r *runner) runJob(ctx context.Context, j *job) (report.Result, bool) {
+	for _, c := range j.shared {
+		defer c.release()
+	}
+	if ctx.Err() != nil {
+		return report.Result{}, false
+	}
+	t := &T{trial: &trial{job: j, run: r, outer: ctx, result: j.id, tap: wire.NewTap()}, client: j.client, failures: &failures{}}
+	defer t.tap.Close()
+	if j.On == OwnCluster {
+		t.cluster = &Cluster{run: r, runtime: r.Runtime}
+	}
+	for _, c := range j.shared {
+		t.beside, t.cluster = t.cluster, c.Cluster
+		if err := c.start(); err != nil {
+			t.Errorf("start the cluster: %v", err)
+		}
+		turn := c.turn.RLocker()
+		if j.Alone {
+			turn = &c.turn
+		}
+		turn.Lock()
+		defer turn.Unlock()
+	}
+	t.began = time.Now()
+	if !t.Failed() {
+		t.play()
+	}
+	seconds := time.Since(t.began).Seconds()
+
+	var evidence string
+	if t.Failed() && ctx.Err() == nil {
+		evidence = filepath.Join(r.Out, filepath.FromSlash(t.Name()))
+		if err := t.keepEvidence(ctx, evidence); err != nil {
+			t.Logf("some evidence is missing: %v", err)
+		}
+	}
+	if j.On == OwnCluster {
+		if err := t.cluster.close(); err != nil {
+			t.Errorf("remove the cluster: %v", err)
+		}
+	}
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	result := t.result
+	result.Seconds, result.Failures, result.Evidence = seconds, t.failures.all(), evidence
+	if !result.Passed() {
+		result.Repeat = fmt.Sprintf("%s -run '^%s$'", r.Command, t.Name())
+	}
+	return result, ctx.Err() == nil
+}
+
+// play runs the scenario, waits for its goroutines, and cleans up.
+func (t *T) play() {
+	var cancel context.CancelFunc
+	t.ctx, cancel = context.WithTimeoutCause(t.outer, t.job.timeout(), errTimeout)
+	select {
+	case <-t.Go(func() { t.job.Run(t) }):
+	case <-t.ctx.Done():
+		t.Errorf("%v (%v)", context.Cause(t.ctx), t.job.timeout())
+	}
+	cancel()
+	ended := make(chan struct{})
+	go func() {
+		t.others.Wait()
+		close(ended)
+	}()
+	select {
+	case <-ended:
+	case <-time.After(grace):
+		t.Errorf("the scenario still ran %v after its context ended", grace)
+	}
+	t.mu.Lock()
+	cleanups := t.cleanups
+	t.mu.Unlock()
+	for _, f := range slices.Backward(cleanups) {
+		<-t.Go(f)
+	}
+}
+
+// keepEvidence saves the frames, and the log of every server and client.
+func (t *T) keepEvidence(ctx context.Context, dir string) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	var errs []error
+	save := func(name string, write func(io.Writer) error) {
+		f, err := os.Create(filepath.Join(dir, name))
+		if err == nil {
+			err = errors.Join(write(f), f.Close())
+		}
+		errs = append(errs, err)
+	}
+	save("frames.txt", t.tap.WriteText)
+	for _, c := range []*Cluster{t.beside, t.cluster} {
+		if c == nil {
+			continue
+		}
+		for i, n := range c.all() {
+			if server := n.Server(); server != nil {
+				name := fmt.Sprintf("%s-%s-%d.log", server.Name(), n.Role, i+1)
+				save(name, func(w io.Writer) error { return n.host.CopyLog(ctx, w) })
+			}
+		}
+	}
+	t.mu.Lock()
+	drivers := slices.Clone(t.drivers)
+	t.mu.Unlock()
+	for _, d := range drivers {
+		save("client-"+d.Name()+".log", d.CopyLog)
+	}
+	return errors.Join(errs...)
+}
