@@ -19,7 +19,7 @@ type Risk struct {
 }
 
 func (r Risk) String() string {
-	return fmt.Sprintf("%s: Goddard reads %s=%s, but Java %d.x ran on %s", r.Where, r.Key, shown(r.Ours), r.Major, shown(r.Java))
+	return fmt.Sprintf("%s: Goddard reads %s=%s, but Java ran on %s", r.Where, r.Key, shown(r.Ours), shown(r.Java))
 }
 
 // A javaView is a config file as Java sees it.

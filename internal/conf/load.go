@@ -22,6 +22,10 @@ var (
 // maxFileSize is some fifty times a file that holds every key.
 const maxFileSize = 1 << 20
 
+// maxUnknownNotes keeps the wrong file from costing a page of warnings, each with
+// a search for the nearest key.
+const maxUnknownNotes = 40
+
 // Sources are where settings come from, weakest first. Each may be left out.
 type Sources struct {
 	Getenv      func(string) string
@@ -160,7 +164,7 @@ func (l *loader) applyFile(path string) {
 		return
 	}
 	java := newJavaView(l.keys, data)
-	inFile := map[string]entry{}
+	inFile, unknown := map[string]entry{}, 0
 	for _, e := range entries {
 		where := place(path, e)
 		if strings.ContainsRune(e.key, 0) {
@@ -168,25 +172,34 @@ func (l *loader) applyFile(path string) {
 			return
 		}
 		if l.keys.find(e.key) == nil {
-			l.note(slog.LevelWarn, where, "%s has no effect", l.unknown(e.key))
+			if unknown++; unknown <= maxUnknownNotes {
+				l.note(slog.LevelWarn, where, "%s has no effect", l.unknown(e.key))
+			}
 			continue
 		}
 		if earlier, ok := inFile[e.key]; ok && strings.TrimSpace(earlier.value) != strings.TrimSpace(e.value) {
 			l.note(slog.LevelWarn, where, "%s is also set on line %d; the last one counts", e.key, earlier.first)
 		}
 		inFile[e.key] = e
-		l.apply(where, e.key, e.value)
 	}
+	if unknown > maxUnknownNotes {
+		l.note(slog.LevelWarn, path, "%d more unknown keys have no effect; is this the right file?", unknown-maxUnknownNotes)
+	}
+	// Only a key's last line is applied, so that an earlier one leaves no trace.
 	for i := range l.keys {
-		if e, ok := inFile[l.keys[i].name]; ok && l.keys[i].typed() && !l.given[e.key].bad {
-			l.compareWithJava(java, &l.keys[i], e.value)
+		k := &l.keys[i]
+		if e, ok := inFile[k.name]; ok {
+			l.apply(place(path, e), k.name, e.value)
+			if k.typed() && !l.given[k.name].bad {
+				l.compareWithJava(java, k, e.value)
+			}
 		}
 	}
 }
 
 // finish judges the last value given to each key.
 func (l *loader) finish() error {
-	var needless []string
+	var needless, asleep []string
 	for i := range l.keys {
 		k := &l.keys[i]
 		given, ok := l.given[k.name]
@@ -202,7 +215,12 @@ func (l *loader) finish() error {
 			l.fail(given.where, "%w", k.describeBad(k.name, strings.TrimSpace(given.value)))
 		case k.class == guarded && !k.asksNothing(k.get()):
 			l.refuse(given.where, k.name, k.get(), k.doc)
+		case k.class == dormant:
+			asleep = append(asleep, k.name)
 		}
+	}
+	if len(asleep) > 0 {
+		l.note(slog.LevelInfo, "", "accepted, but Goddard deletes no messages and keeps no disk limit: %s", strings.Join(asleep, ", "))
 	}
 	if len(needless) > 0 {
 		const most = 20 // a file that Java rewrote holds hundreds
