@@ -1,0 +1,151 @@
+// Package launch owns what mqnamesrv and mqbroker do around their servers:
+// Java's flags, exit codes and boot lines, and the stop on a signal.
+package launch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/internal/logging"
+)
+
+// Java's exit codes.
+const (
+	exitUsage      = 1
+	exitSignal     = 128 // plus the signal's number, after a clean stop
+	exitTwoModes   = 252 // controller mode together with DLedger
+	exitCannotLoad = 253 // also a bad name server address or slave id
+	exitFailure    = 255
+)
+
+// A Process is a program's surroundings.
+type Process struct {
+	Args           []string // without the program's name
+	Getenv         func(string) string
+	Stdout, Stderr io.Writer
+	Stop           <-chan os.Signal
+}
+
+// Current returns this process, and takes over the signals that stop a JVM. One
+// that arrives during the start waits for it, and repeats change nothing.
+func Current() Process {
+	// A server must outlive whatever reads its log.
+	signal.Ignore(syscall.SIGPIPE)
+	stop := make(chan os.Signal, 1)
+	for _, s := range []os.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP} {
+		// Notify would undo nohup.
+		if !signal.Ignored(s) {
+			signal.Notify(stop, s)
+		}
+	}
+	return Process{Args: os.Args[1:], Getenv: os.Getenv, Stdout: os.Stdout, Stderr: os.Stderr, Stop: stop}
+}
+
+// Logger returns the log, on standard error at the level that the environment sets.
+func (p Process) Logger() (*slog.Logger, error) {
+	level, err := logging.ParseLevel(p.Getenv(logging.LevelEnv))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", logging.LevelEnv, err)
+	}
+	return logging.New(p.Stderr, level), nil
+}
+
+// Complain prints each line of err on standard error, after the program's name.
+func (p Process) Complain(program string, err error) {
+	for line := range strings.SplitSeq(err.Error(), "\n") {
+		fmt.Fprintf(p.Stderr, "%s: %s\n", program, logging.Printable(line))
+	}
+}
+
+// A Server is a running name server or broker.
+type Server interface {
+	Addr() string
+	Close() error
+}
+
+// A program is one run of mqnamesrv or mqbroker.
+type program struct {
+	Process
+	name    string
+	options []option
+	flags   flags
+	log     *slog.Logger
+}
+
+// run handles the command line, and unless that settles it, calls main.
+func (p *program) run(main func() int) int {
+	var err error
+	if p.flags, err = parseFlags(p.options, p.Args); err != nil {
+		p.Complain(p.name, err)
+		fmt.Fprint(p.Stderr, usage(p.name, p.options))
+		return exitUsage
+	}
+	if p.flags.has('h') {
+		fmt.Fprint(p.Stdout, usage(p.name, p.options))
+		return 0
+	}
+	if p.log, err = p.Logger(); err != nil {
+		return p.fail(exitFailure, err)
+	}
+	for _, arg := range p.flags.ignored {
+		p.log.Warn("an argument has no effect, as on Java; settings belong in the file that -c names", "argument", arg)
+	}
+	return main()
+}
+
+func (p *program) fail(code int, err error) int {
+	p.Complain(p.name, err)
+	return code
+}
+
+func (p *program) sources() conf.Sources {
+	return conf.Sources{Getenv: p.Getenv, File: p.flags.values['c'], NamesrvAddr: p.flags.values['n']}
+}
+
+// announce logs what loading the settings showed, and returns 0 if they are usable.
+func (p *program) announce(report *conf.Report, err error) int {
+	for _, note := range report.Notes {
+		var attrs []slog.Attr
+		if note.Where != "" {
+			attrs = append(attrs, slog.String("at", note.Where))
+		}
+		p.log.LogAttrs(context.Background(), note.Level, note.Text, attrs...)
+	}
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, conf.ErrNamesrvAddr), errors.Is(err, conf.ErrSlaveID):
+		return p.fail(exitCannotLoad, err)
+	case errors.Is(err, conf.ErrControllerAndDLedger):
+		return p.fail(exitTwoModes, err)
+	}
+	return p.fail(exitFailure, err)
+}
+
+func (p *program) print(listing string) int {
+	if _, err := io.WriteString(p.Stdout, listing); err != nil {
+		return p.fail(exitFailure, err)
+	}
+	return 0
+}
+
+// serve prints the line that scripts wait for, and runs until a signal.
+func (p *program) serve(s Server, bootLine string) int {
+	fmt.Fprintln(p.Stdout, logging.Printable(bootLine))
+	cause := <-p.Stop
+	p.log.Info("stopping", "signal", cause.String())
+	if err := s.Close(); err != nil {
+		return p.fail(exitFailure, fmt.Errorf("the stop was not clean: %w", err))
+	}
+	p.log.Info("stopped")
+	number, _ := cause.(syscall.Signal)
+	return exitSignal + int(number)
+}
