@@ -1,0 +1,61 @@
+// Package mixed holds the scenarios in which Java's servers and Goddard's form
+// one cluster, as they do while an operator moves from one to the other.
+package mixed
+
+import (
+	"time"
+
+	"github.com/goddard-mq/goddard/conformance/oracle"
+	"github.com/goddard-mq/goddard/conformance/suite"
+)
+
+// Scenarios returns the group "mixed".
+func Scenarios() []suite.Scenario {
+	scenarios := []suite.Scenario{
+		{Name: "mixed/goddard-name-server", Run: func(t *suite.T) { everyClientIsServed(t, t.Goddard()) }},
+		{Name: "mixed/java-name-server", Run: func(t *suite.T) { everyClientIsServed(t, t.Java()) }},
+		{Name: "mixed/equal-routes", Run: equalRoutes},
+		{Name: "mixed/broker-killed", Run: brokerKilled, Timeout: 9 * time.Minute},
+		{Name: "mixed/broker-cut-off", Run: brokerCutOff, Timeout: 12 * time.Minute},
+		{Name: "mixed/name-server-replaced", Run: nameServerReplaced, Timeout: 8 * time.Minute},
+	}
+	for i := range scenarios {
+		scenarios[i].On = suite.OwnCluster
+		// The least that Java allows. It is how long a name server can go
+		// without hearing of a Java broker.
+		scenarios[i].Broker = oracle.Settings{"registerNameServerPeriod": "10000"}
+	}
+	return scenarios
+}
+
+func addNameServerOfEachKind(t *suite.T) {
+	t.AddNameServer(t.Java(), nil)
+	t.AddNameServer(t.Goddard(), nil)
+}
+
+func addBrokerOfEachKind(t *suite.T) (java, goddard *suite.Node) {
+	return t.AddBroker(t.Java(), "broker-java", nil), t.AddBroker(t.Goddard(), "broker-goddard", nil)
+}
+
+// everyClientIsServed has each client send to every queue of both brokers, and
+// each receive all of it exactly once.
+func everyClientIsServed(t *suite.T, nameServer oracle.Server) {
+	t.AddNameServer(nameServer, nil)
+	addBrokerOfEachKind(t)
+	topic := t.Topic(2)
+	clients := t.Clients(suite.GoClient | suite.JavaJSON)
+	var sent [][]suite.Sent
+	for _, client := range clients {
+		producer := t.As(client).Producer()
+		for _, queue := range topic.Queues {
+			sent = append(sent, producer.SendTo(queue, topic.Messages(3)...))
+		}
+	}
+	var consumers []*suite.Consumer
+	for _, client := range clients {
+		consumers = append(consumers, t.As(client).Consumer(topic))
+	}
+	for _, consumer := range consumers {
+		consumer.Receives(sent...)
+	}
+}
