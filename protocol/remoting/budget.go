@@ -129,9 +129,9 @@ func (b *budget) relief() <-chan struct{} {
 	return b.relieved
 }
 
-// short reports whether any connection waits for room.
+// short reports whether any connection is kept waiting for room.
 func (b *budget) short() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return len(b.waiting) > 0 || b.relieved != nil
+	return len(b.waiting) > 0 || b.used.Load() >= ceiling
 }

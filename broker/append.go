@@ -1,0 +1,167 @@
+package broker
+
+// The second half of a send: one append for all that a connection has gathered,
+// and then the replies. With SYNC_FLUSH they are parked until the log is synced.
+
+import (
+	"context"
+	"errors"
+	"strconv"
+
+	"github.com/goddard-mq/goddard/broker/internal/rate"
+	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/protocol/remoting"
+	"github.com/goddard-mq/goddard/store"
+)
+
+const (
+	// maxBatchBytes is the size at which a batch is appended without waiting for
+	// the rest of the read. Larger ones are not kept for reuse.
+	maxBatchBytes = 256 << 10
+	// maxParked limits the bytes of batches whose replies wait for a sync. At the
+	// limit, connections that send are not read.
+	maxParked = 32 << 20
+	// parkedOverhead is what a parked batch counts besides its records.
+	parkedOverhead = 1 << 10
+)
+
+// sends is a batch of records and the requests that they came from.
+type sends struct {
+	batch    store.Batch
+	receipts []receipt
+	keys     []byte // the receipts' unique keys
+
+	// Memory that is used again and again.
+	properties message.Properties
+	text       []byte
+	fields     protocol.Fields
+}
+
+// receipt is what it takes to answer one send.
+type receipt struct {
+	ticket           remoting.Ticket
+	topic            string
+	queue            int32
+	first, count     int // of its records in the batch
+	keyStart, keyEnd int
+	noWait           bool
+}
+
+// note records the request whose records were the last to be added.
+func (g *sends) note(ticket remoting.Ticket, record *message.Record, count int, asked asks) {
+	start := len(g.keys)
+	g.keys = append(g.keys, asked.uniqKey...)
+	g.receipts = append(g.receipts, receipt{
+		ticket, record.Topic, record.Queue, g.batch.Len() - count, count, start, len(g.keys), asked.noWait,
+	})
+}
+
+// Drained implements remoting.Handler.
+func (s *session) Drained() {
+	g := s.sends
+	if g == nil {
+		return
+	}
+	s.sends = nil
+	if len(g.receipts) == 0 {
+		s.recycle(g)
+		return
+	}
+	if err := s.store.Append(&g.batch); err != nil {
+		s.log.Error("sends were refused: the store could not append", "sends", len(g.receipts), "error", err)
+		refusal := s.stamp.refusal(protocol.Errorf(protocol.ServiceNotAvailable, "the message was not stored: %v", err))
+		for _, r := range g.receipts {
+			s.conn.Reply(r.ticket, refusal)
+		}
+		s.recycle(g)
+		return
+	}
+	s.count(g)
+	waiting := g.receipts[:0]
+	for _, r := range g.receipts {
+		switch {
+		case r.ticket.OneWay:
+		case r.noWait || s.cfg.FlushDiskType != conf.SyncFlush:
+			s.acknowledge(g, &r, protocol.Success)
+		default:
+			waiting = append(waiting, r)
+		}
+	}
+	if g.receipts = waiting; len(waiting) > 0 {
+		s.park(g)
+	} else {
+		s.recycle(g)
+	}
+}
+
+func (s *session) count(g *sends) {
+	run := 0
+	for i, r := range g.receipts {
+		if run += r.count; i+1 == len(g.receipts) || g.receipts[i+1].topic != r.topic {
+			s.rates.Add(rate.Key{Topic: r.topic}, run)
+			run = 0
+		}
+	}
+}
+
+func (s *session) park(g *sends) {
+	size := min(int64(g.batch.Size()+len(g.keys)+parkedOverhead), maxParked)
+	if !s.parked.TryAcquire(size) {
+		s.conn.Flush()
+		_ = s.parked.Acquire(context.Background(), size) // every holder ends by its timeout
+	}
+	last := g.batch.Placed(g.batch.Len() - 1)
+	s.store.Await(store.Condition{Synced: last.LogOffset + int64(last.Size)}, s.cfg.SyncFlushTimeout, func(err error) {
+		for _, r := range g.receipts {
+			switch {
+			case err == nil:
+				s.acknowledge(g, &r, protocol.Success)
+			case errors.Is(err, store.ErrTimeout):
+				s.acknowledge(g, &r, protocol.FlushDiskTimeout)
+			default: // code 10 would tell the client that the message is stored
+				s.conn.Reply(r.ticket, s.stamp.refusal(protocol.Errorf(protocol.ServiceNotAvailable, "the message may be lost: %v", err)))
+			}
+		}
+		s.recycle(g)
+		s.parked.Release(size)
+	})
+}
+
+// acknowledge sends a header.SendReply, written out by hand to spare allocations.
+func (s *session) acknowledge(g *sends, r *receipt, code protocol.Code) {
+	g.text, g.fields = g.text[:0], g.fields[:0]
+	start := 0
+	field := func(name string) { // whose value has just been added to the text
+		value := g.text[start:]
+		g.text = append(g.text, name...)
+		g.fields = append(g.fields, protocol.Field{Key: g.text[len(g.text)-len(name):], Value: value})
+		start = len(g.text)
+	}
+	g.text = strconv.AppendInt(g.text, int64(r.queue), 10)
+	field("queueId")
+	if r.keyEnd > r.keyStart {
+		g.text = append(g.text, g.keys[r.keyStart:r.keyEnd]...)
+		field("transactionId")
+	}
+	for i := range r.count {
+		if i > 0 {
+			g.text = append(g.text, ',')
+		}
+		g.text = message.OffsetID{Host: s.storeHost, LogOffset: g.batch.Placed(r.first + i).LogOffset}.AppendTo(g.text)
+	}
+	field("msgId")
+	g.fields = append(g.fields, s.stamp.fields...)
+	g.text = strconv.AppendInt(g.text, g.batch.Placed(r.first).QueueOffset, 10)
+	field("queueOffset")
+	s.conn.Reply(r.ticket, &protocol.Frame{Code: code, Version: protocol.Current, Fields: g.fields})
+}
+
+func (b *Broker) recycle(g *sends) {
+	if g.batch.Size()+len(g.properties) <= 2*maxBatchBytes {
+		g.batch.Reset()
+		g.receipts, g.keys = g.receipts[:0], g.keys[:0]
+		b.batches.Put(g)
+	}
+}

@@ -1,0 +1,233 @@
+// Package broker is RocketMQ's broker: it stores what producers send and serves
+// it to consumers. Requests go through one dispatch table to a file for each
+// family; the state that they work on is in the packages under internal.
+//
+// Programs and tests outside this module start one through package standalone.
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"strconv"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/goddard-mq/goddard/broker/internal/clients"
+	"github.com/goddard-mq/goddard/broker/internal/groups"
+	"github.com/goddard-mq/goddard/broker/internal/locks"
+	"github.com/goddard-mq/goddard/broker/internal/longpoll"
+	"github.com/goddard-mq/goddard/broker/internal/offsets"
+	"github.com/goddard-mq/goddard/broker/internal/rate"
+	"github.com/goddard-mq/goddard/broker/internal/registrar"
+	"github.com/goddard-mq/goddard/broker/internal/topics"
+	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/protocol/header"
+	"github.com/goddard-mq/goddard/protocol/remoting"
+	"github.com/goddard-mq/goddard/store"
+	"github.com/goddard-mq/goddard/store/vfs"
+)
+
+// stopPatience is how long a stop waits for peers, first to take the replies
+// that hold their requests up and then to take the last ones.
+const stopPatience = 2 * time.Second
+
+// Options are what a broker takes besides its settings. The zero value works.
+type Options struct {
+	Log *slog.Logger
+	// FS, Listen and Dial stand in for the disk and the network.
+	FS     vfs.FS
+	Listen func(addr string) (net.Listener, error)
+	Dial   func(ctx context.Context, addr string) (net.Conn, error)
+}
+
+// Broker is a running broker.
+type Broker struct {
+	cfg       conf.Broker
+	log       *slog.Logger
+	role      roles
+	routes    map[protocol.Code]route
+	started   time.Time
+	storeHost netip.AddrPort // in every record and offset message id
+	fastPort  net.Addr
+
+	store     *store.Store
+	topics    *topics.Table
+	groups    *groups.Table
+	offsets   *offsets.Table
+	clients   *clients.Table
+	locks     *locks.Table
+	polls     longpoll.Table
+	rates     rate.Meters
+	registrar *registrar.Registrar
+	server    *remoting.Server
+
+	stamp   stamp
+	parked  *semaphore.Weighted // messages whose replies wait for a sync
+	batches sync.Pool           // of *sends
+	buffers sync.Pool           // of *[]byte, for the bodies of pull replies
+
+	stopChores context.CancelFunc
+	chores     sync.WaitGroup
+	close      func() error
+}
+
+// Start opens the store, registers with the name servers and serves. It takes
+// its ports before it touches the disk, and the store's lock before it reads.
+func Start(cfg *conf.Broker, opts Options) (_ *Broker, err error) {
+	if opts.Log == nil {
+		opts.Log = slog.New(slog.DiscardHandler)
+	}
+	if opts.FS == nil {
+		opts.FS = vfs.OS()
+	}
+	b := &Broker{
+		cfg: *cfg, log: opts.Log, role: master, routes: dispatchTable(), started: time.Now(),
+		clients: clients.New(opts.Log), locks: locks.New(cfg.LockLifetime), parked: semaphore.NewWeighted(maxParked),
+	}
+	b.batches.New = func() any { return new(sends) }
+	b.buffers.New = func() any { return new([]byte) }
+	b.close = sync.OnceValue(b.stop)
+
+	main, fast, err := listen(&b.cfg, opts.Listen)
+	if err != nil {
+		return nil, err
+	}
+	b.fastPort, b.storeHost = fast.Addr(), b.resolveStoreHost()
+	b.stamp.init(&b.cfg, b.storeHost.Addr())
+	if err := b.open(opts.FS); err != nil {
+		return nil, errors.Join(err, main.Close(), fast.Close())
+	}
+
+	wire := remoting.Config{Codec: cfg.Codec, MaxFrame: cfg.MaxFrame, MaxIdle: cfg.MaxIdle, Log: b.log, Dial: opts.Dial}
+	b.register(wire) // clients that come at once wait in the listeners' backlogs
+	b.server = remoting.NewServer(wire, b.newSession)
+	b.server.Serve(main)
+	b.server.Serve(fast)
+	b.startChores()
+	return b, nil
+}
+
+// Addr returns the address that the broker gives to name servers.
+func (b *Broker) Addr() string {
+	return net.JoinHostPort(b.cfg.BrokerIP1, strconv.Itoa(b.cfg.ListenPort))
+}
+
+// Close unregisters, answers the requests that it has read, syncs and stops.
+func (b *Broker) Close() error { return b.close() }
+
+func (b *Broker) open(fs vfs.FS) (err error) {
+	cfg := &b.cfg
+	b.store, err = store.Open(store.Config{
+		Root: cfg.StorePathRootDir, CommitLogDir: cfg.StorePathCommitLog,
+		SegmentSize: cfg.MappedFileSizeCommitLog, QueueFileSize: cfg.MappedFileSizeConsumeQueue,
+		SyncFlush: cfg.FlushDiskType == conf.SyncFlush, FlushInterval: cfg.FlushIntervalCommitLog,
+		Index: cfg.MessageIndexEnable, IndexSlots: cfg.MaxHashSlotNum, IndexEntries: cfg.MaxIndexNum,
+		DelayLevels: cfg.MessageDelayLevel, FS: fs, Log: b.log, OnVisible: b.polls.Grew,
+	})
+	if err != nil {
+		return err
+	}
+	var failed [3]error
+	b.topics, failed[0] = topics.Open(fs, b.log, cfg)
+	b.groups, failed[1] = groups.Open(fs, b.log, cfg)
+	b.offsets, failed[2] = offsets.Open(fs, b.log, cfg.StorePathRootDir)
+	if err := errors.Join(failed[:]...); err != nil {
+		return errors.Join(err, b.store.Close())
+	}
+	// A full disk must not keep consumers from their messages.
+	if err := markServed(fs, cfg.StorePathRootDir); err != nil {
+		b.log.Warn("cannot note that Goddard has served this store", "error", err)
+	}
+	return nil
+}
+
+func (b *Broker) register(wire remoting.Config) {
+	cfg := &b.cfg
+	if len(cfg.NamesrvAddr) == 0 {
+		b.log.Warn("no name server is set, so clients will not find this broker: use -n, namesrvAddr or NAMESRV_ADDR")
+	}
+	b.registrar = registrar.Start(registrar.Config{
+		NameServers: cfg.NamesrvAddr,
+		Header: header.RegisterBroker{
+			BrokerIdentity: header.BrokerIdentity{
+				ClusterName: cfg.BrokerClusterName, BrokerName: cfg.BrokerName, BrokerAddr: b.Addr(), BrokerID: cfg.BrokerID,
+			},
+			HAServerAddr:       net.JoinHostPort(cfg.BrokerIP2, strconv.Itoa(cfg.HAListenPort)),
+			EnableActingMaster: header.Some(false),
+			Zone:               cfg.Zone,
+		},
+		Permission: body.Perm(cfg.BrokerPermission), Period: cfg.RegisterNameServerPeriod, Timeout: cfg.RegisterBrokerTimeoutMills,
+		Compress: cfg.CompressedRegister, Force: cfg.ForceRegister, Remoting: wire, Log: b.log,
+		Topics: b.topics.All,
+		OrderTopics: func(names map[string]string) bool {
+			changed, err := b.topics.MarkOrdered(names)
+			if err != nil {
+				b.log.Error("cannot save the name server's order topics", "error", err)
+			}
+			return changed
+		},
+	})
+}
+
+// announce takes the result of a change to the topics, and tells the name servers.
+func (b *Broker) announce(changed bool, err error) error {
+	if changed {
+		b.registrar.Announce()
+	}
+	return err
+}
+
+func (b *Broker) startChores() {
+	ctx, cancel := context.WithCancel(context.Background())
+	b.stopChores = cancel
+	every := func(interval time.Duration, chore func()) {
+		b.chores.Go(func() {
+			for tick := time.Tick(interval); ; chore() {
+				select {
+				case <-ctx.Done():
+					return
+				case <-tick:
+				}
+			}
+		})
+	}
+	every(b.cfg.FlushConsumerOffsetInterval, func() {
+		if err := b.offsets.Flush(); err != nil {
+			b.log.Error("cannot save consumer offsets", "error", err)
+		}
+	})
+	every(rate.Interval, func() {
+		b.rates.Sample()
+		b.clients.Expire(b.cfg.ChannelExpiredTimeout)
+		b.locks.Sweep()
+	})
+}
+
+func (b *Broker) stop() error {
+	patiently := func(wait func(context.Context)) {
+		ctx, cancel := context.WithTimeout(context.Background(), stopPatience)
+		defer cancel()
+		wait(ctx)
+	}
+	b.registrar.Stop()
+	patiently(b.server.Drain)
+	// The store ends every wait, at the latest by its timeout.
+	_ = b.parked.Acquire(context.Background(), maxParked)
+	b.polls.Close()
+	patiently(b.server.Shutdown)
+	b.stopChores()
+	b.chores.Wait()
+	var unsaved error
+	if err := b.offsets.Flush(); err != nil {
+		unsaved = fmt.Errorf("save consumer offsets: %w", err)
+	}
+	return errors.Join(unsaved, b.store.Close())
+}

@@ -1,0 +1,175 @@
+package broker
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/fastjson"
+	"github.com/goddard-mq/goddard/protocol/header"
+)
+
+// A handler returns a reply or an error, or neither if it will answer later.
+type handler func(*session, *protocol.Frame) (*protocol.Frame, error)
+
+// lane is where a request runs.
+type lane uint8
+
+const (
+	// gathered requests join the connection's batch of sends.
+	gathered lane = iota
+	// inline requests run on the connection's goroutine, in the order sent.
+	inline
+	// mainInline requests are inline, and as on Java not served on the fast port.
+	mainInline
+	// slow requests may wait for the disk or a name server, and run in a pool.
+	slow
+)
+
+// resources are what a request names, and permission is what it asks of them.
+type (
+	resources  uint8
+	permission uint8
+)
+
+const (
+	onTopic resources = 1 << iota
+	onGroup
+	onCluster
+)
+
+const (
+	publish permission = iota + 1
+	subscribe
+	view
+	change
+)
+
+// roles are the parts that a broker can play in its group.
+type roles uint8
+
+const (
+	master roles = 1 << iota
+	replica
+	anyRole = master | replica
+)
+
+// route is a row of the dispatch table.
+type route struct {
+	serve      handler
+	lane       lane
+	resources  resources
+	permission permission
+	roles      roles
+}
+
+func dispatchTable() map[protocol.Code]route {
+	type s = *session
+	return map[protocol.Code]route{
+		protocol.SendMessage:      {s.send, gathered, onTopic, publish, master},
+		protocol.SendMessageV2:    {s.send, gathered, onTopic, publish, master},
+		protocol.SendBatchMessage: {s.send, gathered, onTopic, publish, master},
+
+		protocol.PullMessage:     {s.pull, mainInline, onTopic | onGroup, subscribe, anyRole},
+		protocol.LitePullMessage: {s.pull, mainInline, onTopic | onGroup, subscribe, anyRole},
+
+		protocol.QueryMessage:    {headed(s.queryMessage), slow, onTopic, subscribe, anyRole},
+		protocol.ViewMessageByID: {headed(s.viewMessage), slow, onTopic, subscribe, anyRole},
+
+		protocol.QueryConsumerOffset:     {headed(s.consumerOffset), inline, onTopic | onGroup, subscribe, anyRole},
+		protocol.UpdateConsumerOffset:    {headed(s.commitOffset), inline, onTopic | onGroup, subscribe, anyRole},
+		protocol.GetAllConsumerOffset:    {s.allOffsets, slow, onCluster, view, anyRole},
+		protocol.GetMinOffset:            {headed(s.minOffset), inline, onTopic, view, anyRole},
+		protocol.GetMaxOffset:            {headed(s.maxOffset), inline, onTopic, view, anyRole},
+		protocol.SearchOffsetByTimestamp: {headed(s.searchOffset), slow, onTopic, view, anyRole},
+		protocol.GetEarliestMsgStoreTime: {headed(s.earliestTime), slow, onTopic, view, anyRole},
+
+		protocol.Heartbeat:                 {s.heartbeat, inline, onTopic | onGroup, subscribe, anyRole},
+		protocol.UnregisterClient:          {headed(s.unregister), inline, onGroup, subscribe, anyRole},
+		protocol.CheckClientConfig:         {bodied(s.checkClient), inline, onTopic | onGroup, subscribe, anyRole},
+		protocol.GetConsumerListByGroup:    {headed(s.consumerList), inline, onGroup, subscribe, anyRole},
+		protocol.GetConsumerConnectionList: {headed(s.consumerConnections), slow, onGroup, view, anyRole},
+		protocol.GetProducerConnectionList: {headed(s.producerConnections), slow, onCluster, view, anyRole},
+		protocol.LockBatchMQ:               {bodied(s.lock), inline, onTopic | onGroup, subscribe, anyRole},
+		protocol.UnlockBatchMQ:             {bodied(s.unlock), inline, onTopic | onGroup, subscribe, anyRole},
+
+		protocol.UpdateAndCreateTopic:     {headed(s.putTopic), slow, onTopic, change, anyRole},
+		protocol.UpdateAndCreateTopicList: {bodied(s.putTopics), slow, onTopic, change, anyRole},
+		protocol.DeleteTopicInBroker:      {headed(s.deleteTopic), slow, onTopic, change, anyRole},
+		protocol.GetTopicConfig:           {headed(s.getTopic), inline, onTopic, view, anyRole},
+		protocol.GetAllTopicConfig:        {headed(s.allTopics), slow, onCluster, view, anyRole},
+
+		protocol.UpdateAndCreateSubscriptionGroup:     {bodied(s.putGroup), slow, onGroup, change, anyRole},
+		protocol.UpdateAndCreateSubscriptionGroupList: {bodied(s.putGroups), slow, onGroup, change, anyRole},
+		protocol.DeleteSubscriptionGroup:              {headed(s.deleteGroup), slow, onGroup, change, anyRole},
+		protocol.GetSubscriptionGroupConfig:           {headed(s.getGroup), slow, onGroup, view, anyRole},
+		protocol.GetAllSubscriptionGroupConfig:        {headed(s.allGroups), slow, onCluster, view, anyRole},
+
+		protocol.GetTopicStatsInfo: {headed(s.topicStats), slow, onTopic, view, anyRole},
+		protocol.GetConsumeStats:   {headed(s.consumeStats), slow, onTopic | onGroup, view, anyRole},
+		protocol.GetBrokerConfig:   {s.settings, slow, onCluster, view, anyRole},
+	}
+}
+
+// Codes lists the request codes that a broker serves, in order.
+func Codes() []protocol.Code { return slices.Sorted(maps.Keys(dispatchTable())) }
+
+// headed makes a handler of one that needs only a typed header.
+func headed[H any, P interface {
+	*H
+	header.Header
+}](serve func(*session, P) (*protocol.Frame, error)) handler {
+	return func(s *session, req *protocol.Frame) (*protocol.Frame, error) {
+		h := P(new(H))
+		if err := header.Decode(req.Fields, h); err != nil {
+			return nil, err
+		}
+		return serve(s, h)
+	}
+}
+
+// bodied makes a handler of one that needs only a JSON body.
+func bodied[B any](serve func(*session, *B) (*protocol.Frame, error)) handler {
+	return func(s *session, req *protocol.Frame) (*protocol.Frame, error) {
+		b := new(B)
+		if err := decodeBody(req, b); err != nil {
+			return nil, err
+		}
+		return serve(s, b)
+	}
+}
+
+func decodeBody(req *protocol.Frame, into any) error {
+	if len(req.Body) == 0 {
+		return protocol.Errorf(protocol.SystemError, "%s needs a body", req.Name())
+	}
+	if err := fastjson.Unmarshal(req.Body, into); err != nil {
+		return protocol.Annotate(err, "the body of "+req.Name())
+	}
+	return nil
+}
+
+// done answers a request that has nothing to return.
+func done(err error) (*protocol.Frame, error) {
+	if err != nil {
+		return nil, err
+	}
+	return protocol.NewResponse(protocol.Success, nil, nil), nil
+}
+
+// reply answers with a header, a JSON body, or both.
+func reply(h header.Header, content any) (*protocol.Frame, error) {
+	resp := protocol.NewResponse(protocol.Success, nil, nil)
+	if h != nil {
+		resp.Fields = header.Encode(h)
+	}
+	if content != nil {
+		resp.Body = fastjson.Marshal(content)
+	}
+	return resp, nil
+}
+
+// unsupported refuses a feature by name.
+func unsupported(feature string) error {
+	return protocol.Errorf(protocol.RequestCodeNotSupported, "%s: not supported by Goddard", feature)
+}

@@ -1,0 +1,52 @@
+package broker
+
+// Consumer groups: create or update (200, 225), delete (207) and read (201, 352).
+
+import (
+	"github.com/goddard-mq/goddard/broker/internal/offsets"
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/protocol/header"
+)
+
+func (s *session) putGroup(group *body.GroupConfig) (*protocol.Frame, error) {
+	return done(s.groups.Put([]body.GroupConfig{*group}))
+}
+
+func (s *session) putGroups(list *body.GroupList) (*protocol.Frame, error) {
+	if list.Groups == nil {
+		return nil, missingInBody("groupConfigList")
+	}
+	return done(s.groups.Put(list.Groups))
+}
+
+func (s *session) deleteGroup(h *header.DeleteGroup) (*protocol.Frame, error) {
+	err := s.groups.Delete(h.Group)
+	if err == nil && h.CleanOffsets {
+		err = s.offsets.Remove(func(key offsets.Key) bool { return key.Group == h.Group })
+	}
+	return done(err)
+}
+
+// getGroup auto-creates the group, as Java does.
+func (s *session) getGroup(h *header.GetGroup) (*protocol.Frame, error) {
+	group, err := s.groups.Find(h.Group)
+	if err != nil {
+		return nil, err
+	}
+	return reply(nil, &group)
+}
+
+func (s *session) allGroups(h *header.GroupPage) (_ *protocol.Frame, err error) {
+	table := s.groups.All()
+	part := body.GroupTable{DataVersion: table.DataVersion, Forbidden: map[string]map[string]int32{}}
+	if part.Groups, err = page(table.Groups, table.DataVersion, h.Page); err != nil {
+		return nil, err
+	}
+	for name, denied := range table.Forbidden {
+		if _, inPage := part.Groups[name]; inPage {
+			part.Forbidden[name] = denied
+		}
+	}
+	return reply(&header.GroupTotal{Total: int32(len(table.Groups))}, &part)
+}

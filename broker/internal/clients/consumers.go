@@ -1,0 +1,126 @@
+package clients
+
+import (
+	"github.com/goddard-mq/goddard/broker/internal/filter"
+	"github.com/goddard-mq/goddard/protocol/body"
+)
+
+// Subscription is a group's filter on one topic. Nobody changes one.
+type Subscription struct {
+	body.SubscriptionData
+	Filter *filter.Filter // of tags
+}
+
+func newSubscription(data body.SubscriptionData) *Subscription {
+	s := &Subscription{SubscriptionData: data}
+	if data.Expression != "*" && !data.ClassFilterMode {
+		s.Filter = filter.Of(data.Tags, data.Codes)
+	}
+	return s
+}
+
+func subscriptionsSize(subscriptions map[string]*Subscription) (size int) {
+	for _, s := range subscriptions {
+		size += entryBytes + len(s.Topic) + len(s.Expression) + len(s.ExpressionType) + 4*len(s.Codes) + s.Filter.Size()
+		for _, tag := range s.Tags {
+			size += 16 + len(tag)
+		}
+	}
+	return size
+}
+
+// consumption is what a consumer group's latest heartbeat said.
+type consumption struct {
+	kind          body.ConsumeType
+	model         body.MessageModel
+	from          body.ConsumeFromWhere
+	subscriptions map[string]*Subscription // by topic
+	fingerprint   int32
+	notify        bool
+}
+
+// Beat is one consumer group's part of a heartbeat.
+type Beat struct {
+	body.ConsumerData
+	Fingerprint int32
+	// KeepSubscriptions says that they were left out because they are as before.
+	KeepSubscriptions bool
+	// Notify lets the group's members be told to rebalance.
+	Notify bool
+}
+
+// Consume records a consumer's heartbeat. Subscriptions belong to the group: the
+// heartbeat's topics replace its topics, and a filter yields only to a newer one.
+// stale says that the client should send its subscriptions again.
+func (t *Table) Consume(c Client, beat Beat) (stale bool, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	group := Group{beat.Group, true}
+	var old consumption
+	if r := t.groups[group]; r != nil {
+		old = r.consumption
+		stale = old.fingerprint != beat.Fingerprint
+	}
+	next := consumption{beat.ConsumeType, beat.MessageModel, beat.ConsumeFromWhere, old.subscriptions, beat.Fingerprint, beat.Notify}
+	newTopic := false
+	if beat.KeepSubscriptions {
+		stale = stale || old.subscriptions == nil // they went with the group's last member
+	} else {
+		next.subscriptions = make(map[string]*Subscription, len(beat.Subscriptions))
+		for _, data := range beat.Subscriptions {
+			s := old.subscriptions[data.Topic]
+			newTopic = newTopic || s == nil
+			if s == nil || data.Version > s.Version {
+				s = newSubscription(data)
+			}
+			next.subscriptions[data.Topic] = s
+		}
+	}
+	r, isNew, err := t.join(group, c, subscriptionsSize(next.subscriptions)-subscriptionsSize(old.subscriptions))
+	if err != nil {
+		return false, err
+	}
+	r.consumption = next
+	if isNew || newTopic || len(next.subscriptions) != len(old.subscriptions) {
+		t.rebalance(group.Name, r)
+	}
+	return stale, nil
+}
+
+// Subscription returns a group's subscription to a topic, or nil, and how its
+// members share messages.
+func (t *Table) Subscription(group, topic string) (*Subscription, body.MessageModel) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	r := t.groups[Group{group, true}]
+	if r == nil {
+		return nil, ""
+	}
+	return r.subscriptions[topic], r.model
+}
+
+// Consumers describes a consumer group, or returns nil if it has no member.
+func (t *Table) Consumers(group string) *body.ConsumerConnections {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	r := t.groups[Group{group, true}]
+	if r == nil {
+		return nil
+	}
+	subscriptions := make(map[string]body.SubscriptionData, len(r.subscriptions))
+	for topic, s := range r.subscriptions {
+		subscriptions[topic] = s.SubscriptionData
+	}
+	return &body.ConsumerConnections{
+		Connections: r.connections(), Subscriptions: subscriptions,
+		ConsumeType: r.kind, MessageModel: r.model, ConsumeFromWhere: r.from,
+	}
+}
+
+// IsMember reports whether a connection has joined a consumer group.
+func (t *Table) IsMember(conn Conn, group string) bool {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	_, isMember := t.joined[conn][Group{group, true}]
+	return isMember
+}

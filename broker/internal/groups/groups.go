@@ -1,0 +1,190 @@
+// Package groups owns a broker's table of consumer groups and
+// config/subscriptionGroup.json.
+package groups
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/goddard-mq/goddard/broker/internal/attribute"
+	"github.com/goddard-mq/goddard/broker/internal/snapshot"
+	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/protocol/fastjson"
+	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/store/vfs"
+)
+
+// Limits on what requests may create.
+const (
+	MaxGroups     = 200_000
+	maxGroupBytes = 8 << 10 // of one group's settings, as JSON
+)
+
+// Table is the groups. A change is on disk before it is seen.
+type Table struct {
+	file       *snapshot.File[body.GroupTable]
+	log        *slog.Logger
+	autoCreate bool
+	rules      attribute.Rules
+}
+
+// Open loads the table. As in Java, the file overrides the built-in groups.
+func Open(fs vfs.FS, log *slog.Logger, cfg *conf.Broker) (*Table, error) {
+	t := &Table{log: log, autoCreate: cfg.AutoCreateSubscriptionGroup, rules: attribute.Rules{
+		"priority.factor": {Check: attribute.Between(0, 100)},
+	}}
+	for _, name := range []string{
+		"bind.topic", "sub.model", "sub.wildcard", "sub.client.quota", "sub.client.max.event.cnt",
+		"sub.reset.offset.exclusive", "sub.reset.offset.unsubscribe",
+	} {
+		t.rules["lite."+name] = attribute.Rule{Check: attribute.Lacking}
+	}
+	var err error
+	t.file, err = snapshot.Open(fs, log, filepath.Join(cfg.StorePathRootDir, "config", "subscriptionGroup.json"), complete)
+	return t, err
+}
+
+func complete(table *body.GroupTable) {
+	groups := map[string]body.GroupConfig{}
+	for _, name := range []string{
+		"TOOLS_CONSUMER", "FILTERSRV_CONSUMER", "SELF_TEST_C_GROUP", "CID_RMQ_SYS_TRANS",
+		"CID_ONS-HTTP-PROXY", "CID_ONSAPI_PULL", "CID_ONSAPI_PERMISSION", "CID_ONSAPI_OWNER",
+	} {
+		groups[name] = body.NewGroupConfig(name)
+	}
+	for name, group := range table.Groups {
+		group.Name = name
+		groups[name] = group
+	}
+	table.Groups = groups
+	table.DataVersion.Timestamp = cmp.Or(table.DataVersion.Timestamp, time.Now().UnixMilli())
+}
+
+// All returns the table as it is now. Nobody may change it.
+func (t *Table) All() *body.GroupTable { return t.file.Get() }
+
+// Get returns a group.
+func (t *Table) Get(name string) (body.GroupConfig, bool) {
+	group, ok := t.All().Groups[name]
+	return group, ok
+}
+
+// NotFound is the error for a group that is not in the table.
+func NotFound(name string) error {
+	if err := message.CheckGroup(name); err != nil {
+		return protocol.Errorf(protocol.SubscriptionGroupNotExist, "%v", err)
+	}
+	return protocol.Errorf(protocol.SubscriptionGroupNotExist, "consumer group %s does not exist on this broker", name)
+}
+
+// Find returns a group, which is created if that is allowed.
+func (t *Table) Find(name string) (body.GroupConfig, error) {
+	if err := t.AutoCreate(name); err != nil {
+		return body.GroupConfig{}, err
+	}
+	group, ok := t.Get(name)
+	if !ok {
+		return group, NotFound(name)
+	}
+	return group, nil
+}
+
+// AutoCreate creates those of the groups that are missing and may be made unasked.
+func (t *Table) AutoCreate(names ...string) error {
+	missing := func(table *body.GroupTable) (groups []body.GroupConfig, _ error) {
+		for _, name := range names {
+			if _, exists := table.Groups[name]; !exists &&
+				(t.autoCreate || strings.HasPrefix(name, "CID_RMQ_SYS_")) && message.CheckGroup(name) == nil {
+				groups = append(groups, body.NewGroupConfig(name))
+			}
+		}
+		return groups, nil
+	}
+	// Every pull comes here, and must not wait behind another's write.
+	if groups, _ := missing(t.All()); len(groups) == 0 {
+		return nil
+	}
+	return t.put(missing)
+}
+
+// Put creates or updates all of the groups, or none. Their Attributes are changes.
+func (t *Table) Put(wanted []body.GroupConfig) error {
+	return t.put(func(table *body.GroupTable) (picked []body.GroupConfig, err error) {
+		for _, group := range wanted {
+			if err := message.CheckGroup(group.Name); err != nil {
+				return nil, protocol.Errorf(protocol.InvalidParameter, "%v", err)
+			}
+			old, exists := table.Groups[group.Name]
+			if group.Attributes, err = t.rules.Apply(old.Attributes, group.Attributes, !exists); err != nil {
+				return nil, protocol.Annotate(err, "group "+group.Name)
+			}
+			if size := len(fastjson.Marshal(&group)); size > maxGroupBytes {
+				return nil, protocol.Errorf(protocol.InvalidParameter,
+					"group %s has %d bytes of settings, and the limit is %d", group.Name, size, maxGroupBytes)
+			}
+			picked = append(picked, group)
+		}
+		return picked, nil
+	})
+}
+
+// put stores the groups that pick returns, given the table as it is.
+func (t *Table) put(pick func(*body.GroupTable) ([]body.GroupConfig, error)) error {
+	var picked []body.GroupConfig
+	changed, err := t.file.Update(func(old *body.GroupTable) (next *body.GroupTable, err error) {
+		if picked, err = pick(old); len(picked) == 0 {
+			return nil, err
+		}
+		next = successor(old)
+		for _, group := range picked {
+			next.Groups[group.Name] = group
+		}
+		if len(next.Groups) > max(MaxGroups, len(old.Groups)) {
+			return nil, fmt.Errorf("a broker holds at most %d consumer groups", MaxGroups)
+		}
+		return next, nil
+	})
+	if changed {
+		for _, group := range picked {
+			t.log.Info("consumer group saved", "group", group.Name, "consumeEnable", group.ConsumeEnable)
+		}
+	}
+	return err
+}
+
+func successor(old *body.GroupTable) *body.GroupTable {
+	next := *old
+	next.Groups, next.DataVersion = maps.Clone(old.Groups), old.DataVersion.Next(time.Now())
+	return &next
+}
+
+// Delete removes a group, if it exists.
+func (t *Table) Delete(name string) error {
+	changed, err := t.file.Update(func(old *body.GroupTable) (*body.GroupTable, error) {
+		if _, exists := old.Groups[name]; !exists {
+			return nil, nil
+		}
+		next := successor(old)
+		next.Forbidden = maps.Clone(old.Forbidden)
+		delete(next.Groups, name)
+		delete(next.Forbidden, name)
+		return next, nil
+	})
+	if changed {
+		t.log.Info("consumer group deleted", "group", name)
+	}
+	return err
+}
+
+// MayRead reports whether a group has not been forbidden a topic.
+func (t *Table) MayRead(group, topic string) bool {
+	denied := t.All().Forbidden[group][topic]
+	return denied < 0 || !body.Perm(denied).Has(body.PermRead)
+}

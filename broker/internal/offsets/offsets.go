@@ -1,0 +1,195 @@
+// Package offsets owns how far each consumer group has come in each queue, and
+// config/consumerOffset.json. As in Java, a commit reaches the disk at the next
+// Flush, so a crash repeats messages and skips none.
+package offsets
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/goddard-mq/goddard/internal/statefile"
+	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/protocol/fastjson"
+	"github.com/goddard-mq/goddard/store/vfs"
+)
+
+// MaxEntries limits each kind of offset, over all groups and queues.
+const MaxEntries = 2_000_000
+
+// versionStep is how many commits Java lets pass between data versions.
+const versionStep = 500
+
+// Key is a group's reading of a topic.
+type Key struct{ Topic, Group string }
+
+// String returns the key as the file has it.
+func (k Key) String() string {
+	if k.Group == "" {
+		return k.Topic // a key in the file that was not topic@group
+	}
+	return k.Topic + "@" + k.Group
+}
+
+// book is one kind of offset.
+type book struct {
+	offsets map[Key]map[int32]int64
+	entries int
+}
+
+// set reports whether there was room.
+func (b *book) set(key Key, queue int32, offset int64) bool {
+	queues := b.offsets[key]
+	if _, known := queues[queue]; !known {
+		if b.entries >= MaxEntries {
+			return false
+		}
+		if b.entries++; queues == nil {
+			queues = map[int32]int64{}
+			b.offsets[key] = queues
+		}
+	}
+	queues[queue] = offset
+	return true
+}
+
+func (b *book) remove(match func(Key) bool) {
+	for key, queues := range b.offsets {
+		if match(key) {
+			b.entries -= len(queues)
+			delete(b.offsets, key)
+		}
+	}
+}
+
+func (b *book) export() body.Offsets {
+	offsets := make(body.Offsets, len(b.offsets))
+	for key, queues := range b.offsets {
+		offsets[key.String()] = maps.Clone(queues)
+	}
+	return offsets
+}
+
+// Table is the offsets.
+type Table struct {
+	fs      vfs.FS
+	path    string
+	unknown []fastjson.Member
+
+	flushing sync.Mutex // taken before mu
+	saved    int64      // the value of changes that is on disk
+
+	mu        sync.Mutex
+	committed book
+	pulled    book // only for statistics, and never loaded
+	version   body.DataVersion
+	commits   int64
+	changes   int64
+}
+
+// Open loads the table of the store at root.
+func Open(fs vfs.FS, log *slog.Logger, root string) (*Table, error) {
+	t := &Table{fs: fs, path: filepath.Join(root, "config", "consumerOffset.json")}
+	var file body.OffsetTable
+	if _, err := statefile.Load(fs, log, t.path, func(data []byte) error { return fastjson.Unmarshal(data, &file) }); err != nil {
+		return nil, err
+	}
+	t.committed.offsets, t.pulled.offsets = map[Key]map[int32]int64{}, map[Key]map[int32]int64{}
+	for name, queues := range file.Offsets {
+		if topic, group, _ := strings.Cut(name, "@"); len(queues) > 0 {
+			t.committed.offsets[Key{topic, group}] = queues
+			t.committed.entries += len(queues)
+		}
+	}
+	t.unknown, t.version = file.Unknown, file.DataVersion
+	t.version.Timestamp = cmp.Or(t.version.Timestamp, time.Now().UnixMilli())
+	return t, nil
+}
+
+// Commit stores an offset, even one lower than before.
+func (t *Table) Commit(key Key, queue int32, offset int64) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if old, known := t.committed.offsets[key][queue]; !known || old != offset {
+		if !t.committed.set(key, queue, offset) {
+			return fmt.Errorf("a broker holds at most %d consumer offsets", MaxEntries)
+		}
+		t.changes++
+	}
+	if t.commits++; t.commits%versionStep == 0 {
+		t.version = t.version.Next(time.Now())
+	}
+	return nil
+}
+
+// NotePull records where a group's last pull ended.
+func (t *Table) NotePull(key Key, queue int32, next int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.pulled.set(key, queue, next) // without room, statistics fall back on the commit
+}
+
+// Get returns the committed offset or -1, and where the last pull ended or 0.
+func (t *Table) Get(key Key, queue int32) (committed, pulled int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	committed, known := t.committed.offsets[key][queue]
+	if !known {
+		committed = -1
+	}
+	return committed, t.pulled.offsets[key][queue]
+}
+
+// Keys returns every key that has a committed offset.
+func (t *Table) Keys() []Key {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Collect(maps.Keys(t.committed.offsets))
+}
+
+// Remove forgets the offsets that match, on disk too.
+func (t *Table) Remove(match func(Key) bool) error {
+	t.mu.Lock()
+	before := t.committed.entries
+	t.committed.remove(match)
+	t.pulled.remove(match)
+	removed := t.committed.entries < before
+	if removed {
+		t.changes++
+	}
+	t.mu.Unlock()
+	return t.Flush()
+}
+
+// All returns a copy of the table.
+func (t *Table) All() *body.OffsetTable {
+	t.mu.Lock()
+	version, committed, pulled := t.version, t.committed.export(), t.pulled.export()
+	t.mu.Unlock()
+	table := body.NewOffsetTable(version, committed, pulled)
+	table.Unknown = t.unknown
+	return &table
+}
+
+// Flush writes the file if an offset has changed.
+func (t *Table) Flush() error {
+	t.flushing.Lock()
+	defer t.flushing.Unlock()
+	t.mu.Lock()
+	changes := t.changes
+	t.mu.Unlock()
+	if changes == t.saved {
+		return nil
+	}
+	if err := statefile.Save(t.fs, t.path, fastjson.Pretty.Marshal(t.All())); err != nil {
+		return err
+	}
+	t.saved = changes
+	return nil
+}

@@ -1,0 +1,163 @@
+package registrar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/protocol/fastjson"
+	"github.com/goddard-mq/goddard/protocol/header"
+	"github.com/goddard-mq/goddard/protocol/remoting"
+)
+
+// dialTimeout is short, so that a name server behind a healed partition is found soon.
+const dialTimeout = 3 * time.Second
+
+// link is the connection to one name server, which forgets the broker when it closes.
+type link struct {
+	*Registrar
+	addr string
+	kick chan struct{}
+
+	// These belong to run.
+	conn       *remoting.Conn
+	registered *body.TopicTable // over conn
+
+	state sync.Mutex
+	round chan struct{} // closed when the next attempt to start has ended
+	down  bool          // the last attempt failed
+}
+
+// ask starts another attempt, and returns its round unless it is likely to fail.
+func (l *link) ask() <-chan struct{} {
+	l.state.Lock()
+	defer l.state.Unlock()
+	select {
+	case l.kick <- struct{}{}:
+	default:
+	}
+	if l.down {
+		return nil
+	}
+	return l.round
+}
+
+func (l *link) run(ctx context.Context) {
+	defer l.unregister()
+	retry := firstRetry
+	for {
+		wait := min(l.cfg.Period, maxPeriod)
+		var lost <-chan struct{}
+		if l.attempt(ctx) {
+			retry, lost = firstRetry, l.conn.Done()
+		} else {
+			wait, retry = retry, min(2*retry, lastRetry)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-l.kick:
+		case <-lost:
+			time.Sleep(firstRetry) // a name server that hangs up on us must not make us spin
+		case <-time.After(wait):
+		}
+	}
+}
+
+// attempt registers once, and logs when the name server comes or goes.
+func (l *link) attempt(ctx context.Context) (ok bool) {
+	l.state.Lock()
+	round := l.round
+	l.round = make(chan struct{})
+	l.state.Unlock()
+	defer close(round)
+
+	fresh := l.conn == nil || l.conn.Err() != nil
+	err := l.register(ctx, fresh)
+	if ctx.Err() != nil {
+		return false
+	}
+	if _, refused := errors.AsType[*protocol.Error](err); err != nil && !refused && l.conn != nil {
+		l.conn.Abort(remoting.ErrClosed) // it may be half dead
+	}
+	l.state.Lock()
+	defer l.state.Unlock()
+	switch {
+	case err != nil && !l.down:
+		l.cfg.Log.Warn("cannot register with a name server; trying until it works", "nameServer", l.addr, "error", err)
+	case err == nil && (fresh || l.down):
+		l.cfg.Log.Info("registered with a name server", "nameServer", l.addr)
+	}
+	l.down = err != nil
+	return err == nil
+}
+
+func (l *link) register(ctx context.Context, fresh bool) (err error) {
+	if fresh {
+		dialling, cancel := context.WithTimeout(ctx, dialTimeout)
+		defer cancel()
+		l.registered = nil
+		if l.conn, err = remoting.Dial(dialling, l.addr, l.cfg.Remoting, nil); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, l.cfg.Timeout)
+	defer cancel()
+	table := l.cfg.Topics()
+	if !l.cfg.Force && table == l.registered && l.hasVersion(ctx, table.DataVersion) {
+		return nil
+	}
+	resp, err := l.call(ctx, l.registration(table))
+	if err != nil {
+		return err
+	}
+	l.registered = table
+	if len(resp.Body) > 0 {
+		var ordered body.KVTable
+		if err := fastjson.Unmarshal(resp.Body, &ordered); err != nil {
+			return fmt.Errorf("its order topics: %w", err)
+		}
+		if len(ordered.Table) > 0 && l.cfg.OrderTopics(ordered.Table) {
+			l.kickAll()
+		}
+	}
+	return nil
+}
+
+// hasVersion asks whether the name server has these topics, which also tells it
+// that the broker is alive.
+func (l *link) hasVersion(ctx context.Context, version body.DataVersion) bool {
+	h := header.QueryDataVersion{BrokerIdentity: l.cfg.Header.BrokerIdentity}
+	resp, err := l.call(ctx, protocol.NewRequest(protocol.QueryDataVersion, header.Encode(&h), fastjson.Marshal(&version)))
+	var reply header.QueryDataVersionReply
+	return err == nil && header.Decode(resp.Fields, &reply) == nil && !reply.Changed
+}
+
+func (l *link) call(ctx context.Context, req *protocol.Frame) (*protocol.Frame, error) {
+	resp, err := l.conn.Call(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	return resp, resp.Err()
+}
+
+func (l *link) unregister() {
+	l.state.Lock()
+	l.down = true
+	close(l.round)
+	l.state.Unlock()
+	if l.conn == nil || l.conn.Err() != nil {
+		return
+	}
+	defer l.conn.Abort(remoting.ErrClosed)
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	h := header.UnregisterBroker{BrokerIdentity: l.cfg.Header.BrokerIdentity}
+	if _, err := l.call(ctx, protocol.NewRequest(protocol.UnregisterBroker, header.Encode(&h), nil)); err != nil {
+		l.cfg.Log.Warn("cannot unregister from a name server", "nameServer", l.addr, "error", err)
+	}
+}

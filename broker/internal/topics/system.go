@@ -1,0 +1,66 @@
+package topics
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/protocol/message"
+)
+
+// template is the topic from which clients ask for new ones to be made.
+const template = "TBW102"
+
+// ledgers are the one-queue topics that only the broker writes.
+var ledgers = [...]string{
+	"SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT",
+	"RMQ_SYS_TRANS_HALF_TOPIC", "RMQ_SYS_TRANS_OP_HALF_TOPIC",
+	"RMQ_SYS_ROCKSDB_TRANS_HALF_TOPIC", "RMQ_SYS_ROCKSDB_TRANS_OP_HALF_TOPIC",
+}
+
+// RefusesSends reports whether only the broker may write to a topic.
+func RefusesSends(name string) bool {
+	return name == message.ScheduleTopic || name == "TRANS_CHECK_MAX_TIME_TOPIC" || slices.Contains(ledgers[:], name)
+}
+
+// IsSystem reports whether a topic is the broker's rather than a user's.
+func (t *Table) IsSystem(name string) bool {
+	_, builtIn := t.builtIn[name]
+	return builtIn || RefusesSends(name) || strings.HasPrefix(name, "rmq_sys_") ||
+		name == template || name == "RMQ_SYS_TRACE_TOPIC" || name == "CHECKPOINT_TOPIC"
+}
+
+// builtIn returns the topics that every Java broker with these settings has.
+func builtIn(cfg *conf.Broker) map[string]body.TopicConfig {
+	topics := map[string]body.TopicConfig{}
+	add := func(name string, queues int, perm body.Perm) {
+		topics[name] = body.NewTopicConfig(name, int32(queues), perm)
+	}
+	inherited := func(usable bool) body.Perm {
+		if usable {
+			return body.PermInherit | body.PermReadWrite
+		}
+		return body.PermInherit
+	}
+	for _, name := range ledgers {
+		add(name, 1, body.PermReadWrite)
+	}
+	add(message.ScheduleTopic, 18, body.PermReadWrite)
+	add("BenchmarkTest", 1024, body.PermReadWrite)
+	add(cfg.BrokerClusterName, 16, inherited(cfg.ClusterTopicEnable))
+	add(cfg.BrokerName, 1, inherited(cfg.BrokerTopicEnable))
+	add(cfg.BrokerClusterName+"_REPLY_TOPIC", 1, body.PermReadWrite)
+	add("rmq_sys_REVIVE_LOG_"+cfg.BrokerClusterName, cfg.ReviveQueueNum, body.PermReadWrite)
+	add("rmq_sys_SYNC_BROKER_MEMBER_"+cfg.BrokerName, 1, body.PermInherit)
+	if cfg.AutoCreateTopicEnable {
+		add(template, cfg.DefaultTopicQueueNums, inherited(true))
+	}
+	if cfg.TraceTopicEnable {
+		add(cfg.MsgTraceTopicName, 1, body.PermReadWrite)
+	}
+	if cfg.TimerWheelEnable {
+		add("rmq_sys_wheel_timer", 1, body.PermReadWrite)
+	}
+	return topics
+}

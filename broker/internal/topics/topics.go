@@ -1,0 +1,232 @@
+// Package topics owns a broker's table of topics and config/topics.json.
+package topics
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math"
+	"path/filepath"
+	"reflect"
+	"time"
+
+	"github.com/goddard-mq/goddard/broker/internal/attribute"
+	"github.com/goddard-mq/goddard/broker/internal/snapshot"
+	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/store/vfs"
+)
+
+// Limits on what requests may create.
+const (
+	MaxTopics = 200_000
+	MaxQueues = 65_536 // of one topic
+)
+
+// Table is the topics. A change is on disk before it is seen.
+type Table struct {
+	file       *snapshot.File[body.TopicTable]
+	log        *slog.Logger
+	builtIn    map[string]body.TopicConfig
+	autoCreate bool
+	rules      attribute.Rules
+}
+
+// Open loads the table. As in Java, the file overrides the built-in topics.
+func Open(fs vfs.FS, log *slog.Logger, cfg *conf.Broker) (*Table, error) {
+	t := &Table{log: log, builtIn: builtIn(cfg), autoCreate: cfg.AutoCreateTopicEnable, rules: attribute.Rules{
+		"queue.type":     {Fixed: true, Check: attribute.OneOf([]string{"SimpleCQ"}, "BatchCQ")},
+		"cleanup.policy": {Fixed: true, Check: attribute.OneOf([]string{"DELETE"}, "COMPACTION")},
+		"message.type": {Check: attribute.OneOf(
+			[]string{"UNSPECIFIED", "NORMAL", "FIFO", "DELAY", "TRANSACTION"}, "PRIORITY", "LITE")},
+		"reserve.time":          {Check: attribute.Between(-1, math.MaxInt64)},
+		"lite.topic.expiration": {Check: attribute.Lacking},
+	}}
+	var err error
+	t.file, err = snapshot.Open(fs, log, filepath.Join(cfg.StorePathRootDir, "config", "topics.json"), func(table *body.TopicTable) {
+		topics := maps.Clone(t.builtIn)
+		for name, topic := range table.Topics {
+			topic.Name = name
+			topics[name] = topic
+		}
+		table.Topics = topics
+		table.DataVersion.Timestamp = cmp.Or(table.DataVersion.Timestamp, time.Now().UnixMilli())
+	})
+	return t, err
+}
+
+// All returns the table as it is now. Nobody may change it.
+func (t *Table) All() *body.TopicTable { return t.file.Get() }
+
+// Get returns a topic.
+func (t *Table) Get(name string) (body.TopicConfig, bool) {
+	topic, ok := t.All().Topics[name]
+	return topic, ok
+}
+
+// NotFound is the error for a topic that is not in the table.
+func NotFound(name string) error {
+	return protocol.Errorf(protocol.TopicNotExist, "topic %.255q does not exist on this broker", name)
+}
+
+// CheckName refuses a name that no request may give to a topic.
+func CheckName(name string) error {
+	if err := message.CheckTopic(name); err != nil {
+		return protocol.Errorf(protocol.InvalidParameter, "%v", err)
+	}
+	return nil
+}
+
+// put stores the topics that pick returns, given the table as it is. Storing
+// what is there already is no change.
+func (t *Table) put(pick func(topics map[string]body.TopicConfig) ([]body.TopicConfig, error)) (changed bool, err error) {
+	var stored []body.TopicConfig
+	changed, err = t.file.Update(func(old *body.TopicTable) (*body.TopicTable, error) {
+		picked, err := pick(old.Topics)
+		for _, topic := range picked {
+			if !same(old.Topics[topic.Name], topic) {
+				stored = append(stored, topic)
+			}
+		}
+		if err != nil || len(stored) == 0 {
+			return nil, err
+		}
+		next := successor(old)
+		for _, topic := range stored {
+			next.Topics[topic.Name] = topic
+		}
+		if len(next.Topics) > max(MaxTopics, len(old.Topics)) {
+			return nil, fmt.Errorf("a broker holds at most %d topics", MaxTopics)
+		}
+		return next, nil
+	})
+	if changed {
+		for _, topic := range stored {
+			t.log.Info("topic saved", "topic", topic.Name, "readQueues", topic.ReadQueues,
+				"writeQueues", topic.WriteQueues, "perm", topic.Perm, "order", topic.Order)
+		}
+	}
+	return changed, err
+}
+
+func same(a, b body.TopicConfig) bool {
+	attributes := maps.Equal(a.Attributes, b.Attributes) // nil is as good as empty
+	a.Attributes, b.Attributes = nil, nil
+	return attributes && reflect.DeepEqual(a, b)
+}
+
+func successor(old *body.TopicTable) *body.TopicTable {
+	next := *old
+	next.Topics, next.DataVersion = maps.Clone(old.Topics), old.DataVersion.Next(time.Now())
+	return &next
+}
+
+// Put creates or updates all of the topics, or none. Their Attributes are changes.
+func (t *Table) Put(wanted []body.TopicConfig) (changed bool, err error) {
+	return t.put(func(topics map[string]body.TopicConfig) (picked []body.TopicConfig, err error) {
+		for _, topic := range wanted {
+			if err := check(topic); err != nil {
+				return nil, err
+			}
+			old, exists := topics[topic.Name]
+			if topic.Attributes, err = t.rules.Apply(old.Attributes, topic.Attributes, !exists); err != nil {
+				return nil, protocol.Annotate(err, "topic "+topic.Name)
+			}
+			topic.Unknown = old.Unknown
+			topic.FilterType = cmp.Or(topic.FilterType, body.SingleTag)
+			picked = append(picked, topic)
+		}
+		return picked, nil
+	})
+}
+
+func check(topic body.TopicConfig) error {
+	switch err := CheckName(topic.Name); {
+	case err != nil:
+		return err
+	case min(topic.ReadQueues, topic.WriteQueues) < 0 || max(topic.ReadQueues, topic.WriteQueues) > MaxQueues:
+		return protocol.Errorf(protocol.InvalidParameter, "topic %s: readQueueNums is %d and writeQueueNums %d; each must be from 0 to %d",
+			topic.Name, topic.ReadQueues, topic.WriteQueues, MaxQueues)
+	case topic.Attributes["+message.type"] == "MIXED":
+		return protocol.Errorf(protocol.InvalidParameter, "topic %s: the message type MIXED is not allowed", topic.Name)
+	}
+	return nil
+}
+
+// Inherit creates a topic in the image of parent, with at most the given number
+// of queues, if parent allows it and the topic does not exist.
+func (t *Table) Inherit(name, parent string, queues, sysFlag int32) (changed bool, err error) {
+	return t.put(func(topics map[string]body.TopicConfig) ([]body.TopicConfig, error) {
+		_, exists := topics[name]
+		from := topics[parent]
+		// The file keeps the template even after auto-creation is turned off.
+		if exists || !from.Perm.Has(body.PermInherit) || (parent == template && !t.autoCreate) {
+			return nil, nil
+		}
+		if queues = min(queues, from.WriteQueues); queues <= 0 {
+			return nil, protocol.Errorf(protocol.InvalidParameter,
+				"topic %s was not created: defaultTopicQueueNums (d) and topic %s leave it no queue", name, parent)
+		}
+		topic := body.NewTopicConfig(name, queues, from.Perm&^body.PermInherit)
+		topic.SysFlag, topic.FilterType = sysFlag, from.FilterType
+		return []body.TopicConfig{topic}, nil
+	})
+}
+
+// Ensure creates those of the topics that do not exist, and gives the others
+// their Order. It is for the topics that belong to a group.
+func (t *Table) Ensure(wanted []body.TopicConfig) (changed bool, err error) {
+	pick := func(topics map[string]body.TopicConfig) (picked []body.TopicConfig, err error) {
+		for _, topic := range wanted {
+			if old, exists := topics[topic.Name]; exists && old.Order != topic.Order {
+				old.Order = topic.Order
+				picked = append(picked, old)
+			} else if !exists {
+				if err := check(topic); err != nil {
+					return nil, err
+				}
+				picked = append(picked, topic)
+			}
+		}
+		return picked, nil
+	}
+	// Every heartbeat comes here, and must not wait behind another's write.
+	if picked, err := pick(t.All().Topics); len(picked) == 0 {
+		return false, err
+	}
+	return t.put(pick)
+}
+
+// MarkOrdered makes order topics of those that are named and exist.
+func (t *Table) MarkOrdered(names map[string]string) (changed bool, err error) {
+	return t.put(func(topics map[string]body.TopicConfig) (picked []body.TopicConfig, _ error) {
+		for name := range names {
+			if topic, exists := topics[name]; exists {
+				topic.Order = true
+				picked = append(picked, topic)
+			}
+		}
+		return picked, nil
+	})
+}
+
+// Delete removes those of the topics that exist.
+func (t *Table) Delete(names []string) (changed bool, err error) {
+	changed, err = t.file.Update(func(old *body.TopicTable) (*body.TopicTable, error) {
+		next := successor(old)
+		for _, name := range names {
+			delete(next.Topics, name)
+		}
+		if len(next.Topics) == len(old.Topics) {
+			return nil, nil
+		}
+		return next, nil
+	})
+	if changed {
+		t.log.Info("topics deleted", "topics", names)
+	}
+	return changed, err
+}

@@ -1,0 +1,54 @@
+package broker
+
+// Finding messages: by key (12) and by offset message id (33).
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/header"
+	"github.com/goddard-mq/goddard/store"
+)
+
+// Java's limits on a query's results, and ours on its bytes and its wait for the index.
+const (
+	maxQueryCount    = 64
+	uniqueQueryCount = 32
+	maxQueryBytes    = 12 << 20
+	maxIndexWait     = 10 * time.Second
+)
+
+func (s *session) queryMessage(h *header.QueryMessage) (*protocol.Frame, error) {
+	query := store.QueryRequest{
+		Topic: h.Topic, Key: h.Key, Tag: h.IndexType == "T" && !h.Unique, Begin: h.BeginTime, End: h.EndTime,
+		MaxCount: min(int(h.MaxCount), maxQueryCount), MaxBytes: maxQueryBytes,
+	}
+	if h.Unique {
+		query.MaxCount = uniqueQueryCount
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), maxIndexWait)
+	defer cancel()
+	records, found, err := s.store.Query(ctx, nil, query)
+	if err != nil {
+		return nil, err
+	}
+	resp := protocol.NewResponse(protocol.Success, nil, records)
+	if found.Count == 0 {
+		resp = protocol.ErrorResponse(protocol.Errorf(protocol.QueryNotFound, "no message has that key in that range of time"))
+	}
+	resp.Fields = header.Encode(&header.QueryMessageReply{IndexTime: found.IndexTime, IndexLogOffset: found.IndexOffset})
+	return resp, nil
+}
+
+func (s *session) viewMessage(h *header.Offset) (*protocol.Frame, error) {
+	record, err := s.store.RecordAt(nil, h.Offset)
+	if errors.Is(err, store.ErrNotFound) {
+		err = protocol.Errorf(protocol.SystemError, "no message starts at offset %d of the log", h.Offset)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return protocol.NewResponse(protocol.Success, nil, record), nil
+}

@@ -1,0 +1,236 @@
+package broker
+
+// Sends: codes 10, 310 and 320. Each request is checked and becomes records in
+// its connection's batch, which append.go stores and answers. Nothing here
+// allocates for a send to a topic that exists.
+//
+// Unlike Java, a send whose sysFlag would keep it out of every queue is refused,
+// and so is an auto-created topic that would have no queue.
+
+import (
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/goddard-mq/goddard/broker/internal/topics"
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/protocol/header"
+	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/protocol/remoting"
+)
+
+func (s *session) send(req *protocol.Frame) (*protocol.Frame, error) {
+	var h header.Send
+	if err := h.Scan(req.Code, req.Fields); err != nil {
+		return nil, err
+	}
+	if err := s.gather(req, &h); err != nil {
+		return s.stamp.refusal(err), nil
+	}
+	if s.sends.batch.Size() >= maxBatchBytes {
+		s.Drained()
+	}
+	return nil, nil
+}
+
+func (s *session) gather(req *protocol.Frame, h *header.Send) error {
+	topic, err := s.sendTopic(h)
+	if err != nil {
+		return err
+	}
+	record := message.Record{
+		Topic: topic.Name, Queue: h.Queue, Flag: h.Flag, SysFlag: message.SysFlag(h.SysFlag), ReconsumeTimes: h.ReconsumeTimes,
+		BornTime: h.BornTime, BornHost: s.conn.RemoteAddr(), StoreHost: s.storeHost, Body: req.Body,
+	}
+	switch queues := max(topic.ReadQueues, topic.WriteQueues); {
+	case h.Queue >= queues, h.Queue < 0 && topic.WriteQueues <= 0:
+		return protocol.Errorf(protocol.InvalidParameter, "topic %s has no queue %d: it has %d to write and %d to read",
+			topic.Name, h.Queue, topic.WriteQueues, topic.ReadQueues)
+	case h.Queue < 0:
+		record.Queue = rand.Int32N(topic.WriteQueues)
+	}
+	if topic.FilterType == body.MultiTag {
+		record.SysFlag |= message.MultiTags
+	}
+	switch {
+	case len(req.Body) == 0:
+		return illegal("the message has no body")
+	case len(req.Body) > s.cfg.MaxMessageSize:
+		return illegal("the body has %d bytes, and maxMessageSize is %d", len(req.Body), s.cfg.MaxMessageSize)
+	case len(topic.Name) > message.MaxTopicV1 && !strings.HasPrefix(topic.Name, message.RetryPrefix):
+		return illegal("only a retry topic may be longer than %d characters", message.MaxTopicV1)
+	case record.SysFlag&message.InnerBatch != 0:
+		return illegal("sysFlag marks an inner batch, and topic %s is not a BatchCQ topic", topic.Name)
+	}
+	if s.sends == nil {
+		s.sends = s.batches.Get().(*sends)
+	}
+	if h.Batch {
+		return s.gatherBatch(remoting.TicketOf(req), h, &record)
+	}
+	return s.gatherOne(req, h, &record)
+}
+
+func illegal(format string, args ...any) error {
+	return protocol.Errorf(protocol.MessageIllegal, format, args...)
+}
+
+// sendTopic returns the topic that a send names, which it may create.
+func (s *session) sendTopic(h *header.Send) (body.TopicConfig, error) {
+	topic, exists := s.topics.All().Topics[string(h.Topic)]
+	if !exists {
+		topic.Name = string(h.Topic)
+	}
+	if opens := s.cfg.StartAcceptSendRequestTimeStamp; opens > 0 && time.Now().UnixMilli() < opens {
+		return topic, protocol.Errorf(protocol.SystemError, "this broker takes no sends until %v", time.UnixMilli(opens))
+	}
+	// As on Java, the permission otherwise acts only through the routes.
+	if topic.Order && !body.Perm(s.cfg.BrokerPermission).Has(body.PermWrite) {
+		return topic, protocol.Errorf(protocol.NoPermission, "brokerPermission closes this broker to sends")
+	}
+	if err := topics.CheckName(topic.Name); err != nil {
+		return topic, err
+	}
+	if topics.RefusesSends(topic.Name) {
+		return topic, protocol.Errorf(protocol.NoPermission, "only the broker writes to topic %s", topic.Name)
+	}
+	if exists {
+		return topic, nil
+	}
+	return s.createForSend(topic.Name, h)
+}
+
+func (s *session) createForSend(name string, h *header.Send) (body.TopicConfig, error) {
+	isRetry := strings.HasPrefix(name, message.RetryPrefix)
+	var sysFlag int32
+	if h.UnitMode && isRetry {
+		sysFlag = body.TopicUnitSub
+	} else if h.UnitMode {
+		sysFlag = body.TopicUnit
+	}
+	err := s.announce(s.topics.Inherit(name, string(h.DefaultTopic), h.DefaultQueues, sysFlag))
+	if _, exists := s.topics.Get(name); !exists && isRetry {
+		err = s.ensureTopics(groupTopic(name, 1, sysFlag))
+	}
+	topic, exists := s.topics.Get(name)
+	if err == nil && !exists {
+		err = topics.NotFound(name)
+		s.log.Warn("a send was refused: its topic does not exist and may not be auto-created",
+			"topic", name, "autoCreateTopicEnable", s.cfg.AutoCreateTopicEnable, "peer", s.conn.RemoteAddr())
+	}
+	return topic, err
+}
+
+// groupTopic returns the settings of a retry or dead-letter topic.
+func groupTopic(name string, queues, sysFlag int32) body.TopicConfig {
+	topic := body.NewTopicConfig(name, queues, body.PermReadWrite)
+	topic.SysFlag = sysFlag
+	return topic
+}
+
+func (b *Broker) ensureTopics(wanted ...body.TopicConfig) error {
+	return b.announce(b.topics.Ensure(wanted))
+}
+
+func (s *session) gatherOne(req *protocol.Frame, h *header.Send, record *message.Record) error {
+	dead := false
+	if group, isRetry := strings.CutPrefix(record.Topic, message.RetryPrefix); isRetry {
+		var err error
+		if dead, err = s.retriesSpent(group, req.Version, h); err != nil {
+			return err
+		}
+		if dead {
+			record.Topic, record.Queue = message.DeadLetterPrefix+group, 0
+		}
+	}
+	var asked asks
+	record.Properties, asked = s.stamp.properties(s.sends.properties[:0], h.Properties, dead)
+	s.sends.properties = record.Properties
+	if err := s.storable(record, asked); err != nil {
+		return err
+	}
+	if dead {
+		if err := s.ensureTopics(groupTopic(record.Topic, 1, 0)); err != nil {
+			return err
+		}
+	}
+	s.sends.batch.Add(record)
+	s.sends.note(remoting.TicketOf(req), record, 1, asked)
+	return nil
+}
+
+// retriesSpent reports whether a consumer's send to its own retry topic belongs
+// among the dead letters. An orderly group retries in the client, so one that
+// holds a lock has given up.
+func (s *session) retriesSpent(name string, version protocol.Version, h *header.Send) (bool, error) {
+	group, err := s.groups.Find(name)
+	limit := group.RetryMaxTimes
+	if version >= protocol.V3_4_9 {
+		limit = h.MaxReconsumeTimes.Or(limit)
+	}
+	return h.ReconsumeTimes > limit || s.locks.Held(name), err
+}
+
+func (s *session) storable(record *message.Record, asked asks) error {
+	switch {
+	case asked.lacking != "":
+		return unsupported(asked.lacking)
+	case !record.SysFlag.Queued():
+		return illegal("sysFlag marks a prepared or rolled-back message, which no consumer would see")
+	case len(record.Properties) > message.MaxProperties:
+		return illegal("the properties have %d bytes, and the limit is %d", len(record.Properties), message.MaxProperties)
+	case record.Size() > s.store.MaxJoinedSize():
+		return illegal("a record of %d bytes does not fit mappedFileSizeCommitLog", record.Size())
+	}
+	return nil
+}
+
+// gatherBatch adds all of a client's batch or none of it. As on Java, the items'
+// properties are stored as they came.
+func (s *session) gatherBatch(ticket remoting.Ticket, h *header.Send, record *message.Record) error {
+	if strings.HasPrefix(record.Topic, message.RetryPrefix) {
+		return illegal("a retry topic takes no batches")
+	}
+	items, asked := record.Body, inspect(h.Properties)
+	each := func(visit func() error) error {
+		for rest := items; len(rest) > 0; {
+			item, after, err := message.NextItem(rest)
+			if err != nil {
+				return protocol.Errorf(protocol.SystemError, "%v", err)
+			}
+			record.Flag, record.Body, record.Properties, rest = item.Flag, item.Body, item.Properties, after
+			if err := visit(); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	size, count := 0, 0
+	err := each(func() error {
+		size += record.Size()
+		if lacking := inspect(record.Properties).lacking; lacking != "" {
+			return unsupported(lacking)
+		}
+		return s.storable(record, asked)
+	})
+	if err != nil {
+		return err
+	}
+	if limit := min(s.cfg.MaxMessageSize+recordAllowance, s.store.MaxJoinedSize()); size > limit {
+		return illegal("the batch makes %d bytes of records, and the limit is %d", size, limit)
+	}
+	_ = each(func() error { // it has just passed
+		if count++; count == 1 {
+			s.sends.batch.Add(record)
+		} else {
+			s.sends.batch.AddJoined(record)
+		}
+		return nil
+	})
+	s.sends.note(ticket, record, count, asked)
+	return nil
+}
+
+// recordAllowance is what Java lets a record, or a batch of them, add to maxMessageSize.
+const recordAllowance = 64 << 10

@@ -1,0 +1,61 @@
+package broker
+
+import (
+	"github.com/goddard-mq/goddard/broker/internal/longpoll"
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/remoting"
+)
+
+// session is the broker's side of one connection.
+type session struct {
+	*Broker
+	conn     *remoting.Conn
+	fastPort bool
+	held     longpoll.Owner
+	sends    *sends // gathered since the last append, or nil; only the connection's goroutine uses it
+}
+
+func (b *Broker) newSession(conn *remoting.Conn) remoting.Handler {
+	return &session{Broker: b, conn: conn, fastPort: conn.Listener().String() == b.fastPort.String()}
+}
+
+// Request implements remoting.Handler.
+func (s *session) Request(req *protocol.Frame) {
+	r, served := s.routes[req.Code]
+	if !served || r.lane != gathered {
+		s.Drained() // a request sees the sends that came before it
+	}
+	var resp *protocol.Frame
+	switch {
+	case !served, r.lane == mainInline && s.fastPort:
+		resp = remoting.NotSupported(req)
+	case r.roles&s.role == 0:
+		resp = protocol.ErrorResponse(protocol.Errorf(protocol.ServiceNotAvailable, "only a master serves %s", req.Name()))
+	case r.lane == slow:
+		s.conn.AwaitRoom()
+		s.conn.Go(req, func(req *protocol.Frame) *protocol.Frame { return s.answer(r.serve, req) })
+	default:
+		resp = s.answer(r.serve, req)
+	}
+	if resp != nil {
+		s.conn.Reply(remoting.TicketOf(req), resp)
+	}
+}
+
+func (s *session) answer(serve handler, req *protocol.Frame) *protocol.Frame {
+	resp, err := serve(s, req)
+	if err != nil {
+		resp = protocol.ErrorResponse(err)
+	}
+	if resp != nil && resp.Code != protocol.Success && req.IsOneWay() {
+		s.log.Warn("a one-way request failed, and its sender will not know",
+			"request", req.Name(), "peer", s.conn.RemoteAddr(), "error", resp.Err())
+	}
+	return resp
+}
+
+// Closed implements remoting.Handler.
+func (s *session) Closed(error) {
+	s.polls.Drop(&s.held)
+	s.clients.Drop(s.conn)
+}

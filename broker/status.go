@@ -1,0 +1,99 @@
+package broker
+
+// What operators ask: a topic's extent (202), a group's progress (208) and the
+// broker's settings (26).
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/goddard-mq/goddard/broker/internal/offsets"
+	"github.com/goddard-mq/goddard/broker/internal/rate"
+	"github.com/goddard-mq/goddard/broker/internal/topics"
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/protocol/fastjson"
+	"github.com/goddard-mq/goddard/protocol/header"
+	"github.com/goddard-mq/goddard/store"
+)
+
+// maxStatQueues is more queues than one reply has room for.
+const maxStatQueues = 200_000
+
+func (b *Broker) named(queue store.QueueID) body.MessageQueue {
+	return body.MessageQueue{Topic: queue.Topic, BrokerName: b.cfg.BrokerName, QueueID: queue.Queue}
+}
+
+func (s *session) topicStats(h *header.TopicName) (*protocol.Frame, error) {
+	topic, exists := s.topics.Get(h.Topic)
+	if !exists {
+		return nil, topics.NotFound(h.Topic)
+	}
+	stats := body.TopicStats{Queues: map[body.MessageQueue]body.QueueStats{}, PutTPS: s.rates.PerSecond(rate.Key{Topic: h.Topic})}
+	for id := range min(max(topic.ReadQueues, topic.WriteQueues), maxStatQueues) {
+		queue := store.QueueID{Topic: h.Topic, Queue: id}
+		var extent body.QueueStats
+		if extent.MinOffset, extent.MaxOffset = s.store.Bounds(queue); extent.MaxOffset > 0 {
+			var err error
+			if extent.LastUpdateTimestamp, err = s.storeTime(queue, extent.MaxOffset-1); err != nil {
+				return nil, err
+			}
+		}
+		stats.Queues[s.named(queue)] = extent
+	}
+	return reply(nil, &stats)
+}
+
+func (s *session) consumeStats(h *header.ConsumeStats) (*protocol.Frame, error) {
+	stats := body.ConsumeStats{Queues: map[body.MessageQueue]body.QueueProgress{}}
+	for _, name := range s.topicsToReport(h) {
+		topic, _ := s.topics.Get(name)
+		if len(stats.Queues)+int(topic.ReadQueues) > maxStatQueues {
+			return nil, protocol.Errorf(protocol.SystemError, "the group reads more than %d queues: ask for fewer topics", maxStatQueues)
+		}
+		for id := range topic.ReadQueues {
+			queue := store.QueueID{Topic: name, Queue: id}
+			committed, pulled := s.offsets.Get(offsets.Key{Topic: name, Group: h.Group}, id)
+			consumedAt, err := s.storeTime(queue, committed-1)
+			if err != nil {
+				return nil, err
+			}
+			_, end := s.store.Bounds(queue)
+			stats.Queues[s.named(queue)] = body.QueueProgress{
+				BrokerOffset: end, ConsumerOffset: max(committed, 0), PullOffset: max(committed, pulled, 0), LastTimestamp: max(consumedAt, 0),
+			}
+		}
+		stats.ConsumeTPS += s.rates.PerSecond(rate.Key{Topic: name, Group: h.Group})
+	}
+	return reply(nil, &stats)
+}
+
+// topicsToReport returns the topics that a request lists. Otherwise it is the one
+// that it names or all that have offsets, less those that a live group has left.
+func (s *session) topicsToReport(h *header.ConsumeStats) (names []string) {
+	if names = strings.FieldsFunc(h.TopicList, func(r rune) bool { return r == ';' }); len(names) > 0 {
+		slices.Sort(names)
+		return slices.Compact(names)
+	}
+	if strings.TrimSpace(h.Topic) != "" {
+		names = []string{h.Topic}
+	} else {
+		for _, key := range s.offsets.Keys() {
+			if key.Group == h.Group {
+				names = append(names, key.Topic)
+			}
+		}
+	}
+	if live := s.clients.Consumers(h.Group); live != nil && len(live.Subscriptions) > 0 {
+		names = slices.DeleteFunc(names, func(name string) bool {
+			_, subscribed := live.Subscriptions[name]
+			return !subscribed
+		})
+	}
+	return names
+}
+
+func (s *session) settings(*protocol.Frame) (*protocol.Frame, error) {
+	version := fastjson.Marshal(&body.DataVersion{Timestamp: s.started.UnixMilli()})
+	return protocol.NewResponse(protocol.Success, header.Encode(&header.BrokerConfigReply{Version: string(version)}), []byte(s.cfg.Text())), nil
+}
