@@ -1,0 +1,20 @@
+// Mqbroker runs a broker, with the flags and settings of RocketMQ's.
+package main
+
+import (
+	"log/slog"
+	"os"
+
+	"github.com/goddard-mq/goddard/broker"
+	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/internal/launch"
+)
+
+func main() {
+	os.Exit(launch.Broker{
+		Start: func(cfg *conf.Broker, log *slog.Logger) (launch.Server, error) {
+			return broker.Start(cfg, broker.Options{Log: log})
+		},
+		Served: broker.Served,
+	}.Run(launch.Current()))
+}
