@@ -47,8 +47,6 @@ func (b Broker) main(p *program) int {
 	line := fmt.Sprintf("The broker[%s, %s] boot success. serializeType=%s", cfg.BrokerName, server.Addr(), cfg.Codec)
 	if len(cfg.NamesrvAddr) > 0 {
 		line += " and name server is " + strings.Join(cfg.NamesrvAddr, ";")
-	} else {
-		p.log.Warn("no name server is set, so clients cannot find this broker: give -n, namesrvAddr or NAMESRV_ADDR")
 	}
 	return p.serve(server, line)
 }
