@@ -17,14 +17,13 @@ import (
 //go:embed java/*.java
 var javaSources embed.FS
 
-// Build compiles the Go driver, and the Java driver against each release. The
-// working directory must be inside the checkout. Close the set when done.
-func Build(ctx context.Context, releases ...oracle.Java) (*Set, error) {
-	dir, err := os.MkdirTemp("", "goddard-drivers-")
-	if err != nil {
-		return nil, err
+// Build compiles the Go driver, and the Java driver against each release, into
+// dir, where they will also keep their logs. The working directory must be
+// inside the checkout.
+func (s *Set) Build(ctx context.Context, dir string) (err error) {
+	if s.dir, err = filepath.Abs(dir); err != nil {
+		return err
 	}
-	s := &Set{dir: dir, java: slices.Clone(releases), slots: map[program]*slot{}}
 	builds, ctx := errgroup.WithContext(ctx)
 	builds.Go(func() error {
 		return compile(ctx, oracle.Go, "build", "-o", s.goProgram(), "github.com/goddard-mq/goddard/conformance/driver/goclient")
@@ -32,11 +31,7 @@ func Build(ctx context.Context, releases ...oracle.Java) (*Set, error) {
 	for i := range s.java {
 		builds.Go(func() error { return s.buildJava(ctx, &s.java[i]) })
 	}
-	if err := builds.Wait(); err != nil {
-		s.Close()
-		return nil, err
-	}
-	return s, nil
+	return builds.Wait()
 }
 
 // The suffix is for Windows, and harms nothing elsewhere.

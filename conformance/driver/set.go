@@ -3,7 +3,6 @@ package driver
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -54,6 +53,12 @@ type slot struct {
 	client *Client
 }
 
+// NewSet returns the set of the Go client and these releases' Java clients.
+// Call [Set.Build] before starting any, and [Set.Close] afterwards.
+func NewSet(releases ...oracle.Java) *Set {
+	return &Set{java: slices.Clone(releases), slots: map[program]*slot{}}
+}
+
 // JavaVersions lists the versions of the Java clients.
 func (s *Set) JavaVersions() []string {
 	var versions []string
@@ -98,7 +103,6 @@ func (s *Set) start(ctx context.Context, p program) (*Client, error) {
 			return oracle.Command{Program: s.goProgram(), Args: []string{addr}, Dir: dir, Env: []string{
 				"NAMESRV_ADDR=",
 				"rocketmq.client.localOffsetStoreDir=" + dir,
-				"rocketmq.client.logRoot=" + dir,
 			}}
 		})
 	}
@@ -110,13 +114,11 @@ func (s *Set) start(ctx context.Context, p program) (*Client, error) {
 	java.Options = append(slices.Clone(java.Options),
 		"-Drocketmq.serialize.type="+p.Codec.String(),
 		"-Dorg.apache.rocketmq.client.sendSmartMsg="+strconv.FormatBool(!p.longHeader),
-		// A group then rebalances only when told to, so a lost notice shows.
-		"-Drocketmq.client.rebalance.waitInterval=600000",
 	)
 	return start(ctx, name, func(addr string) oracle.Command { return java.Main(oracle.Node{Dir: dir}, "Driver", addr) })
 }
 
-// Close stops the programs and removes their files.
+// Close stops the programs.
 func (s *Set) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -127,5 +129,4 @@ func (s *Set) Close() {
 		}
 		slot.mu.Unlock()
 	}
-	_ = os.RemoveAll(s.dir)
 }

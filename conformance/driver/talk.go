@@ -41,13 +41,14 @@ const (
 
 // The operations that only Java's client has.
 const (
-	OpMinOffset Op = "minOffset" // Queue → Offset
-	OpMaxOffset Op = "maxOffset" // Queue → Offset
-	OpOffsetAt  Op = "offsetAt"  // Queue, Time → Offset
-	OpEarliest  Op = "earliest"  // Queue → Time
-	OpFindByKey Op = "findByKey" // Topic, Key → Messages
-	OpFindByID  Op = "findByID"  // Topic, Key → Messages
-	OpAdmin     Op = "admin"     // NameServers, Args → Output
+	OpMinOffset      Op = "minOffset"      // Queue → Offset
+	OpMaxOffset      Op = "maxOffset"      // Queue → Offset
+	OpOffsetAt       Op = "offsetAt"       // Queue, Time → Offset
+	OpEarliest       Op = "earliest"       // Queue → Time
+	OpFindByKey      Op = "findByKey"      // Topic, Key → Messages
+	OpFindByID       Op = "findByID"       // Topic, Key → Messages
+	OpFindByOffsetID Op = "findByOffsetID" // Topic, Key → Messages
+	OpAdmin          Op = "admin"          // NameServers, Args → Output
 )
 
 // A Reply answers a [Request].

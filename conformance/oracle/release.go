@@ -71,7 +71,7 @@ func Resolve(ctx context.Context, version string) (Release, error) {
 	if err != nil {
 		return Release{}, err
 	}
-	home := filepath.Join(cache, "rocketmq-"+version)
+	home := homeIn(cache, version)
 	if _, err := os.Stat(home); err != nil {
 		if err := fetch(ctx, version, home); err != nil {
 			return Release{}, fmt.Errorf("resolve RocketMQ %s: %w", version, err)
@@ -79,6 +79,18 @@ func Resolve(ctx context.Context, version string) (Release, error) {
 	}
 	return FromHome(home)
 }
+
+// Cached reports whether [Resolve] would find a version without Maven.
+func Cached(version string) bool {
+	cache, err := cacheDir()
+	if err != nil || !versionForm.MatchString(version) {
+		return false
+	}
+	_, err = os.Stat(homeIn(cache, version))
+	return err == nil
+}
+
+func homeIn(cache, version string) string { return filepath.Join(cache, "rocketmq-"+version) }
 
 func cacheDir() (string, error) {
 	if dir := os.Getenv(CacheEnv); dir != "" {

@@ -16,8 +16,8 @@ type Run struct {
 	Seconds float64   `json:"seconds"`
 	// Servers are the names of the implementations that took part.
 	Servers []string `json:"servers"`
-	// Runtime says what ran the mixed clusters.
-	Runtime string `json:"runtime"`
+	// Runtime says what ran the mixed clusters, if there were any.
+	Runtime string `json:"runtime,omitempty"`
 	// Notes say what the run left out, and why.
 	Notes   []string `json:"notes,omitempty"`
 	Results []Result `json:"results"`

@@ -80,7 +80,7 @@ func (c *Consumer) Commit(queue driver.Queue, offset int64) {
 }
 
 // Committed asks the broker for the group's offset. It needs the style
-// [driver.Pull].
+// [driver.Pull]. The Go client asks only once for each queue.
 func (c *Consumer) Committed(queue driver.Queue) int64 {
 	return c.must(driver.Request{Op: driver.OpCommitted, Queue: &queue}).Offset
 }

@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -72,6 +73,8 @@ func (s Sent) matches(r driver.Received) error {
 	}
 	if s.OffsetID != "" {
 		check("offset id", s.OffsetID, r.OffsetID)
+		// A look-up does not tell which broker answered.
+		r.Queue.Broker = cmp.Or(r.Queue.Broker, s.Queue.Broker)
 		check("queue", s.Queue, r.Queue)
 		check("offset", s.Offset, r.Offset)
 	}

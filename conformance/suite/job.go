@@ -49,8 +49,14 @@ func (r *runner) runJob(ctx context.Context, j *job) (report.Result, bool) {
 	seconds := time.Since(t.began).Seconds()
 
 	var evidence string
-	if t.Failed() && ctx.Err() == nil {
+	if r.Out != "" && ctx.Err() == nil {
 		evidence = filepath.Join(r.Out, filepath.FromSlash(t.Name()))
+		// What an earlier run kept would mislead.
+		_ = os.RemoveAll(evidence)
+	}
+	if !t.Failed() {
+		evidence = ""
+	} else if evidence != "" {
 		if err := t.keepEvidence(ctx, evidence); err != nil {
 			t.Logf("some evidence is missing: %v", err)
 		}

@@ -3,6 +3,8 @@ package suite
 import (
 	"fmt"
 	"regexp"
+	"slices"
+	"strings"
 
 	"github.com/goddard-mq/goddard/conformance/driver"
 	"github.com/goddard-mq/goddard/conformance/oracle"
@@ -35,6 +37,15 @@ type lineUp struct {
 	partner string
 }
 
+// predates reports whether a broker is of an earlier major version than a client.
+func (t target) predates(client driver.Kind) bool {
+	major, _, _ := strings.Cut(client.Java, ".")
+	return slices.ContainsFunc(t.clusters, func(l lineUp) bool {
+		java, isJava := l.broker.(oracle.Java)
+		return isJava && compareVersions(java.Version, major) < 0
+	})
+}
+
 // Names become folders and parts of a shell command.
 var nameForm = regexp.MustCompile(`^[a-z0-9-]+(/[a-z0-9-]+)+$`)
 
@@ -56,6 +67,9 @@ func (c Config) plan(scenarios []Scenario) ([]*job, error) {
 				jobs = append(jobs, &job{Scenario: s, id: id, target: target})
 			}
 			for _, client := range c.clients(s.Clients, s.JavaClients) {
+				if s.NoNewerClient && target.predates(client) {
+					continue
+				}
 				id.Client = client.String()
 				jobs = append(jobs, &job{Scenario: s, id: id, target: target, client: client})
 			}

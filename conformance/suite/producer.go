@@ -92,7 +92,13 @@ func (p *Producer) FindByKey(topic *Topic, key string) ([]driver.Received, error
 	return reply.Messages, err
 }
 
-// FindByID looks a message up by either of its ids. It needs Java's client.
+// FindByOffsetID asks the broker that the id names. It needs Java's client.
+func (p *Producer) FindByOffsetID(topic *Topic, id string) ([]driver.Received, error) {
+	reply, err := p.do(driver.Request{Op: driver.OpFindByOffsetID, Topic: topic.Name, Key: id})
+	return reply.Messages, err
+}
+
+// FindByID looks a message up by the id that its client made. It needs Java's client.
 func (p *Producer) FindByID(topic *Topic, id string) ([]driver.Received, error) {
 	reply, err := p.do(driver.Request{Op: driver.OpFindByID, Topic: topic.Name, Key: id})
 	return reply.Messages, err

@@ -41,7 +41,7 @@ type Config struct {
 	// Update is passed to each [Check].
 	Update bool
 
-	// Out is the folder under which a failure keeps its logs and frames.
+	// Out, if set, is the folder under which a failure keeps its logs and frames.
 	Out string
 	// Command is the shell command that a failure adds -run to.
 	Command string
@@ -65,6 +65,12 @@ func (c Config) Names(scenarios []Scenario) ([]string, error) {
 		names[i] = j.id.Name()
 	}
 	return names, err
+}
+
+// NeedsRuntime reports whether a selected scenario builds its own cluster.
+func (c Config) NeedsRuntime(scenarios []Scenario) bool {
+	jobs, _, _ := c.selected(scenarios)
+	return slices.ContainsFunc(jobs, func(j *job) bool { return j.On == OwnCluster })
 }
 
 // selected also returns the groups that Match cut into.
@@ -101,7 +107,10 @@ func Run(ctx context.Context, c Config, scenarios []Scenario, checks ...Check) (
 	}
 	defer func() { _ = os.RemoveAll(r.scratch) }()
 
-	run := &report.Run{Started: time.Now(), Servers: c.serverNames(), Runtime: c.Runtime.Name()}
+	run := &report.Run{Started: time.Now(), Servers: c.serverNames()}
+	if c.NeedsRuntime(scenarios) {
+		run.Runtime = c.Runtime.Name()
+	}
 	run.Results = r.runAll(ctx, jobs)
 	if ctx.Err() != nil {
 		run.Notes = append(run.Notes, fmt.Sprintf("Interrupted: %d scenarios did not finish.", len(jobs)-len(run.Results)))

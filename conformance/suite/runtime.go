@@ -11,7 +11,7 @@ import (
 // A Runtime runs the nodes of [OwnCluster] scenarios: as local processes, as
 // [Processes] does, or in containers. It is used from many goroutines.
 type Runtime interface {
-	// Name completes "Mixed clusters run as ...".
+	// Name completes "Mixed clusters ran as ...".
 	Name() string
 	// NewHost makes a place for one server, which this process and every
 	// other host can reach. dir is an empty folder on this machine, absolute

@@ -50,6 +50,9 @@ type Scenario struct {
 	Clients Clients
 	// JavaClients limits the versions of Java's clients.
 	JavaClients Versions
+	// NoNewerClient leaves out 5.x's client on a shared 4.x broker, for a
+	// story in which it sends a request that 4.x does not know.
+	NoNewerClient bool
 
 	// Broker and NameServer are settings that the scenario needs. Each new
 	// combination costs a cluster for each target, so prefer one in use.

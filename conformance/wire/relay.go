@@ -130,6 +130,8 @@ func (r *relay) carry(ctx context.Context, client net.Conn, to string, vip bool)
 	down := like
 	down.FromServer = true
 	r.pump(client, server, down)
+	// If it is the client that left, its last requests are still to be passed on.
+	_, _ = io.Copy(io.Discard, server)
 	hangUp()
 	up.Wait()
 }

@@ -1,0 +1,18 @@
+package main
+
+import (
+	"slices"
+
+	"github.com/goddard-mq/goddard/conformance/scenarios/clients"
+	"github.com/goddard-mq/goddard/conformance/scenarios/mixed"
+	"github.com/goddard-mq/goddard/conformance/scenarios/raw"
+	"github.com/goddard-mq/goddard/conformance/suite"
+)
+
+// scenarios is the whole suite. A new package of scenarios is added here.
+func scenarios() []suite.Scenario {
+	return slices.Concat(clients.Scenarios(), raw.Scenarios(), mixed.Scenarios())
+}
+
+// checks judge the results as a whole.
+func checks() []suite.Check { return nil }
