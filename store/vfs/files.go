@@ -24,7 +24,7 @@ func MkdirAll(fsys FS, dir string) error {
 	if err != nil {
 		return err
 	}
-	return fsys.SyncDir(parent)
+	return SyncError(fsys.SyncDir(parent))
 }
 
 // ReadFile returns the content of a file.

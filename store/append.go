@@ -1,0 +1,201 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/goddard-mq/goddard/store/internal/commitlog"
+	"github.com/goddard-mq/goddard/store/internal/queue"
+)
+
+// Limits on what appends leave in memory.
+const (
+	tailsWake   = 4 << 20  // bytes of queue entries at which they are written out
+	tailsLimit  = 16 << 20 // at which the appender writes them itself, or fails
+	hiddenLimit = 1 << 18  // queue ends that wait for a sync, at which the appender syncs
+	indexWake   = 1 << 20  // log bytes at which the indexer runs
+)
+
+// MaxJoinedSize is the most bytes that one record, or one run of joined records, may have.
+func (s *Store) MaxJoinedSize() int { return int(s.cfg.SegmentSize) - commitlog.MarkerSize }
+
+// Append stores all of b or none of it. When it returns, the records outlive
+// the process; Await tells when they outlive a power loss.
+func (s *Store) Append(b *Batch) error {
+	if b.err != nil || len(b.items) == 0 {
+		return b.err
+	}
+	doubtful := false
+	for i := range b.items {
+		it := &b.items[i]
+		if it.run > s.MaxJoinedSize() {
+			return fmt.Errorf("%w: %d bytes must lie together, and a segment holds %d", ErrInvalid, it.run, s.MaxJoinedSize())
+		}
+		d := derive(b.view(it))
+		it.tags = d.tagsCode(s.cfg.DelayLevels)
+		doubtful = doubtful || looksTorn(b.view(it), 1)
+	}
+	if err := s.throttle(); err != nil {
+		return err
+	}
+	s.gate.Lock()
+	err := s.append(b, doubtful)
+	for _, q := range b.touched {
+		q.Release()
+	}
+	b.touched = b.touched[:0]
+	s.gate.Unlock()
+	if err != nil {
+		return s.classify(err)
+	}
+	s.announce(b.ends)
+	return nil
+}
+
+// throttle makes the appender do the work that has fallen too far behind.
+func (s *Store) throttle() error {
+	if s.queues.Pending() >= tailsLimit {
+		if err := s.queues.Write(); err != nil && s.queues.Pending() >= tailsLimit {
+			return s.classify(err)
+		}
+	}
+	if s.cfg.SyncFlush && s.waits.hiddenCount() >= hiddenLimit {
+		return s.classify(s.syncLog())
+	}
+	return nil
+}
+
+func (s *Store) append(b *Batch, doubtful bool) error {
+	if err := s.writable(); err != nil {
+		return err
+	}
+	start := s.whole.Load()
+	if s.log.Written() != start {
+		return fmt.Errorf("%w: the log ends in part of a record; truncate it first", ErrInvalid)
+	}
+	end, err := s.stamp(b, start)
+	if err != nil {
+		return err
+	}
+	if err = s.write(b, start); err == nil {
+		s.log.Advance(end)
+		if doubtful {
+			err = s.vouch(end)
+		}
+	}
+	if err != nil {
+		return s.undo(start, err)
+	}
+	for i := range b.items {
+		if it := &b.items[i]; it.queue != nil {
+			it.queue.Add(it.tags.entry(b.view(it)))
+		}
+	}
+	s.lastOffset, s.lastTime = b.items[len(b.items)-1].logOffset, b.storeTime
+	b.ends = s.commit(b.ends[:0], b.touched, end)
+	return nil
+}
+
+// writable runs under the gate before each write.
+func (s *Store) writable() error {
+	if s.closed {
+		return ErrClosed
+	}
+	if err := s.failed(); err != nil || !s.litter {
+		return err
+	}
+	return s.undo(s.log.Written(), nil)
+}
+
+// stamp gives each record its place. It changes nothing but reservations.
+func (s *Store) stamp(b *Batch, at int64) (end int64, err error) {
+	// Recovery and searches by time rely on times that never fall.
+	b.storeTime = max(time.Now().UnixMilli(), s.lastTime)
+	for i := range b.items {
+		it := &b.items[i]
+		v := b.view(it)
+		q := s.queues.Ensure(v.Topic(), v.Queue())
+		if q == nil {
+			return 0, fmt.Errorf("%w: topic %q, queue %d can't name a directory", ErrInvalid, v.Topic(), v.Queue())
+		}
+		it.queue, it.queueOffset = nil, 0
+		if v.SysFlag().Queued() {
+			var first bool
+			it.queue = q
+			if it.queueOffset, first = q.Reserve(); first {
+				b.touched = append(b.touched, q)
+			}
+		}
+		if it.run > 0 {
+			if room := s.log.Room(at); int64(it.run)+commitlog.MarkerSize > room {
+				at += room
+			}
+		}
+		it.logOffset = at
+		v.Stamp(it.queueOffset, at, b.storeTime)
+		at += int64(len(v))
+	}
+	return at, nil
+}
+
+// write takes one call for each segment that the batch reaches.
+func (s *Store) write(b *Batch, at int64) error {
+	from := 0
+	for i := range b.items {
+		it := &b.items[i]
+		if next := at + int64(it.from-from); it.logOffset != next {
+			if err := s.log.Write(b.data[from:it.from], at); err != nil {
+				return err
+			}
+			if err := s.log.WriteMarker(next); err != nil {
+				return err
+			}
+			from, at = it.from, it.logOffset
+		}
+	}
+	return s.log.Write(b.data[from:], at)
+}
+
+// undo erases a failed write, durably, so that no crash can mix its sectors with the next one's.
+func (s *Store) undo(start int64, cause error) error {
+	err := s.log.Cut(start)
+	s.litter = err != nil
+	return errors.Join(cause, err)
+}
+
+// commit ends an append under the gate, and adds to ends what became visible.
+func (s *Store) commit(ends []QueueEnd, touched []*queue.Queue, end int64) []QueueEnd {
+	if s.cfg.SyncFlush {
+		s.waits.hide(touched, end)
+		s.whole.Store(end)
+		wake(s.wakeSync)
+	} else {
+		s.whole.Store(end)
+		s.visible.Store(end)
+		for _, q := range touched {
+			ends = show(ends, q, q.End())
+		}
+	}
+	if s.queues.Pending() >= tailsWake {
+		wake(s.wakeQueues)
+	}
+	if end-s.indexWoken >= indexWake {
+		s.indexWoken = end
+		wake(s.wakeIndex)
+	}
+	return ends
+}
+
+func show(ends []QueueEnd, q *queue.Queue, end int64) []QueueEnd {
+	if q.Show(end) {
+		ends = append(ends, QueueEnd{QueueID{q.Topic, q.ID}, end})
+	}
+	return ends
+}
+
+func (s *Store) announce(ends []QueueEnd) {
+	if len(ends) > 0 && s.cfg.OnVisible != nil {
+		s.cfg.OnVisible(ends)
+	}
+}

@@ -1,0 +1,263 @@
+package store
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/store/vfs/crashfs"
+)
+
+var crashRuns = flag.Int("crashes", 120, "seeds of TestCrashes, each of several crashes")
+
+// history is what clients know of one queue.
+type history struct {
+	sent []*message.Record // in order; a failed append may leave one more than this
+	// Of sent, written outlive the process and synced outlive the power.
+	written, synced int
+	// doubt is set while a deletion or a cut is under way, when any of the
+	// records before it may survive.
+	doubt bool
+}
+
+// crashRun drives a store and takes an image of its disk at a seeded operation.
+type crashRun struct {
+	t      *testing.T
+	random *rand.Rand
+	cfg    Config
+	serial int
+	known  map[string]*message.Record // everything ever sent, by key
+
+	mu      sync.Mutex
+	queues  map[QueueID]history
+	image   *crashfs.FS
+	atImage map[QueueID]history
+}
+
+// TestCrashes loses power, or kills the process, at any disk operation, those
+// of recovery and of Close too, on a disk that also fills up and fails.
+func TestCrashes(t *testing.T) {
+	for seed := range uint64(*crashRuns) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				c := &crashRun{t: t, random: rand.New(rand.NewPCG(seed, 1)), known: map[string]*message.Record{}, queues: map[QueueID]history{}}
+				c.cfg = small(crashfs.New(seed), "/store")
+				c.cfg.SyncFlush = seed%3 != 0
+				for range 5 {
+					c.life()
+				}
+				c.verify(mustOpen(t, c.cfg))
+			})
+		})
+	}
+}
+
+func (c *crashRun) life() {
+	disk, powerLoss := c.cfg.FS.(*crashfs.FS), c.random.IntN(3) > 0
+	left, faults := c.random.IntN(1+c.random.IntN(1+c.random.IntN(1200))), rand.New(rand.NewPCG(c.random.Uint64(), 2))
+	faulty, failing := c.random.IntN(3) == 0, false
+	take := func() {
+		if c.image == nil {
+			c.atImage, c.image = maps.Clone(c.queues), disk.Kill()
+			if powerLoss {
+				c.image = disk.Crash()
+			}
+		}
+	}
+	disk.Inject(func(op crashfs.Op, _ string) error {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if op == crashfs.OpRead {
+			return nil
+		}
+		if left--; left < 0 {
+			take()
+		}
+		switch {
+		case failing && op == crashfs.OpSync && faults.IntN(60) == 0:
+			return syscall.EIO
+		case failing && (op == crashfs.OpWrite || op == crashfs.OpCreate) && faults.IntN(25) == 0:
+			return syscall.ENOSPC
+		}
+		return nil
+	})
+	log := captureLog(&c.cfg)
+	s, err := Open(c.cfg)
+	require.NoError(c.t, err)
+	defer s.Close() //nolint:errcheck // the disk may have been made to fail
+	c.verify(s)
+	require.NotContains(c.t, log.String(), "level=ERROR")
+	c.mu.Lock()
+	failing = faulty
+	c.mu.Unlock()
+	for steps := c.random.IntN(80); steps > 0 && c.step(s); steps-- {
+	}
+	if c.random.IntN(3) == 0 {
+		_ = s.Close() // as above
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	take()
+	c.cfg.FS, c.queues, c.image = c.image, c.atImage, nil
+	disk.Inject(nil)
+	left = 1 << 30
+	for id, h := range c.queues {
+		if powerLoss {
+			h.written = h.synced
+			c.queues[id] = h
+		}
+	}
+}
+
+func (c *crashRun) update(change func(id QueueID, h *history)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, id := range crashQueues {
+		h := c.queues[id]
+		change(id, &h)
+		c.queues[id] = h
+	}
+}
+
+var crashQueues = []QueueID{{"A", 0}, {"A", 1}, {"B", 0}, {"%RETRY%" + strings.Repeat("g", 150), 0}}
+
+// step reports whether the store may be driven on.
+func (c *crashRun) step(s *Store) bool {
+	var err error
+	switch n := c.random.IntN(40); {
+	case n < 26:
+		if err = c.send(s); errors.Is(err, ErrFull) && !s.litter {
+			err = nil
+		}
+	case n < 33:
+		if err = await(s, s.Marks().Written); err == nil {
+			c.update(func(_ QueueID, h *history) { h.synced = h.written })
+		}
+	case n < 38:
+		time.Sleep(time.Duration(c.random.IntN(6000)) * time.Millisecond)
+	case n == 38:
+		c.update(func(id QueueID, h *history) {
+			if id.Topic == "B" {
+				*h = history{doubt: true}
+			}
+		})
+		if err = s.DeleteTopic("B"); err == nil {
+			c.update(func(_ QueueID, h *history) { h.doubt = false })
+		}
+	default:
+		err = c.truncate(s)
+	}
+	if err != nil {
+		require.True(c.t, errors.Is(err, syscall.EIO) || errors.Is(err, ErrFailed) || errors.Is(err, ErrFull), "%v", err)
+	}
+	return err == nil
+}
+
+func (c *crashRun) send(s *Store) error {
+	var b Batch
+	var batch []*message.Record
+	for range 1 + c.random.IntN(4) {
+		c.serial++
+		key := fmt.Sprint("k", c.serial)
+		// Long properties put sectors where the CRC doesn't reach, and NULs look like lost ones.
+		filler := strings.Repeat(string("xxxxxxxxxy\x00"[c.random.IntN(11)]), 1+c.random.IntN(1+c.random.IntN(1100)))
+		r := record(crashQueues[c.random.IntN(len(crashQueues))], strings.Repeat("b", c.random.IntN(300)),
+			message.PropUniqKey, key, message.PropKeys, "all "+key+"x", "filler", filler)
+		c.known[key], batch = r, append(batch, r)
+		if len(batch) == 2 {
+			b.AddJoined(r)
+		} else {
+			b.Add(r)
+		}
+	}
+	c.update(func(id QueueID, h *history) {
+		h.sent = slices.Clone(h.sent)
+		for _, r := range batch {
+			if id == (QueueID{r.Topic, r.Queue}) {
+				h.sent = append(h.sent, r)
+			}
+		}
+	})
+	err := s.Append(&b)
+	c.update(func(_ QueueID, h *history) {
+		if err == nil {
+			h.written = len(h.sent)
+		} else if errors.Is(err, ErrFull) && !s.litter {
+			h.sent = h.sent[:h.written]
+		}
+	})
+	if err == nil {
+		for i, r := range batch {
+			r.LogOffset = b.Placed(i).LogOffset
+		}
+	}
+	return err
+}
+
+func (c *crashRun) truncate(s *Store) error {
+	c.mu.Lock()
+	sent := c.queues[queueA].sent
+	c.mu.Unlock()
+	if len(sent) == 0 {
+		return nil
+	}
+	offset := sent[len(sent)-1-c.random.IntN(min(len(sent), 8))].LogOffset
+	c.update(func(_ QueueID, h *history) {
+		for h.written > 0 && h.sent[h.written-1].LogOffset >= offset {
+			h.written--
+		}
+		h.synced = min(h.synced, h.written)
+	})
+	err := s.Truncate(offset)
+	if err == nil {
+		c.update(func(_ QueueID, h *history) { h.sent, h.synced = h.sent[:h.written], h.written })
+	}
+	return err
+}
+
+// verify checks that each queue holds a prefix of what was sent, no shorter than
+// what was promised, and that the index finds each record once.
+func (c *crashRun) verify(s *Store) {
+	t := c.t
+	found := map[QueueID][]*message.Record{}
+	for _, id := range crashQueues {
+		c.mu.Lock()
+		h := c.queues[id]
+		c.mu.Unlock()
+		records := readAll(t, s, id)
+		require.GreaterOrEqual(t, len(records), h.written, "acknowledged records of %v", id)
+		if !h.doubt {
+			require.LessOrEqual(t, len(records), len(h.sent), "records of %v", id)
+		}
+		for i, got := range records {
+			key := string(got.Properties.Get(message.PropUniqKey))
+			want := c.known[key]
+			require.NotNil(t, want, "a torn record")
+			require.True(t, h.doubt || want == h.sent[i], "record %d of %v is %s", i, id, key)
+			require.True(t, got.QueueOffset == int64(i) && string(got.Body) == string(want.Body) &&
+				string(got.Properties) == string(want.Properties), "record %d of %v is torn", i, id)
+			want.LogOffset = got.LogOffset
+			found[id] = append(found[id], want)
+			if hits := query(t, s, id.Topic, key+"x"); len(hits) != 1 || hits[0].LogOffset != got.LogOffset {
+				t.Fatalf("the index has %d records for %s", len(hits), key)
+			}
+		}
+	}
+	// Whatever a store serves after a restart is durable.
+	c.update(func(id QueueID, h *history) {
+		*h = history{sent: found[id], written: len(found[id]), synced: len(found[id])}
+	})
+}

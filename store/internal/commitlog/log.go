@@ -1,0 +1,267 @@
+// Package commitlog owns the commit log's files: segments of one size, named by
+// the offset of their first byte, that hold records end to end. A segment with
+// no room for the next record is closed by an end marker.
+//
+// Writes use pwrite, so a full disk is an error. Reads use read-only maps when
+// the pages are resident, and pread when they are not.
+package commitlog
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/store/vfs"
+)
+
+// MarkerSize is the room that every record leaves after it for an end marker.
+const MarkerSize = 8
+
+// maxOpen bounds the descriptors of segments that wait for a sync.
+const maxOpen = 16
+
+// Log is a commit log. It has one writer, who alone calls Write, Advance, Cut,
+// Rebase and Settle. Anyone may sync, and read below the written mark.
+type Log struct {
+	fs   vfs.FS
+	dir  string
+	size int64
+
+	start, written, synced atomic.Int64
+
+	bases    []int64 // of the segment files, in order; the writer's
+	anchored bool
+	hollow   []int64 // files that a crash left without a size
+
+	// syncMu admits one sync at a time, since the system reports a failure to only one caller.
+	syncMu sync.Mutex
+	failed error
+
+	mu       sync.Mutex // after syncMu
+	open     []openSegment
+	newNames bool
+	maps     map[int64]vfs.Mapping
+
+	resident [residentSlots]atomic.Uint64
+}
+
+type openSegment struct {
+	base int64
+	file vfs.File
+}
+
+// Load lists the segments in dir and changes nothing. The marks start at the
+// log's first byte, until Settle moves them.
+func Load(fsys vfs.FS, dir string, segmentSize int64) (*Log, error) {
+	entries, err := fsys.List(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	l := &Log{fs: fsys, dir: filepath.Clean(dir), size: segmentSize, maps: map[int64]vfs.Mapping{}}
+	for _, e := range entries {
+		base, ok := vfs.ParseOffsetName(e.Name)
+		switch {
+		case !ok || e.Dir:
+		case e.Size == 0:
+			l.hollow = append(l.hollow, base)
+		case e.Size != segmentSize || base%segmentSize != 0:
+			return nil, fmt.Errorf("segment %s has %d bytes and does not fit a log of %d-byte segments: "+
+				"set mappedFileSizeCommitLog to what the store was made with, or restore the file", l.Path(base), e.Size, segmentSize)
+		default:
+			l.bases = append(l.bases, base)
+		}
+	}
+	if len(l.bases) > 0 {
+		l.setMarks(l.bases[0])
+	}
+	return l, nil
+}
+
+func (l *Log) setMarks(offset int64) {
+	l.start.Store(offset)
+	l.written.Store(offset)
+	l.synced.Store(offset)
+}
+
+// Start is the offset of the oldest byte.
+func (l *Log) Start() int64 { return l.start.Load() }
+
+// Written is the offset after the newest byte.
+func (l *Log) Written() int64 { return l.written.Load() }
+
+// Synced is the offset below which every byte is durable.
+func (l *Log) Synced() int64 { return l.synced.Load() }
+
+// Base returns the start of the segment that holds offset.
+func (l *Log) Base(offset int64) int64 { return offset - offset%l.size }
+
+// Room returns the bytes from offset to the end of its segment.
+func (l *Log) Room(offset int64) int64 { return l.size - offset%l.size }
+
+// Path names the file that holds offset.
+func (l *Log) Path(offset int64) string {
+	return filepath.Join(l.dir, vfs.OffsetName(l.Base(offset)))
+}
+
+// Segments returns the start of each segment file. Only the writer may call it.
+func (l *Log) Segments() []int64 { return l.bases }
+
+// Contiguous returns the offset at which the segment files first break off.
+func (l *Log) Contiguous() int64 {
+	end := l.Start()
+	for _, base := range l.bases {
+		if base == end {
+			end += l.size
+		}
+	}
+	return end
+}
+
+// Write puts p at offset, which is at or past the written mark. The bytes count
+// only after Advance. After a failure the caller must Cut.
+func (l *Log) Write(p []byte, offset int64) error {
+	for len(p) > 0 {
+		f, err := l.writable(l.Base(offset))
+		if err != nil {
+			return err
+		}
+		n := min(int64(len(p)), l.Room(offset))
+		if _, err := f.WriteAt(p[:n], offset%l.size); err != nil {
+			return err
+		}
+		p, offset = p[n:], offset+n
+	}
+	return nil
+}
+
+// WriteMarker closes the segment at offset.
+func (l *Log) WriteMarker(offset int64) error {
+	marker := binary.BigEndian.AppendUint32(make([]byte, 0, MarkerSize), uint32(l.Room(offset)))
+	return l.Write(binary.BigEndian.AppendUint32(marker, message.MagicSegmentEnd), offset)
+}
+
+// Advance moves the written mark up to end.
+func (l *Log) Advance(end int64) { l.written.Store(end) }
+
+func (l *Log) writable(base int64) (f vfs.File, err error) {
+	l.mu.Lock()
+	open := len(l.open)
+	if open > 0 && l.open[open-1].base == base {
+		f = l.open[open-1].file
+	}
+	l.mu.Unlock()
+	if f != nil {
+		return f, l.anchor()
+	}
+	if open >= maxOpen {
+		l.syncMu.Lock()
+		err = l.syncOpen(base)
+		l.syncMu.Unlock()
+		if err != nil {
+			return nil, err
+		}
+	}
+	_, exists := slices.BinarySearch(l.bases, base)
+	if exists {
+		f, err = l.fs.Edit(l.Path(base))
+	} else if err = vfs.MkdirAll(l.fs, l.dir); err == nil {
+		if f, err = l.fs.Create(l.Path(base), l.size); err == nil {
+			l.bases = append(l.bases, base)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	l.mu.Lock()
+	l.open = append(l.open, openSegment{base, f})
+	l.newNames = l.newNames || !exists
+	l.mu.Unlock()
+	return f, l.anchor()
+}
+
+// anchor makes the first segment's name durable before a second exists, or a
+// crash could move the log's start.
+func (l *Log) anchor() error {
+	if l.anchored {
+		return nil
+	}
+	err := l.fs.SyncDir(l.dir)
+	if err == nil {
+		if err = l.fs.SyncDir(filepath.Dir(l.dir)); errors.Is(err, fs.ErrPermission) {
+			err = nil // then we didn't make the directory
+		}
+	}
+	l.anchored = err == nil
+	return vfs.SyncError(err)
+}
+
+// Sync raises the synced mark to the written mark. Once it has failed with
+// vfs.ErrSync it never succeeds.
+func (l *Log) Sync() error {
+	l.syncMu.Lock()
+	defer l.syncMu.Unlock()
+	written := l.Written()
+	if l.failed != nil || written == l.Synced() {
+		return l.failed
+	}
+	if err := l.syncOpen(written); err != nil {
+		return err
+	}
+	l.synced.Store(written)
+	return nil
+}
+
+// syncOpen syncs the open segments and closes those that end at or before done.
+func (l *Log) syncOpen(done int64) (err error) {
+	if l.failed != nil {
+		return l.failed
+	}
+	var room [maxOpen + 1]openSegment
+	l.mu.Lock()
+	open, newNames := append(room[:0], l.open...), l.newNames
+	l.newNames = false
+	l.mu.Unlock()
+	for i := 0; i < len(open) && err == nil; i++ {
+		err = open[i].file.Sync()
+	}
+	if err == nil && newNames {
+		err = l.fs.SyncDir(l.dir)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err = vfs.SyncError(err); err != nil {
+		l.newNames = l.newNames || newNames
+		if errors.Is(err, vfs.ErrSync) {
+			l.failed = err
+		}
+		return err
+	}
+	for _, s := range open {
+		if s.base+l.size <= done {
+			err = errors.Join(err, s.file.Close())
+			l.open = slices.Delete(l.open, 0, 1)
+		}
+	}
+	return err
+}
+
+// Close releases descriptors and maps. It does not sync.
+func (l *Log) Close() (err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, s := range l.open {
+		err = errors.Join(err, s.file.Close())
+	}
+	for _, m := range l.maps {
+		err = errors.Join(err, m.Close())
+	}
+	l.open = nil
+	clear(l.maps)
+	return err
+}

@@ -1,0 +1,130 @@
+package commitlog
+
+import (
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/goddard-mq/goddard/store/vfs"
+)
+
+// Asking the system about every record would cost more than copying it, so a
+// chunk seen to be resident is believed for the rest of that second.
+const (
+	residentChunk = 256 << 10
+	residentSlots = 1024
+)
+
+// Reader reads byte ranges, each within one segment and below the written mark.
+// It belongs to one goroutine and is meant to last for one request.
+type Reader struct {
+	log    *Log
+	second uint64
+
+	mapped  int64
+	mapping vfs.Mapping
+
+	opened int64
+	file   vfs.File
+}
+
+// Reader returns a Reader, which must be closed.
+func (l *Log) Reader() Reader { return Reader{log: l} }
+
+// Close releases the descriptor that a cold read took.
+func (r *Reader) Close() {
+	if r.file != nil {
+		_ = r.file.Close() // only read
+		r.file = nil
+	}
+}
+
+// Resident reports whether a range can be copied from the map without waiting for the disk.
+func (r *Reader) Resident(offset int64, n int) bool {
+	l := r.log
+	base := l.Base(offset)
+	if r.mapping == nil || r.mapped != base {
+		if r.mapping, r.mapped = l.mapping(base), base; r.mapping == nil {
+			return false
+		}
+	}
+	if r.second == 0 {
+		r.second = uint64(time.Now().Unix())
+	}
+	from, to := offset-base, offset-base+int64(n)
+	for at := from - from%residentChunk; at < to; at += residentChunk {
+		// A false match, once in 256 s, costs one page fault.
+		slot, seen := &l.resident[(base+at)/residentChunk%residentSlots], uint64(base+at)<<8|r.second&0xFF
+		if slot.Load() == seen {
+			continue
+		}
+		if !r.mapping.Resident(at, min(at+residentChunk, l.size, l.Written()-base)-at) {
+			return r.mapping.Resident(from, int64(n))
+		}
+		slot.Store(seen)
+	}
+	return true
+}
+
+// mapping returns nil if the segment can't be mapped. The read that follows says why.
+func (l *Log) mapping(base int64) vfs.Mapping {
+	l.mu.Lock()
+	m := l.maps[base]
+	l.mu.Unlock()
+	if m != nil {
+		return m
+	}
+	f, err := l.fs.Open(l.Path(base))
+	if err != nil {
+		return nil
+	}
+	defer f.Close() //nolint:errcheck // only read
+	if m, err = f.Map(); err != nil {
+		return nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.maps[base] != nil || int64(len(m.Bytes())) != l.size {
+		_ = m.Close() // never used
+		return l.maps[base]
+	}
+	l.maps[base] = m
+	return m
+}
+
+// Append adds a range to dst. resident is what Resident just said of that range.
+func (r *Reader) Append(dst []byte, offset int64, n int, resident bool) ([]byte, error) {
+	grown := slices.Grow(dst, n)[:len(dst)+n]
+	p := grown[len(dst):]
+	if resident && copyMapped(p, r.mapping.Bytes()[offset-r.mapped:]) {
+		return grown, nil
+	}
+	if err := r.pread(p, offset); err != nil {
+		return dst, err
+	}
+	return grown, nil
+}
+
+// copyMapped survives the signal that a failed disk or a truncated file raises.
+func copyMapped(dst, src []byte) (ok bool) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() { ok = recover() == nil }()
+	copy(dst, src)
+	return
+}
+
+func (r *Reader) pread(p []byte, offset int64) (err error) {
+	base := r.log.Base(offset)
+	if r.file == nil || r.opened != base {
+		r.Close()
+		if r.file, err = r.log.fs.Open(r.log.Path(base)); err != nil {
+			return err
+		}
+		r.opened = base
+	}
+	if _, err = r.file.ReadAt(p, offset-base); err != nil {
+		return fmt.Errorf("read %s at byte %d: %w", r.log.Path(base), offset-base, err)
+	}
+	return nil
+}

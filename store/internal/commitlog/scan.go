@@ -1,0 +1,210 @@
+package commitlog
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/goddard-mq/goddard/protocol/message"
+)
+
+// ErrNoRecord means that the bytes at an offset are not a whole record.
+var ErrNoRecord = errors.New("no whole record")
+
+const (
+	scanChunk = 256 << 10
+	// headSize reaches the body length even after two IPv6 addresses.
+	headSize     = 112
+	atLogOffset  = 28
+	atBodyLength = 84
+	// maxBesideBody is the most that a record holds apart from its body.
+	maxBesideBody = headSize + 4 + message.MaxTopicV2 + message.MaxProperties
+)
+
+// Check returns the record that starts b if it belongs at offset and, with
+// verify, matches its CRC.
+func Check(b []byte, offset int64, verify bool) (message.View, error) {
+	v, err := message.Parse(b)
+	switch {
+	case err != nil:
+	case v.LogOffset() != offset:
+		err = fmt.Errorf("the record says that it lies at %d", v.LogOffset())
+	case verify:
+		err = v.Verify()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrNoRecord, err)
+	}
+	return v, nil
+}
+
+// Scanner walks the log in order, by pread, so that it neither waits on a page
+// fault nor leaves the whole log mapped.
+type Scanner struct {
+	reader Reader
+	verify bool
+	chunk  int64
+	at     int64
+	buf    []byte // the log's bytes from bufAt on
+	bufAt  int64
+}
+
+// Scanner returns a Scanner at offset. With verify it checks each CRC.
+func (l *Log) Scanner(offset int64, verify bool) *Scanner {
+	return &Scanner{reader: l.Reader(), verify: verify, at: offset, chunk: 4096}
+}
+
+// Offset is where the next record starts.
+func (s *Scanner) Offset() int64 { return s.at }
+
+// MoveTo sets the offset and forgets what was read ahead.
+func (s *Scanner) MoveTo(offset int64) { s.at, s.buf = offset, s.buf[:0] }
+
+// Close releases the descriptor. The Scanner may be used, and closed, again.
+func (s *Scanner) Close() {
+	s.reader.Close()
+	if cap(s.buf) > scanChunk {
+		s.buf = nil
+	}
+}
+
+// Next returns the next record, which is valid until the next call, or nil if
+// it does not end by limit. It passes over end markers. After an error, which is
+// ErrNoRecord unless the disk failed, Offset is where the trouble starts.
+func (s *Scanner) Next(limit int64) (message.View, error) {
+	for limit-s.at >= MarkerSize {
+		room := s.reader.log.Room(s.at)
+		if room < MarkerSize {
+			return nil, fmt.Errorf("%w: the segment has no end marker", ErrNoRecord)
+		}
+		b, err := s.peek(MarkerSize, limit)
+		if err != nil {
+			return nil, err
+		}
+		size, magic := int64(binary.BigEndian.Uint32(b)), binary.BigEndian.Uint32(b[4:])
+		marker := magic == message.MagicSegmentEnd && size == room
+		if !marker && (magic != message.MagicV1 && magic != message.MagicV2 || size < message.MinSize || size > room-MarkerSize) {
+			return nil, fmt.Errorf("%w: size %d, magic %08X", ErrNoRecord, size, magic)
+		}
+		if size > limit-s.at {
+			break
+		}
+		if !marker {
+			return s.record(size, limit)
+		}
+		s.at += room
+	}
+	return nil, nil
+}
+
+func (s *Scanner) record(size, limit int64) (message.View, error) {
+	if size > scanChunk {
+		head, err := s.peek(headSize, limit)
+		if err != nil {
+			return nil, err
+		}
+		if !plausible(head, s.at, size) {
+			return nil, fmt.Errorf("%w: size %d", ErrNoRecord, size)
+		}
+	}
+	b, err := s.peek(size, limit)
+	if err != nil {
+		return nil, err
+	}
+	v, err := Check(b[:size], s.at, s.verify)
+	if err == nil {
+		s.at += size
+	}
+	return v, err
+}
+
+// plausible keeps a damaged size from deciding how much memory is taken.
+func plausible(head []byte, offset, size int64) bool {
+	for at := atBodyLength; at < headSize; at += 12 {
+		if rest := size - int64(binary.BigEndian.Uint32(head[at:])); rest > 0 && rest <= maxBesideBody {
+			return int64(binary.BigEndian.Uint64(head[atLogOffset:])) == offset
+		}
+	}
+	return false
+}
+
+// peek returns at least n bytes from the offset on. They lie in one segment, before limit.
+func (s *Scanner) peek(n, limit int64) ([]byte, error) {
+	if skip := s.at - s.bufAt; skip >= 0 && skip+n <= int64(len(s.buf)) {
+		return s.buf[skip:], nil
+	}
+	// Reads grow, so that looking at one record stays cheap.
+	want := max(n, min(s.chunk, s.reader.log.Room(s.at), limit-s.at))
+	s.chunk = min(4*s.chunk, scanChunk)
+	s.buf, s.bufAt = slices.Grow(s.buf[:0], int(want))[:want], s.at
+	err := s.reader.pread(s.buf, s.at)
+	if errors.Is(err, fs.ErrNotExist) || err != nil && slices.Contains(s.reader.log.hollow, s.reader.log.Base(s.at)) {
+		err = fmt.Errorf("%w: the segment is missing or empty", ErrNoRecord)
+	}
+	if err != nil {
+		s.buf = s.buf[:0]
+	}
+	return s.buf, err
+}
+
+// RecordAt returns a copy of the verified record that starts at offset and ends by limit.
+func (l *Log) RecordAt(offset, limit int64) (message.View, error) {
+	if offset < l.Start() || offset >= limit {
+		return nil, ErrNoRecord
+	}
+	s := l.Scanner(offset, true)
+	defer s.Close()
+	v, err := s.Next(min(limit, offset+l.Room(offset)))
+	if v == nil && err == nil {
+		err = ErrNoRecord
+	}
+	return v, err
+}
+
+// Find returns the first verified record in [from, limit), wherever it starts, or nil.
+func (l *Log) Find(from, limit int64) (message.View, error) {
+	for ; from < limit; from += l.Room(from) {
+		if v, err := l.findInSegment(from, min(limit, from+l.Room(from))); v != nil || err != nil {
+			return v, err
+		}
+	}
+	return nil, nil
+}
+
+func (l *Log) findInSegment(from, limit int64) (message.View, error) {
+	f, err := l.fs.Open(l.Path(from))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close() //nolint:errcheck // only read
+	// Both versions' magic starts with these three bytes, four bytes into a record.
+	magic := binary.BigEndian.AppendUint32(nil, message.MagicV1)[:3]
+	base, buf := l.Base(from), make([]byte, min(scanChunk, limit-from))
+	for at := from + 4 - base; ; {
+		start, end, err := f.Extent(at)
+		if err != nil || start >= end || limit-base-start < message.MinSize-4 {
+			return nil, err
+		}
+		p := buf[:min(int64(len(buf)), limit-base-start)]
+		if _, err := f.ReadAt(p, start); err != nil {
+			return nil, err
+		}
+		for i := 0; ; i++ {
+			next := bytes.Index(p[i:], magic)
+			if next < 0 {
+				break
+			}
+			i += next
+			if v, err := l.RecordAt(base+start+int64(i)-4, limit); !errors.Is(err, ErrNoRecord) {
+				return v, err
+			}
+		}
+		at = start + int64(len(p)-len(magic)+1)
+	}
+}

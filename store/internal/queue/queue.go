@@ -1,0 +1,127 @@
+// Package queue owns the consume queues: for each topic and queue number, a
+// series of files of 20-byte entries that point into the commit log.
+//
+// New entries go to a tail in memory, and a Set writes the tails out in bulk. A
+// queue has no goroutine, map or descriptor of its own.
+package queue
+
+import (
+	"encoding/binary"
+	"math"
+	"path/filepath"
+	"strconv"
+	"sync"
+
+	"github.com/goddard-mq/goddard/store/vfs"
+)
+
+// EntrySize is the size of an Entry in a file.
+const EntrySize = 20
+
+// Entry locates one record.
+type Entry struct {
+	Offset   int64
+	Size     int32
+	TagsCode int64
+}
+
+// paddingSize marks the entries before the first of a queue that starts past 0.
+const paddingSize = math.MaxInt32
+
+// Decode reads the entry that starts b.
+func Decode(b []byte) Entry {
+	be := binary.BigEndian
+	return Entry{int64(be.Uint64(b)), int32(be.Uint32(b[8:])), int64(be.Uint64(b[12:]))}
+}
+
+func (e Entry) appendTo(dst []byte) []byte {
+	be := binary.BigEndian
+	return be.AppendUint64(be.AppendUint32(be.AppendUint64(dst, uint64(e.Offset)), uint32(e.Size)), uint64(e.TagsCode))
+}
+
+// endsBy reports whether e is padding, or a record that ends by offset in the log.
+func (e Entry) endsBy(offset int64) bool {
+	return e.Offset == 0 && e.Size == paddingSize || e.Offset >= 0 && e.Size > 0 && e.Offset <= offset-int64(e.Size)
+}
+
+// Queue is one consume queue. Offsets count entries.
+type Queue struct {
+	Topic string
+	ID    int32
+
+	set    *Set
+	serial uint64 // a hash of the name
+
+	// The appender's.
+	reserved int64
+	logEnd   int64 // of the newest entry's record
+
+	mu sync.Mutex
+	// min <= visible <= end, and tail holds the entries from written to end.
+	min, visible, written, end int64
+	tail                       []byte
+	listed                     bool // in set.dirty
+	dropped                    bool
+
+	// Under set.writeMu.
+	unpadded bool     // the padding before written is still to write
+	stale    []string // files that Trim removes
+}
+
+// Bounds returns the first offset whose record the log still holds, and the visible end.
+func (q *Queue) Bounds() (minOffset, maxOffset int64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.min, q.visible
+}
+
+// End returns the offset that the next entry gets. It is for the appender.
+func (q *Queue) End() int64 { return q.end }
+
+// Hollow reports whether no entry points into the log. It is for the appender.
+func (q *Queue) Hollow() bool { return q.min == q.end }
+
+// Reserve returns the next offset that is neither used nor reserved, and
+// whether it is the first reserved since Release.
+func (q *Queue) Reserve() (offset int64, first bool) {
+	q.reserved++
+	return q.end + q.reserved - 1, q.reserved == 1
+}
+
+// Release forgets the reservations.
+func (q *Queue) Release() { q.reserved = 0 }
+
+// Add appends an entry, which stays hidden until Show.
+func (q *Queue) Add(e Entry) {
+	q.logEnd = e.Offset + int64(e.Size)
+	q.set.pending.Add(EntrySize)
+	q.mu.Lock()
+	q.tail = e.appendTo(q.tail)
+	q.end++
+	listed := q.listed
+	q.listed = true
+	q.mu.Unlock()
+	if !listed {
+		q.set.list(q)
+	}
+}
+
+// Show makes the entries before end visible, and reports whether that is news.
+func (q *Queue) Show(end int64) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.dropped || end <= q.visible {
+		return false
+	}
+	q.visible = end
+	return true
+}
+
+func (q *Queue) dir() string {
+	return filepath.Join(q.set.dir, q.Topic, strconv.Itoa(int(q.ID)))
+}
+
+// Path names the file that holds the entry at offset.
+func (q *Queue) Path(offset int64) string {
+	return filepath.Join(q.dir(), vfs.OffsetName(q.set.fileStart(offset)*EntrySize))
+}

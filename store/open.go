@@ -1,0 +1,127 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/goddard-mq/goddard/store/internal/commitlog"
+	"github.com/goddard-mq/goddard/store/vfs"
+)
+
+// Open locks a store and recovers it, or creates one. It decides whether it can
+// before it writes, so a store that is locked or refused stays as it was.
+func Open(cfg Config) (*Store, error) {
+	cfg, err := cfg.resolve()
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{
+		cfg: cfg, deleted: map[string]int64{},
+		wakeSync: make(chan struct{}, 1), wakeQueues: make(chan struct{}, 1), wakeIndex: make(chan struct{}, 1),
+	}
+	if err := s.open(); err != nil {
+		if vfs.IsFull(err) && !errors.Is(err, ErrFull) {
+			err = fmt.Errorf("%w: %w", ErrFull, err)
+		}
+		return nil, fmt.Errorf("open the store at %s: %w", cfg.Root, err)
+	}
+	s.start()
+	return s, nil
+}
+
+func (s *Store) open() error {
+	fsys := s.cfg.FS
+	before, err := fsys.List(s.cfg.Root)
+	if errors.Is(err, fs.ErrNotExist) {
+		// The log may lie elsewhere, and be a reason not to make the root.
+		if _, err = commitlog.Load(fsys, s.cfg.CommitLogDir, s.cfg.SegmentSize); err == nil {
+			err = vfs.MkdirAll(fsys, s.cfg.Root)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if s.lock, err = fsys.Lock(s.path(lockFile)); err != nil {
+		return err
+	}
+	r, err := s.examine()
+	if err != nil && !holds(before, lockFile) {
+		err = errors.Join(err, fsys.Remove(s.path(lockFile)))
+	}
+	if err == nil {
+		err = r.run()
+	}
+	if err != nil {
+		return errors.Join(err, s.release())
+	}
+	return nil
+}
+
+func holds(entries []vfs.Entry, name string) bool {
+	return slices.ContainsFunc(entries, func(e vfs.Entry) bool { return e.Name == name })
+}
+
+// examine reads the store, and writes nothing.
+func (s *Store) examine() (*recovery, error) {
+	fsys := s.cfg.FS
+	names, err := fsys.List(s.cfg.Root)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.refuseVariants(names); err != nil {
+		return nil, err
+	}
+	checkpoint, checkpointErr := readOptional(fsys, s.path(checkpointFile))
+	saved, stateErr := readOptional(fsys, s.path(ownDir, stateFile))
+	mark, markErr := readOptional(fsys, s.path(ownDir, markFile))
+	if err := errors.Join(checkpointErr, stateErr, markErr); err != nil {
+		return nil, err
+	}
+	r := &recovery{Store: s, clean: !holds(names, abortFile)}
+	s.checkpoint = decodeCheckpoint(checkpoint)
+	if r.own, err = decodeState(saved); err != nil {
+		return nil, err
+	}
+	token := make([]byte, len(lockToken))
+	if size, err := s.lock.Size(); err != nil {
+		return nil, err
+	} else if size >= int64(len(token)) {
+		if _, err := s.lock.ReadAt(token, 0); err != nil {
+			return nil, err
+		}
+	}
+	if string(token) != lockToken {
+		r.own = nil
+	}
+	if r.own != nil {
+		r.synced = max(r.own.Derived, decodeMark(mark))
+	}
+	if s.log, err = commitlog.Load(fsys, s.cfg.CommitLogDir, s.cfg.SegmentSize); err != nil {
+		return nil, err
+	}
+	return r, r.plan()
+}
+
+// refuseVariants finds stores that keep their messages or queues in other formats.
+func (s *Store) refuseVariants(names []vfs.Entry) error {
+	refuse := func(what, path string) error {
+		return fmt.Errorf("%s shows that the store uses %s, which Goddard does not read: serve it with Java", s.path(path), what)
+	}
+	for _, e := range names {
+		if e.Dir && strings.HasPrefix(e.Name, "dledger-") {
+			return refuse("DLedger", e.Name)
+		}
+	}
+	queues, err := s.cfg.FS.List(s.path(queueDir))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if slices.ContainsFunc(queues, func(e vfs.Entry) bool { return e.Name == "CURRENT" && !e.Dir }) {
+		return refuse("RocksDB consume queues", filepath.Join(queueDir, "CURRENT"))
+	}
+	return nil
+}

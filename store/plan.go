@@ -1,0 +1,246 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/store/internal/commitlog"
+	"github.com/goddard-mq/goddard/store/internal/index"
+	"github.com/goddard-mq/goddard/store/internal/queue"
+)
+
+// javaSlack is how far before its checkpoint's times Java starts a replay, in milliseconds.
+const javaSlack = 3000
+
+// recovery is a store being opened. plan fills it in and writes nothing; run acts on it.
+type recovery struct {
+	*Store
+	clean  bool   // there was no abort file
+	own    *state // nil if Java has run since it was saved
+	synced int64  // with own, the log was durable below this
+
+	fresh    bool  // the log is empty
+	created  bool  // and was not so when we last ran
+	queueEnd int64 // without own, how far the queues claim to reach
+
+	from, end int64 // the queues are derived again between these
+	rebuild   bool  // from is the log's start, as the queues are damaged
+	endTime   int64 // of the last whole record
+	strays    int   // whole records that lie past end
+}
+
+func (r *recovery) plan() (err error) {
+	r.fresh = len(r.log.Segments()) == 0
+	intact := true
+	if r.own == nil || r.fresh {
+		if intact, err = r.loadQueues(math.MaxInt64); err != nil {
+			return err
+		}
+		r.queueEnd = r.queues.LogEnd()
+	}
+	if r.fresh {
+		if r.queueEnd > 0 && (r.own == nil || r.synced > r.own.Start) {
+			return fmt.Errorf("%s holds no segment, yet the queues in %s have entries: check storePathCommitLog and its mount, "+
+				"or remove the queues to start empty", r.cfg.CommitLogDir, r.path(queueDir))
+		}
+		r.created = r.own == nil || r.synced > r.own.Start
+		r.own, r.synced, r.queueEnd = nil, 0, 0
+	}
+	if err := r.findEnd(); err != nil {
+		return err
+	}
+	if r.own != nil || r.queues.LogEnd() > r.from || !r.clean {
+		if intact, err = r.loadQueues(r.from); err != nil {
+			return err
+		}
+	}
+	if st := r.own; st != nil && st.Digest != 0 && st.Derived == r.from && st.Start == r.log.Start() {
+		intact = intact && st.Digest == r.queues.Digest()
+	} else if r.from > r.log.Start() && r.queues.LogEnd() == 0 && !r.clean {
+		intact = false
+	}
+	if !intact && r.from > r.log.Start() {
+		if err := r.planRebuild(); err != nil {
+			return err
+		}
+	}
+	return r.planIndex()
+}
+
+func (r *recovery) loadQueues(end int64) (intact bool, err error) {
+	w := queue.Window{Start: r.log.Start(), End: end, SizeKnown: r.own != nil && r.own.QueueFileSize == r.cfg.QueueFileSize}
+	r.queues, intact, err = queue.Load(r.cfg.FS, r.path(queueDir), r.cfg.QueueFileSize, w)
+	return intact, err
+}
+
+// planRebuild derives the queues from the whole log, which must then be whole.
+func (r *recovery) planRebuild() error {
+	r.cfg.Log.Warn("a consume queue is missing or damaged; reading the whole log to rebuild the queues", "bytes", r.end-r.log.Start())
+	at, err := r.scan(r.log.Start(), r.end, func(message.View) error { return nil })
+	if errors.Is(err, commitlog.ErrNoRecord) {
+		return r.refuseDamage(at, err)
+	}
+	if err != nil {
+		return err
+	}
+	r.from, r.rebuild = r.log.Start(), true
+	_, err = r.loadQueues(r.from)
+	return err
+}
+
+// findEnd scans what no checkpoint vouches for, and sets from and end.
+func (r *recovery) findEnd() error {
+	start, limit := r.log.Start(), r.log.Contiguous()
+	if r.synced > limit {
+		return r.refuseMissing(limit)
+	}
+	var scanFrom, derived int64
+	switch {
+	case r.own != nil:
+		scanFrom, derived = max(start, r.own.LastOffset), max(start, r.own.Derived)
+	case r.clean:
+		derived = max(start, r.queueEnd)
+		scanFrom = r.lastSegment(func(base, _ int64) bool { return base < derived })
+	default:
+		before := min(r.checkpoint.LogTime, r.checkpoint.QueueTime) - javaSlack
+		scanFrom = r.lastSegment(func(_, storeTime int64) bool { return storeTime <= before })
+		derived = scanFrom
+	}
+	cause, err := r.scanTail(scanFrom, derived, limit)
+	if err == nil && r.own != nil && r.end < derived {
+		// The record that the checkpoint names is gone, and others may be.
+		cause, err = r.scanTail(r.lastSegment(func(base, _ int64) bool { return base <= scanFrom }), derived, limit)
+	}
+	if err != nil {
+		return err
+	}
+	if err := r.findStrays(); err != nil {
+		return err
+	}
+	wasSynced := r.end < r.synced
+	if r.own == nil {
+		// With no time in the checkpoint nothing shows that the rest was never synced.
+		wasSynced = r.endTime < r.checkpoint.LogTime || r.strays > 0 && (r.checkpoint.LogTime == 0 || r.clean && r.end < r.queueEnd)
+	}
+	switch {
+	case r.fresh || !wasSynced:
+	case r.strays > 0:
+		return r.refuseDamage(r.end, cause)
+	case r.queueEnd > limit:
+		return r.refuseMissing(limit)
+	default:
+		r.cfg.Log.Error("the log ends before the point that it was synced to; its last records are lost", "error", r.damagedLog(r.end, cause))
+	}
+	return nil
+}
+
+// lastSegment returns the start of the newest segment whose first record suits, or the log's.
+func (r *recovery) lastSegment(suits func(base, storeTime int64) bool) int64 {
+	limit := r.log.Contiguous()
+	for _, base := range slices.Backward(r.log.Segments()) {
+		if storeTime, ok := r.timeAt(base); ok && base < limit && suits(base, storeTime) {
+			return base
+		}
+	}
+	return r.log.Start()
+}
+
+// scanTail sets end, and from to the first boundary at or past derived. cause is why the log ends.
+func (r *recovery) scanTail(offset, derived, limit int64) (cause, err error) {
+	r.from = math.MaxInt64
+	boundary := func(at int64) {
+		if at >= derived {
+			r.from = min(r.from, at)
+		}
+	}
+	boundary(offset)
+	r.end, err = r.scan(offset, limit, func(v message.View) error {
+		end := v.LogOffset() + int64(len(v))
+		if r.torn(v, end) {
+			return fmt.Errorf("%w: its topic or properties end in zeros", commitlog.ErrNoRecord)
+		}
+		boundary(v.LogOffset())
+		boundary(end)
+		r.endTime = max(r.endTime, v.StoreTime())
+		return nil
+	})
+	r.from = min(r.from, r.end)
+	if errors.Is(err, commitlog.ErrNoRecord) {
+		return err, nil
+	}
+	return commitlog.ErrNoRecord, err
+}
+
+// torn judges the records that may not have been synced. Java vouches for none
+// that merely look torn, so of its records only a whole lost sector counts.
+func (r *recovery) torn(v message.View, end int64) bool {
+	if r.own != nil {
+		return end > r.synced && looksTorn(v, 1)
+	}
+	return !r.clean && v.StoreTime() > r.checkpoint.LogTime && looksTorn(v, int((end-r.log.Base(end)-1)%sectorSize)+1)
+}
+
+// findStrays looks for whole records past the end.
+func (r *recovery) findStrays() error {
+	return r.eachStray(func(message.View) error {
+		r.strays++
+		return nil
+	})
+}
+
+func (r *recovery) eachStray(visit func(message.View) error) error {
+	for _, base := range r.log.Segments() {
+		for at, limit := max(base, r.end+1), base+r.cfg.SegmentSize; at < limit; at++ {
+			v, err := r.log.Find(at, limit)
+			if err != nil {
+				return err
+			}
+			if v == nil {
+				break
+			}
+			if at, err = r.scan(v.LogOffset(), limit, visit); err != nil && !errors.Is(err, commitlog.ErrNoRecord) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *recovery) refuseDamage(offset int64, cause error) error {
+	return fmt.Errorf("%w; good records follow, so nothing was cut: restore that segment from a replica or a backup", r.damagedLog(offset, cause))
+}
+
+func (r *recovery) refuseMissing(offset int64) error {
+	return fmt.Errorf("%w: segment %s is missing: restore it from a replica or a backup", ErrDamaged, r.log.Path(offset))
+}
+
+// planIndex chooses where indexing continues. The indexer does the rest after the start.
+func (r *recovery) planIndex() (err error) {
+	if !r.cfg.Index {
+		return nil
+	}
+	known := r.own != nil && r.own.Index != nil && r.own.Geometry == r.geometry()
+	if r.index, err = index.Load(r.cfg.FS, r.path(indexDir), r.geometry(), known); err != nil {
+		return err
+	}
+	if known {
+		var found bool
+		if found, err = r.index.Return(*r.own.Index, r.clean, r.log.Start() > r.own.Start); err == nil && !found {
+			r.cfg.Log.Warn("a key index file is missing or damaged; rebuilding the index from the log")
+		}
+	} else {
+		err = r.index.Trust(r.clean && r.own == nil, r.checkpoint.IndexTime)
+	}
+	if err != nil {
+		return err
+	}
+	// Java leaves the entries of records that it cuts, so the index may name a place in mid-record.
+	next, keep := r.index.Next(), r.end
+	if !known && next >= r.log.Start() && next < r.end && r.checkBoundary(next, r.end) != nil {
+		keep = r.log.Base(next)
+	}
+	return r.index.Rewind(keep, r.timeAt)
+}

@@ -1,0 +1,166 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/store/internal/commitlog"
+)
+
+// indexStep is how much log is indexed under one hold of the lock.
+const indexStep = 1 << 20
+
+// indexer reads the log behind the appenders, so that nothing queues up for it
+// in memory, and a lost index is rebuilt by the same path.
+type indexer struct {
+	scanner *commitlog.Scanner // nil once the store is closed
+	hashes  []int32
+}
+
+// catchUp indexes every record that is visible now.
+func (s *Store) catchUp(ctx context.Context) error {
+	for target := s.visible.Load(); ; {
+		s.indexMu.Lock()
+		// Truncate may have lowered the mark.
+		target = min(target, s.visible.Load())
+		done, err := s.indexSome(target)
+		s.indexMu.Unlock()
+		if done || err != nil {
+			return err
+		}
+		if err := ctx.Err(); err != nil {
+			return fmt.Errorf("wait for the key index: %w", err)
+		}
+	}
+}
+
+func (s *Store) indexSome(target int64) (done bool, err error) {
+	x, in := s.index, &s.indexer
+	if in.scanner == nil {
+		return true, ErrClosed
+	}
+	if err := x.Flush(); err != nil || x.Next() >= target {
+		return true, err
+	}
+	if err := s.failed(); err != nil {
+		return true, err
+	}
+	x.Advance(s.log.Start())
+	in.scanner.MoveTo(x.Next())
+	defer in.scanner.Close()
+	for stop := min(target, x.Next()+indexStep); x.Next() < stop; {
+		v, err := in.scanner.Next(target)
+		if v == nil && (errors.Is(err, commitlog.ErrNoRecord) || err == nil && in.scanner.Offset() < target) {
+			err = s.skipDamage(target)
+		}
+		if err != nil {
+			return true, err
+		}
+		if v != nil {
+			d := derive(v)
+			topic := message.Hash(d.topic)
+			in.hashes = in.hashes[:0]
+			d.eachKey(func(key []byte, tag bool) { in.hashes = append(in.hashes, keyHash(topic, key, tag)) })
+			if err := x.Add(v.LogOffset(), v.StoreTime(), in.hashes); err != nil {
+				return true, s.classify(err)
+			}
+		}
+		x.Advance(in.scanner.Offset())
+	}
+	return x.Next() >= target, x.Flush()
+}
+
+// skipDamage moves the indexer to the next whole record, so that damage costs only its own keys.
+func (s *Store) skipDamage(target int64) error {
+	at := s.indexer.scanner.Offset()
+	v, err := s.log.Find(at+1, target)
+	if err != nil {
+		return err
+	}
+	if v != nil {
+		target = v.LogOffset()
+	}
+	s.cfg.Log.Error("the key index leaves out a damaged part of the log", "file", s.log.Path(at), "offset", at, "bytes", target-at)
+	s.indexer.scanner.MoveTo(target)
+	return nil
+}
+
+// QueryRequest asks for the newest records of a topic that have a key or unique
+// id (or, with Tag, a tag), stored from Begin to End inclusive. As in Java, the
+// index rounds a store time down by up to a second. The newest record is
+// returned whatever MaxBytes is.
+type QueryRequest struct {
+	Topic, Key         string
+	Tag                bool
+	Begin, End         int64
+	MaxCount, MaxBytes int
+}
+
+// QueryResult describes a query. As in Java, the store time and log offset of
+// the index's last update are zero when nothing was found.
+type QueryResult struct {
+	Count                  int
+	IndexTime, IndexOffset int64
+}
+
+// Query appends what it finds to dst, in log order. It first waits, as long as
+// ctx allows, for the index to reach the visible mark. With the index off it finds nothing.
+func (s *Store) Query(ctx context.Context, dst []byte, req QueryRequest) ([]byte, QueryResult, error) {
+	if s.index == nil || req.MaxCount <= 0 {
+		return dst, QueryResult{}, nil
+	}
+	if err := s.catchUp(ctx); err != nil {
+		return dst, QueryResult{}, s.classify(err)
+	}
+	s.readers.RLock()
+	defer s.readers.RUnlock()
+	if s.closed {
+		return dst, QueryResult{}, ErrClosed
+	}
+	s.indexMu.Lock()
+	err := s.index.Flush()
+	search := s.index.Search(keyHash(message.Hash(req.Topic), req.Key, req.Tag), req.Begin, req.End)
+	header := s.index.Position().Header
+	s.indexMu.Unlock()
+	if err != nil {
+		return dst, QueryResult{}, s.classify(err)
+	}
+
+	var found []message.View
+	var size int
+	var readErr error
+	err = search.Walk(ctx, func(offset int64) bool {
+		v, err := s.log.RecordAt(offset, s.visible.Load())
+		if errors.Is(err, message.ErrChecksum) {
+			readErr = s.damagedLog(offset, err)
+		} else if !errors.Is(err, commitlog.ErrNoRecord) { // Java leaves entries for records that it has cut
+			readErr = err
+		}
+		if v == nil || !req.matches(v) {
+			return readErr == nil && offset >= s.log.Start()
+		}
+		if size += len(v); size > req.MaxBytes && len(found) > 0 {
+			return false
+		}
+		found = append(found, v)
+		return len(found) < req.MaxCount
+	})
+	if err = errors.Join(err, readErr); err != nil || len(found) == 0 {
+		return dst, QueryResult{}, err
+	}
+	for _, v := range slices.Backward(found) {
+		dst = append(dst, v...)
+	}
+	return dst, QueryResult{Count: len(found), IndexTime: header.LastTime, IndexOffset: header.LastOffset}, nil
+}
+
+// matches tells keys with one hash apart. Java doesn't, and so can return another topic's record.
+func (req *QueryRequest) matches(v message.View) (found bool) {
+	if d := derive(v); string(d.topic) == req.Topic {
+		d.eachKey(func(key []byte, tag bool) { found = found || tag == req.Tag && string(key) == req.Key })
+	}
+	return found
+}

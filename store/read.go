@@ -1,0 +1,202 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/store/internal/commitlog"
+	"github.com/goddard-mq/goddard/store/internal/queue"
+	"github.com/goddard-mq/goddard/store/vfs"
+)
+
+// scanLimit is how many entries Java looks at in one pull, unless more messages are asked for.
+const scanLimit = 800
+
+// ReadRequest asks for a queue's records from Offset on. As in Java, the first
+// record is returned whatever the limits, and a read ends with its queue file.
+type ReadRequest struct {
+	QueueID
+	Offset             int64
+	MaxCount, MaxBytes int
+	// The cold limits, unless zero, hold back records that are not in memory.
+	ColdMaxCount, ColdMaxBytes int
+	// Match filters on the tag's hash, before the log is touched. Nil takes everything.
+	Match func(tagsCode int64) bool
+	// ResidentOnly ends the read rather than wait for the disk.
+	ResidentOnly bool
+}
+
+// ReadResult describes a read. For an offset outside [Min, Max], Next is the nearer bound.
+type ReadResult struct {
+	Count          int
+	Next, Min, Max int64
+}
+
+var entryBuffers = sync.Pool{New: func() any { return new([scanLimit * queue.EntrySize]byte) }}
+
+// Read appends records to dst, end to end. It fails, with ErrCold among others,
+// only when it has none: otherwise the next read meets the trouble.
+func (s *Store) Read(dst []byte, req ReadRequest) ([]byte, ReadResult, error) {
+	s.readers.RLock()
+	defer s.readers.RUnlock()
+	if s.closed {
+		return dst, ReadResult{}, ErrClosed
+	}
+	q := s.queues.Get(req.Topic, req.Queue)
+	if q == nil {
+		return dst, ReadResult{}, nil
+	}
+	p := pull{store: s, req: &req, queue: q, log: s.log.Reader()}
+	defer p.log.Close()
+	p.Min, p.Max = q.Bounds()
+	if p.Next = min(max(req.Offset, p.Min), p.Max); p.Next != req.Offset || p.Next == p.Max {
+		return dst, p.ReadResult, nil
+	}
+	dst, err := p.run(dst)
+	switch {
+	case p.Count > 0:
+		err = nil
+	case errors.Is(err, queue.ErrDropped):
+		return dst, ReadResult{}, nil
+	case errors.Is(err, vfs.ErrNotCached):
+		err = ErrCold
+	}
+	return dst, p.ReadResult, err
+}
+
+// pull is one Read under way.
+type pull struct {
+	store *Store
+	req   *ReadRequest
+	queue *queue.Queue
+	log   commitlog.Reader
+	ReadResult
+	bytes int
+}
+
+// run takes dst as an argument because, kept in p, it would move the request to the heap.
+func (p *pull) run(dst []byte) (_ []byte, err error) {
+	buf := entryBuffers.Get().(*[scanLimit * queue.EntrySize]byte)
+	defer entryBuffers.Put(buf)
+	stop := p.Next + min(p.Max-p.Next, p.store.queues.FileEnd(p.Next)-p.Next, int64(max(scanLimit, p.req.MaxCount)))
+	for p.Next < stop && (p.Count == 0 || p.Count < p.req.MaxCount) {
+		n := min(stop-p.Next, scanLimit)
+		if p.req.Match == nil {
+			n = min(n, int64(max(1, p.req.MaxCount-p.Count)))
+		}
+		entries, err := p.queue.Read(buf[:n*queue.EntrySize], p.Next, p.req.ResidentOnly)
+		if err != nil {
+			return dst, err
+		}
+		for ; len(entries) > 0; entries, p.Next = entries[queue.EntrySize:], p.Next+1 {
+			var full bool
+			if dst, full, err = p.take(dst, queue.Decode(entries)); full || err != nil {
+				return dst, err
+			}
+		}
+	}
+	return dst, nil
+}
+
+func (p *pull) exceeds(size, maxCount, maxBytes int) bool {
+	return p.Count > 0 && (p.Count >= maxCount || p.bytes+size > maxBytes)
+}
+
+func (p *pull) take(dst []byte, e queue.Entry) (_ []byte, full bool, err error) {
+	req, size := p.req, int(e.Size)
+	// Java tests the limits first, so a record that the filter would skip can still end the read.
+	if p.exceeds(size, req.MaxCount, req.MaxBytes) {
+		return dst, true, nil
+	}
+	if err := p.store.checkEntry(p.queue, p.Next, e); err != nil {
+		return dst, false, err
+	}
+	// With enableConsumeQueueExt Java wrote an address here, and only the record has the tag.
+	extended := e.TagsCode < math.MinInt32
+	if req.Match != nil && !extended && !req.Match(e.TagsCode) {
+		return dst, false, nil
+	}
+	resident := p.log.Resident(e.Offset, size)
+	if !resident && req.ResidentOnly {
+		return dst, false, ErrCold
+	}
+	if !resident && p.exceeds(size, cmp.Or(req.ColdMaxCount, math.MaxInt), cmp.Or(req.ColdMaxBytes, math.MaxInt)) {
+		return dst, true, nil
+	}
+	grown, err := p.log.Append(dst, e.Offset, size, resident)
+	if err != nil {
+		return dst, false, err
+	}
+	v, err := commitlog.Check(grown[len(dst):], e.Offset, true)
+	if err != nil {
+		return dst, false, fmt.Errorf("%w, where entry %d of %s points", p.store.damagedLog(e.Offset, err), p.Next, p.queue.Path(p.Next))
+	}
+	if len(v) != size || v.Queue() != p.queue.ID || string(v.Topic()) != p.queue.Topic {
+		return dst, false, damagedEntry(p.queue, p.Next)
+	}
+	if req.Match != nil && extended && !req.Match(message.TagsCode(derive(v).tag)) {
+		return dst, false, nil
+	}
+	p.Count++
+	p.bytes += size
+	return grown, false, nil
+}
+
+func (s *Store) checkEntry(q *queue.Queue, offset int64, e queue.Entry) error {
+	if size := int64(e.Size); size < message.MinSize || e.Offset < s.log.Start() || e.Offset > s.visible.Load()-size || size > s.log.Room(e.Offset) {
+		return damagedEntry(q, offset)
+	}
+	return nil
+}
+
+func damagedEntry(q *queue.Queue, offset int64) error {
+	return fmt.Errorf("%w: entry %d in %s does not point at its record; stop the broker and remove that file to have the queue rebuilt",
+		ErrDamaged, offset, q.Path(offset))
+}
+
+func (s *Store) damagedLog(offset int64, cause error) error {
+	return fmt.Errorf("%w: %s at byte %d (log offset %d): %w", ErrDamaged, s.log.Path(offset), offset-s.log.Base(offset), offset, cause)
+}
+
+// RecordAt appends the record that starts at logOffset to dst, or returns ErrNotFound.
+func (s *Store) RecordAt(dst []byte, logOffset int64) ([]byte, error) {
+	s.readers.RLock()
+	defer s.readers.RUnlock()
+	if s.closed {
+		return dst, ErrClosed
+	}
+	v, err := s.log.RecordAt(logOffset, s.visible.Load())
+	switch {
+	case errors.Is(err, message.ErrChecksum):
+		err = s.damagedLog(logOffset, err)
+	case errors.Is(err, commitlog.ErrNoRecord):
+		err = fmt.Errorf("%w at log offset %d", ErrNotFound, logOffset)
+	}
+	return append(dst, v...), err
+}
+
+// Bounds returns a queue's first offset that is still in the log, and its
+// visible end. Both are 0 for a queue that has had no record.
+func (s *Store) Bounds(id QueueID) (minOffset, maxOffset int64) {
+	if q := s.queues.Get(id.Topic, id.Queue); q != nil {
+		return q.Bounds()
+	}
+	return 0, 0
+}
+
+// Queues lists, by topic and number, every queue that has had a record.
+func (s *Store) Queues() []QueueEnd {
+	var ends []QueueEnd
+	for _, q := range s.queues.All() {
+		if _, end := q.Bounds(); end > 0 {
+			ends = append(ends, QueueEnd{QueueID{q.Topic, q.ID}, end})
+		}
+	}
+	slices.SortFunc(ends, func(a, b QueueEnd) int { return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Queue, b.Queue)) })
+	return ends
+}

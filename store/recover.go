@@ -1,0 +1,210 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"time"
+
+	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/store/internal/index"
+	"github.com/goddard-mq/goddard/store/vfs"
+)
+
+var errGap = errors.New("a queue lacks entries")
+
+// run carries the plan out. A crash at any point leaves a store that the next plan can take.
+func (r *recovery) run() error {
+	began := time.Now()
+	if r.created {
+		r.cfg.Log.Warn("creating a new, empty store; if messages were expected here, stop and check storePathRootDir",
+			"path", r.cfg.Root, "commitLog", r.cfg.CommitLogDir)
+	}
+	if err := r.claim(); err != nil {
+		return err
+	}
+	if err := r.settleLog(); err != nil {
+		return err
+	}
+	err := r.derive()
+	if errors.Is(err, errGap) {
+		if err = r.planRebuild(); err == nil {
+			err = r.derive()
+		}
+	}
+	if err != nil {
+		return err
+	}
+	// A full disk must not keep consumers from what is there.
+	if err := r.takeCheckpoint(); err != nil && (!vfs.IsFull(err) || errors.Is(err, vfs.ErrSync)) {
+		return err
+	}
+	r.indexer.scanner = r.log.Scanner(0, false)
+	wake(r.wakeIndex)
+	if !r.created {
+		r.cfg.Log.Info("opened the store", "path", r.cfg.Root, "cleanStop", r.clean, "logStart", r.log.Start(), "logEnd", r.end,
+			"replayedBytes", r.end-r.from, "took", time.Since(began))
+	}
+	return nil
+}
+
+// claim creates abort, durably, before anything else changes.
+func (r *recovery) claim() error {
+	fsys := r.cfg.FS
+	for _, file := range []vfs.Entry{{Name: abortFile}, {Name: checkpointFile, Size: checkpointSize}} {
+		f, err := editOrCreate(fsys, r.path(file.Name), file.Size)
+		if err != nil {
+			return err
+		}
+		if err := f.Close(); err != nil {
+			return err
+		}
+	}
+	if err := fsys.Mkdir(r.path(ownDir)); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	if err := fsys.SyncDir(r.cfg.Root); err != nil {
+		return err
+	}
+	var err error
+	if r.mark.file, err = editOrCreate(fsys, r.path(ownDir, markFile), int64(len(r.mark.buf))); err != nil {
+		return err
+	}
+	if r.own != nil {
+		// The state that was read may have been renamed into place and no more.
+		r.saved = *r.own
+		return fsys.SyncDir(r.path(ownDir))
+	}
+	if r.fresh {
+		return nil
+	}
+	// What Java wrote is about to be vouched for.
+	for _, dir := range []string{r.cfg.CommitLogDir, r.path(queueDir), r.path(indexDir)} {
+		if err := fsys.SyncAll(dir); err != nil && !errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+// settleLog leaves the log durable up to its end, and blank after it.
+func (r *recovery) settleLog() error {
+	unsynced := r.end
+	if r.own != nil {
+		unsynced = max(r.log.Start(), min(r.synced, r.end))
+	}
+	if r.strays > 0 {
+		path, err := r.keepStrays()
+		r.cfg.Log.Warn("the log was torn where it had not been synced; cutting it there and keeping a copy of the records after the tear",
+			"file", r.log.Path(r.end), "offset", r.end, "records", r.strays, "copy", path)
+		if err != nil { // nothing was promised of them, so a full disk does not stop the start
+			r.cfg.Log.Error("cannot keep that copy", "error", err)
+		}
+	}
+	if err := r.log.Settle(unsynced, r.end); err != nil {
+		return err
+	}
+	if err := r.log.Cut(r.end); err != nil {
+		return err
+	}
+	return r.mark.save(r.end)
+}
+
+// keepStrays copies the whole records past the end to a file, end to end.
+func (r *recovery) keepStrays() (path string, err error) {
+	var f vfs.File
+	for n := 1; n == 1 || errors.Is(err, fs.ErrExist); n++ {
+		path = r.path(ownDir, fmt.Sprintf("cut-%s-%d", vfs.OffsetName(r.end), n))
+		f, err = r.cfg.FS.Create(path, 0)
+	}
+	if err != nil {
+		return path, err
+	}
+	var size int64
+	err = r.eachStray(func(v message.View) error {
+		n, err := f.WriteAt(v, size)
+		size += int64(n)
+		return err
+	})
+	if err == nil {
+		err = errors.Join(f.Sync(), r.cfg.FS.SyncDir(filepath.Dir(path)))
+	}
+	if err = errors.Join(err, f.Close()); err != nil {
+		err = errors.Join(err, r.cfg.FS.Remove(path))
+	}
+	return path, err
+}
+
+// derive takes the checkpoints back to from, erases what the queues and the
+// index hold past them, and replays the log into the queues.
+func (r *recovery) derive() error {
+	if err := r.takeBack(); err != nil {
+		return err
+	}
+	if r.own == nil || !r.clean || r.rebuild || r.from != r.end || r.from != r.own.Derived {
+		if err := r.queues.Trim(); err != nil {
+			return err
+		}
+	}
+	if r.index != nil {
+		if err := r.index.Reset(); err != nil {
+			return err
+		}
+	}
+	_, err := r.scan(r.from, r.end, func(v message.View) error {
+		if _, gap := r.follow(v); gap && r.from > r.log.Start() {
+			return errGap
+		} else if gap {
+			r.warnGap(v)
+		}
+		if r.queues.Pending() >= tailsLimit {
+			return r.queues.Write()
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	last := r.lastOffset
+	r.setEnd(r.end)
+	r.lastOffset, r.lastTime = last, max(r.lastTime, r.endTime)
+	for _, q := range r.queues.All() {
+		q.Show(q.End())
+	}
+	return nil
+}
+
+func (r *recovery) takeBack() error {
+	r.whole.Store(r.from)
+	r.lastOffset = r.from
+	if st := r.own; st != nil {
+		if r.lastTime = st.LastTime; st.Derived == r.from {
+			r.lastOffset = st.LastOffset
+		}
+		for topic, end := range st.Deleted {
+			r.deleted[topic] = min(end, r.end)
+		}
+	}
+	var position *index.Position
+	indexTime := r.checkpoint.IndexTime
+	if r.index != nil {
+		p := r.index.Position()
+		position, indexTime = &p, min(indexTime, p.Header.LastTime)
+	}
+	if err := r.saveState(r.currentState(position)); err != nil {
+		return err
+	}
+	if r.own == nil {
+		if _, err := r.lock.WriteAt([]byte(lockToken), 0); err != nil {
+			return err
+		}
+		if err := r.lock.Sync(); err != nil {
+			return err
+		}
+	}
+	if r.own != nil && r.own.Derived == r.from {
+		return r.saveCheckpoint(r.own.LastTime, r.from, indexTime)
+	}
+	return r.saveCheckpoint(0, 0, indexTime)
+}

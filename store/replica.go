@@ -1,0 +1,257 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/store/internal/commitlog"
+	"github.com/goddard-mq/goddard/store/internal/index"
+	"github.com/goddard-mq/goddard/store/internal/queue"
+)
+
+// maxQueueOffset keeps an entry's byte offset within what a file name holds.
+const maxQueueOffset = 1 << 56
+
+// follow adds the queue entry of a record that was stamped earlier, or
+// elsewhere. gap says that entries before it are missing: it then goes to the
+// queue's end all the same, as in Java.
+func (s *Store) follow(v message.View) (q *queue.Queue, gap bool) {
+	s.lastOffset, s.lastTime = v.LogOffset(), max(s.lastTime, v.StoreTime())
+	d := derive(v)
+	if !v.SysFlag().Queued() || v.LogOffset() < s.deleted[string(d.topic)] {
+		return nil, false
+	}
+	q, offset := s.queues.Ensure(d.topic, v.Queue()), v.QueueOffset()
+	switch {
+	case q != nil && offset == q.End():
+	case q == nil || offset < 0 || offset > maxQueueOffset || offset > 0 && offset < q.End() && !q.Hollow():
+		s.cfg.Log.Warn("a record fits no consume queue and stays only in the log",
+			"offset", v.LogOffset(), "topic", string(d.topic), "queue", v.Queue(), "queueOffset", offset)
+		return nil, false
+	case offset == 0 || q.Hollow(): // the topic was deleted and made again, or the log starts in mid-queue
+		q = s.queues.Restart(q, offset)
+	default:
+		gap = true
+	}
+	q.Add(d.tagsCode(s.cfg.DelayLevels).entry(v))
+	return q, gap
+}
+
+// AppendRaw continues the log with bytes of another log, which may be split
+// anywhere. offset is the written mark or, in an empty log, the start of any
+// segment. Records become visible as they become whole. If the bytes are not
+// records, the log goes back to its last whole record.
+func (s *Store) AppendRaw(offset int64, data []byte) error {
+	if err := s.throttle(); err != nil {
+		return err
+	}
+	s.gate.Lock()
+	ends, err := s.appendRaw(offset, data)
+	s.gate.Unlock()
+	s.announce(ends)
+	return s.classify(err)
+}
+
+func (s *Store) appendRaw(offset int64, data []byte) ([]QueueEnd, error) {
+	if err := s.writable(); err != nil {
+		return nil, err
+	}
+	if written := s.log.Written(); offset != written {
+		if written != s.log.Start() || offset < 0 || offset > 1<<61 || offset != s.log.Base(offset) {
+			return nil, fmt.Errorf("%w: bytes for log offset %d, and the log ends at %d", ErrInvalid, offset, written)
+		}
+		if len(data) == 0 {
+			return nil, nil
+		}
+		if err := s.rebase(offset); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.log.Write(data, offset); err != nil {
+		return nil, s.undo(offset, err)
+	}
+	whole, written := s.whole.Load(), offset+int64(len(data))
+	var records []message.View
+	var doubtful bool
+	end, err := s.scan(whole, written, func(v message.View) error {
+		records, doubtful = append(records, slices.Clone(v)), doubtful || looksTorn(v, 1)
+		return nil
+	})
+	if errors.Is(err, commitlog.ErrNoRecord) {
+		err = fmt.Errorf("%w: at log offset %d: %w", ErrInvalid, end, err)
+	}
+	if err == nil {
+		if s.log.Advance(written); doubtful {
+			err = s.vouch(end)
+		}
+	}
+	if err != nil {
+		return nil, s.undo(whole, err)
+	}
+	var touched []*queue.Queue
+	for _, v := range records {
+		q, gap := s.follow(v)
+		if gap {
+			s.warnGap(v)
+		}
+		if q != nil {
+			touched = append(touched, q)
+		}
+	}
+	return s.commit(nil, touched, end), nil
+}
+
+func (s *Store) warnGap(v message.View) {
+	s.cfg.Log.Warn("the log lacks earlier records of a queue, so this one gets a lower offset than it states",
+		"offset", v.LogOffset(), "topic", string(v.Topic()), "queue", v.Queue(), "queueOffset", v.QueueOffset())
+}
+
+// scan visits the verified records from offset to limit, and returns where it stopped.
+func (s *Store) scan(offset, limit int64, visit func(message.View) error) (end int64, err error) {
+	scanner := s.log.Scanner(offset, true)
+	defer scanner.Close()
+	for {
+		v, err := scanner.Next(limit)
+		if v == nil {
+			return scanner.Offset(), err
+		}
+		if err := visit(v); err != nil {
+			return v.LogOffset(), err
+		}
+	}
+}
+
+func (s *Store) rebase(start int64) error {
+	s.readers.Lock()
+	defer s.readers.Unlock()
+	s.indexMu.Lock()
+	defer s.indexMu.Unlock()
+	if err := s.log.Rebase(start); err != nil {
+		return err
+	}
+	s.setEnd(start)
+	if s.index == nil {
+		return nil
+	}
+	return s.index.Rewind(start, s.timeAt)
+}
+
+// setEnd moves every mark of the store to end, where the log is synced, and
+// returns the replies that were parked for what lay past it. The caller shows the queues.
+func (s *Store) setEnd(end int64) []parked {
+	w := &s.waits
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	s.whole.Store(end)
+	s.visible.Store(end)
+	s.lastOffset, s.indexWoken, w.released, w.hidden = end, end, end, nil
+	return w.take(nil, func(p *parked) bool { return p.Synced > end })
+}
+
+// Truncate durably cuts the log, the queues and the index back to offset, which
+// is where a record starts or the last one ends. Cutting at the written mark
+// drops a record that AppendRaw left unfinished. Readers wait meanwhile. If the
+// disk fails on the way, the store takes no more writes.
+func (s *Store) Truncate(offset int64) error {
+	var cutOff []parked
+	var ends []QueueEnd
+	defer func() {
+		s.announce(ends)
+		answer(cutOff, ErrTruncated)
+	}()
+	s.checkpointMu.Lock()
+	defer s.checkpointMu.Unlock()
+	s.gate.Lock()
+	defer s.gate.Unlock()
+	if err := s.writable(); err != nil {
+		return s.classify(err)
+	}
+	if whole := s.whole.Load(); offset >= whole && offset <= s.log.Written() {
+		return s.classify(s.undo(whole, nil))
+	}
+	if err := s.checkBoundary(offset, s.whole.Load()); err != nil {
+		return err
+	}
+	s.readers.Lock()
+	defer s.readers.Unlock()
+	position, _ := s.indexState()
+	if err := s.syncDerived(position); err != nil {
+		return s.classify(err)
+	}
+	s.indexMu.Lock()
+	defer s.indexMu.Unlock()
+	cutOff = s.setEnd(offset)
+	if err := s.cut(offset); err != nil {
+		return s.fail(err)
+	}
+	for _, q := range s.queues.All() {
+		ends = show(ends, q, q.End())
+	}
+	return nil
+}
+
+// checkBoundary fails unless a record, or an end marker, starts at offset before limit.
+func (s *Store) checkBoundary(offset, limit int64) error {
+	err := commitlog.ErrNoRecord
+	if offset >= s.log.Start() && offset < limit {
+		scanner := s.log.Scanner(offset, true)
+		defer scanner.Close()
+		if _, err = scanner.Next(limit); scanner.Offset() > offset {
+			return nil
+		}
+	}
+	if err == nil || errors.Is(err, commitlog.ErrNoRecord) {
+		return fmt.Errorf("%w: no record starts at log offset %d", ErrInvalid, offset)
+	}
+	return err
+}
+
+// cut first takes back what the checkpoints promise, so that a crash on the way is an ordinary one.
+func (s *Store) cut(end int64) error {
+	var position *index.Position
+	indexTime := int64(0)
+	if s.index != nil {
+		if err := s.index.Flush(); err != nil {
+			return err
+		}
+		if err := s.index.Rewind(end, s.timeAt); err != nil {
+			return err
+		}
+		p := s.index.Position()
+		position, indexTime = &p, s.index.FullTime()
+		if err := s.index.Sync(p); err != nil {
+			return err
+		}
+	}
+	for topic, at := range s.deleted {
+		s.deleted[topic] = min(at, end)
+	}
+	st := s.currentState(position)
+	st.Digest = 0 // not known until the queues are cut
+	if err := errors.Join(s.saveState(st), s.saveCheckpoint(0, 0, indexTime)); err != nil {
+		return err
+	}
+	s.syncMu.Lock()
+	err := s.mark.save(end)
+	s.syncMu.Unlock()
+	if err != nil {
+		return err
+	}
+	if err := s.log.Cut(end); err != nil {
+		return err
+	}
+	if s.index != nil {
+		if err := s.index.Reset(); err != nil {
+			return err
+		}
+	}
+	if err := s.queues.Cut(queue.Window{Start: s.log.Start(), End: end, SizeKnown: true}); err != nil {
+		return err
+	}
+	if err := s.queues.Sync(); err != nil {
+		return err
+	}
+	return s.saveState(s.currentState(position))
+}
