@@ -33,6 +33,7 @@ type claim struct {
 	conn         *Conn
 	bytes, frame int
 	granted      chan struct{}
+	waited       bool
 }
 
 func newBudget() *budget {
@@ -55,7 +56,7 @@ func (b *budget) spare(bytes int) bool {
 // take waits for bytes that c needs to go on with a frame of the given size. It
 // fails if c stops reading first.
 func (b *budget) take(c *Conn, bytes, frame int) bool {
-	mine := &claim{c, bytes, frame, make(chan struct{})}
+	mine := &claim{conn: c, bytes: bytes, frame: frame, granted: make(chan struct{})}
 	b.mu.Lock()
 	if b.overdrawn == c {
 		b.used.Add(int64(bytes))
@@ -65,6 +66,7 @@ func (b *budget) take(c *Conn, bytes, frame int) bool {
 	at, _ := slices.BinarySearchFunc(b.waiting, frame+1, func(w *claim, size int) int { return cmp.Compare(w.frame, size) })
 	b.waiting = slices.Insert(b.waiting, at, mine)
 	b.grant()
+	mine.waited = true
 	b.mu.Unlock()
 
 	select {
@@ -104,11 +106,13 @@ func (b *budget) release(reader *Conn, bytes int) {
 func (b *budget) grant() {
 	for len(b.waiting) > 0 {
 		next := b.waiting[0]
-		if b.used.Load()+int64(next.bytes) > budgetSize {
-			if b.overdrawn != nil {
-				return
-			}
+		// One that has waited overdraws even if this step fits, or larger frames
+		// would use up the room before its next step.
+		fits := b.used.Load()+int64(next.bytes) <= budgetSize
+		if b.overdrawn == nil && (next.waited || !fits) {
 			b.overdrawn = next.conn
+		} else if !fits {
+			return
 		}
 		b.used.Add(int64(next.bytes))
 		b.waiting = slices.Delete(b.waiting, 0, 1)
