@@ -108,6 +108,17 @@ func checkRecording(t *testing.T, dir, version string) {
 		assert.EqualValues(t, 1, stats.Queues[MessageQueue{"orders", "a", 1}].ConsumerOffset)
 	})
 
+	if version == java4 {
+		t.Run("references", func(t *testing.T) {
+			var got ConsumerConnections
+			require.Equal(t, 2, bytes.Count(file("references"), []byte(`"$ref"`)))
+			require.NoError(t, fastjson.Unmarshal(file("references"), &got))
+			for key, topic := range map[string]string{"a": "t", "z[1]": "t", "%RETRY%g-1.x|y": "u", "~中_z": "u"} {
+				assert.Equal(t, topic, got.Subscriptions[key].Topic, key)
+			}
+		})
+	}
+
 	t.Run(compressedName, func(t *testing.T) {
 		plain, err := DecodeRegistration(file("registration"), 0, protocol.Current)
 		require.NoError(t, err)

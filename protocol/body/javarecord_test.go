@@ -62,6 +62,11 @@ func (r *recorder) samples() {
 		r.save(samplePrefix+name, s.style.Marshal(s.value))
 		args = append(args, filepath.Join(r.dir, samplePrefix+name), s.class, fmt.Sprint(s.style))
 	}
+	if r.java.Version == oracle.Reference4 { // which writes references, and escapes their paths
+		r.save("references", []byte(`{"subscriptionTable":{"a":{"topic":"t"},"%RETRY%g-1.x|y":{"topic":"u"},`+
+			`"z[1]":{"$ref":"$.subscriptionTable.a"},"~中_z":{"$ref":"$.subscriptionTable.\\%RETRY\\%g\\-1\\.x\\|y"}}}`))
+		args = append(args, filepath.Join(r.dir, "references"), "ConsumerConnection", "0")
+	}
 	source, err := filepath.Abs("testdata/Recode.java")
 	require.NoError(r, err)
 	out, err := oracle.Output(r.Context(), r.java.Main(oracle.Node{Dir: r.TempDir()}, source, args...))
