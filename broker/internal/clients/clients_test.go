@@ -1,0 +1,43 @@
+package clients
+
+import (
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/body"
+)
+
+type conn uint16
+
+func (c conn) RemoteAddr() netip.AddrPort { return netip.AddrPortFrom(netip.IPv6Loopback(), uint16(c)) }
+func (conn) Notify(*protocol.Frame) error { return nil }
+
+func TestAFullTableKeepsItsMembersAndEmptiesAsTheyLeave(t *testing.T) {
+	table, huge := New(slog.New(slog.DiscardHandler)), strings.Repeat("x", maxBytes/16)
+	beat := func(c conn) error {
+		_, err := table.Consume(Client{Conn: c, ID: "id"}, Beat{ConsumerData: body.ConsumerData{
+			Group: fmt.Sprint(c), Subscriptions: []body.SubscriptionData{{Topic: "t", Expression: huge}},
+		}})
+		return err
+	}
+	for c := range conn(15) {
+		require.NoError(t, beat(c))
+		require.NoError(t, table.Produce(Client{Conn: c, ID: "id"}, "shared"))
+	}
+	assert.ErrorIs(t, beat(15), ErrFull)
+	assert.Nil(t, table.Consumers("15"))
+	for c := range conn(15) {
+		assert.NoError(t, beat(c))
+		table.Drop(c)
+	}
+	assert.Zero(t, table.bytes)
+	assert.Empty(t, table.groups)
+	assert.Empty(t, table.joined)
+}

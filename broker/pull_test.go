@@ -1,0 +1,113 @@
+package broker
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/protocol/header"
+)
+
+// timed returns the reply to a pull and how long it took.
+func (r *rig) timed(h *header.Pull) (*protocol.Frame, time.Duration) {
+	began := time.Now()
+	return r.ask(protocol.PullMessage, h, nil), time.Since(began)
+}
+
+func TestALongPollEndsWithAMessageOrItsTimeout(t *testing.T) {
+	withRig(t, nil, func(t *testing.T, r *rig) {
+		require.NoError(t, r.createTopic("t").Err())
+		resp, took := r.timed(pulling("t", 0, "*"))
+		assert.Equal(t, protocol.PullNotFound, resp.Code)
+		assert.Equal(t, 15*time.Second, took)
+
+		time.AfterFunc(time.Second, func() { r.do(with(sending("t", "another queue"), "e", "1")) })
+		time.AfterFunc(3*time.Second, func() { r.send("t", "m") })
+		resp, took = r.timed(pulling("t", 0, "*"))
+		assert.Equal(t, []string{"m"}, bodies(t, resp))
+		assert.Equal(t, 3*time.Second, took)
+	})
+}
+
+func TestUnwantedMessagesDoNotEndALongPollAtOnce(t *testing.T) {
+	withRig(t, nil, func(t *testing.T, r *rig) {
+		require.NoError(t, r.createTopic("t").Err())
+		for i, tag := range []string{"x", "y", "b", "x", "y"} {
+			time.AfterFunc(time.Duration(i+1)*time.Second, func() { r.send("t", tag, "TAGS", tag) })
+		}
+		resp, took := r.timed(pulling("t", 0, "a || b"))
+		assert.Equal(t, []string{"b"}, bodies(t, resp))
+		assert.Equal(t, 3*time.Second, took)
+
+		resp, took = r.timed(pulling("t", 3, "a || b"))
+		assert.Equal(t, protocol.PullRetryImmediately, resp.Code)
+		assert.Equal(t, "5", resp.Fields.Get("nextBeginOffset"))
+		assert.Equal(t, time.Second+skipHold, took)
+	})
+}
+
+func TestAPullCommitsOnArrivalAndNotOnWaking(t *testing.T) {
+	withRig(t, nil, func(t *testing.T, r *rig) {
+		r.send("t", "m")
+		h := pulling("t", 1, "*")
+		h.SysFlag, h.CommitOffset = h.SysFlag|header.PullCommits, 1
+		time.AfterFunc(time.Second, func() {
+			assert.Equal(t, "1", r.committed())
+			r.commit(0)
+		})
+		r.timed(h)
+		assert.Equal(t, "0", r.committed())
+	})
+}
+
+func TestAHeldPullEndsWithItsConnectionOrTheBroker(t *testing.T) {
+	withRig(t, nil, func(t *testing.T, r *rig) {
+		require.NoError(t, r.createTopic("t").Err())
+		leaver := r.dial(r.Addr())
+		require.NoError(t, leaver.conn.Notify(protocol.NewRequest(protocol.PullMessage, header.Encode(pulling("t", 0, "*")), nil)))
+		synctest.Wait()
+		require.NoError(t, leaver.conn.Close())
+
+		time.AfterFunc(time.Second, func() { assert.NoError(t, r.Close()) })
+		resp, took := r.timed(pulling("t", 0, "*"))
+		assert.Equal(t, protocol.ServiceNotAvailable, resp.Code)
+		assert.Equal(t, time.Second, took)
+	})
+}
+
+func TestColdMessagesComeInSmallerReplies(t *testing.T) {
+	withRig(t, nil, func(t *testing.T, r *rig) {
+		for range 40 {
+			r.send("t", "m")
+		}
+		assert.Len(t, r.read("t"), 32)
+		time.Sleep(time.Minute)
+		r.disk.SetCold(true)
+		assert.Len(t, r.read("t"), 8)
+	})
+}
+
+func TestTagsAreHashedAgainForTheGoClient(t *testing.T) {
+	withRig(t, nil, func(t *testing.T, r *rig) {
+		r.send("t", "wanted", "TAGS", "标签")
+		r.send("t", "unwanted", "TAGS", "其他")
+		r.join("c", body.SubscriptionData{Topic: "t", Expression: "标签", Tags: []string{"标签"}, Codes: []int32{12345}})
+		h := pulling("t", 0, "")
+		h.SysFlag = 0
+		assert.Equal(t, []string{"wanted"}, bodies(t, r.ask(protocol.PullMessage, h, nil)))
+	})
+}
+
+func TestTheFastPortServesSendsAndNoPulls(t *testing.T) {
+	withRig(t, nil, func(t *testing.T, r *rig) {
+		fast := r.dial("127.0.0.1:10909")
+		fast.send("t", "m")
+		assert.Equal(t, protocol.RequestCodeNotSupported, fast.ask(protocol.PullMessage, pulling("t", 0, "*"), nil).Code)
+		assert.Equal(t, []string{"m"}, r.read("t"))
+	})
+}

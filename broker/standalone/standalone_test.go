@@ -1,0 +1,48 @@
+package standalone_test
+
+import (
+	"net"
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/goddard-mq/goddard/broker/standalone"
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/header"
+	"github.com/goddard-mq/goddard/protocol/remoting"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func TestAClusterHasRoutesAtOnceAndLeavesNothing(t *testing.T) {
+	cluster, err := standalone.Start(standalone.Options{})
+	require.NoError(t, err)
+	conn, err := remoting.Dial(t.Context(), cluster.NamesrvAddr(), remoting.Config{}, nil)
+	require.NoError(t, err)
+	route, err := conn.Call(t.Context(), protocol.NewRequest(protocol.GetRouteInfoByTopic, header.Encode(&header.Route{Topic: "TBW102"}), nil))
+	require.NoError(t, err)
+	assert.Contains(t, string(route.Body), cluster.BrokerAddr())
+	require.NoError(t, cluster.Close())
+	assert.NoDirExists(t, cluster.Dir())
+	assert.NoError(t, cluster.Close())
+}
+
+func TestAFailedStartNamesTheCauseAndWritesNothing(t *testing.T) {
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer func() { _ = taken.Close() }()
+	for want, opts := range map[string]standalone.Options{
+		"flushDiskType": {Settings: map[string]string{"flushDiskType": "SOMETIMES"}},
+		"listenPort":    {BrokerPort: taken.Addr().(*net.TCPAddr).Port},
+	} {
+		opts.Dir = t.TempDir()
+		_, err := standalone.Start(opts)
+		assert.ErrorContains(t, err, want)
+		entries, err := os.ReadDir(opts.Dir)
+		require.NoError(t, err)
+		assert.Empty(t, entries)
+	}
+}
