@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,10 @@ import (
 
 // grace is how long a scenario has to notice that its context has ended.
 const grace = 15 * time.Second
+
+var errTimeout = errors.New("the scenario ran out of time")
+
+func (j *job) timeout() time.Duration { return cmp.Or(j.Timeout, 4*Patience) }
 
 // runJob reports false if the run was interrupted before the job's end.
 func (r *runner) runJob(ctx context.Context, j *job) (report.Result, bool) {

@@ -3,18 +3,15 @@ package suite
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"regexp"
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/goddard-mq/goddard/conformance/driver"
@@ -132,57 +129,6 @@ func (c Config) serverNames() []string {
 	return names
 }
 
-// runAll returns the results in the order of jobs.
-func (r *runner) runAll(ctx context.Context, jobs []*job) []report.Result {
-	clusters := r.share(ctx, jobs)
-	var own, sharing []*job
-	for _, j := range jobs {
-		if j.On == OwnCluster {
-			own = append(own, j)
-		} else {
-			sharing = append(sharing, j)
-		}
-	}
-	slices.SortStableFunc(own, func(a, b *job) int { return cmp.Compare(b.timeout(), a.timeout()) })
-	// Taking one cluster's jobs together keeps few JVMs up at a time.
-	rank := func(j *job) int { return slices.Index(clusters, j.shared[0]) }
-	slices.SortStableFunc(sharing, func(a, b *job) int { return cmp.Compare(rank(a), rank(b)) })
-
-	var mu sync.Mutex
-	finished := map[*job]report.Result{}
-	lane := func(queue []*job, width int) {
-		var running errgroup.Group
-		running.SetLimit(width)
-		for _, j := range queue {
-			running.Go(func() error {
-				result, ok := r.runJob(ctx, j)
-				mu.Lock()
-				defer mu.Unlock()
-				if ok {
-					finished[j] = result
-					if r.Progress != nil {
-						r.Progress(len(finished), len(jobs), result)
-					}
-				}
-				return nil
-			})
-		}
-		_ = running.Wait()
-	}
-	var lanes sync.WaitGroup
-	lanes.Go(func() { lane(own, max(1, r.Parallel/2)) })
-	lanes.Go(func() { lane(sharing, r.Parallel) })
-	lanes.Wait()
-
-	var results []report.Result
-	for _, j := range jobs {
-		if result, ok := finished[j]; ok {
-			results = append(results, result)
-		}
-	}
-	return results
-}
-
 func (r *runner) check(run *report.Run, checks []Check, cut []string) {
 	var versions []string
 	for _, java := range r.Java {
@@ -206,7 +152,3 @@ func (r *runner) check(run *report.Run, checks []Check, cut []string) {
 	}
 	run.Results = append(run.Results, results...)
 }
-
-var errTimeout = errors.New("the scenario ran out of time")
-
-func (j *job) timeout() time.Duration { return cmp.Or(j.Timeout, 4*Patience) }

@@ -79,16 +79,6 @@ func (t *Tap) Requests(codes ...protocol.Code) []Frame {
 	return slices.DeleteFunc(t.Frames(), func(f Frame) bool { return f.IsResponse() || !slices.Contains(codes, f.Code) })
 }
 
-// ReplyTo returns the response to a relayed request, if one has passed.
-func (t *Tap) ReplyTo(request Frame) (Frame, bool) {
-	for _, f := range t.Frames() {
-		if f.IsResponse() && f.Conn == request.Conn && f.Opaque == request.Opaque && f.FromServer != request.FromServer {
-			return f, true
-		}
-	}
-	return Frame{}, false
-}
-
 // WriteText writes a line for each frame. All that peers sent is quoted.
 func (t *Tap) WriteText(w io.Writer) error {
 	t.mu.Lock()

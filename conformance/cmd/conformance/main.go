@@ -50,8 +50,14 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 }
 
 func (o *options) run(ctx context.Context, stdout, stderr io.Writer) error {
-	if err := errors.Join(o.checkTools(), enterCheckout()); err != nil {
+	if err := enterCheckout(); err != nil {
 		return err
+	}
+	// A list needs no tools, unless a release has to be fetched for it.
+	if !o.list {
+		if err := o.checkTools(); err != nil {
+			return err
+		}
 	}
 	config := suite.Config{
 		Match: o.match, Parallel: o.parallel, Update: o.update, Command: o.repeat,

@@ -3,7 +3,7 @@ package clients
 import (
 	"context"
 	"errors"
-	"net/netip"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -24,7 +24,7 @@ func TestGoClient(t *testing.T) {
 
 	run, err := suite.Run(t.Context(), suite.Config{
 		Goddard:  oracle.Goddard{},
-		Shared:   inProcess{},
+		Shared:   &inProcess{},
 		Drivers:  drivers,
 		Parallel: 8,
 		Command:  "go run ./conformance/cmd/conformance -java=none",
@@ -41,22 +41,31 @@ func TestGoClient(t *testing.T) {
 
 // inProcess runs a shared cluster as one standalone.Cluster, when its broker
 // is started.
-type inProcess struct{ suite.Processes }
+type inProcess struct {
+	suite.Processes
+	nameServers sync.Map // from an address to its oracle.Node
+}
 
-func (p inProcess) NewHost(ctx context.Context, role report.Role, dir string) (suite.Host, error) {
+func (p *inProcess) NewHost(ctx context.Context, role report.Role, dir string) (suite.Host, error) {
 	ports, err := p.Processes.NewHost(ctx, role, dir)
-	return &host{Host: ports}, err
+	return &host{Host: ports, runtime: p}, err
 }
 
 // A host is also its own oracle.Server, which is how it learns the settings.
 type host struct {
 	suite.Host
 	oracle.Goddard
+	runtime *inProcess
 	broker  *oracle.Node
 	cluster *standalone.Cluster
 }
 
 func (h *host) Install(context.Context, oracle.Server) (oracle.Server, error) { return h, nil }
+
+func (h *host) NameServer(n oracle.Node) oracle.Command {
+	h.runtime.nameServers.Store(n.Addr(), n)
+	return oracle.Command{}
+}
 
 func (h *host) Broker(n oracle.Node) oracle.Command {
 	h.broker = &n
@@ -67,11 +76,13 @@ func (h *host) Start(context.Context, oracle.Command) (err error) {
 	if h.broker == nil {
 		return nil
 	}
+	nameServer, _ := h.runtime.nameServers.Load(h.broker.NameServers[0])
 	h.cluster, err = standalone.Start(standalone.Options{
-		Dir:         h.broker.Dir,
-		NamesrvPort: int(netip.MustParseAddrPort(h.broker.NameServers[0]).Port()),
-		BrokerPort:  h.broker.Port,
-		Settings:    h.broker.Settings,
+		Dir:             h.broker.Dir,
+		NamesrvPort:     nameServer.(oracle.Node).Port,
+		NamesrvSettings: nameServer.(oracle.Node).Settings,
+		BrokerPort:      h.broker.Port,
+		Settings:        h.broker.Settings,
 	})
 	return err
 }

@@ -1,0 +1,58 @@
+package report
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func sample() *Run {
+	const hostile = "<script>alert(1)</script>\x1b[2J"
+	differs := func(java string) []Difference { return []Difference{{Name: "a name", Reason: hostile, Java: java}} }
+	return &Run{Servers: []string{"java-5.5.0", "goddard"}, Runtime: "local processes", Notes: []string{hostile}, Results: []Result{
+		{Scenario: "send/sync", Target: "java-5.5.0", Client: "go", Differences: differs("5.5.0")},
+		{Scenario: "send/sync", Target: "goddard", Client: "java-5.5.0-binary", Failures: []string{hostile}, Log: []string{hostile}, Repeat: "again"},
+		{Scenario: "send/old", Target: "java-4.9.7", Differences: differs("4.9.7")},
+		{Scenario: "check/codes"},
+	}}
+}
+
+func TestSummary(t *testing.T) {
+	assert.Equal(t, `FAIL send/sync/goddard/java-5.5.0-binary
+    <script>alert(1)</script>\x1b[2J
+  repeat: again
+
+Target      Passed  Failed
+java-5.5.0  1       0
+goddard     0       1
+java-4.9.7  1       0
+whole run   1       0
+
+Mixed clusters ran as local processes.
+<script>alert(1)</script>\x1b[2J
+3 passed, 1 failed
+`, sample().Summary())
+}
+
+func TestPage(t *testing.T) {
+	var b strings.Builder
+	require.NoError(t, sample().WriteHTML(&b))
+	page := b.String()
+	assert.NotRegexp(t, `<script|<link|src=|https?:|url\(`, page, "the page stands alone, and text stays text")
+	assert.Contains(t, page, "<th>Java 5.5.0<th>Goddard<th>Java 4.9.7")
+	assert.Contains(t, page, `href="#send%2fsync%2fgoddard%2fjava-5.5.0-binary">✗ 5.5.0 bin`)
+	assert.Contains(t, page, `id="send/sync/goddard/java-5.5.0-binary"`)
+	assert.Contains(t, page, "<td>a name<td>4.9.7, 5.5.0<td>&lt;script&gt;")
+	assert.Equal(t, 3, strings.Count(page, "not run"))
+}
+
+func TestJSONHoldsEverything(t *testing.T) {
+	var b strings.Builder
+	require.NoError(t, sample().WriteJSON(&b))
+	var read Run
+	require.NoError(t, json.Unmarshal([]byte(b.String()), &read))
+	assert.Equal(t, sample(), &read)
+}

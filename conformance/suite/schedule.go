@@ -1,0 +1,79 @@
+package suite
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/goddard-mq/goddard/conformance/report"
+)
+
+// A chain is jobs that take one of a lane's places, and run in turn.
+type chain []*job
+
+// schedule orders the jobs so that the longest waits begin first.
+func schedule(jobs []*job, clusters []*sharedCluster) (own, sharing []chain) {
+	alone := make([]chain, len(clusters))
+	together := make([][]chain, len(clusters))
+	for _, j := range jobs {
+		if j.On == OwnCluster {
+			own = append(own, chain{j})
+			continue
+		}
+		if i := slices.Index(clusters, j.shared[0]); j.Alone {
+			// Apart, these would fill the lane with jobs that only wait.
+			alone[i] = append(alone[i], j)
+		} else {
+			// Taking one cluster's jobs together keeps few JVMs up at a time.
+			together[i] = append(together[i], chain{j})
+		}
+	}
+	slices.SortStableFunc(own, func(a, b chain) int { return cmp.Compare(b[0].timeout(), a[0].timeout()) })
+	slices.SortStableFunc(alone, func(a, b chain) int { return cmp.Compare(len(b), len(a)) })
+	return own, append(alone, slices.Concat(together...)...)
+}
+
+// runAll returns the results in the order of jobs.
+func (r *runner) runAll(ctx context.Context, jobs []*job) []report.Result {
+	var mu sync.Mutex
+	finished := map[*job]report.Result{}
+	finish := func(j *job, result report.Result) {
+		mu.Lock()
+		defer mu.Unlock()
+		finished[j] = result
+		if r.Progress != nil {
+			r.Progress(len(finished), len(jobs), result)
+		}
+	}
+	lane := func(chains []chain, width int) {
+		var running errgroup.Group
+		running.SetLimit(width)
+		for _, c := range chains {
+			running.Go(func() error {
+				for _, j := range c {
+					if result, ok := r.runJob(ctx, j); ok {
+						finish(j, result)
+					}
+				}
+				return nil
+			})
+		}
+		_ = running.Wait()
+	}
+	own, sharing := schedule(jobs, r.share(ctx, jobs))
+	var lanes sync.WaitGroup
+	lanes.Go(func() { lane(own, max(1, r.Parallel/2)) })
+	lanes.Go(func() { lane(sharing, r.Parallel) })
+	lanes.Wait()
+
+	var results []report.Result
+	for _, j := range jobs {
+		if result, ok := finished[j]; ok {
+			results = append(results, result)
+		}
+	}
+	return results
+}
