@@ -36,6 +36,9 @@ func (s *session) registerBroker(h *header.RegisterBroker, req *protocol.Frame) 
 	if err != nil {
 		// The broker only logs this, if it waits for the answer at all.
 		log.Warn("refused a broker's registration", "peer", s.conn.RemoteAddr(), "cause", err)
+		if errors.Is(err, body.ErrCRC) {
+			return reply{fields: protocol.Fields{}}, err
+		}
 		return reply{}, err
 	}
 	switch {

@@ -122,6 +122,13 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 	assert.Contains(t, h.log.take(), "refused a broker's registration")
 }
 
+func TestRefusalsHaveJavasEmptyFields(t *testing.T) {
+	h := start(t, nil)
+	assert.NotNil(t, h.call(registration("a", 0, nil, "bodyCrc32", "1")).Fields)
+	assert.NotNil(t, h.call(request(protocol.GetKVConfig, "", "namespace", "n", "key", "k")).Fields)
+	assert.Nil(t, h.call(request(protocol.GetKVListByNamespace, "", "namespace", "n")).Fields)
+}
+
 func TestNoticesOfTheLowestID(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := start(t, nil)

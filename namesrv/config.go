@@ -36,7 +36,7 @@ func (s *session) changeKV(namespace, key string, change func() error) (reply, e
 func (s *session) getKV(h *header.KVKey, _ *protocol.Frame) (reply, error) {
 	value, ok := s.kv.Get(h.Namespace, h.Key)
 	if !ok {
-		return reply{}, protocol.Errorf(protocol.QueryNotFound, "KV namespace %.200q has no key %.200q", h.Namespace, h.Key)
+		return reply{fields: protocol.Fields{}}, protocol.Errorf(protocol.QueryNotFound, "KV namespace %.200q has no key %.200q", h.Namespace, h.Key)
 	}
 	return reply{fields: header.Encode(&header.KVValue{Value: value})}, nil
 }

@@ -11,7 +11,8 @@ import (
 	"github.com/goddard-mq/goddard/protocol/remoting"
 )
 
-// reply is a successful answer.
+// reply is an answer. With an error only its fields are sent: Java writes an empty map
+// of them where it has prepared a reply's header before it fails.
 type reply struct {
 	fields protocol.Fields
 	body   []byte
@@ -80,7 +81,7 @@ type session struct {
 	requests map[protocol.Code]handler
 	// registered spares the table a search when a mere client hangs up.
 	registered bool
-	// These are reused, so that answering from the cache makes no garbage.
+	// These are reused, so that answering from the cache makes little garbage.
 	routeHeader header.Route
 	routeKey    []byte
 }
@@ -96,7 +97,9 @@ func (s *session) Request(req *protocol.Frame) {
 	s.conn.AwaitRoom() // a small request can have a large answer
 	r, err := answer(s, req)
 	if err != nil {
-		s.conn.Reply(ticket, protocol.ErrorResponse(err))
+		refusal := protocol.ErrorResponse(err)
+		refusal.Fields = r.fields
+		s.conn.Reply(ticket, refusal)
 		return
 	}
 	s.conn.Reply(ticket, protocol.NewResponse(protocol.Success, r.fields, r.body))

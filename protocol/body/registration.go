@@ -91,12 +91,15 @@ func (r *Registration) pack(form Form) []byte {
 	return b
 }
 
+// ErrCRC means that a registration's body does not match its header.
+var ErrCRC = errors.New("wrong bodyCrc32")
+
 // DecodeRegistration reads any form of the body that a broker of that version sent.
 // crc is the header's bodyCrc32, where 0 asks for no check. The header's
 // "compressed" is not needed, nor to be trusted: 5.x sends false when it compresses.
 func DecodeRegistration(data []byte, crc int32, version protocol.Version) (*Registration, error) {
 	if sum := message.CRC(data); crc != 0 && crc != sum {
-		return nil, fmt.Errorf("bodyCrc32 is %d, but the body's CRC is %d", crc, sum)
+		return nil, fmt.Errorf("%w: it is %d, but the body's CRC is %d", ErrCRC, crc, sum)
 	}
 	const zlibMagic = 0x78
 	r := new(Registration)
