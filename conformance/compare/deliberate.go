@@ -1,0 +1,4 @@
+package compare
+
+var refusals = []Known{}
+var deliberate = []Known{}
