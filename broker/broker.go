@@ -142,10 +142,6 @@ func (b *Broker) open(fs vfs.FS) (err error) {
 	if err := errors.Join(failed[:]...); err != nil {
 		return errors.Join(err, b.store.Close())
 	}
-	// A full disk must not keep consumers from their messages.
-	if err := markServed(fs, cfg.StorePathRootDir); err != nil {
-		b.log.Warn("cannot note that Goddard has served this store", "error", err)
-	}
 	return nil
 }
 

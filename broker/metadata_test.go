@@ -1,8 +1,6 @@
 package broker
 
 import (
-	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -14,7 +12,6 @@ import (
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
 	"github.com/goddard-mq/goddard/protocol/header"
-	"github.com/goddard-mq/goddard/store/vfs"
 )
 
 func (c *client) commit(offset int64) {
@@ -166,15 +163,4 @@ func TestRatesAreMeasured(t *testing.T) {
 		time.Sleep(time.Minute)
 		assert.Zero(t, rates())
 	})
-}
-
-func TestServedNoticesThatJavaHasRunSince(t *testing.T) {
-	root := t.TempDir()
-	lock := filepath.Join(root, "lock")
-	require.NoError(t, os.WriteFile(lock, []byte("lock"), 0o644))
-	assert.False(t, Served(root))
-	require.NoError(t, markServed(vfs.OS(), root))
-	assert.True(t, Served(root))
-	require.NoError(t, os.Chtimes(lock, time.Time{}, time.Now().Add(time.Minute)))
-	assert.False(t, Served(root))
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/goddard-mq/goddard/broker"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/internal/launch"
+	"github.com/goddard-mq/goddard/store"
 )
 
 func main() {
@@ -15,6 +16,6 @@ func main() {
 		Start: func(cfg *conf.Broker, log *slog.Logger) (launch.Server, error) {
 			return broker.Start(cfg, broker.Options{Log: log})
 		},
-		Served: broker.Served,
+		Served: store.Served,
 	}.Run(launch.Current()))
 }

@@ -75,7 +75,6 @@ type Broker struct {
 	MaxTransferBytesOnMessageInMemory int
 	MaxTransferCountOnMessageInDisk   int
 	MaxTransferBytesOnMessageInDisk   int
-	AccessMessageInMemoryMaxRatio     int
 	LongPollingEnable                 bool
 	ShortPollingTimeMills             time.Duration
 	NotifyConsumerIDsChangedEnable    bool

@@ -108,6 +108,8 @@ func brokerNeedless() table {
 			transactionCheckRocksdbMaxThreads transactionCheckRocksdbQueueCapacity waitTimeMillsInAckQueue
 			waitTimeMillsInAdminBrokerQueue waitTimeMillsInHeartbeatQueue waitTimeMillsInLitePullQueue
 			waitTimeMillsInPullQueue waitTimeMillsInSendQueue waitTimeMillsInTransactionQueue`),
+		needless("guessing what is in the page cache", `
+			accessMessageInMemoryMaxRatio`),
 		needless("values that Java records at run time", `
 			authConfigPath brokerConfigPath clusterName configName inBrokerContainer isBrokerContainer
 			isInBrokerContainer rocketmqHome`),
@@ -170,6 +172,8 @@ func namesrvOthers() table {
 		needless("thread pools and their queues", `
 			clientRequestThreadPoolNums clientRequestThreadPoolQueueCapacity defaultThreadPoolNums
 			defaultThreadPoolQueueCapacity unRegisterBrokerQueueCapacity`),
+		needless("guessing what is in the page cache", `
+			accessMessageInMemoryMaxRatio`),
 		needless("values that Java records at run time", `
 			rocketmqHome`),
 		needless("details of features that stop the start when turned on", `
