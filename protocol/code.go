@@ -30,6 +30,8 @@ func RequestCodes() []Code { return slices.Sorted(maps.Keys(requestNames)) }
 type Version int32
 
 // Releases at which the protocol changes.
+//
+//nolint:revive // the underscores stand for dots
 const (
 	V3_0_11 Version = 37  // a registration's body holds filter servers
 	V3_4_9  Version = 121 // a send's maxReconsumeTimes overrides the group's

@@ -32,11 +32,13 @@ func (c *Conn) queue(f *protocol.Frame) error {
 		c.out = c.budget.output.Get().(*[]byte)
 	}
 	f.Codec = c.cfg.Codec
-	head := f.AppendHead(*c.out)
-	if size := len(head) - len(*c.out) + len(f.Body); size > c.cfg.MaxFrame {
+	before := len(*c.out)
+	*c.out = f.AppendHead(*c.out)
+	if size := len(*c.out) - before + len(f.Body); size > c.cfg.MaxFrame {
+		*c.out = (*c.out)[:before]
 		return fmt.Errorf("a frame of %d bytes is over the limit of %d", size, c.cfg.MaxFrame)
 	}
-	*c.out = append(head, f.Body...)
+	*c.out = append(*c.out, f.Body...)
 	if !c.writing && !c.corked && !c.tasking {
 		c.writing = true
 		go func() {

@@ -1,0 +1,39 @@
+# ARGS goes to the program behind a target, as in: make conformance ARGS='-run mixed/'
+
+.PHONY: build run test race lint conformance java-tests bench pcaps
+
+# The programs, in bin/.
+build:
+	CGO_ENABLED=0 go build -o bin/ ./cmd/...
+
+# A name server and a broker on loopback.
+run:
+	CGO_ENABLED=0 go build -o bin/ ./cmd/goddard
+	bin/goddard up $(ARGS)
+
+# Everything that needs only Go.
+test:
+	go test $(ARGS) ./...
+
+race:
+	go test -race $(ARGS) ./...
+
+lint:
+	golangci-lint run
+	go vet -tags conformance ./...
+
+# One suite on Java and on Goddard. It needs a JDK and Maven, and uses Docker.
+conformance:
+	go run ./conformance/cmd/conformance $(ARGS)
+
+# The packages' own checks against Java, Docker, tcpdump and Chromium.
+java-tests:
+	go test -tags conformance -timeout 20m $(ARGS) $(shell git grep -l '^//go:build conformance' -- '*_test.go' | sed 's|^|./|; s|/[^/]*$$||' | sort -u)
+
+# Goddard beside Java. Run it on an idle machine.
+bench:
+	go run ./conformance/bench $(ARGS)
+
+# Record pcaps/ again.
+pcaps:
+	go run ./conformance/cmd/recordings $(ARGS)
