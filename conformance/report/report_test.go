@@ -56,3 +56,8 @@ func TestJSONHoldsEverything(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(b.String()), &read))
 	assert.Equal(t, sample(), &read)
 }
+
+func TestLine(t *testing.T) {
+	result := Result{Scenario: "a/b", Seconds: 1.25, Failures: []string{"Error Trace:\tx.go:1\n\tError:  \tNot equal:\n\t\x1b"}}
+	assert.Equal(t, `FAIL   1.2s  a/b: Not equal: \x1b`, result.Line())
+}

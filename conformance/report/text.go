@@ -27,7 +27,14 @@ func (r Result) Line() string {
 		status = "FAIL"
 	}
 	line := fmt.Sprintf("%s %5.1fs  %s", status, r.Seconds, r.Name())
-	if len(r.Differences) > 0 {
+	if !r.Passed() {
+		// testify opens with where it failed, which is not why.
+		reason := r.Failures[0]
+		if _, why, ok := strings.Cut(reason, "\tError:"); ok {
+			reason = why
+		}
+		line += fmt.Sprintf(": %.100s", printable(strings.Join(strings.Fields(reason), " ")))
+	} else if len(r.Differences) > 0 {
 		line += "  (differs on purpose)"
 	}
 	return line

@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -17,6 +18,10 @@ import (
 
 // grace is how long a scenario has to notice that its context has ended.
 const grace = 15 * time.Second
+
+// keptText limits each file of evidence. Hundreds of scenarios may fail at
+// once, and each keeps a copy of the shared logs.
+const keptText = 4 << 20
 
 var errTimeout = errors.New("the scenario ran out of time")
 
@@ -117,11 +122,13 @@ func (t *T) keepEvidence(ctx context.Context, dir string) error {
 	}
 	var errs []error
 	save := func(name string, write func(io.Writer) error) {
-		f, err := os.Create(filepath.Join(dir, name))
-		if err == nil {
-			err = errors.Join(write(f), f.Close())
+		var all bytes.Buffer
+		errs = append(errs, write(&all))
+		text := all.Bytes()
+		if len(text) > keptText {
+			text = append([]byte("(the start was cut off)\n"), text[len(text)-keptText:]...)
 		}
-		errs = append(errs, err)
+		errs = append(errs, os.WriteFile(filepath.Join(dir, name), text, 0o644))
 	}
 	save("frames.txt", t.tap.WriteText)
 	for _, c := range []*Cluster{t.beside, t.cluster} {

@@ -16,7 +16,18 @@ import (
 
 func sending() []suite.Scenario {
 	strict := oracle.Settings{"autoCreateTopicEnable": "false", "maxMessageSize": "65536"}
-	scenarios := []suite.Scenario{
+	const short, long = false, true
+	return []suite.Scenario{
+		{Name: "send/sync", Clients: suite.AllClients, Run: story(oneByOne, short)},
+		{Name: "send/sync-long-header", Clients: suite.JavaClients, Run: story(oneByOne, long)},
+		{Name: "send/async", Clients: suite.AllClients, Run: story(async, short)},
+		{Name: "send/async-long-header", Clients: suite.JavaClients, Run: story(async, long)},
+		{Name: "send/one-way", Clients: suite.AllClients, Run: story(oneWay, short)},
+		{Name: "send/one-way-long-header", Clients: suite.JavaClients, Run: story(oneWay, long)},
+		{Name: "send/compressed", Clients: suite.AllClients, Run: story(compressed, short)},
+		{Name: "send/compressed-long-header", Clients: suite.JavaClients, Run: story(compressed, long)},
+		// No official client sends a batch with the long header.
+		{Name: "send/batch", Clients: suite.AllClients, Run: batch},
 		{Name: "send/to-a-chosen-queue", Clients: suite.AllClients, Run: toAChosenQueue},
 		{Name: "send/large-body", Clients: suite.AllClients, Run: largeBody},
 		{Name: "send/auto-created-topic", Clients: suite.AllClients, Run: autoCreatedTopic},
@@ -24,51 +35,27 @@ func sending() []suite.Scenario {
 		{Name: "send/unknown-topic-is-refused", Clients: suite.AllClients, Broker: strict, Run: unknownTopic},
 		{Name: "send/oversized-body-is-refused", Clients: suite.AllClients, Broker: strict, Run: oversizedBody},
 	}
-	for _, w := range []way{
-		{"sync", func(_ *suite.T, p *suite.Producer, topic *suite.Topic) []suite.Sent {
-			return p.Send(topic.Messages(8)...)
-		}},
-		{"async", func(_ *suite.T, p *suite.Producer, topic *suite.Topic) []suite.Sent {
-			return p.SendAsync(topic.Messages(16)...)
-		}},
-		{"one-way", func(_ *suite.T, p *suite.Producer, topic *suite.Topic) []suite.Sent {
-			return p.SendOneWay(topic.Messages(8)...)
-		}},
-		{"batch", batch},
-		{"compressed", compressed},
-	} {
-		scenarios = append(scenarios,
-			suite.Scenario{Name: "send/" + w.name, Clients: suite.AllClients, Run: w.story(false)},
-			suite.Scenario{Name: "send/" + w.name + "-long-header", Clients: suite.JavaClients, Run: w.story(true)})
-	}
-	return scenarios
 }
 
-// A way is one way of sending.
-type way struct {
-	name string
-	send func(*suite.T, *suite.Producer, *suite.Topic) []suite.Sent
-}
-
-func (w way) story(longHeader bool) func(*suite.T) {
+// story consumes what one way of sending has sent.
+func story(send func(*suite.T, *suite.Producer, *suite.Topic) []suite.Sent, longHeader bool) func(*suite.T) {
 	return func(t *suite.T) {
 		topic := t.Topic(4)
-		sent := w.send(t, t.ProducerWith(driver.ProducerOptions{LongHeader: longHeader}), topic)
+		sent := send(t, t.ProducerWith(driver.ProducerOptions{LongHeader: longHeader}), topic)
 		t.Consumer(topic).Receives(sent)
+		if longHeader || t.Client().IsGo() {
+			spoke(t, protocol.SendMessage)
+		} else {
+			spoke(t, protocol.SendMessageV2)
+		}
+	}
+}
 
-		// The client did speak as this scenario's name says.
-		want := protocol.SendMessageV2
-		switch {
-		case w.name == "batch":
-			// Java sends a batch as a plain send if it has to use the long form.
-			want = protocol.SendBatchMessage
-		case longHeader || t.Client().IsGo():
-			want = protocol.SendMessage
-		}
-		for _, request := range sends(t) {
-			assert.Equal(t, want, request.Code)
-			assert.Equal(t, t.Client().Codec, request.Codec)
-		}
+// spoke checks that the client used the form and codec that the scenario is for.
+func spoke(t *suite.T, code protocol.Code) {
+	for _, request := range sends(t) {
+		assert.Equal(t, code, request.Code)
+		assert.Equal(t, t.Client().Codec, request.Codec)
 	}
 }
 
@@ -78,16 +65,32 @@ func sends(t *suite.T) []wire.Frame {
 	return requests
 }
 
-func batch(_ *suite.T, p *suite.Producer, topic *suite.Topic) []suite.Sent {
-	messages := topic.Messages(5)
-	messages[1].Tag, messages[2].Keys, messages[3].Properties = "second", []string{"a", "b"}, map[string]string{"place": "4"}
-	return append(p.SendBatch(messages...), p.SendBatch(topic.Messages(40)...)...)
+func oneByOne(_ *suite.T, p *suite.Producer, topic *suite.Topic) []suite.Sent {
+	return p.Send(topic.Messages(8)...)
+}
+
+func async(_ *suite.T, p *suite.Producer, topic *suite.Topic) []suite.Sent {
+	return p.SendAsync(topic.Messages(16)...)
+}
+
+func oneWay(_ *suite.T, p *suite.Producer, topic *suite.Topic) []suite.Sent {
+	return p.SendOneWay(topic.Messages(8)...)
 }
 
 func compressed(t *suite.T, p *suite.Producer, topic *suite.Topic) []suite.Sent {
 	sent := p.Send(topic.Message(strings.Repeat("the same again, ", 4096)))
 	assert.Less(t, sends(t)[0].BodySize, 4096, "the size of the body on the wire")
 	return sent
+}
+
+func batch(t *suite.T) {
+	topic := t.Topic(4)
+	producer := t.Producer()
+	varied := topic.Messages(5)
+	varied[1].Tag, varied[2].Keys, varied[3].Properties = "second", []string{"a", "b"}, map[string]string{"place": "4"}
+	first, second := producer.SendBatch(varied...), producer.SendBatch(topic.Messages(40)...)
+	t.Consumer(topic).Receives(first, second)
+	spoke(t, protocol.SendBatchMessage)
 }
 
 func toAChosenQueue(t *suite.T) {
