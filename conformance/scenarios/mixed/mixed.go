@@ -3,6 +3,7 @@
 package mixed
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/goddard-mq/goddard/conformance/oracle"
@@ -21,6 +22,8 @@ func Scenarios() []suite.Scenario {
 	}
 	for i := range scenarios {
 		scenarios[i].On = suite.OwnCluster
+		// Each may wait its turn to boot several JVMs.
+		scenarios[i].Timeout = cmp.Or(scenarios[i].Timeout, 6*time.Minute)
 		// The least that Java allows. It is how long a name server can go
 		// without hearing of a Java broker.
 		scenarios[i].Broker = oracle.Settings{"registerNameServerPeriod": "10000"}
@@ -38,24 +41,20 @@ func addBrokerOfEachKind(t *suite.T) (java, goddard *suite.Node) {
 }
 
 // everyClientIsServed has each client send to every queue of both brokers, and
-// each receive all of it exactly once.
+// each receive all of it. Copies are allowed even here: the Go client sends
+// again after 3 s, which a cold Java broker on a busy machine can take.
 func everyClientIsServed(t *suite.T, nameServer oracle.Server) {
 	t.AddNameServer(nameServer, nil)
 	addBrokerOfEachKind(t)
 	topic := t.Topic(2)
 	clients := t.Clients(suite.GoClient | suite.JavaJSON)
-	var sent [][]suite.Sent
+	s := newStream(t, topic, clients)
+	var sent []suite.Sent
 	for _, client := range clients {
 		producer := t.As(client).Producer()
 		for _, queue := range topic.Queues {
-			sent = append(sent, producer.SendTo(queue, topic.Messages(3)...))
+			sent = append(sent, producer.SendTo(queue, s.next(), s.next(), s.next())...)
 		}
 	}
-	var consumers []*suite.Consumer
-	for _, client := range clients {
-		consumers = append(consumers, t.As(client).Consumer(topic))
-	}
-	for _, consumer := range consumers {
-		consumer.Receives(sent...)
-	}
+	s.requireAll(t, sent)
 }
