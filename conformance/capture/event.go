@@ -1,0 +1,167 @@
+package capture
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/ha"
+	"github.com/goddard-mq/goddard/protocol/message"
+)
+
+// Kind is what an Event tells of.
+type Kind uint8
+
+// The kinds of event.
+const (
+	// Opened comes first for each connection, once its protocol is recognised.
+	Opened Kind = iota + 1
+	// Closed comes last, unless the connection outlasts the capture. FromClient
+	// says who closed it, and Why how.
+	Closed
+	// Frame is a whole remoting frame.
+	Frame
+	// Partial is a remoting frame whose header is whole, but whose Body is only
+	// what came before the first missing byte. Why says what became of the rest.
+	Partial
+	// Replication is a frame between a master and its slave, which is the client.
+	Replication
+	// Gap stands for Size bytes that were sent and are not in the capture.
+	Gap
+	// Skipped stands for Size bytes that are in the capture and are no frame.
+	Skipped
+	// Unanswered says that no reply to Request will be reported, and Why.
+	Unanswered
+)
+
+// Reason says why bytes were not decoded, a request went unanswered or a
+// connection ended. It reads as the end of a sentence.
+type Reason string
+
+// The reasons.
+const (
+	Lost       Reason = "packets are missing from the capture"
+	SnapLength Reason = "the snap length cut packets short"
+	MidStream  Reason = "the capture began inside a frame"
+	Malformed  Reason = "not a valid frame"
+	OverLimit  Reason = "a limit on memory was reached"
+	CaptureEnd Reason = "the capture ended"
+	Finished   Reason = "the connection was closed"
+	Reset      Reason = "the connection was reset"
+	Reused     Reason = "a new connection took the same ports"
+	Repeated   Reason = "a later request took the same opaque"
+	TimedOut   Reason = "no reply came in 5 minutes"
+	Encrypted  Reason = "encrypted with TLS"
+	HTTP2      Reason = "gRPC, not the remoting protocol"
+)
+
+// Protocol is what a connection carries.
+type Protocol string
+
+// The protocols that are recognised. Connections of any other are only counted.
+const (
+	Remoting     Protocol = "remoting"
+	ClassicHA    Protocol = "replication"
+	ControllerHA Protocol = "controller-mode replication"
+	TLS          Protocol = "TLS"
+	GRPC         Protocol = "gRPC"
+)
+
+// Advice says where to capture instead, for a protocol that cannot be decoded.
+func (p Protocol) Advice() string {
+	switch p {
+	case TLS:
+		return "TLS cannot be decoded: capture behind whatever ends the TLS, or run one client with TLS off, " +
+			"which servers accept unless tls.server.mode is enforcing"
+	case GRPC:
+		return "gRPC (HTTP/2) is what 5.x clients speak to a proxy: capture between the proxy and the brokers, " +
+			"with the proxy in cluster mode"
+	}
+	return ""
+}
+
+// Conn is a TCP connection. It does not change once it has been reported.
+type Conn struct {
+	ID             int // from 1, in the order of recognition
+	Client, Server netip.AddrPort
+	Protocol       Protocol
+	Start          time.Time // of its first captured packet
+	// MidStream says that the capture lacks the handshake. Who the client is was
+	// then inferred from the first frame and the ports.
+	MidStream bool
+	// Origin is the real client, if a PROXY protocol header names one.
+	Origin netip.AddrPort
+}
+
+// Event is one thing that happened on a connection. It owns its memory, and the
+// reader never changes it after handing it out, so it may be kept.
+type Event struct {
+	Kind       Kind
+	FromClient bool
+	Time       time.Time // when the last byte arrived
+	Conn       *Conn
+	// Number counts the events of kinds Frame, Partial and Replication from 1.
+	Number int64
+	Size   int64 // in bytes on the wire
+
+	Frame *protocol.Frame // of a Frame or a Partial
+	// Request is the earlier Frame or Partial that a reply answers, or that is
+	// Unanswered. It is nil for a reply whose request was not captured.
+	Request *Event
+
+	HA      *ha.Frame      // of a Replication
+	Records []message.View // the stored records whose last byte is in HA
+
+	Why    Reason
+	Detail string // more on Why; it may quote the capture
+
+	order int64 // settles ties in time
+}
+
+// Src returns the sender's address.
+func (e *Event) Src() netip.AddrPort {
+	if e.FromClient {
+		return e.Conn.Client
+	}
+	return e.Conn.Server
+}
+
+// Dst returns the receiver's address.
+func (e *Event) Dst() netip.AddrPort {
+	if e.FromClient {
+		return e.Conn.Server
+	}
+	return e.Conn.Client
+}
+
+// Latency returns the time since Request, or 0 without one.
+func (e *Event) Latency() time.Duration {
+	if e.Request == nil {
+		return 0
+	}
+	return e.Time.Sub(e.Request.Time)
+}
+
+// Before reports whether e comes before other in the reader's order.
+func (e *Event) Before(other *Event) bool {
+	if c := e.Time.Compare(other.Time); c != 0 {
+		return c < 0
+	}
+	return e.order < other.order
+}
+
+// weight is about how much memory the event holds.
+func (e *Event) weight() int {
+	const event, field = 400, 48
+	switch {
+	case e.Frame != nil:
+		return event + int(e.Size) + field*cap(e.Frame.Fields)
+	case e.HA != nil:
+		n := event + int(e.Size)
+		for _, record := range e.Records {
+			n += len(record)
+		}
+		return n
+	}
+	return event
+}
