@@ -1,9 +1,10 @@
-// Goddard runs a name server and a broker for development, and measures any
-// RocketMQ-compatible server.
+// Goddard runs a name server and a broker for development, measures any
+// RocketMQ-compatible server, and reads packet captures.
 package main
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/signal"
 
@@ -26,9 +27,15 @@ func main() {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(upCommand(process), benchCommand(process))
+	root.AddCommand(upCommand(process), benchCommand(process), pcapCommand(process))
 	if err := root.ExecuteContext(ctx); err != nil {
-		process.Complain("goddard", err)
-		os.Exit(1)
+		exit, ok := errors.AsType[*exitError](err)
+		if !ok {
+			exit = &exitError{status: 1, cause: err}
+		}
+		if exit.cause != nil {
+			process.Complain("goddard", err)
+		}
+		os.Exit(exit.status)
 	}
 }
