@@ -32,13 +32,14 @@ func save(fs vfs.FS, path string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	// A damaged file must not replace the backup that Load fell back on.
-	if checkWritten(old) == nil && !cutOff(old) {
-		if err := vfs.WriteFile(fs, path+backupSuffix, old); err != nil {
-			return err
-		}
+	// The file goes first, as the backup may be the only copy that Load accepts.
+	if err := vfs.WriteFile(fs, path, data); err != nil {
+		return err
 	}
-	return vfs.WriteFile(fs, path, data)
+	if checkWritten(old) == nil && !cutOff(old) {
+		_ = vfs.WriteFile(fs, path+backupSuffix, old) // data is saved, and an older backup stays whole
+	}
+	return nil
 }
 
 // Load passes the content of path to decode. If that file is missing, empty,
