@@ -7,6 +7,7 @@ import (
 
 	"github.com/goddard-mq/goddard/store/internal/commitlog"
 	"github.com/goddard-mq/goddard/store/internal/queue"
+	"github.com/goddard-mq/goddard/store/vfs"
 )
 
 // Limits on what appends leave in memory.
@@ -21,7 +22,8 @@ const (
 func (s *Store) MaxJoinedSize() int { return int(s.cfg.SegmentSize) - commitlog.MarkerSize }
 
 // Append stores all of b or none of it. When it returns, the records outlive
-// the process; Await tells when they outlive a power loss.
+// the process; Await tells when they outlive a power loss. Only after
+// ErrFailed may a restart find records of a call that failed.
 func (s *Store) Append(b *Batch) error {
 	if b.err != nil || len(b.items) == 0 {
 		return b.err
@@ -159,6 +161,9 @@ func (s *Store) write(b *Batch, at int64) error {
 
 // undo erases a failed write, durably, so that no crash can mix its sectors with the next one's.
 func (s *Store) undo(start int64, cause error) error {
+	if errors.Is(cause, vfs.ErrSync) {
+		return s.fail(cause) // nothing more can be made durable, and the synced mark may cover the write
+	}
 	err := s.log.Cut(start)
 	s.litter = err != nil
 	return errors.Join(cause, err)

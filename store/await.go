@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -197,6 +198,8 @@ func (s *Store) vouch(end int64) error {
 	if err := s.log.Sync(); err != nil {
 		return err
 	}
-	// If this fails, the mark may lie past records that the caller erases.
-	return vfs.SyncError(s.mark.save(end))
+	if err := s.mark.save(end); err != nil {
+		return fmt.Errorf("%w: note it in %s: %w", vfs.ErrSync, markFile, err)
+	}
+	return nil
 }

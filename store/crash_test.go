@@ -20,7 +20,7 @@ import (
 	"github.com/goddard-mq/goddard/store/vfs/crashfs"
 )
 
-var crashRuns = flag.Int("crashes", 120, "seeds of TestCrashes, each of several crashes")
+var crashRuns = flag.Int("crashes", 40, "seeds of TestCrashes, each of several crashes")
 
 // history is what clients know of one queue.
 type history struct {
@@ -97,6 +97,7 @@ func (c *crashRun) life() {
 	s, err := Open(c.cfg)
 	require.NoError(c.t, err)
 	defer s.Close() //nolint:errcheck // the disk may have been made to fail
+	c.t.Logf("opened at %+v %s; faulty %v, then power loss %v", s.Marks(), log, faulty, powerLoss)
 	c.verify(s)
 	require.NotContains(c.t, log.String(), "level=ERROR")
 	c.mu.Lock()

@@ -12,8 +12,11 @@ import (
 	"github.com/goddard-mq/goddard/store/internal/queue"
 )
 
-// javaSlack is how far before its checkpoint's times Java starts a replay, in milliseconds.
-const javaSlack = 3000
+// In milliseconds.
+const (
+	javaSlack    = 3000   // how far before its checkpoint's times Java starts a replay
+	javaUnsynced = 30_000 // more than Java leaves a record unsynced
+)
 
 // recovery is a store being opened. plan fills it in and writes nothing; run acts on it.
 type recovery struct {
@@ -30,6 +33,7 @@ type recovery struct {
 	rebuild   bool  // from is the log's start, as the queues are damaged
 	endTime   int64 // of the last whole record
 	strays    int   // whole records that lie past end
+	straySpan int64 // between their store times
 }
 
 func (r *recovery) plan() (err error) {
@@ -122,8 +126,7 @@ func (r *recovery) findEnd() error {
 	}
 	wasSynced := r.end < r.synced
 	if r.own == nil {
-		// With no time in the checkpoint nothing shows that the rest was never synced.
-		wasSynced = r.endTime < r.checkpoint.LogTime || r.strays > 0 && (r.checkpoint.LogTime == 0 || r.clean && r.end < r.queueEnd)
+		wasSynced = r.javaSyncedPastEnd(limit)
 	}
 	switch {
 	case r.fresh || !wasSynced:
@@ -135,6 +138,21 @@ func (r *recovery) findEnd() error {
 		r.cfg.Log.Error("the log ends before the point that it was synced to; its last records are lost", "error", r.damagedLog(r.end, cause))
 	}
 	return nil
+}
+
+// javaSyncedPastEnd judges from what Java leaves, which is less exact than our mark.
+func (r *recovery) javaSyncedPastEnd(limit int64) bool {
+	switch {
+	case r.endTime < r.checkpoint.LogTime:
+		return true
+	case r.strays == 0:
+		return false
+	case r.checkpoint.LogTime == 0 || r.end == limit: // no checkpoint, or a missing segment
+		return true
+	case r.clean: // Java erases nothing that it cuts, so records that no queue reaches are old
+		return r.end < r.queueEnd
+	}
+	return r.straySpan > javaUnsynced
 }
 
 // lastSegment returns the start of the newest segment whose first record suits, or the log's.
@@ -185,8 +203,12 @@ func (r *recovery) torn(v message.View, end int64) bool {
 
 // findStrays looks for whole records past the end.
 func (r *recovery) findStrays() error {
-	return r.eachStray(func(message.View) error {
-		r.strays++
+	var first int64
+	return r.eachStray(func(v message.View) error {
+		if r.strays++; r.strays == 1 {
+			first = v.StoreTime()
+		}
+		r.straySpan = max(r.straySpan, v.StoreTime()-first)
 		return nil
 	})
 }

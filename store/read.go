@@ -51,13 +51,13 @@ func (s *Store) Read(dst []byte, req ReadRequest) ([]byte, ReadResult, error) {
 	if q == nil {
 		return dst, ReadResult{}, nil
 	}
-	p := pull{store: s, req: &req, queue: q, log: s.log.Reader()}
+	p := pull{store: s, queue: q, log: s.log.Reader()}
 	defer p.log.Close()
 	p.Min, p.Max = q.Bounds()
 	if p.Next = min(max(req.Offset, p.Min), p.Max); p.Next != req.Offset || p.Next == p.Max {
 		return dst, p.ReadResult, nil
 	}
-	dst, err := p.run(dst)
+	dst, err := p.run(dst, &req)
 	switch {
 	case p.Count > 0:
 		err = nil
@@ -72,30 +72,29 @@ func (s *Store) Read(dst []byte, req ReadRequest) ([]byte, ReadResult, error) {
 // pull is one Read under way.
 type pull struct {
 	store *Store
-	req   *ReadRequest
 	queue *queue.Queue
 	log   commitlog.Reader
 	ReadResult
 	bytes int
 }
 
-// run takes dst as an argument because, kept in p, it would move the request to the heap.
-func (p *pull) run(dst []byte) (_ []byte, err error) {
+// run takes req as an argument because, kept in p, it and its Match would move to the heap.
+func (p *pull) run(dst []byte, req *ReadRequest) (_ []byte, err error) {
 	buf := entryBuffers.Get().(*[scanLimit * queue.EntrySize]byte)
 	defer entryBuffers.Put(buf)
-	stop := p.Next + min(p.Max-p.Next, p.store.queues.FileEnd(p.Next)-p.Next, int64(max(scanLimit, p.req.MaxCount)))
-	for p.Next < stop && (p.Count == 0 || p.Count < p.req.MaxCount) {
+	stop := p.Next + min(p.Max-p.Next, p.store.queues.FileEnd(p.Next)-p.Next, int64(max(scanLimit, req.MaxCount)))
+	for p.Next < stop && (p.Count == 0 || p.Count < req.MaxCount) {
 		n := min(stop-p.Next, scanLimit)
-		if p.req.Match == nil {
-			n = min(n, int64(max(1, p.req.MaxCount-p.Count)))
+		if req.Match == nil {
+			n = min(n, int64(max(1, req.MaxCount-p.Count)))
 		}
-		entries, err := p.queue.Read(buf[:n*queue.EntrySize], p.Next, p.req.ResidentOnly)
+		entries, err := p.queue.Read(buf[:n*queue.EntrySize], p.Next, req.ResidentOnly)
 		if err != nil {
 			return dst, err
 		}
 		for ; len(entries) > 0; entries, p.Next = entries[queue.EntrySize:], p.Next+1 {
 			var full bool
-			if dst, full, err = p.take(dst, queue.Decode(entries)); full || err != nil {
+			if dst, full, err = p.take(dst, req, queue.Decode(entries)); full || err != nil {
 				return dst, err
 			}
 		}
@@ -107,8 +106,8 @@ func (p *pull) exceeds(size, maxCount, maxBytes int) bool {
 	return p.Count > 0 && (p.Count >= maxCount || p.bytes+size > maxBytes)
 }
 
-func (p *pull) take(dst []byte, e queue.Entry) (_ []byte, full bool, err error) {
-	req, size := p.req, int(e.Size)
+func (p *pull) take(dst []byte, req *ReadRequest, e queue.Entry) (_ []byte, full bool, err error) {
+	size := int(e.Size)
 	// Java tests the limits first, so a record that the filter would skip can still end the read.
 	if p.exceeds(size, req.MaxCount, req.MaxBytes) {
 		return dst, true, nil

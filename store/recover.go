@@ -64,7 +64,7 @@ func (r *recovery) claim() error {
 	if err := fsys.Mkdir(r.path(ownDir)); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	if err := fsys.SyncDir(r.cfg.Root); err != nil {
+	if err := vfs.SyncDirAndName(fsys, r.cfg.Root); err != nil {
 		return err
 	}
 	var err error
@@ -195,7 +195,11 @@ func (r *recovery) takeBack() error {
 	if err := r.saveState(r.currentState(position)); err != nil {
 		return err
 	}
-	if r.own == nil {
+	// A killed process may have left the token, or Java's checkpoint, unsynced.
+	if r.own != nil && !r.clean {
+		r.checkpoint.LogTime = -1 // differs from any that is saved next
+	}
+	if r.own == nil || !r.clean {
 		if _, err := r.lock.WriteAt([]byte(lockToken), 0); err != nil {
 			return err
 		}

@@ -225,9 +225,6 @@ func (s *Store) cut(end int64) error {
 			return err
 		}
 	}
-	for topic, at := range s.deleted {
-		s.deleted[topic] = min(at, end)
-	}
 	st := s.currentState(position)
 	st.Digest = 0 // not known until the queues are cut
 	if err := errors.Join(s.saveState(st), s.saveCheckpoint(0, 0, indexTime)); err != nil {
@@ -252,6 +249,9 @@ func (s *Store) cut(end int64) error {
 	}
 	if err := s.queues.Sync(); err != nil {
 		return err
+	}
+	for topic, at := range s.deleted {
+		s.deleted[topic] = min(at, end)
 	}
 	return s.saveState(s.currentState(position))
 }

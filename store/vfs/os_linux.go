@@ -47,14 +47,17 @@ func (f osFile) Sync() error {
 }
 
 func (f osFile) ReadCached(p []byte, off int64) error {
-	n, err := unix.Preadv2(int(f.Fd()), [][]byte{p}, off, unix.RWF_NOWAIT)
+	// unix.Preadv2 allocates. The offset goes in two words, the second of which a 64-bit kernel ignores.
+	iov := unix.Iovec{Base: unsafe.SliceData(p)}
+	iov.SetLen(len(p))
+	n, _, errno := unix.Syscall6(unix.SYS_PREADV2, f.Fd(), uintptr(unsafe.Pointer(&iov)), 1, uintptr(off), uintptr(off>>32), unix.RWF_NOWAIT)
 	switch {
-	case err == nil && n == len(p):
+	case errno == 0 && int(n) == len(p):
 		return nil
-	case err == nil, errors.Is(err, unix.EAGAIN):
+	case errno == 0, errno == unix.EAGAIN:
 		return ErrNotCached
 	}
-	_, err = f.ReadAt(p, off)
+	_, err := f.ReadAt(p, off)
 	return err
 }
 

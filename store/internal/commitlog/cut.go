@@ -27,7 +27,11 @@ func (l *Log) Settle(from, end int64) error {
 		}
 	}
 	// A killed process may have left the names unsynced too.
-	l.newNames = len(l.bases) > 0
+	if len(l.bases) > 0 {
+		if err := l.anchor(); err != nil {
+			return err
+		}
+	}
 	if err := l.syncOpen(end); err != nil {
 		return err
 	}

@@ -63,7 +63,7 @@ func Load(fsys vfs.FS, dir string, segmentSize int64) (*Log, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	l := &Log{fs: fsys, dir: filepath.Clean(dir), size: segmentSize, maps: map[int64]vfs.Mapping{}}
+	l := &Log{fs: fsys, dir: dir, size: segmentSize, maps: map[int64]vfs.Mapping{}}
 	for _, e := range entries {
 		base, ok := vfs.ParseOffsetName(e.Name)
 		switch {
@@ -191,14 +191,9 @@ func (l *Log) anchor() error {
 	if l.anchored {
 		return nil
 	}
-	err := l.fs.SyncDir(l.dir)
-	if err == nil {
-		if err = l.fs.SyncDir(filepath.Dir(l.dir)); errors.Is(err, fs.ErrPermission) {
-			err = nil // then we didn't make the directory
-		}
-	}
+	err := vfs.SyncDirAndName(l.fs, l.dir)
 	l.anchored = err == nil
-	return vfs.SyncError(err)
+	return err
 }
 
 // Sync raises the synced mark to the written mark. Once it has failed with

@@ -189,7 +189,7 @@ func (x *Index) Sync(p Position) error {
 	if err := vfs.SyncFile(x.fs, x.path(p.File)); err != nil {
 		return err
 	}
-	return vfs.SyncError(x.fs.SyncDir(x.dir))
+	return vfs.SyncDirAndName(x.fs, x.dir)
 }
 
 // Seal durably completes the last file, as Java would read it.

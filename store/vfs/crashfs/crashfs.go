@@ -49,7 +49,8 @@ func New(seed uint64) *FS {
 // Inject sets a function that runs before each operation, outside all locks.
 // It may block, to stall the disk, or take an image. An error, such as
 // syscall.ENOSPC or syscall.EIO, fails the operation: a write then stores a
-// seeded prefix, and a file's sync leaves its sectors unsynced for good.
+// seeded prefix that ends with a sector, and a file's sync leaves its sectors
+// unsynced until they are written again.
 func (c *FS) Inject(fault func(op Op, path string) error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -166,6 +167,9 @@ func (c *FS) Lock(path string) (f vfs.File, err error) {
 			dir.bind(name, newFile(nil))
 		}
 		n := dir.child(name)
+		if n.isDir() {
+			return syscall.EISDIR
+		}
 		if n.locked {
 			return vfs.ErrLocked
 		}

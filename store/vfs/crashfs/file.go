@@ -55,6 +55,7 @@ func (f *file) WriteAt(p []byte, off int64) (n int, err error) {
 		}
 		if n = len(p); fault != nil && n > 0 {
 			n = f.fs.random.IntN(n)
+			n = max(0, n-(int(off)+n)%sectorSize)
 		}
 		f.node.write(p[:n], int(off))
 		return fault

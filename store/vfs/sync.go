@@ -3,6 +3,8 @@ package vfs
 import (
 	"errors"
 	"fmt"
+	"io/fs"
+	"path/filepath"
 	"runtime"
 	"syscall"
 )
@@ -27,6 +29,18 @@ func SyncFile(fsys FS, path string) error {
 		return err
 	}
 	return errors.Join(SyncError(f.Sync()), f.Close())
+}
+
+// SyncDirAndName makes the names in dir durable, and dir's own, which a killed
+// process may have made and not synced.
+func SyncDirAndName(fsys FS, dir string) error {
+	err := fsys.SyncDir(dir)
+	if err == nil {
+		if err = fsys.SyncDir(filepath.Join(dir, "..")); errors.Is(err, fs.ErrPermission) {
+			return nil // then someone else made dir
+		}
+	}
+	return SyncError(err)
 }
 
 // IsFull reports whether err means that the disk or a quota has no room.
