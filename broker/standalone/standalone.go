@@ -10,10 +10,12 @@
 package standalone
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
+	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -36,16 +38,23 @@ type Options struct {
 	// Settings are keys of broker.conf, and NamesrvSettings those of the name
 	// server's file. An unknown key or a bad value is an error.
 	Settings, NamesrvSettings map[string]string
+	// ConfigFile and NamesrvConfigFile are files that the settings above override.
+	// They are only read. The brokerName, addresses, ports and paths in them have
+	// no effect, so a file from production is safe here.
+	ConfigFile, NamesrvConfigFile string
+	// NoBroker starts the name server alone.
+	NoBroker bool
 	// Log takes both servers' logs. Nil discards them.
 	Log *slog.Logger
 }
 
-// Cluster is a running name server and a broker that has registered with it.
+// Cluster is a running name server and the brokers that have registered with it.
 type Cluster struct {
+	opts      Options
 	dir       string
 	temporary bool
 	namesrv   *namesrv.Server
-	broker    *broker.Broker
+	brokers   []*broker.Broker
 }
 
 // Start returns once clients can send.
@@ -53,7 +62,7 @@ func Start(opts Options) (_ *Cluster, err error) {
 	if opts.Log == nil {
 		opts.Log = slog.New(slog.DiscardHandler)
 	}
-	c := &Cluster{temporary: opts.Dir == ""}
+	c := &Cluster{opts: opts, temporary: opts.Dir == ""}
 	if c.temporary {
 		c.dir, err = os.MkdirTemp("", "goddard-")
 	} else {
@@ -62,55 +71,91 @@ func Start(opts Options) (_ *Cluster, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := c.start(opts); err != nil {
+	if err := c.start(); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
 }
 
-func (c *Cluster) start(opts Options) error {
+func (c *Cluster) start() error {
+	if err := c.startNamesrv(); err != nil {
+		return fmt.Errorf("name server: %w", err)
+	}
+	if c.opts.NoBroker {
+		return nil
+	}
+	_, err := c.startBroker("broker-a", "store", c.opts.BrokerPort)
+	return err
+}
+
+func (c *Cluster) startNamesrv() error {
 	settings := map[string]string{
-		"bindAddress": loopback, "listenPort": strconv.Itoa(opts.NamesrvPort),
+		"bindAddress": loopback, "listenPort": strconv.Itoa(c.opts.NamesrvPort),
 		"kvConfigPath":    filepath.Join(c.dir, "namesrv", "kvConfig.json"),
 		"configStorePath": filepath.Join(c.dir, "namesrv", "namesrv.properties"),
 	}
-	maps.Copy(settings, opts.NamesrvSettings)
-	namesrvConfig, err := conf.NewNamesrv(settings)
+	maps.Copy(settings, c.opts.NamesrvSettings)
+	config, _, err := conf.LoadNamesrv(conf.Sources{File: c.opts.NamesrvConfigFile, Settings: settings})
 	if err != nil {
-		return fmt.Errorf("name server: %w", err)
+		return err
 	}
-	if c.namesrv, err = namesrv.Start(namesrvConfig, namesrv.Options{Log: opts.Log.With("server", "namesrv")}); err != nil {
-		return fmt.Errorf("name server: %w", err)
-	}
+	// Remote changes would otherwise be saved to the caller's file.
+	config.ConfigStorePath = settings["configStorePath"]
+	c.namesrv, err = namesrv.Start(config, namesrv.Options{Log: c.opts.Log.With("server", "namesrv"), Dial: refuse})
+	return err
+}
 
-	settings = map[string]string{
-		"bindAddress": loopback, "listenPort": strconv.Itoa(opts.BrokerPort), "brokerIP1": loopback, "brokerIP2": loopback,
-		"brokerName": "broker-a", "namesrvAddr": c.NamesrvAddr(), "storePathRootDir": filepath.Join(c.dir, "store"),
+// refuse keeps the name server from calling an address that a peer registered.
+// Its only call is to a group of several brokers, which this cluster never has.
+func refuse(_ context.Context, addr string) (net.Conn, error) {
+	return nil, fmt.Errorf("a standalone name server does not dial %q", addr)
+}
+
+// AddBroker starts one more master on a free port, and returns its address.
+// settings override those of [Options]. It is not safe for concurrent use.
+func (c *Cluster) AddBroker(name string, settings map[string]string) (addr string, err error) {
+	return c.startBroker(name, "store-"+strconv.Itoa(len(c.brokers)+1), 0, settings, map[string]string{"brokerName": name})
+}
+
+func (c *Cluster) startBroker(name, store string, port int, overrides ...map[string]string) (string, error) {
+	settings := map[string]string{
+		"bindAddress": loopback, "listenPort": strconv.Itoa(port), "haListenPort": "0", "brokerIP1": loopback, "brokerIP2": loopback,
+		"brokerName": name, "namesrvAddr": c.NamesrvAddr(), "storePathRootDir": filepath.Join(c.dir, store), "storePathCommitLog": "",
 	}
-	maps.Copy(settings, opts.Settings)
-	brokerConfig, err := conf.NewBroker(settings)
+	maps.Copy(settings, c.opts.Settings)
+	for _, more := range overrides {
+		maps.Copy(settings, more)
+	}
+	config, _, err := conf.LoadBroker(conf.Sources{File: c.opts.ConfigFile, Settings: settings})
 	if err != nil {
-		return fmt.Errorf("broker: %w", err)
+		return "", fmt.Errorf("broker: %w", err)
 	}
-	if c.broker, err = broker.Start(brokerConfig, broker.Options{Log: opts.Log.With("server", "broker")}); err != nil {
-		return fmt.Errorf("broker: %w", err)
+	b, err := broker.Start(config, broker.Options{Log: c.opts.Log.With("server", "broker")})
+	if err != nil {
+		return "", fmt.Errorf("broker: %w", err)
 	}
-	return nil
+	c.brokers = append(c.brokers, b)
+	return b.Addr(), nil
 }
 
 // NamesrvAddr returns the address that clients are given.
 func (c *Cluster) NamesrvAddr() string { return c.namesrv.Addr() }
 
-// BrokerAddr returns the broker's address, as its routes have it.
-func (c *Cluster) BrokerAddr() string { return c.broker.Addr() }
+// BrokerAddr returns the first broker's address as its routes have it, or "".
+func (c *Cluster) BrokerAddr() string {
+	if len(c.brokers) == 0 {
+		return ""
+	}
+	return c.brokers[0].Addr()
+}
 
 // Dir returns the absolute path of the cluster's data.
 func (c *Cluster) Dir() string { return c.dir }
 
-// Close stops both servers cleanly.
+// Close stops every server cleanly.
 func (c *Cluster) Close() (err error) {
-	if c.broker != nil {
-		err = c.broker.Close()
+	for _, b := range c.brokers {
+		err = errors.Join(err, b.Close())
 	}
 	if c.namesrv != nil {
 		err = errors.Join(err, c.namesrv.Close())
