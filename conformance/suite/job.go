@@ -131,6 +131,7 @@ func (t *T) keepEvidence(ctx context.Context, dir string) error {
 		errs = append(errs, os.WriteFile(filepath.Join(dir, name), text, 0o644))
 	}
 	save("frames.txt", t.tap.WriteText)
+	save("frames.pcap", t.tap.WritePcap)
 	for _, c := range []*Cluster{t.beside, t.cluster} {
 		if c == nil {
 			continue

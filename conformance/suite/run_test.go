@@ -157,7 +157,9 @@ func TestAFailureKeepsEvidenceUntilItPasses(t *testing.T) {
 	require.NoError(t, err)
 	result := run.Results[0]
 	assert.Contains(t, result.Failures[0], "only an OwnCluster scenario")
-	for file, want := range map[string]string{"frames.txt": "-> broker-a UPDATE_AND_CREATE_TOPIC", "goddard-broker-2.log": "k=v"} {
+	for file, want := range map[string]string{
+		"frames.txt": "-> broker-a UPDATE_AND_CREATE_TOPIC", "frames.pcap": `"code":17`, "goddard-broker-2.log": "k=v",
+	} {
 		text, err := os.ReadFile(filepath.Join(result.Evidence, file))
 		require.NoError(t, err)
 		assert.Contains(t, string(text), want)

@@ -74,17 +74,17 @@ func (topic *Topic) Messages(n int) []driver.Message {
 // frames. A response other than success comes with a [*protocol.Error].
 func (t *T) Call(n *Node, request *protocol.Frame) (*protocol.Frame, error) {
 	t.tap.Record(n.Name, false, request)
-	reply, err := call(t.ctx, n, request)
+	reply, err := call(t.ctx, n, request, remoting.Config{Dial: t.tap.Dial})
 	if reply != nil {
 		t.tap.Record(n.Name, true, reply)
 	}
 	return reply, err
 }
 
-func call(ctx context.Context, n *Node, request *protocol.Frame) (*protocol.Frame, error) {
+func call(ctx context.Context, n *Node, request *protocol.Frame, config remoting.Config) (*protocol.Frame, error) {
 	ctx, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
-	client := remoting.NewClient(remoting.Config{}, nil)
+	client := remoting.NewClient(config, nil)
 	defer func() { _ = client.Close() }()
 	reply, err := client.Call(ctx, n.Addr(), request.Clone())
 	if err != nil {
@@ -107,7 +107,7 @@ func awaitRegistration(ctx context.Context, nameServer, broker *Node) error {
 	ctx, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
 	for {
-		reply, err := call(ctx, nameServer, protocol.NewRequest(protocol.GetBrokerClusterInfo, nil, nil))
+		reply, err := call(ctx, nameServer, protocol.NewRequest(protocol.GetBrokerClusterInfo, nil, nil), remoting.Config{})
 		if err == nil {
 			err = names(reply, broker)
 		}

@@ -1,27 +1,15 @@
 package wire
 
 import (
-	"bufio"
-	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
-	"io"
 	"net"
 	"net/netip"
-	"strconv"
 	"sync"
-	"time"
 
 	"github.com/goddard-mq/goddard/conformance/oracle"
+	"github.com/goddard-mq/goddard/conformance/record"
 	"github.com/goddard-mq/goddard/protocol"
-)
-
-const (
-	// Clients find a broker's VIP port by this subtraction.
-	vipBelow = 2
-	// dialTimeout is that of Java's client.
-	dialTimeout = 3 * time.Second
 )
 
 // A relay listens on loopback in a server's stead.
@@ -64,7 +52,7 @@ func (t *Tap) relay(name, addr string, isBroker bool) (string, error) {
 	r := &relay{tap: t, name: name, isBroker: isBroker, addr: oracle.Node{Port: port.Number}.Addr(), port: port, stop: stop}
 	err = r.listen(ctx, server, 0)
 	if err == nil && isBroker {
-		err = r.listen(ctx, server, vipBelow)
+		err = r.listen(ctx, server, record.VIPBelow)
 	}
 	if err != nil {
 		stop()
@@ -108,75 +96,32 @@ func (r *relay) listen(ctx context.Context, server netip.AddrPort, below uint16)
 }
 
 func (r *relay) carry(ctx context.Context, client net.Conn, to string, vip bool) {
-	defer func() { _ = client.Close() }()
-	server, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", to)
+	server, err := r.tap.Dial(ctx, to)
 	if err != nil {
+		_ = client.Close()
 		return
 	}
-	hangUp := func() { _, _ = client.Close(), server.Close() }
-	defer context.AfterFunc(ctx, hangUp)()
 	r.tap.mu.Lock()
 	r.tap.conns++
-	like := Frame{Server: r.name, Conn: r.tap.conns, VIP: vip}
+	number := r.tap.conns
 	r.tap.mu.Unlock()
-
-	var up sync.WaitGroup
-	up.Go(func() {
-		r.pump(server, client, like)
-		// A full close could reset the connection before the server has read
-		// a client's last one-way requests.
-		_ = server.(*net.TCPConn).CloseWrite()
+	record.Splice(ctx, client, server, func(from record.Side, f *protocol.Frame) []byte {
+		r.tap.add(Frame{Frame: f, Server: r.name, Conn: number, VIP: vip, FromServer: from == record.Server})
+		if from == record.Client || r.isBroker {
+			return f.Body
+		}
+		return record.Reroute(f.Body, r.tap.brokerRelays())
 	})
-	down := like
-	down.FromServer = true
-	r.pump(client, server, down)
-	// If it is the client that left, its last requests are still to be passed on.
-	_, _ = io.Copy(io.Discard, server)
-	hangUp()
-	up.Wait()
 }
 
-// pump passes frames on until either side fails. From the first bytes that are
-// not a frame it only copies, and leaves the judging to the peer.
-func (r *relay) pump(to io.Writer, from io.Reader, like Frame) {
-	in := bufio.NewReader(from)
-	like.Frame = new(protocol.Frame)
-	for {
-		prefix, err := in.Peek(protocol.PrefixSize)
-		size, malformed := protocol.Size(prefix, protocol.MaxFrame)
-		if err != nil || malformed != nil {
-			_, _ = in.WriteTo(to)
-			return
-		}
-		raw := make([]byte, size)
-		if n, err := io.ReadFull(in, raw); err != nil {
-			_, _ = to.Write(raw[:n])
-			return
-		}
-		if like.Decode(raw) == nil {
-			r.tap.add(like)
-			if like.FromServer && !r.isBroker {
-				raw = r.tap.reroute(raw, len(like.Body))
-			}
-		}
-		if _, err := to.Write(raw); err != nil {
-			return
-		}
-	}
-}
-
-// reroute edits the body as text, so that the client still gets the server's
-// own spelling of JSON.
-func (t *Tap) reroute(raw []byte, bodySize int) []byte {
-	head, body := raw[:len(raw)-bodySize], raw[len(raw)-bodySize:]
+func (t *Tap) brokerRelays() map[string]string {
 	t.mu.Lock()
+	defer t.mu.Unlock()
+	relays := map[string]string{}
 	for addr, r := range t.relays {
 		if r.isBroker {
-			body = bytes.ReplaceAll(body, []byte(strconv.Quote(addr)), []byte(strconv.Quote(r.addr)))
+			relays[addr] = r.addr
 		}
 	}
-	t.mu.Unlock()
-	out := append(head[:len(head):len(head)], body...)
-	binary.BigEndian.PutUint32(out, uint32(len(out)-4))
-	return out
+	return relays
 }

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/goddard-mq/goddard/conformance/record"
 	"github.com/goddard-mq/goddard/protocol"
 )
 
@@ -43,10 +44,17 @@ type Tap struct {
 	conns   int
 	relays  map[string]*relay // by the server's address
 	closed  bool
+
+	packets *record.File
+	pcap    pcapBuffer
 }
 
 // NewTap returns a tap that must be closed.
-func NewTap() *Tap { return &Tap{relays: map[string]*relay{}} }
+func NewTap() *Tap {
+	t := &Tap{relays: map[string]*relay{}}
+	t.packets = record.NewFile(&t.pcap)
+	return t
+}
 
 // Record adds a copy of a frame that did not pass through a relay.
 func (t *Tap) Record(server string, fromServer bool, f *protocol.Frame) {

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/goddard-mq/goddard/conformance/oracle"
+	"github.com/goddard-mq/goddard/conformance/record"
 	"github.com/goddard-mq/goddard/protocol"
 )
 
@@ -51,7 +52,7 @@ func TestARelayKeepsAClientInView(t *testing.T) {
 	tap := NewTap()
 	defer tap.Close()
 	broker := oracle.Node{Port: port.Number}.Addr()
-	echo(t, port.Number-vipBelow)
+	echo(t, port.Number-record.VIPBelow)
 	brokerRelay, err := tap.Broker("broker", broker)
 	require.NoError(t, err)
 	nameServer, err := tap.NameServer("namesrv", echo(t, 0))
@@ -64,25 +65,17 @@ func TestARelayKeepsAClientInView(t *testing.T) {
 
 	_, relayPort, _ := net.SplitHostPort(brokerRelay)
 	number, _ := strconv.Atoi(relayPort)
-	assert.Equal(t, route(broker), exchange(t, oracle.Node{Port: number - vipBelow}.Addr(), route(broker)))
+	assert.Equal(t, route(broker), exchange(t, oracle.Node{Port: number - record.VIPBelow}.Addr(), route(broker)))
 
 	frames := tap.Requests(protocol.GetRouteInfoByTopic)
 	require.Len(t, frames, 4)
 	assert.Contains(t, frames[1].String(), "#1 <- namesrv GET_ROUTEINFO_BY_TOPIC(105)")
 	assert.Contains(t, string(frames[1].Body), `0:"`+broker+`"`, "the record is of what the server sent")
 	assert.Contains(t, frames[2].String(), "#2 -> broker (VIP)")
-}
 
-func FuzzARelayPassesAnyBytesOn(f *testing.F) {
-	frame := protocol.NewRequest(protocol.SendMessage, protocol.Fields{}.With("a", "b"), []byte("body")).AppendTo(nil)
-	for _, seed := range [][]byte{frame, frame[:3], frame[:20], []byte("GET / HTTP/1.1\r\n"), []byte("\x00\x00\x00\x05\x00\x00\x00\x01{more")} {
-		f.Add(append(bytes.Clone(frame), seed...))
-	}
-	f.Fuzz(func(t *testing.T, stream []byte) {
-		var out bytes.Buffer
-		(&relay{tap: NewTap()}).pump(&out, bytes.NewReader(stream), Frame{FromServer: true})
-		assert.Equal(t, string(stream), out.String())
-	})
+	var pcap bytes.Buffer
+	require.NoError(t, tap.WritePcap(&pcap))
+	assert.Equal(t, 4, bytes.Count(pcap.Bytes(), route(broker)), "whole frames in the pcap")
 }
 
 func TestARecordIsBoundedAndQuoted(t *testing.T) {

@@ -27,7 +27,7 @@ type link struct {
 }
 
 func newLink(socket net.Conn, name string, tap *wire.Tap) *link {
-	l := &link{socket: socket, name: name, tap: tap, changed: make(chan struct{})}
+	l := &link{socket: tap.Watch(socket), name: name, tap: tap, changed: make(chan struct{})}
 	go l.read()
 	return l
 }
