@@ -76,8 +76,8 @@ func dispatchTable() map[protocol.Code]route {
 		protocol.QueryMessage:    {headed(s.queryMessage), slow, onTopic, subscribe, anyRole},
 		protocol.ViewMessageByID: {headed(s.viewMessage), slow, onTopic, subscribe, anyRole},
 
-		protocol.QueryConsumerOffset:     {headed(s.consumerOffset), inline, onTopic | onGroup, subscribe, anyRole},
-		protocol.UpdateConsumerOffset:    {headed(s.commitOffset), inline, onTopic | onGroup, subscribe, anyRole},
+		protocol.QueryConsumerOffset:     {headed(prepared(s.consumerOffset)), inline, onTopic | onGroup, subscribe, anyRole},
+		protocol.UpdateConsumerOffset:    {headed(prepared(s.commitOffset)), inline, onTopic | onGroup, subscribe, anyRole},
 		protocol.GetAllConsumerOffset:    {s.allOffsets, slow, onCluster, view, anyRole},
 		protocol.GetMinOffset:            {headed(s.minOffset), inline, onTopic, view, anyRole},
 		protocol.GetMaxOffset:            {headed(s.maxOffset), inline, onTopic, view, anyRole},
@@ -85,9 +85,9 @@ func dispatchTable() map[protocol.Code]route {
 		protocol.GetEarliestMsgStoreTime: {headed(s.earliestTime), slow, onTopic, view, anyRole},
 
 		protocol.Heartbeat:                 {s.heartbeat, inline, onTopic | onGroup, subscribe, anyRole},
-		protocol.UnregisterClient:          {headed(s.unregister), inline, onGroup, subscribe, anyRole},
+		protocol.UnregisterClient:          {headed(prepared(s.unregister)), inline, onGroup, subscribe, anyRole},
 		protocol.CheckClientConfig:         {bodied(s.checkClient), inline, onTopic | onGroup, subscribe, anyRole},
-		protocol.GetConsumerListByGroup:    {headed(s.consumerList), inline, onGroup, subscribe, anyRole},
+		protocol.GetConsumerListByGroup:    {headed(prepared(s.consumerList)), inline, onGroup, subscribe, anyRole},
 		protocol.GetConsumerConnectionList: {headed(s.consumerConnections), slow, onGroup, view, anyRole},
 		protocol.GetProducerConnectionList: {headed(s.producerConnections), slow, onCluster, view, anyRole},
 		protocol.LockBatchMQ:               {bodied(s.lock), inline, onTopic | onGroup, subscribe, anyRole},
@@ -147,6 +147,26 @@ func decodeBody(req *protocol.Frame, into any) error {
 		return protocol.Annotate(err, "the body of "+req.Name())
 	}
 	return nil
+}
+
+// withNoFields gives a reply the empty map of fields that Java writes wherever it
+// has prepared a reply's header and set nothing in it.
+func withNoFields(resp *protocol.Frame) *protocol.Frame {
+	if resp.Fields == nil {
+		resp.Fields = protocol.Fields{}
+	}
+	return resp
+}
+
+// prepared is for a request to which Java gives every reply a map of fields.
+func prepared[P any](serve func(*session, P) (*protocol.Frame, error)) func(*session, P) (*protocol.Frame, error) {
+	return func(s *session, h P) (*protocol.Frame, error) {
+		resp, err := serve(s, h)
+		if err != nil {
+			resp = protocol.ErrorResponse(err)
+		}
+		return withNoFields(resp), nil
+	}
 }
 
 // done answers a request that has nothing to return.

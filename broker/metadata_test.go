@@ -164,3 +164,18 @@ func TestRatesAreMeasured(t *testing.T) {
 		assert.Zero(t, rates())
 	})
 }
+
+func TestLagShowsForATopicThatOnlyPullsSubscribeTo(t *testing.T) {
+	withRig(t, nil, func(t *testing.T, r *rig) {
+		r.send("t", "m")
+		r.read("t")
+		reported := func() int {
+			reader := r.dial(r.Addr())
+			reader.join("one", body.SubscriptionData{Topic: "other", Expression: "*"})
+			return len(decoded[body.ConsumeStats](t, reader.ask(protocol.GetConsumeStats, &header.ConsumeStats{Group: "g", Topic: "t"}, nil)).Queues)
+		}
+		assert.NotZero(t, reported())
+		time.Sleep(10 * time.Minute)
+		assert.Zero(t, reported())
+	})
+}

@@ -53,6 +53,9 @@ func (s *session) pull(req *protocol.Frame) (*protocol.Frame, error) {
 	if refusal != nil {
 		return refusal, nil
 	}
+	if p.SysFlag&header.PullSubscribes != 0 {
+		s.offsets.NoteSubscription(offsets.Key{Topic: p.Topic, Group: p.Group})
+	}
 	if p.SysFlag&header.PullCommits != 0 {
 		if err := s.offsets.Commit(offsets.Key{Topic: p.Topic, Group: p.Group}, p.Queue, p.CommitOffset); err != nil {
 			return nil, err
@@ -84,7 +87,7 @@ func (s *session) resume(p *pull) {
 
 // admit makes Java's checks, in Java's order.
 func (s *session) admit(p *pull) (pass admission, refusal *protocol.Frame) {
-	refuse := func(err error) (admission, *protocol.Frame) { return pass, protocol.ErrorResponse(err) }
+	refuse := func(err error) (admission, *protocol.Frame) { return pass, withNoFields(protocol.ErrorResponse(err)) }
 	forbid := func(kind int32, format string, args ...any) (admission, *protocol.Frame) {
 		resp := protocol.ErrorResponse(protocol.Errorf(protocol.NoPermission, format, args...))
 		resp.Fields = header.Encode(&header.PullRefusal{ForbiddenType: kind})

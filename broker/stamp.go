@@ -82,7 +82,7 @@ func (s *stamp) init(cfg *conf.Broker, host netip.Addr) {
 }
 
 // properties adds what is stored for a message that came with sent to dst. A dead
-// letter loses its delay.
+// letter gets the delay level -1, which is Java's mark of one.
 func (s *stamp) properties(dst, sent message.Properties, dead bool) (message.Properties, asks) {
 	var a asks
 	for name, value := range sent.All() {
@@ -98,7 +98,7 @@ func (s *stamp) properties(dst, sent message.Properties, dead bool) (message.Pro
 		dst = message.AppendProperty(dst, name, value)
 	}
 	if dead {
-		dst = message.AppendProperty(dst, message.PropDelayLevel, "0")
+		dst = message.AppendProperty(dst, message.PropDelayLevel, "-1")
 	}
 	if a.uniqKey == nil {
 		a.uniqKey = s.newUniqKey()

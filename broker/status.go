@@ -87,7 +87,7 @@ func (s *session) topicsToReport(h *header.ConsumeStats) (names []string) {
 	if live := s.clients.Consumers(h.Group); live != nil && len(live.Subscriptions) > 0 {
 		names = slices.DeleteFunc(names, func(name string) bool {
 			_, subscribed := live.Subscriptions[name]
-			return !subscribed
+			return !subscribed && !s.offsets.Subscribed(offsets.Key{Topic: name, Group: h.Group})
 		})
 	}
 	return names

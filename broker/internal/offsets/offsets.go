@@ -26,6 +26,9 @@ const MaxEntries = 2_000_000
 // versionStep is how many commits Java lets pass between data versions.
 const versionStep = 500
 
+// subscriptionLife is how long Java remembers a subscription that came in a pull.
+const subscriptionLife = 10 * time.Minute
+
 // Key is a group's reading of a topic.
 type Key struct{ Topic, Group string }
 
@@ -88,9 +91,11 @@ type Table struct {
 	mu        sync.Mutex
 	committed book
 	pulled    book // only for statistics, and never loaded
-	version   body.DataVersion
-	commits   int64
-	changes   int64
+	// subscribed holds the time of each last pull that brought its own subscription.
+	subscribed map[Key]time.Time
+	version    body.DataVersion
+	commits    int64
+	changes    int64
 }
 
 // Open loads the table of the store at root.
@@ -101,6 +106,7 @@ func Open(fs vfs.FS, log *slog.Logger, root string) (*Table, error) {
 		return nil, err
 	}
 	t.committed.offsets, t.pulled.offsets = map[Key]map[int32]int64{}, map[Key]map[int32]int64{}
+	t.subscribed = map[Key]time.Time{}
 	for name, queues := range file.Offsets {
 		if topic, group, _ := strings.Cut(name, "@"); len(queues) > 0 {
 			t.committed.offsets[Key{topic, group}] = queues
@@ -133,6 +139,22 @@ func (t *Table) NotePull(key Key, queue int32, next int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.pulled.set(key, queue, next) // without room, statistics fall back on the commit
+}
+
+// NoteSubscription records a pull that brought its own subscription.
+func (t *Table) NoteSubscription(key Key) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if _, known := t.subscribed[key]; known || len(t.subscribed) < MaxEntries {
+		t.subscribed[key] = time.Now()
+	}
+}
+
+// Subscribed reports whether there has lately been such a pull.
+func (t *Table) Subscribed(key Key) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return time.Since(t.subscribed[key]) < subscriptionLife
 }
 
 // Get returns the committed offset or -1, and where the last pull ended or 0.
@@ -183,6 +205,7 @@ func (t *Table) Flush() error {
 	defer t.flushing.Unlock()
 	t.mu.Lock()
 	changes := t.changes
+	maps.DeleteFunc(t.subscribed, func(_ Key, at time.Time) bool { return time.Since(at) >= subscriptionLife })
 	t.mu.Unlock()
 	if changes == t.saved {
 		return nil
