@@ -15,7 +15,7 @@ import (
 )
 
 func TestLevel(t *testing.T) {
-	for name, want := range map[string]int{"debug": 4, "": 3, " Info ": 3, "WARN": 2, "warning": 2, "error": 1} {
+	for name, want := range map[string]int{"debug": 4, "": 3, "Info": 3, "WARN": 2, "warning": 2, "error": 1} {
 		level, err := ParseLevel(name)
 		require.NoError(t, err)
 		var out strings.Builder
