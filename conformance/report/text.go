@@ -80,7 +80,9 @@ func (r *Run) Summary() string {
 		fmt.Fprintf(&b, "Mixed clusters ran as %s.\n", r.Runtime)
 	}
 	for _, note := range r.Notes {
-		fmt.Fprintln(&b, printable(note))
+		for line := range strings.SplitSeq(note, "\n") {
+			fmt.Fprintln(&b, printable(line))
+		}
 	}
 	passed, failed := r.Count()
 	fmt.Fprintf(&b, "%d passed, %d failed\n", passed, failed)

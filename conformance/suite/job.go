@@ -125,7 +125,8 @@ func (t *T) keepEvidence(ctx context.Context, dir string) error {
 		var all bytes.Buffer
 		errs = append(errs, write(&all))
 		text := all.Bytes()
-		if len(text) > keptText {
+		// A capture has its own limit, and is unreadable without its start.
+		if len(text) > keptText && filepath.Ext(name) != ".pcap" {
 			text = append([]byte("(the start was cut off)\n"), text[len(text)-keptText:]...)
 		}
 		errs = append(errs, os.WriteFile(filepath.Join(dir, name), text, 0o644))

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/goddard-mq/goddard/conformance/report"
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/remoting"
 )
 
 // A sharedCluster starts for the first job that needs it, and stops after
@@ -58,7 +60,20 @@ func (c *sharedCluster) boot(ctx context.Context, l lineUp, s Scenario) error {
 	if err := broker.start(ctx, l.broker); err != nil {
 		return err
 	}
+	if s.Clients != 0 {
+		warmUp(ctx, broker)
+	}
 	return awaitRegistration(ctx, nameServer, broker)
+}
+
+// warmUp takes a broker's first send, which is slow in Java. The Go client
+// would repeat it after a fixed 3 s, and the message would be stored twice.
+func warmUp(ctx context.Context, broker *Node) {
+	fields := protocol.Fields{}.With("producerGroup", "warm_up").With("topic", ClusterName).With("queueId", "0").
+		With("defaultTopic", "TBW102").With("defaultTopicQueueNums", "1").
+		With("sysFlag", "0").With("flag", "0").With("bornTimestamp", "0")
+	// Judging sends is for the scenarios.
+	_, _ = call(ctx, broker, protocol.NewRequest(protocol.SendMessage, fields, []byte("warm-up")), remoting.Config{})
 }
 
 func (c *sharedCluster) release() {

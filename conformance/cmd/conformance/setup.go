@@ -71,7 +71,8 @@ func (o *options) chooseServers(ctx context.Context, config *suite.Config, stdou
 		if slices.ContainsFunc(java, func(j oracle.Java) bool { return j.Version == release.Version }) {
 			return fmt.Errorf("RocketMQ %s is selected twice", release.Version)
 		}
-		java = append(java, oracle.Java{Release: release, Options: oracle.QuickStart()})
+		// A server otherwise spends half its start on keys that no scenario uses.
+		java = append(java, oracle.Java{Release: release, Options: append(oracle.QuickStart(), "-Dtls.server.mode=disabled")})
 	}
 	config.Drivers = driver.NewSet(java...)
 	if o.javaServers {
@@ -90,7 +91,7 @@ func (o *options) chooseRuntime(ctx context.Context, config *suite.Config, stder
 	}
 	engine, err := containers.Open(ctx)
 	if errors.Is(err, containers.ErrUnavailable) && o.containers == auto {
-		return func() {}, fmt.Sprintf("Local processes stand in for containers, and a cut-off node is paused, because %v.", err), nil
+		return func() {}, fmt.Sprintf("Local processes stand in for containers, and a cut-off node is paused instead.\n%v", err), nil
 	}
 	if err != nil {
 		return nil, "", err

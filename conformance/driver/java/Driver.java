@@ -13,6 +13,7 @@ import java.util.concurrent.Executors;
 import org.apache.rocketmq.client.ClientConfig;
 import org.apache.rocketmq.client.exception.MQBrokerException;
 import org.apache.rocketmq.client.exception.MQClientException;
+import org.apache.rocketmq.client.producer.DefaultMQProducer;
 
 /**
  * The conformance suite's driver of the Java client and mqadmin. The Go package driver starts it,
@@ -29,6 +30,7 @@ public final class Driver {
     private final Map<String, Client> open = new ConcurrentHashMap<>();
     private final Admin admin = new Admin();
     private final OutputStream out;
+    private boolean warm;
 
     private Driver(OutputStream out) {
         this.out = out;
@@ -83,7 +85,32 @@ public final class Driver {
         }
     }
 
+    /**
+     * On a busy machine a JVM's first look-up of a route takes longer than the 3 s for which a
+     * client waits on its own timer's look-up. So a client that nobody waits for makes the first.
+     */
+    private synchronized void warmUp(Talk.Request request) throws MQClientException {
+        if (warm) {
+            return;
+        }
+        DefaultMQProducer producer = new DefaultMQProducer("warm_up");
+        producer.setNamesrvAddr(String.join(";", request.nameServers));
+        producer.setInstanceName("warm_up");
+        producer.start();
+        try {
+            producer.fetchPublishMessageQueues(producer.getCreateTopicKey());
+            warm = true;
+        } catch (MQClientException e) {
+            // This cluster has no such route, or the look-up timed out. The next client tries again.
+        } finally {
+            producer.shutdown();
+        }
+    }
+
     private void handle(Talk.Request request, Talk.Reply reply) throws Exception {
+        if (request.nameServers != null) {
+            warmUp(request);
+        }
         switch (request.op) {
             case "producer" -> open.put(request.handle, new Sender(request));
             case "consumer" -> open.put(request.handle, new Receiver(request));

@@ -13,7 +13,6 @@ final class Sender implements Driver.Client {
     private static final int MOST_FOUND = 32;
 
     private final DefaultMQProducer producer;
-    private boolean warm;
 
     Sender(Talk.Request request) throws MQClientException {
         producer = new DefaultMQProducer(request.producer.group);
@@ -41,25 +40,9 @@ final class Sender implements Driver.Client {
         };
     }
 
-    /**
-     * A JVM's first look-up of a route can take longer than the 3 s for which a send waits on
-     * another thread's look-up. This one takes no lock, and leaves the classes loaded.
-     */
-    private synchronized void warmUp(String topic) {
-        if (!warm) {
-            warm = true;
-            try {
-                producer.fetchPublishMessageQueues(topic);
-            } catch (MQClientException e) {
-                // The topic need not exist, and the send reports anything else.
-            }
-        }
-    }
-
     private Talk.Receipt send(Talk.Request request) throws Exception {
         List<Message> batch = request.messages.stream().map(Talk.Message::official).toList();
         Message first = batch.get(0);
-        warmUp(first.getTopic());
         if (request.mode.equals("oneWay")) {
             producer.sendOneway(first);
             return null;
