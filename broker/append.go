@@ -50,11 +50,11 @@ type receipt struct {
 }
 
 // note records the request whose records were the last to be added.
-func (g *sends) note(ticket remoting.Ticket, record *message.Record, count int, asked asks) {
+func (g *sends) note(ticket remoting.Ticket, topic string, queue int32, count int, asked asks) {
 	start := len(g.keys)
 	g.keys = append(g.keys, asked.uniqKey...)
 	g.receipts = append(g.receipts, receipt{
-		ticket, record.Topic, record.Queue, g.batch.Len() - count, count, start, len(g.keys), asked.noWait,
+		ticket, topic, queue, g.batch.Len() - count, count, start, len(g.keys), asked.noWait,
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 	"net/netip"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -25,6 +26,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/broker/internal/rate"
 	"github.com/goddard-mq/goddard/broker/internal/registrar"
+	"github.com/goddard-mq/goddard/broker/internal/relay"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/protocol"
@@ -59,6 +61,7 @@ type Broker struct {
 	fastPort  net.Addr
 
 	store     *store.Store
+	relay     *relay.Relay
 	topics    *topics.Table
 	groups    *groups.Table
 	offsets   *offsets.Table
@@ -69,8 +72,13 @@ type Broker struct {
 	registrar *registrar.Registrar
 	server    *remoting.Server
 
+	duties
+	stopDuties func() error
+	goingAway  atomic.Bool
+
 	stamp   stamp
-	parked  *semaphore.Weighted // messages whose replies wait for a sync
+	pushing *semaphore.Weighted // bytes of replies on their way to clients
+	parked  *semaphore.Weighted // bytes of sends whose replies wait for a sync
 	batches sync.Pool           // of *sends
 	buffers sync.Pool           // of *[]byte, for the bodies of pull replies
 
@@ -90,7 +98,8 @@ func Start(cfg *conf.Broker, opts Options) (_ *Broker, err error) {
 	}
 	b := &Broker{
 		cfg: *cfg, log: opts.Log, role: master, routes: dispatchTable(), started: time.Now(),
-		clients: clients.New(opts.Log), locks: locks.New(cfg.LockLifetime), parked: semaphore.NewWeighted(maxParked),
+		clients: clients.New(opts.Log), locks: locks.New(cfg.LockLifetime),
+		parked: semaphore.NewWeighted(maxParked), pushing: semaphore.NewWeighted(maxPushing),
 	}
 	b.batches.New = func() any { return new(sends) }
 	b.buffers.New = func() any { return new([]byte) }
@@ -112,6 +121,7 @@ func Start(cfg *conf.Broker, opts Options) (_ *Broker, err error) {
 	b.server.Serve(main)
 	b.server.Serve(fast)
 	b.startChores()
+	b.stopDuties = b.startDuties()
 	return b, nil
 }
 
@@ -130,16 +140,20 @@ func (b *Broker) open(fs vfs.FS) (err error) {
 		SegmentSize: cfg.MappedFileSizeCommitLog, QueueFileSize: cfg.MappedFileSizeConsumeQueue,
 		SyncFlush: cfg.FlushDiskType == conf.SyncFlush, FlushInterval: cfg.FlushIntervalCommitLog,
 		Index: cfg.MessageIndexEnable, IndexSlots: cfg.MaxHashSlotNum, IndexEntries: cfg.MaxIndexNum,
-		DelayLevels: cfg.MessageDelayLevel, FS: fs, Log: b.log, OnVisible: b.polls.Grew,
+		DelayLevels: cfg.MessageDelayLevel, FS: fs, Log: b.log, OnVisible: b.grew,
 	})
 	if err != nil {
 		return err
 	}
+	b.relay = &relay.Relay{Store: b.store, SyncFlush: cfg.FlushDiskType == conf.SyncFlush, Timeout: cfg.SyncFlushTimeout}
 	var failed [3]error
 	b.topics, failed[0] = topics.Open(fs, b.log, cfg)
 	b.groups, failed[1] = groups.Open(fs, b.log, cfg)
-	b.offsets, failed[2] = offsets.Open(fs, b.log, cfg.StorePathRootDir)
-	if err := errors.Join(failed[:]...); err != nil {
+	b.offsets, failed[2] = offsets.Open(fs, b.log, cfg.StorePathRootDir, b.relay.Settle)
+	if err = errors.Join(failed[:]...); err == nil {
+		err = b.openDuties(fs)
+	}
+	if err != nil {
 		return errors.Join(err, b.store.Close())
 	}
 	return nil
@@ -214,16 +228,22 @@ func (b *Broker) stop() error {
 		wait(ctx)
 	}
 	b.registrar.Stop()
+	if b.cfg.EnableShutdownGracefully {
+		b.goingAway.Store(true)
+		time.Sleep(b.cfg.ShutdownWaitTime)
+	}
 	patiently(b.server.Drain)
+	unfinished := b.stopDuties()
 	// The store ends every wait, at the latest by its timeout.
 	_ = b.parked.Acquire(context.Background(), maxParked)
 	b.polls.Close()
 	patiently(b.server.Shutdown)
+	_ = b.pushing.Acquire(context.Background(), maxPushing) // their connections have closed
 	b.stopChores()
 	b.chores.Wait()
 	var unsaved error
 	if err := b.offsets.Flush(); err != nil {
 		unsaved = fmt.Errorf("save consumer offsets: %w", err)
 	}
-	return errors.Join(unsaved, b.store.Close())
+	return errors.Join(unfinished, unsaved, b.store.Close())
 }

@@ -72,12 +72,9 @@ func (s *session) provide(consumers []body.ConsumerData) error {
 	var wanted []body.TopicConfig
 	for _, consumer := range consumers {
 		group, exists := s.groups.Get(consumer.Group)
-		retry := groupTopic(message.RetryPrefix+consumer.Group, max(0, group.RetryQueues), 0)
+		retry := groupTopic(message.RetryPrefix+consumer.Group, max(0, group.RetryQueues), consumer.UnitMode)
 		if !exists || message.CheckTopic(retry.Name) != nil {
 			continue
-		}
-		if consumer.UnitMode {
-			retry.SysFlag = body.TopicUnitSub
 		}
 		retry.Order = slices.ContainsFunc(consumer.Subscriptions, func(sub body.SubscriptionData) bool {
 			topic, _ := s.topics.Get(sub.Topic)
@@ -85,7 +82,7 @@ func (s *session) provide(consumers []body.ConsumerData) error {
 		})
 		wanted = append(wanted, retry)
 	}
-	return s.ensureTopics(wanted...)
+	return s.announce(s.topics.Ensure(wanted))
 }
 
 func (s *session) unregister(h *header.UnregisterClient) (*protocol.Frame, error) {

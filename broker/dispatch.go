@@ -66,9 +66,15 @@ type route struct {
 func dispatchTable() map[protocol.Code]route {
 	type s = *session
 	return map[protocol.Code]route{
-		protocol.SendMessage:      {s.send, gathered, onTopic, publish, master},
-		protocol.SendMessageV2:    {s.send, gathered, onTopic, publish, master},
-		protocol.SendBatchMessage: {s.send, gathered, onTopic, publish, master},
+		protocol.SendMessage:        {s.send, gathered, onTopic, publish, master},
+		protocol.SendMessageV2:      {s.send, gathered, onTopic, publish, master},
+		protocol.SendBatchMessage:   {s.send, gathered, onTopic, publish, master},
+		protocol.SendReplyMessage:   {s.sendReply, inline, onTopic, publish, master},
+		protocol.SendReplyMessageV2: {s.sendReply, inline, onTopic, publish, master},
+
+		protocol.ConsumerSendMsgBack:    {s.sendBack, slow, onGroup, subscribe, master},
+		protocol.EndTransaction:         {s.endTransaction, inline, onTopic, publish, master},
+		protocol.ResumeCheckHalfMessage: {headed(s.resumeCheck), slow, onTopic, change, master},
 
 		protocol.PullMessage:     {s.pull, mainInline, onTopic | onGroup, subscribe, anyRole},
 		protocol.LitePullMessage: {s.pull, mainInline, onTopic | onGroup, subscribe, anyRole},
@@ -76,13 +82,14 @@ func dispatchTable() map[protocol.Code]route {
 		protocol.QueryMessage:    {headed(s.queryMessage), slow, onTopic, subscribe, anyRole},
 		protocol.ViewMessageByID: {headed(s.viewMessage), slow, onTopic, subscribe, anyRole},
 
-		protocol.QueryConsumerOffset:     {headed(prepared(s.consumerOffset)), inline, onTopic | onGroup, subscribe, anyRole},
-		protocol.UpdateConsumerOffset:    {headed(prepared(s.commitOffset)), inline, onTopic | onGroup, subscribe, anyRole},
-		protocol.GetAllConsumerOffset:    {s.allOffsets, slow, onCluster, view, anyRole},
-		protocol.GetMinOffset:            {headed(s.minOffset), inline, onTopic, view, anyRole},
-		protocol.GetMaxOffset:            {headed(s.maxOffset), inline, onTopic, view, anyRole},
-		protocol.SearchOffsetByTimestamp: {headed(s.searchOffset), slow, onTopic, view, anyRole},
-		protocol.GetEarliestMsgStoreTime: {headed(s.earliestTime), slow, onTopic, view, anyRole},
+		protocol.QueryConsumerOffset:       {headed(prepared(s.consumerOffset)), inline, onTopic | onGroup, subscribe, anyRole},
+		protocol.UpdateConsumerOffset:      {headed(prepared(s.commitOffset)), inline, onTopic | onGroup, subscribe, anyRole},
+		protocol.GetAllConsumerOffset:      {s.allOffsets, slow, onCluster, view, anyRole},
+		protocol.GetMinOffset:              {headed(s.minOffset), inline, onTopic, view, anyRole},
+		protocol.GetMaxOffset:              {headed(s.maxOffset), inline, onTopic, view, anyRole},
+		protocol.SearchOffsetByTimestamp:   {headed(s.searchOffset), slow, onTopic, view, anyRole},
+		protocol.GetEarliestMsgStoreTime:   {headed(s.earliestTime), slow, onTopic, view, anyRole},
+		protocol.InvokeBrokerToResetOffset: {s.resetOffset, slow, onTopic | onGroup, change, master},
 
 		protocol.Heartbeat:                 {s.heartbeat, inline, onTopic | onGroup, subscribe, anyRole},
 		protocol.UnregisterClient:          {headed(prepared(s.unregister)), inline, onGroup, subscribe, anyRole},

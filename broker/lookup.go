@@ -4,7 +4,6 @@ package broker
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/goddard-mq/goddard/protocol"
@@ -43,10 +42,7 @@ func (s *session) queryMessage(h *header.QueryMessage) (*protocol.Frame, error) 
 }
 
 func (s *session) viewMessage(h *header.Offset) (*protocol.Frame, error) {
-	record, err := s.store.RecordAt(nil, h.Offset)
-	if errors.Is(err, store.ErrNotFound) {
-		err = protocol.Errorf(protocol.SystemError, "no message starts at offset %d of the log", h.Offset)
-	}
+	record, err := s.relay.Raw(h.Offset)
 	if err != nil {
 		return nil, err
 	}

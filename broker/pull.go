@@ -150,6 +150,12 @@ func noPropertyFilter(expressionType string) error {
 
 // read answers a pull or holds it, unless it fails.
 func (s *session) read(p *pull, pass admission, residentOnly bool) error {
+	if offset, pending := s.offsets.TakeReset(offsets.Key{Topic: p.Topic, Group: p.Group}, p.Queue); pending {
+		moved := store.ReadResult{Next: offset}
+		moved.Min, moved.Max = s.store.Bounds(store.QueueID{Topic: p.Topic, Queue: p.Queue})
+		s.answerPull(p, pass, protocol.PullOffsetMoved, "OFFSET_RESET", moved, nil)
+		return nil
+	}
 	s.conn.AwaitRoom()
 	buffer := s.buffers.Get().(*[]byte)
 	records, found, err := s.store.Read((*buffer)[:0], store.ReadRequest{
@@ -176,11 +182,15 @@ func (s *session) read(p *pull, pass admission, residentOnly bool) error {
 	if found.Count > 0 {
 		s.rates.Add(rate.Key{Topic: p.Topic, Group: p.Group}, found.Count)
 	}
+	s.answerPull(p, pass, code, status, found, records)
+	return nil
+}
+
+func (s *session) answerPull(p *pull, pass admission, code protocol.Code, status string, found store.ReadResult, records []byte) {
 	pass.reply.NextOffset, pass.reply.MinOffset, pass.reply.MaxOffset = found.Next, found.Min, found.Max
 	resp := protocol.NewResponse(code, header.Encode(&pass.reply), records)
 	resp.Remark = []byte(status)
 	s.conn.Reply(p.ticket, resp)
-	return nil
 }
 
 // outcome returns the code and the remark that Java gives for a read at offset.

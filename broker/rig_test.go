@@ -16,6 +16,7 @@ import (
 	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/protocol/remoting"
+	"github.com/goddard-mq/goddard/store"
 	"github.com/goddard-mq/goddard/store/vfs/crashfs"
 )
 
@@ -68,16 +69,21 @@ func (r *rig) restartOn(disk *crashfs.FS) {
 type client struct {
 	t       *testing.T
 	conn    *remoting.Conn
-	notices chan string // groups told to rebalance
+	notices chan string          // groups told to rebalance
+	asked   chan *protocol.Frame // the broker's other requests
 }
 
 func (r *rig) dial(addr string) *client {
-	c := &client{t: r.t, notices: make(chan string, 100)}
+	c := &client{t: r.t, notices: make(chan string, 100), asked: make(chan *protocol.Frame, 1000)}
 	var err error
 	c.conn, err = remoting.Dial(r.t.Context(), addr, remoting.Config{Dial: r.network.Dial},
 		remoting.Answer(func(_ *remoting.Conn, req *protocol.Frame) *protocol.Frame {
-			c.notices <- req.Fields.Get("consumerGroup")
-			return nil
+			if req.Code == protocol.NotifyConsumerIDsChanged {
+				c.notices <- req.Fields.Get("consumerGroup")
+			} else {
+				c.asked <- req.Clone()
+			}
+			return protocol.NewResponse(protocol.Success, nil, nil)
 		}))
 	require.NoError(r.t, err)
 	return c
@@ -146,5 +152,30 @@ func (c *client) read(topic string) []string {
 
 func (c *client) join(id string, subs ...body.SubscriptionData) {
 	beat := body.Heartbeat{ClientID: id, Consumers: []body.ConsumerData{{Group: "g", MessageModel: body.Clustering, Subscriptions: subs}}}
+	require.NoError(c.t, c.ask(protocol.Heartbeat, nil, &beat).Err())
+}
+
+// stored returns all of a topic's queue 0, without waiting.
+func (r *rig) stored(topic string) (all []message.Record) {
+	synctest.Wait()
+	for {
+		records, err := r.relay.Read(store.QueueID{Topic: topic}, int64(len(all)), 1000)
+		require.NoError(r.t, err)
+		if len(records) == 0 {
+			return all
+		}
+		all = append(all, records...)
+	}
+}
+
+func texts(records []message.Record) (all []string) {
+	for _, record := range records {
+		all = append(all, string(record.Body))
+	}
+	return all
+}
+
+func (c *client) produceAs(id string) {
+	beat := body.Heartbeat{ClientID: id, Producers: []body.ProducerData{{Group: "p"}}}
 	require.NoError(c.t, c.ask(protocol.Heartbeat, nil, &beat).Err())
 }

@@ -35,33 +35,9 @@ func (s *session) send(req *protocol.Frame) (*protocol.Frame, error) {
 }
 
 func (s *session) gather(req *protocol.Frame, h *header.Send) error {
-	topic, err := s.sendTopic(h)
+	record, err := s.recordOf(req, h)
 	if err != nil {
 		return err
-	}
-	record := message.Record{
-		Topic: topic.Name, Queue: h.Queue, Flag: h.Flag, SysFlag: message.SysFlag(h.SysFlag), ReconsumeTimes: h.ReconsumeTimes,
-		BornTime: h.BornTime, BornHost: s.conn.RemoteAddr(), StoreHost: s.storeHost, Body: req.Body,
-	}
-	switch queues := max(topic.ReadQueues, topic.WriteQueues); {
-	case h.Queue >= queues, h.Queue < 0 && topic.WriteQueues <= 0:
-		return protocol.Errorf(protocol.InvalidParameter, "topic %s has no queue %d: it has %d to write and %d to read",
-			topic.Name, h.Queue, topic.WriteQueues, topic.ReadQueues)
-	case h.Queue < 0:
-		record.Queue = rand.Int32N(topic.WriteQueues)
-	}
-	if topic.FilterType == body.MultiTag {
-		record.SysFlag |= message.MultiTags
-	}
-	switch {
-	case len(req.Body) == 0:
-		return illegal("the message has no body")
-	case len(req.Body) > s.cfg.MaxMessageSize:
-		return illegal("the body has %d bytes, and maxMessageSize is %d", len(req.Body), s.cfg.MaxMessageSize)
-	case len(topic.Name) > message.MaxTopicV1 && !strings.HasPrefix(topic.Name, message.RetryPrefix):
-		return illegal("only a retry topic may be longer than %d characters", message.MaxTopicV1)
-	case record.SysFlag&message.InnerBatch != 0:
-		return illegal("sysFlag marks an inner batch, and topic %s is not a BatchCQ topic", topic.Name)
 	}
 	if s.sends == nil {
 		s.sends = s.batches.Get().(*sends)
@@ -72,8 +48,45 @@ func (s *session) gather(req *protocol.Frame, h *header.Send) error {
 	return s.gatherOne(req, h, &record)
 }
 
+// recordOf checks a send, and returns its record without the properties.
+func (s *session) recordOf(req *protocol.Frame, h *header.Send) (record message.Record, err error) {
+	topic, err := s.sendTopic(h)
+	if err != nil {
+		return record, err
+	}
+	record = message.Record{
+		Topic: topic.Name, Queue: h.Queue, Flag: h.Flag, SysFlag: message.SysFlag(h.SysFlag), ReconsumeTimes: h.ReconsumeTimes,
+		BornTime: h.BornTime, BornHost: s.conn.RemoteAddr(), StoreHost: s.storeHost, Body: req.Body,
+	}
+	switch queues := max(topic.ReadQueues, topic.WriteQueues); {
+	case h.Queue >= queues, h.Queue < 0 && topic.WriteQueues <= 0:
+		return record, protocol.Errorf(protocol.InvalidParameter, "topic %s has no queue %d: it has %d to write and %d to read",
+			topic.Name, h.Queue, topic.WriteQueues, topic.ReadQueues)
+	case h.Queue < 0:
+		record.Queue = rand.Int32N(topic.WriteQueues)
+	}
+	if topic.FilterType == body.MultiTag {
+		record.SysFlag |= message.MultiTags
+	}
+	switch {
+	case len(req.Body) == 0:
+		return record, illegal("the message has no body")
+	case len(req.Body) > s.cfg.MaxMessageSize:
+		return record, illegal("the body has %d bytes, and maxMessageSize is %d", len(req.Body), s.cfg.MaxMessageSize)
+	case len(topic.Name) > message.MaxTopicV1 && !strings.HasPrefix(topic.Name, message.RetryPrefix):
+		return record, illegal("only a retry topic may be longer than %d characters", message.MaxTopicV1)
+	case record.SysFlag&message.InnerBatch != 0:
+		return record, illegal("sysFlag marks an inner batch, and topic %s is not a BatchCQ topic", topic.Name)
+	}
+	return record, nil
+}
+
 func illegal(format string, args ...any) error {
 	return protocol.Errorf(protocol.MessageIllegal, format, args...)
+}
+
+func errClosedToSends() error {
+	return protocol.Errorf(protocol.NoPermission, "brokerPermission closes this broker to sends")
 }
 
 // sendTopic returns the topic that a send names, which it may create.
@@ -87,7 +100,7 @@ func (s *session) sendTopic(h *header.Send) (body.TopicConfig, error) {
 	}
 	// As on Java, the permission otherwise acts only through the routes.
 	if topic.Order && !body.Perm(s.cfg.BrokerPermission).Has(body.PermWrite) {
-		return topic, protocol.Errorf(protocol.NoPermission, "brokerPermission closes this broker to sends")
+		return topic, errClosedToSends()
 	}
 	if err := topics.CheckName(topic.Name); err != nil {
 		return topic, err
@@ -111,7 +124,7 @@ func (s *session) createForSend(name string, h *header.Send) (body.TopicConfig, 
 	}
 	err := s.announce(s.topics.Inherit(name, string(h.DefaultTopic), h.DefaultQueues, sysFlag))
 	if _, exists := s.topics.Get(name); !exists && isRetry {
-		err = s.ensureTopics(groupTopic(name, 1, sysFlag))
+		_, err = s.ownTopic(groupTopic(name, 1, h.UnitMode))
 	}
 	topic, exists := s.topics.Get(name)
 	if err == nil && !exists {
@@ -120,17 +133,6 @@ func (s *session) createForSend(name string, h *header.Send) (body.TopicConfig, 
 			"topic", name, "autoCreateTopicEnable", s.cfg.AutoCreateTopicEnable, "peer", s.conn.RemoteAddr())
 	}
 	return topic, err
-}
-
-// groupTopic returns the settings of a retry or dead-letter topic.
-func groupTopic(name string, queues, sysFlag int32) body.TopicConfig {
-	topic := body.NewTopicConfig(name, queues, body.PermReadWrite)
-	topic.SysFlag = sysFlag
-	return topic
-}
-
-func (b *Broker) ensureTopics(wanted ...body.TopicConfig) error {
-	return b.announce(b.topics.Ensure(wanted))
 }
 
 func (s *session) gatherOne(req *protocol.Frame, h *header.Send, record *message.Record) error {
@@ -147,29 +149,25 @@ func (s *session) gatherOne(req *protocol.Frame, h *header.Send, record *message
 	var asked asks
 	record.Properties, asked = s.stamp.properties(s.sends.properties[:0], h.Properties, dead)
 	s.sends.properties = record.Properties
+	topic, queue := record.Topic, record.Queue // which the reply gives, wherever the record waits
+	if asked.later() && !dead {
+		parked := *record // a copy, so that only this path allocates
+		if err := s.divert(&parked, asked); err != nil {
+			return err
+		}
+		*record = parked
+	}
 	if err := s.storable(record, asked); err != nil {
 		return err
 	}
 	if dead {
-		if err := s.ensureTopics(groupTopic(record.Topic, 1, 0)); err != nil {
+		if _, err := s.ownTopic(groupTopic(record.Topic, 1, false)); err != nil {
 			return err
 		}
 	}
 	s.sends.batch.Add(record)
-	s.sends.note(remoting.TicketOf(req), record, 1, asked)
+	s.sends.note(remoting.TicketOf(req), topic, queue, 1, asked)
 	return nil
-}
-
-// retriesSpent reports whether a consumer's send to its own retry topic belongs
-// among the dead letters. An orderly group retries in the client, so one that
-// holds a lock has given up.
-func (s *session) retriesSpent(name string, version protocol.Version, h *header.Send) (bool, error) {
-	group, err := s.groups.Find(name)
-	limit := group.RetryMaxTimes
-	if version >= protocol.V3_4_9 {
-		limit = h.MaxReconsumeTimes.Or(limit)
-	}
-	return h.ReconsumeTimes > limit || s.locks.Held(name), err
 }
 
 func (s *session) storable(record *message.Record, asked asks) error {
@@ -209,8 +207,11 @@ func (s *session) gatherBatch(ticket remoting.Ticket, h *header.Send, record *me
 	size, count := 0, 0
 	err := each(func() error {
 		size += record.Size()
-		if lacking := inspect(record.Properties).lacking; lacking != "" {
-			return unsupported(lacking)
+		switch own := inspect(record.Properties); {
+		case own.lacking != "":
+			return unsupported(own.lacking)
+		case own.later() || asked.later(): // Java would deliver it at once
+			return illegal("a message in a batch can be neither delayed nor transactional")
 		}
 		return s.storable(record, asked)
 	})
@@ -228,7 +229,7 @@ func (s *session) gatherBatch(ticket remoting.Ticket, h *header.Send, record *me
 		}
 		return nil
 	})
-	s.sends.note(ticket, record, count, asked)
+	s.sends.note(ticket, record.Topic, record.Queue, count, asked)
 	return nil
 }
 

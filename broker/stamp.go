@@ -25,7 +25,13 @@ type asks struct {
 	uniqKey []byte
 	noWait  bool   // the reply need not wait for a sync
 	lacking string // a feature that Goddard does not have
+
+	delayLevel            int32
+	badDelay, timed, half bool
 }
+
+// later reports whether the message is not simply to be delivered now.
+func (a *asks) later() bool { return a.delayLevel > 0 || a.badDelay || a.timed || a.half }
 
 func (a *asks) read(name, value []byte) {
 	switch string(name) {
@@ -34,15 +40,12 @@ func (a *asks) read(name, value []byte) {
 	case message.PropWait:
 		a.noWait = !isTrue(value)
 	case message.PropDelayLevel:
-		if level, ok := protocol.ParseInt(value); !ok || level > 0 {
-			a.lacking = "delay levels"
-		}
+		level, ok := protocol.ParseInt(value)
+		a.delayLevel, a.badDelay = int32(level), !ok || level != int64(int32(level))
 	case message.PropTimerDelaySec, message.PropTimerDelayMs, message.PropTimerDeliverMs:
-		a.lacking = "timer messages"
+		a.timed = true
 	case message.PropTransaction:
-		if isTrue(value) {
-			a.lacking = "transactional messages"
-		}
+		a.half = isTrue(value)
 	case message.PropPriority:
 		a.lacking = "priority messages"
 	case message.PropLiteTopic:

@@ -51,6 +51,7 @@ type Language uint8
 // The languages of the official clients.
 const (
 	Java  Language = 0
+	CPP   Language = 1
 	Other Language = 7
 	Go    Language = 9
 )

@@ -51,6 +51,15 @@ type Broker struct {
 	MessageDelayLevel               []time.Duration
 	StartAcceptSendRequestTimeStamp int64 // Unix milliseconds
 
+	RejectTransactionMessage bool
+	TransactionTimeOut       time.Duration
+	TransactionCheckInterval time.Duration
+	TransactionCheckMax      int
+	StoreReplyMessageEnable  bool
+	UseServerSideResetOffset bool
+	EnableShutdownGracefully bool
+	ShutdownWaitTime         time.Duration // shutdownWaitTimeSeconds
+
 	StorePathRootDir            string
 	StorePathCommitLog          string
 	MappedFileSizeCommitLog     int64
@@ -63,7 +72,7 @@ type Broker struct {
 	SyncFlushTimeout            time.Duration
 	FlushConsumerOffsetInterval time.Duration
 
-	// Nothing acts on the retention settings.
+	// Nothing deletes messages. FileReservedTime only limits how long a transaction stays open.
 	FileReservedTime            time.Duration
 	DeleteWhen                  string
 	DiskMaxUsedSpaceRatio       int

@@ -56,7 +56,7 @@ func (n *Namesrv) keys() table {
 		honour("deleteTopicWithBrokerRegistration", boolean(&n.DeleteTopicWithBrokerRegistration), "false", "Drop the topics that a registration no longer lists.").remotely(),
 		idleKey(&n.MaxIdle),
 		guardOff("enableControllerInNamesrv", "a controller in the name server"),
-	}, namesrvOthers(), remotingKeys())
+	}, lack("a slow stop", "enableShutdownGracefully=false shutdownWaitTimeSeconds=30"), namesrvOthers(), remotingKeys())
 }
 
 func idleKey(p *time.Duration) key {

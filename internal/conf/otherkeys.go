@@ -47,10 +47,8 @@ func brokerLacks() table {
 			timerProgressLogIntervalMs=10000 timerRecallToTimeWheelEnable=true timerRecallToTimelineEnable=true
 			timerRollWindowSlot=172800 timerSkipUnknownError=false timerStopDequeue=false timerStopEnqueue=false
 			timerWarmEnable=false timerWheelSnapshotFlush=false timerWheelSnapshotIntervalMs=10000`),
-		lack("transactions", `
-			rejectTransactionMessage=false transWriteOriginTransHalfEnable=true transactionCheckInterval=30000|60000
-			transactionCheckMax=15 transactionMetricFlushInterval=10000 transactionOpBatchInterval=3000
-			transactionOpMsgMaxSize=4096 transactionTimeOut=6000`),
+		lack("counts of open transactions", `
+			transactionMetricFlushInterval=10000`),
 		lack("SQL filters", `
 			bitMapLengthConsumeQueueExt=64 enableCalcFilterBitMap=false enableConsumeQueueExt=false
 			enablePropertyFilter=false expectConsumerNumUseFilter=32 filterDataCleanTimeSpan=86400000
@@ -84,7 +82,7 @@ func brokerLacks() table {
 			enableSingleTopicRegister=false enableSplitRegistration=false indexFileReadEnable=true
 			indexFileWriteEnable=true litePullMessageEnable=true maxFilterMessageSize=16000 maxMsgsNumBatch=64
 			maxTopicLength=127 readUnCommitted=false realTimeNotifyConsumerChange=true splitRegistrationSize=800
-			storeReplyMessageEnable=true subscriptionExpiredTimeout=600000 useServerSideResetOffset=true
+			subscriptionExpiredTimeout=600000
 			useStaticSubscription=false`),
 	)
 }
@@ -108,6 +106,8 @@ func brokerNeedless() table {
 			transactionCheckRocksdbMaxThreads transactionCheckRocksdbQueueCapacity waitTimeMillsInAckQueue
 			waitTimeMillsInAdminBrokerQueue waitTimeMillsInHeartbeatQueue waitTimeMillsInLitePullQueue
 			waitTimeMillsInPullQueue waitTimeMillsInSendQueue waitTimeMillsInTransactionQueue`),
+		needless("batches of transactions' outcomes, which are written with their commits", `
+			transWriteOriginTransHalfEnable transactionOpBatchInterval transactionOpMsgMaxSize`),
 		needless("guessing what is in the page cache", `
 			accessMessageInMemoryMaxRatio`),
 		needless("values that Java records at run time", `
@@ -198,10 +198,10 @@ func remotingKeys() table {
 			clientChannelMaxIdleTimeSeconds clientCloseSocketIfTimeout clientOnewaySemaphoreValue
 			clientPooledByteBufAllocatorEnable clientSocketRcvBufSize clientSocketSndBufSize clientWorkerThreads
 			connectTimeoutMillis disableCallbackExecutor disableNettyWorkerGroup enableReconnectForGoAway
-			enableShutdownGracefully isScanAvailableNameSrv maxReconnectIntervalTimeSeconds scanAvailableNameSrv
+			isScanAvailableNameSrv maxReconnectIntervalTimeSeconds scanAvailableNameSrv
 			serverAsyncSemaphoreValue serverCallbackExecutorThreads serverNettyWorkerGroupEnable
 			serverOnewaySemaphoreValue serverPooledByteBufAllocatorEnable serverSelectorThreads serverSocketBacklog
-			serverSocketRcvBufSize serverSocketSndBufSize serverWorkerThreads shutdownWaitTimeSeconds
+			serverSocketRcvBufSize serverSocketSndBufSize serverWorkerThreads
 			useEpollNativeSelector writeBufferHighWaterMark writeBufferLowWaterMark`),
 	)
 }

@@ -59,3 +59,27 @@ type QueueProgress struct {
 	PullOffset     int64 `fastjson:"pullOffset"`
 	LastTimestamp  int64 `fastjson:"lastTimestamp"` // when the last message consumed was stored
 }
+
+// ResetOffsets is the reply to INVOKE_BROKER_TO_RESET_OFFSET, and the body of
+// RESET_CONSUMER_CLIENT_OFFSET.
+type ResetOffsets struct {
+	Offsets map[MessageQueue]int64 `fastjson:"offsetTable"`
+}
+
+// ResetOffsetList is ResetOffsets for the C++ client, which reads no object keys.
+type ResetOffsetList struct {
+	Offsets []QueueOffset `fastjson:"offsetTable"`
+}
+
+// QueueOffset is a place in a queue.
+type QueueOffset struct {
+	MessageQueue
+	Offset int64 `fastjson:"offset"`
+}
+
+// DelayOffsets is delayOffset.json.
+type DelayOffsets struct {
+	DataVersion DataVersion       `fastjson:"dataVersion"`
+	Offsets     map[int32]int64   `fastjson:"offsetTable"` // by level, which is the queue id + 1
+	Unknown     []fastjson.Member `fastjson:",unknown"`
+}

@@ -65,3 +65,28 @@ func (h *Offset) bind(b *binder) { need(b, "offset", &h.Offset) }
 type Timestamp struct{ Time int64 }
 
 func (h *Timestamp) bind(b *binder) { need(b, "timestamp", &h.Time) }
+
+// ResetOffset is the header of request 222, and of 220, which a broker sends.
+type ResetOffset struct {
+	Group string
+	Topic string
+	Time  int64 // negative means the queue's end
+	// Force lets a reset that the consumers carry out move forwards.
+	Force bool
+	// 5.x can name one queue, and an offset in it. Negative values name none.
+	Queue  Optional[int32]
+	Offset Optional[int64]
+}
+
+func (h *ResetOffset) bind(b *binder) {
+	need(b, "group", &h.Group)
+	need(b, "topic", &h.Topic)
+	opt(b, "queueId", &h.Queue)
+	opt(b, "offset", &h.Offset)
+	if b.reading && h.Offset.Or(-1) == -1 {
+		need(b, "timestamp", &h.Time) // a default would rewind the group
+	} else {
+		may(b, "timestamp", &h.Time)
+	}
+	may(b, "isForce", &h.Force)
+}

@@ -3,6 +3,7 @@ package message
 import (
 	"bytes"
 	"iter"
+	"slices"
 )
 
 // Names of the properties that servers act on.
@@ -12,6 +13,13 @@ const (
 	PropUniqKey = "UNIQ_KEY" // the id that users see
 	PropWait    = "WAIT"
 	PropCluster = "CLUSTER"
+
+	// Where a message that waits in one of the broker's topics is going.
+	PropRealTopic = "REAL_TOPIC"
+	PropRealQueue = "REAL_QID"
+	// Where a retried message first was.
+	PropRetryTopic = "RETRY_TOPIC"
+	PropOriginID   = "ORIGIN_MESSAGE_ID"
 
 	PropDelayLevel     = "DELAY"
 	PropTimerDelaySec  = "TIMER_DELAY_SEC"
@@ -80,4 +88,20 @@ func AppendProperty[N, V ~string | ~[]byte](p Properties, name N, value V) Prope
 	}
 	p = append(append(p, name...), afterName)
 	return append(append(p, value...), afterValue)
+}
+
+// With returns a copy of p in which name has that value and no other.
+func (p Properties) With(name, value string) Properties {
+	return AppendProperty(p.Without(name), name, value)
+}
+
+// Without returns a copy of p that has none of the named properties.
+func (p Properties) Without(names ...string) Properties {
+	kept := make(Properties, 0, len(p)+64)
+	for name, value := range p.All() {
+		if !slices.Contains(names, string(name)) {
+			kept = AppendProperty(kept, name, value)
+		}
+	}
+	return kept
 }

@@ -5,6 +5,7 @@ package clients
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -31,6 +32,7 @@ var ErrFull = fmt.Errorf("the broker's group members and subscriptions would pas
 type Conn interface {
 	RemoteAddr() netip.AddrPort
 	Notify(*protocol.Frame) error
+	Call(context.Context, *protocol.Frame) (*protocol.Frame, error)
 }
 
 // Client is the sender of a heartbeat.
@@ -62,15 +64,16 @@ type roster struct {
 type Table struct {
 	log *slog.Logger
 
-	mu     sync.RWMutex
-	groups map[Group]*roster
-	joined map[Conn]map[Group]struct{}
-	bytes  int
+	mu        sync.RWMutex
+	groups    map[Group]*roster
+	joined    map[Conn]map[Group]struct{}
+	producers map[string]route // by client id
+	bytes     int
 }
 
 // New returns an empty table.
 func New(log *slog.Logger) *Table {
-	return &Table{log: log, groups: map[Group]*roster{}, joined: map[Conn]map[Group]struct{}{}}
+	return &Table{log: log, groups: map[Group]*roster{}, joined: map[Conn]map[Group]struct{}{}, producers: map[string]route{}}
 }
 
 func memberSize(group Group, c Client) int { return entryBytes + len(group.Name) + len(c.ID) }
@@ -103,6 +106,12 @@ func (t *Table) join(group Group, c Client, extra int) (r *roster, isNew bool, e
 		t.joined[c.Conn] = map[Group]struct{}{}
 	}
 	t.joined[c.Conn][group] = struct{}{}
+	if !group.Consumes {
+		if known && old.ID != c.ID {
+			t.removeRoute(old.Client, group.Name)
+		}
+		t.addRoute(c, group.Name)
+	}
 	if isNew = !known || old.ID != c.ID; isNew && group.Consumes {
 		t.log.Info("consumer joined", "group", group.Name, "client", c.ID, "peer", c.Conn.RemoteAddr())
 	}
@@ -157,6 +166,8 @@ func (t *Table) leave(conn Conn, group Group, reason string) {
 	if group.Consumes {
 		t.log.Info("consumer left", "group", group.Name, "client", c.ID, "peer", conn.RemoteAddr(), "reason", reason)
 		t.rebalance(group.Name, r)
+	} else {
+		t.removeRoute(c, group.Name)
 	}
 }
 
@@ -166,11 +177,9 @@ func (t *Table) rebalance(name string, r *roster) {
 		return
 	}
 	notice := protocol.NewRequest(protocol.NotifyConsumerIDsChanged, header.Encode(&header.ConsumerGroup{Group: name}), nil)
-	for conn := range r.members {
-		// A member that misses it still rebalances on its own timer.
-		if err := conn.Notify(notice); err != nil {
-			t.log.Debug("rebalance notice not sent", "group", name, "error", err)
-		}
+	// A member that misses it still rebalances on its own timer.
+	if err := r.notifyAll(notice); err != nil {
+		t.log.Debug("rebalance notice not sent", "group", name, "error", err)
 	}
 }
 

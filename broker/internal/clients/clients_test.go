@@ -1,6 +1,7 @@
 package clients
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"net/netip"
@@ -16,8 +17,9 @@ import (
 
 type conn uint16
 
-func (c conn) RemoteAddr() netip.AddrPort { return netip.AddrPortFrom(netip.IPv6Loopback(), uint16(c)) }
-func (conn) Notify(*protocol.Frame) error { return nil }
+func (c conn) RemoteAddr() netip.AddrPort                                   { return netip.AddrPortFrom(netip.IPv6Loopback(), uint16(c)) }
+func (conn) Call(context.Context, *protocol.Frame) (*protocol.Frame, error) { return nil, nil }
+func (conn) Notify(*protocol.Frame) error                                   { return nil }
 
 func TestAFullTableKeepsItsMembersAndEmptiesAsTheyLeave(t *testing.T) {
 	table, huge := New(slog.New(slog.DiscardHandler)), strings.Repeat("x", maxBytes/16)
@@ -40,4 +42,5 @@ func TestAFullTableKeepsItsMembersAndEmptiesAsTheyLeave(t *testing.T) {
 	assert.Zero(t, table.bytes)
 	assert.Empty(t, table.groups)
 	assert.Empty(t, table.joined)
+	assert.Empty(t, table.producers)
 }

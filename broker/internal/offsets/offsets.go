@@ -83,6 +83,7 @@ func (b *book) export() body.Offsets {
 type Table struct {
 	fs      vfs.FS
 	path    string
+	settle  func() error
 	unknown []fastjson.Member
 
 	flushing sync.Mutex // taken before mu
@@ -96,11 +97,12 @@ type Table struct {
 	version    body.DataVersion
 	commits    int64
 	changes    int64
+	resets     map[place]reset
 }
 
-// Open loads the table of the store at root.
-func Open(fs vfs.FS, log *slog.Logger, root string) (*Table, error) {
-	t := &Table{fs: fs, path: filepath.Join(root, "config", "consumerOffset.json")}
+// Open loads the table of the store at root. settle waits until the log is synced.
+func Open(fs vfs.FS, log *slog.Logger, root string, settle func() error) (*Table, error) {
+	t := &Table{fs: fs, settle: settle, path: filepath.Join(root, "config", "consumerOffset.json"), resets: map[place]reset{}}
 	var file body.OffsetTable
 	if _, err := statefile.Load(fs, log, t.path, func(data []byte) error { return fastjson.Unmarshal(data, &file) }); err != nil {
 		return nil, err
@@ -118,13 +120,18 @@ func Open(fs vfs.FS, log *slog.Logger, root string) (*Table, error) {
 	return t, nil
 }
 
-// Commit stores an offset, even one lower than before.
+func errFull() error { return fmt.Errorf("a broker holds at most %d consumer offsets", MaxEntries) }
+
+// Commit stores an offset, even one lower than before, unless that would undo a reset.
 func (t *Table) Commit(key Key, queue int32, offset int64) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.shielded(key, queue) {
+		return nil
+	}
 	if old, known := t.committed.offsets[key][queue]; !known || old != offset {
 		if !t.committed.set(key, queue, offset) {
-			return fmt.Errorf("a broker holds at most %d consumer offsets", MaxEntries)
+			return errFull()
 		}
 		t.changes++
 	}
@@ -181,6 +188,7 @@ func (t *Table) Remove(match func(Key) bool) error {
 	before := t.committed.entries
 	t.committed.remove(match)
 	t.pulled.remove(match)
+	maps.DeleteFunc(t.resets, func(at place, _ reset) bool { return match(at.Key) })
 	removed := t.committed.entries < before
 	if removed {
 		t.changes++
@@ -210,7 +218,11 @@ func (t *Table) Flush() error {
 	if changes == t.saved {
 		return nil
 	}
-	if err := statefile.Save(t.fs, t.path, fastjson.Pretty.Marshal(t.All())); err != nil {
+	// An offset that outlived its messages in a power cut would skip the ones that
+	// take their place. If the log cannot be synced, saving is the lesser harm.
+	table := t.All()
+	_ = t.settle()
+	if err := statefile.Save(t.fs, t.path, fastjson.Pretty.Marshal(table)); err != nil {
 		return err
 	}
 	t.saved = changes

@@ -1,0 +1,86 @@
+package broker
+
+// Duties are the work that a master does unasked. Each resumes from stored state
+// alone, so that it can start and stop with the broker's role.
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/goddard-mq/goddard/broker/internal/delay"
+	"github.com/goddard-mq/goddard/broker/internal/txn"
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/store"
+	"github.com/goddard-mq/goddard/store/vfs"
+)
+
+type duties struct {
+	delays       *delay.Levels
+	transactions *txn.Transactions
+}
+
+func (b *Broker) openDuties(fs vfs.FS) (err error) {
+	cfg := &b.cfg
+	b.transactions = txn.New(txn.Config{
+		Relay: b.relay, Offsets: b.offsets, Log: b.log, Host: b.storeHost, BrokerName: cfg.BrokerName,
+		Timeout: cfg.TransactionTimeOut, Interval: cfg.TransactionCheckInterval, MaxChecks: cfg.TransactionCheckMax, MaxAge: cfg.FileReservedTime,
+		Producer: b.clients.AnyProducer,
+		EnsureTopic: func() error {
+			_, err := b.ownTopic(groupTopic(txn.AbandonedTopic, 1, false))
+			return err
+		},
+	})
+	b.delays, err = delay.Open(fs, b.log, cfg.StorePathRootDir, b.relay, cfg.MessageDelayLevel)
+	return err
+}
+
+// startDuties returns the function that stops them and saves their progress.
+func (b *Broker) startDuties() (stop func() error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	runs := []func(context.Context) error{b.delays.Run, b.transactions.Run}
+	failures := make([]error, len(runs))
+	var all sync.WaitGroup
+	for i, run := range runs {
+		all.Go(func() { failures[i] = run(ctx) })
+	}
+	return func() error {
+		cancel()
+		all.Wait()
+		return errors.Join(failures...)
+	}
+}
+
+// grew tells those who wait for messages which queues have more. The store calls
+// it, and only after an append.
+func (b *Broker) grew(ends []store.QueueEnd) {
+	b.polls.Grew(ends)
+	for _, end := range ends {
+		if end.Topic == message.ScheduleTopic {
+			b.delays.Grew()
+		}
+	}
+}
+
+// divert parks a message that is not to be delivered yet.
+func (b *Broker) divert(record *message.Record, asked asks) error {
+	switch {
+	case asked.badDelay:
+		return protocol.Errorf(protocol.SystemError, "the property %s is not a whole number", message.PropDelayLevel)
+	// Old clients leave the mark on a message that they send to their retry topic.
+	case asked.half && (record.ReconsumeTimes <= 0 || asked.delayLevel <= 0):
+		if b.cfg.RejectTransactionMessage {
+			return protocol.Errorf(protocol.NoPermission, "rejectTransactionMessage closes this broker to transactional messages")
+		}
+		if asked.delayLevel > 0 || asked.timed {
+			return illegal("a transactional message cannot be delayed")
+		}
+		return b.transactions.Park(record)
+	case asked.delayLevel > 0:
+		b.delays.Park(record, asked.delayLevel)
+	case asked.timed:
+		return unsupported("timer messages")
+	}
+	return nil
+}

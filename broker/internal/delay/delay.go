@@ -1,0 +1,192 @@
+// Package delay owns messages with a delay level, and config/delayOffset.json.
+//
+// Each level has a queue of SCHEDULE_TOPIC_XXXX. All its messages wait equally
+// long, so only the first is ever watched, and one offset is the level's whole
+// state. A crash delivers again what was delivered since that was last saved.
+package delay
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/goddard-mq/goddard/broker/internal/relay"
+	"github.com/goddard-mq/goddard/internal/statefile"
+	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/protocol/fastjson"
+	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/store"
+	"github.com/goddard-mq/goddard/store/vfs"
+)
+
+const (
+	saveInterval  = time.Second
+	retryInterval = time.Second
+	batchCount    = 256
+)
+
+// Levels delivers delayed messages.
+type Levels struct {
+	fs     vfs.FS
+	path   string
+	log    *slog.Logger
+	relay  *relay.Relay
+	delays []time.Duration
+	grew   chan struct{}
+
+	// These belong to Run.
+	file body.DelayOffsets // as it is on disk
+	next map[int32]int64   // by level
+}
+
+// Open loads the progress of the store at root. delays has at least one level.
+func Open(fs vfs.FS, log *slog.Logger, root string, r *relay.Relay, delays []time.Duration) (*Levels, error) {
+	l := &Levels{
+		fs: fs, path: filepath.Join(root, "config", "delayOffset.json"), log: log, relay: r, delays: delays,
+		grew: make(chan struct{}, 1), next: map[int32]int64{},
+	}
+	if _, err := statefile.Load(fs, log, l.path, func(data []byte) error { return fastjson.Unmarshal(data, &l.file) }); err != nil {
+		return nil, err
+	}
+	// Java may have saved an offset and lost the end of its log. Unless that is
+	// mended now, it would skip the messages that come next.
+	for level, offset := range l.file.Offsets {
+		_, end := r.Store.Bounds(queueOf(level))
+		l.next[level] = min(offset, end)
+	}
+	return l, l.save()
+}
+
+func queueOf(level int32) store.QueueID {
+	return store.QueueID{Topic: message.ScheduleTopic, Queue: level - 1}
+}
+
+// Park makes a record wait at a level, or at the highest if it is beyond that.
+func (l *Levels) Park(record *message.Record, level int32) {
+	level = min(level, int32(len(l.delays)))
+	record.Properties = record.Properties.
+		Without(message.PropTimerDelaySec, message.PropTimerDelayMs, message.PropTimerDeliverMs). // a level beats a timer
+		With(message.PropDelayLevel, strconv.Itoa(int(level)))
+	relay.Park(record, queueOf(level))
+}
+
+// Grew says that a message has been parked. It does not block.
+func (l *Levels) Grew() {
+	select {
+	case l.grew <- struct{}{}:
+	default:
+	}
+}
+
+// Run delivers messages as they fall due, until ctx ends.
+func (l *Levels) Run(ctx context.Context) error {
+	// A shortened messageDelayLevel must not strand the messages of the levels it dropped.
+	count := int32(len(l.delays))
+	for _, queue := range l.relay.Store.Queues() {
+		if queue.Topic == message.ScheduleTopic {
+			count = max(count, queue.Queue+1)
+		}
+	}
+	due := make([]time.Time, count) // when each level is next worth a look
+	timer, saved := time.NewTimer(0), time.Now()
+	defer timer.Stop()
+	for {
+		wake := time.Now().Add(time.Hour)
+		for i := range count {
+			if !due[i].After(time.Now()) {
+				due[i] = l.deliver(i + 1)
+			}
+			if !due[i].IsZero() && due[i].Before(wake) {
+				wake = due[i]
+			}
+		}
+		if !maps.Equal(l.next, l.file.Offsets) {
+			if time.Since(saved) >= saveInterval {
+				if err := l.save(); err != nil {
+					l.log.Error("cannot save the progress of delayed messages", "error", err)
+				}
+				saved = time.Now()
+			}
+			if again := saved.Add(saveInterval); again.Before(wake) {
+				wake = again
+			}
+		}
+		// Due times are by the wall clock, which may be set while the timer runs.
+		timer.Reset(min(time.Until(wake), time.Minute))
+		select {
+		case <-ctx.Done():
+			return l.save()
+		case <-l.grew:
+		case <-timer.C:
+		}
+	}
+}
+
+// deliver relays one batch of a level's due messages. It returns when there will
+// be more to do, or zero if the level is empty.
+func (l *Levels) deliver(level int32) time.Time {
+	due, err := l.relayDue(level)
+	if err != nil {
+		l.log.Error("cannot deliver delayed messages, and will try again", "level", level, "offset", l.next[level], "error", err)
+		return time.Now().Add(retryInterval)
+	}
+	return due
+}
+
+func (l *Levels) relayDue(level int32) (time.Time, error) {
+	queue, delay := queueOf(level), l.delays[min(int(level), len(l.delays))-1]
+	// A store time is cut to the millisecond, so one more keeps a delivery from being early.
+	dueAt := func(storeTime int64) time.Time { return time.UnixMilli(storeTime + 1).Add(delay) }
+	first, _ := l.relay.Store.Bounds(queue)
+	stored, err := l.relay.Store.StoreTimeAt(queue, max(l.next[level], first))
+	now := time.Now()
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		return time.Time{}, nil
+	case err != nil || dueAt(stored).After(now):
+		return dueAt(stored), err
+	}
+	records, err := l.relay.Read(queue, l.next[level], batchCount)
+	if err != nil {
+		return now, err
+	}
+	var ready []*message.Record
+	next := l.next[level]
+	for i := range records {
+		record := &records[i]
+		if dueAt(record.StoreTime).After(now) {
+			break
+		}
+		next = record.QueueOffset + 1
+		if err := relay.Unpark(record); err != nil {
+			l.log.Error("a delayed message was skipped", "error", err)
+			continue
+		}
+		ready = append(ready, record)
+	}
+	if err := l.relay.Append(ready...); err != nil {
+		return now, err
+	}
+	l.next[level] = next
+	return now, nil
+}
+
+func (l *Levels) save() error {
+	if maps.Equal(l.next, l.file.Offsets) {
+		return nil
+	}
+	if err := l.relay.Settle(); err != nil {
+		return err
+	}
+	file := l.file
+	file.Offsets, file.DataVersion = maps.Clone(l.next), file.DataVersion.Next(time.Now())
+	if err := statefile.Save(l.fs, l.path, fastjson.Pretty.Marshal(&file)); err != nil {
+		return err
+	}
+	l.file = file
+	return nil
+}

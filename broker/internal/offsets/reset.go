@@ -1,0 +1,61 @@
+package offsets
+
+import (
+	"fmt"
+	"time"
+)
+
+// staleWindow is how long after a consumer is told of a reset that its commits
+// are taken for stale, unless it pulls again. The Go and 4.x clients go on
+// committing their old offset for 10 s.
+const staleWindow = time.Minute
+
+type place struct {
+	Key
+	queue int32
+}
+
+// reset is a reset that a queue's consumer has not yet acted on. The offset
+// itself is the committed one.
+type reset struct{ told time.Time }
+
+// Reset commits offsets, on disk too, and shields them from their consumers' commits.
+func (t *Table) Reset(key Key, targets map[int32]int64) error {
+	t.mu.Lock()
+	if t.committed.entries-len(t.committed.offsets[key])+len(targets) > MaxEntries {
+		t.mu.Unlock()
+		return errFull()
+	}
+	for queue, offset := range targets {
+		if t.committed.set(key, queue, offset) {
+			t.resets[place{key, queue}] = reset{}
+		}
+	}
+	t.changes++
+	t.mu.Unlock()
+	if err := t.Flush(); err != nil {
+		return fmt.Errorf("the offsets were reset, but not saved: %w", err)
+	}
+	return nil
+}
+
+// TakeReset is for each pull. It returns the offset of a reset that the queue's
+// consumer has not been told of. A pull after that shows that it has acted.
+func (t *Table) TakeReset(key Key, queue int32) (offset int64, pending bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	at := place{key, queue}
+	r, exists := t.resets[at]
+	if !exists || !r.told.IsZero() {
+		delete(t.resets, at)
+		return 0, false
+	}
+	t.resets[at] = reset{told: time.Now()}
+	return t.committed.offsets[key][queue], true
+}
+
+// shielded reports whether a commit would undo a reset. t.mu is held.
+func (t *Table) shielded(key Key, queue int32) bool {
+	r, exists := t.resets[place{key, queue}]
+	return exists && (r.told.IsZero() || time.Since(r.told) < staleWindow)
+}

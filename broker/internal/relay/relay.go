@@ -1,0 +1,136 @@
+// Package relay is how the broker moves stored messages itself: from the topics
+// where they wait to where they are going.
+//
+// Its appends are those of a send. Whoever relays a message must not save its
+// progress before Settle, or a power cut could keep the progress and lose the copy.
+package relay
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/store"
+)
+
+// readBytes limits one Read, but for its first record.
+const readBytes = 1 << 20
+
+// Relay reads and appends whole records.
+type Relay struct {
+	Store     *store.Store
+	SyncFlush bool
+	Timeout   time.Duration // of a wait for a sync
+
+	batches sync.Pool // of *store.Batch
+}
+
+// Read returns some records of a queue from an offset, or from its first if
+// those before it have expired.
+func (r *Relay) Read(queue store.QueueID, offset int64, count int) ([]message.Record, error) {
+	first, _ := r.Store.Bounds(queue)
+	data, _, err := r.Store.Read(nil, store.ReadRequest{QueueID: queue, Offset: max(offset, first), MaxCount: count, MaxBytes: readBytes})
+	if err != nil {
+		return nil, err
+	}
+	return message.DecodeAll(data)
+}
+
+// Raw returns the bytes of the record that starts at an offset of the log.
+func (r *Relay) Raw(logOffset int64) ([]byte, error) {
+	data, err := r.Store.RecordAt(nil, logOffset)
+	if errors.Is(err, store.ErrNotFound) {
+		err = protocol.Errorf(protocol.SystemError, "no message starts at offset %d of the log", logOffset)
+	}
+	return data, err
+}
+
+// At is Raw, decoded.
+func (r *Relay) At(logOffset int64) (message.Record, error) {
+	data, err := r.Raw(logOffset)
+	if err != nil {
+		return message.Record{}, err
+	}
+	record, _, err := message.Decode(data)
+	return record, err
+}
+
+// Append stores all of the records or none, and fills in their offsets and store
+// time. It does not wait for a sync.
+func (r *Relay) Append(records ...*message.Record) error {
+	return r.append((*store.Batch).Add, records)
+}
+
+// AppendTogether is Append in one write, which kill -9 cannot split.
+func (r *Relay) AppendTogether(records ...*message.Record) error {
+	return r.append((*store.Batch).AddJoined, records)
+}
+
+func (r *Relay) append(add func(*store.Batch, *message.Record), records []*message.Record) error {
+	batch, _ := r.batches.Get().(*store.Batch)
+	if batch == nil {
+		batch = new(store.Batch)
+	}
+	defer func() {
+		if batch.Size() <= 2*readBytes {
+			batch.Reset()
+			r.batches.Put(batch)
+		}
+	}()
+	for _, record := range records {
+		add(batch, record)
+	}
+	if err := r.Store.Append(batch); errors.Is(err, store.ErrInvalid) {
+		return protocol.Errorf(protocol.MessageIllegal, "%v", err)
+	} else if err != nil {
+		return protocol.Errorf(protocol.ServiceNotAvailable, "the message was not stored: %v", err)
+	}
+	for i, record := range records {
+		placed := batch.Placed(i)
+		record.QueueOffset, record.LogOffset, record.StoreTime = placed.QueueOffset, placed.LogOffset, placed.StoreTime
+	}
+	return nil
+}
+
+// Safe waits until all that has been appended is as safe as an acknowledged send.
+func (r *Relay) Safe() error {
+	if !r.SyncFlush {
+		return nil
+	}
+	return r.Settle()
+}
+
+// Settle waits until all that has been appended will outlive a power cut.
+func (r *Relay) Settle() error {
+	done := make(chan error, 1)
+	r.Store.Await(store.Condition{Synced: r.Store.Marks().Written}, r.Timeout, func(err error) { done <- err })
+	return <-done
+}
+
+// Park readdresses a record to a queue of the broker's, noting where it was going.
+func Park(record *message.Record, in store.QueueID) {
+	p := record.Properties.Without(message.PropRealTopic, message.PropRealQueue)
+	p = message.AppendProperty(p, message.PropRealTopic, record.Topic)
+	record.Properties = message.AppendProperty(p, message.PropRealQueue, strconv.Itoa(int(record.Queue)))
+	record.Topic, record.Queue = in.Topic, in.Queue
+}
+
+// Unpark gives a parked record its address back. It leaves the properties alone.
+func Unpark(record *message.Record) error {
+	topic := string(record.Properties.Get(message.PropRealTopic))
+	queue, err := strconv.ParseUint(string(record.Properties.Get(message.PropRealQueue)), 10, 31)
+	// POP's retry topics have a + in them, which no client's may.
+	if err == nil {
+		err = message.CheckTopic(strings.Replace(topic, "+", "_", 1))
+	}
+	if err != nil {
+		return fmt.Errorf("the message at offset %d of the log does not say where it is going: %w", record.LogOffset, err)
+	}
+	record.Topic, record.Queue = topic, int32(queue)
+	return nil
+}

@@ -1,0 +1,156 @@
+package txn
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"strconv"
+	"time"
+
+	"github.com/goddard-mq/goddard/broker/internal/offsets"
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/store"
+)
+
+const readCount = 256
+
+// identity is what all the copies of one half message share.
+type identity [16]byte
+
+func identify(record *message.Record) identity {
+	b, _ := record.BornHost.AppendBinary(make([]byte, 0, 256)) // it never fails
+	b = binary.BigEndian.AppendUint64(b, uint64(record.BornTime))
+	b = binary.BigEndian.AppendUint32(b, uint32(message.CRC(record.Body)))
+	for _, name := range [...]string{message.PropUniqKey, message.PropRealTopic, message.PropRealQueue} {
+		b = append(append(b, record.Properties.Get(name)...), 0)
+	}
+	sum := sha256.Sum256(b)
+	return identity(sum[:16])
+}
+
+// half is the latest copy of an open transaction's message.
+type half struct {
+	queueOffset, logOffset int64
+	// opFloor is an offset of the outcome queue before which none names this copy or a later one.
+	opFloor  int64
+	checkDue int64 // in Unix milliseconds
+}
+
+// ledger is which transactions are open, as the two queues tell it: those whose
+// latest copy no outcome names.
+type ledger struct {
+	open map[identity]half // nil until the queues have been replayed
+	next int64             // the first half that it has not seen
+}
+
+func progressKey(queue store.QueueID) offsets.Key {
+	return offsets.Key{Topic: queue.Topic, Group: progressGroup}
+}
+
+// each visits a queue's records from an offset on, and returns its end.
+func (t *Transactions) each(queue store.QueueID, from int64, visit func(*message.Record)) (int64, error) {
+	for {
+		if _, end := t.Relay.Store.Bounds(queue); from >= end {
+			return end, nil
+		}
+		records, err := t.Relay.Read(queue, from, readCount)
+		if len(records) == 0 {
+			return from, err
+		}
+		for i := range records {
+			visit(&records[i])
+			from = records[i].QueueOffset + 1
+		}
+	}
+}
+
+// catchUp brings the ledger up to date. t.mu is held.
+func (t *Transactions) catchUp() (err error) {
+	if t.open == nil {
+		return t.replay()
+	}
+	_, opEnd := t.Relay.Store.Bounds(outcomes())
+	t.next, err = t.each(halves(), t.next, func(record *message.Record) { t.enter(t.open, record, opEnd) })
+	t.backlog.Store(int64(len(t.open)) - t.next)
+	return err
+}
+
+func (t *Transactions) enter(open map[identity]half, record *message.Record, opFloor int64) {
+	if _, moved := t.moved[record.QueueOffset]; moved {
+		delete(t.moved, record.QueueOffset)
+		return
+	}
+	// A clock that is ahead must not put the first check off.
+	born := min(record.BornTime, record.StoreTime)
+	open[identify(record)] = half{record.QueueOffset, record.LogOffset, opFloor, born + t.immunity(record).Milliseconds()}
+}
+
+func (t *Transactions) replay() error {
+	saved := func(queue store.QueueID) int64 {
+		offset, _ := t.Offsets.Get(progressKey(queue), 0)
+		_, end := t.Relay.Store.Bounds(queue)
+		return max(0, min(offset, end))
+	}
+	firstHalf, firstOp := saved(halves()), saved(outcomes())
+	ended := map[int64]bool{}
+	if _, err := t.each(outcomes(), firstOp, func(op *message.Record) {
+		// 5.x lists several, with a comma after each.
+		for text := range bytes.SplitSeq(op.Body, []byte(",")) {
+			if offset, ok := protocol.ParseInt(text); ok && offset >= firstHalf && string(op.Properties.Get(message.PropTags)) == endedTag {
+				ended[offset] = true
+			}
+		}
+	}); err != nil {
+		return err
+	}
+	open := map[identity]half{}
+	next, err := t.each(halves(), firstHalf, func(record *message.Record) {
+		if ended[record.QueueOffset] {
+			delete(open, identify(record))
+		} else {
+			t.enter(open, record, firstOp)
+		}
+	})
+	if err == nil {
+		t.ledger = ledger{open, next}
+		t.backlog.Store(int64(len(open)) - next)
+	}
+	return err
+}
+
+// outcome returns the record which says that a half has ended. It names one,
+// with no comma, which both Javas read.
+func (t *Transactions) outcome(h half) *message.Record {
+	return &message.Record{
+		Topic: outcomes().Topic, BornTime: time.Now().UnixMilli(), BornHost: t.Host, StoreHost: t.Host,
+		Body:       strconv.AppendInt(nil, h.queueOffset, 10),
+		Properties: message.Properties{}.With(message.PropTags, endedTag).With(message.PropWait, "true"),
+	}
+}
+
+// saveProgress moves the two offsets from which a replay starts, here or on Java.
+func (t *Transactions) saveProgress() error {
+	t.mu.Lock()
+	if err := t.catchUp(); err != nil {
+		t.mu.Unlock()
+		return err
+	}
+	firstHalf := t.next
+	_, firstOp := t.Relay.Store.Bounds(outcomes())
+	for _, h := range t.open {
+		firstHalf, firstOp = min(firstHalf, h.queueOffset), min(firstOp, h.opFloor)
+	}
+	t.mu.Unlock()
+	if saved, _ := t.Offsets.Get(progressKey(halves()), 0); firstHalf == max(saved, 0) {
+		return nil
+	}
+	if err := t.Relay.Settle(); err != nil {
+		return err
+	}
+	// The half offset goes first: a file with only that one moved is still true.
+	if err := t.Offsets.Commit(progressKey(halves()), 0, firstHalf); err != nil {
+		return err
+	}
+	return t.Offsets.Commit(progressKey(outcomes()), 0, firstOp)
+}

@@ -1,0 +1,199 @@
+// Package txn owns transactional messages, in Java's two topics. A half message
+// waits in one; a record in the other, which names its offset, says that it has
+// ended. A commit and that record are one write, so a half has one outcome, once.
+//
+// As on Java, each check of a half appends a copy that counts it, and producers
+// may answer for any copy.
+package txn
+
+import (
+	"log/slog"
+	"net/netip"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/goddard-mq/goddard/broker/internal/offsets"
+	"github.com/goddard-mq/goddard/broker/internal/relay"
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/header"
+	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/store"
+)
+
+// MaxOpen limits the transactions that have no outcome.
+const MaxOpen = 1_000_000
+
+// AbandonedTopic takes the halves whose checks have run out.
+const AbandonedTopic = "TRANS_CHECK_MAX_TIME_TOPIC"
+
+const (
+	progressGroup = "CID_RMQ_SYS_TRANS"
+	endedTag      = "d"
+
+	propGroup    = "PGROUP"
+	propID       = "__transactionId__"
+	propChecks   = "TRANSACTION_CHECK_TIMES"
+	propImmunity = "CHECK_IMMUNITY_TIME_IN_SECONDS"
+
+	// checksAllowance is the room that a half's properties keep for propChecks.
+	checksAllowance = len(propChecks) + 12
+)
+
+func halves() store.QueueID   { return store.QueueID{Topic: "RMQ_SYS_TRANS_HALF_TOPIC"} }
+func outcomes() store.QueueID { return store.QueueID{Topic: "RMQ_SYS_TRANS_OP_HALF_TOPIC"} }
+
+// Config is what transactions need.
+type Config struct {
+	Relay      *relay.Relay
+	Offsets    *offsets.Table
+	Log        *slog.Logger
+	Host       netip.AddrPort
+	BrokerName string
+
+	Timeout   time.Duration // before the first check, unless the message says otherwise
+	Interval  time.Duration // between checks
+	MaxChecks int
+	MaxAge    time.Duration // of a half whose producers stay away
+
+	// Producer returns a way to send a one-way request to a live member of a group, or nil.
+	Producer func(group string) func(*protocol.Frame) error
+	// EnsureTopic creates AbandonedTopic.
+	EnsureTopic func() error
+}
+
+// Transactions is the open transactions.
+type Transactions struct {
+	Config
+
+	// backlog and the end of the half queue add up to at least the number open.
+	backlog atomic.Int64
+
+	mu sync.Mutex // held from looking a half up until what follows from that is appended
+	ledger
+	moved map[int64]struct{} // copies that were entered as they were appended
+}
+
+// New returns transactions that read their state when it is first needed.
+func New(cfg Config) *Transactions {
+	t := &Transactions{Config: cfg, moved: map[int64]struct{}{}}
+	_, end := cfg.Relay.Store.Bounds(halves())
+	t.backlog.Store(-end)
+	return t
+}
+
+// Park turns a send's record into a half message.
+func (t *Transactions) Park(record *message.Record) error {
+	if record.Properties.Get(propGroup) == nil {
+		return protocol.Errorf(protocol.MessageIllegal, "a transactional message needs the property %s, or it could never end", propGroup)
+	}
+	if _, end := t.Relay.Store.Bounds(halves()); t.backlog.Load()+end >= MaxOpen {
+		t.mu.Lock()
+		err := t.catchUp()
+		full := len(t.open) >= MaxOpen
+		t.mu.Unlock()
+		if err != nil {
+			return err
+		} else if full {
+			return protocol.Errorf(protocol.SystemBusy, "%d transactions are open, which is the limit", MaxOpen)
+		}
+	}
+	record.Properties = record.Properties.With(propID, string(record.Properties.Get(message.PropUniqKey)))
+	record.SysFlag &^= message.RolledBack
+	relay.Park(record, halves())
+	if size := len(record.Properties) + checksAllowance; size > message.MaxProperties {
+		return protocol.Errorf(protocol.MessageIllegal, "the properties would grow to %d bytes, and the limit is %d", size, message.MaxProperties)
+	}
+	return nil
+}
+
+// immunity is how long after its birth a half is first checked.
+func (t *Transactions) immunity(record *message.Record) time.Duration {
+	seconds, err := strconv.ParseInt(string(record.Properties.Get(propImmunity)), 10, 32)
+	if err != nil || seconds < 0 {
+		return t.Timeout
+	}
+	return time.Duration(seconds) * time.Second
+}
+
+// End commits or rolls back a half. It does not wait for a sync.
+func (t *Transactions) End(h *header.EndTransaction) error {
+	record, err := t.Relay.At(h.LogOffset)
+	switch {
+	case err != nil:
+		return err
+	case record.Topic != halves().Topic:
+		return protocol.Errorf(protocol.SystemError, "the message at commitLogOffset %d is not a half message", h.LogOffset)
+	case !h.FromCheck && record.Properties.Get(propImmunity) != nil &&
+		time.Since(time.UnixMilli(record.BornTime)) > max(t.immunity(&record), t.Timeout):
+		return protocol.Errorf(protocol.IllegalOperation, "the transaction's immunity is over, so only the answer to a check can end it")
+	case string(record.Properties.Get(propGroup)) != h.ProducerGroup:
+		return protocol.Errorf(protocol.SystemError, "the half message is not of producerGroup %.255q", h.ProducerGroup)
+	case record.QueueOffset != h.QueueOffset:
+		return protocol.Errorf(protocol.SystemError, "the half message's tranStateTableOffset is %d, not %d", record.QueueOffset, h.QueueOffset)
+	}
+	id, commits := identify(&record), message.SysFlag(h.Outcome) == message.Committed
+	var delivery []*message.Record
+	if commits {
+		if err := relay.Unpark(&record); err != nil {
+			return err
+		}
+		record.Properties = record.Properties.Without(message.PropRealTopic, message.PropRealQueue)
+		record.SysFlag, record.PreparedOffset = record.SysFlag|message.Committed, h.LogOffset
+		delivery = append(delivery, &record)
+	}
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err := t.catchUp(); err != nil {
+		return err
+	}
+	if _, open := t.open[id]; !open {
+		t.Log.Warn("a transaction that had ended was ended again; the first outcome stands", "group", h.ProducerGroup,
+			"transaction", string(record.Properties.Get(message.PropUniqKey)), "commit", commits)
+		return protocol.Errorf(protocol.IllegalOperation, "the transaction has ended already, and that outcome stands")
+	}
+	return t.close(id, delivery...)
+}
+
+// close ends an open half, in one write with what becomes of it. t.mu is held.
+func (t *Transactions) close(id identity, result ...*message.Record) error {
+	if err := t.Relay.AppendTogether(append(result, t.outcome(t.open[id]))...); err != nil {
+		return err
+	}
+	delete(t.open, id)
+	t.backlog.Add(-1)
+	return nil
+}
+
+// Resume has a half checked again, with its count of checks at 0. The offset is
+// that of a message in AbandonedTopic, or of a half that is still open.
+func (t *Transactions) Resume(logOffset int64) error {
+	record, err := t.Relay.At(logOffset)
+	if err != nil {
+		return err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err := t.catchUp(); err != nil {
+		return err
+	}
+	if _, open := t.open[identify(&record)]; record.Topic != AbandonedTopic && (record.Topic != halves().Topic || !open) {
+		return protocol.Errorf(protocol.SystemError, "the message is neither an open half message nor in %s", AbandonedTopic)
+	}
+	record.Topic, record.Properties = halves().Topic, record.Properties.With(propChecks, "0")
+	return t.move(&record)
+}
+
+// move appends a half again, as the latest copy. t.mu is held.
+func (t *Transactions) move(record *message.Record) error {
+	_, opEnd := t.Relay.Store.Bounds(outcomes())
+	if err := t.Relay.Append(record); err != nil {
+		return err
+	}
+	// Under SYNC_FLUSH catchUp would see the copy late, perhaps after its end.
+	t.enter(t.open, record, opEnd)
+	t.moved[record.QueueOffset] = struct{}{}
+	return nil
+}
