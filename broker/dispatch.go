@@ -73,6 +73,7 @@ func dispatchTable() map[protocol.Code]route {
 		protocol.SendReplyMessageV2: {s.sendReply, inline, onTopic, publish, master},
 
 		protocol.ConsumerSendMsgBack:    {s.sendBack, slow, onGroup, subscribe, master},
+		protocol.RecallMessage:          {headed(s.recall), slow, onTopic, publish, master},
 		protocol.EndTransaction:         {s.endTransaction, inline, onTopic, publish, master},
 		protocol.ResumeCheckHalfMessage: {headed(s.resumeCheck), slow, onTopic, change, master},
 

@@ -96,6 +96,10 @@ type Broker struct {
 	ForceRegister              bool
 	MaxIdle                    time.Duration // serverChannelMaxIdleTimeSeconds; 0 means no limit
 
+	Timers
+	Pop
+	Filters
+
 	// These come from the environment, not from keys.
 	Codec        protocol.Codec
 	MaxFrame     int

@@ -14,6 +14,7 @@ const (
 // keys is the broker's table, tied to b's fields.
 func (b *Broker) keys() table {
 	return slices.Concat(b.identityKeys(), b.topicKeys(), b.storeKeys(), b.clientKeys(), b.retentionKeys(),
+		b.timerKeys(), b.popKeys(), b.filterKeys(),
 		brokerGuards(), brokerLacks(), brokerNeedless(), remotingKeys())
 }
 

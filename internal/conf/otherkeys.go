@@ -23,37 +23,8 @@ func brokerLacks() table {
 			liteLagCountMetricsEnable=false liteLagLatencyCollectEnable=false liteLagLatencyMetricsEnable=false
 			liteLagLatencyTopK=50 liteSubscriptionCheckInterval=120000 liteSubscriptionCheckTimeoutMills=180000
 			liteTtlCheckInterval=120000 maxClientEventCount=100 maxLiteSubscriptionCount=100000 minLiteTTl=900000`),
-		lack("POP consumption", `
-			appendAckAsync=false appendCkAsync=false defaultMessageRequestMode=PULL defaultPopShareQueueNum=-1
-			enableNotifyAfterPopOrderLockRelease=true enableNotifyBeforePopCalculateLag=true enablePopBatchAck=false
-			enablePopBufferMerge=false enablePopLog=false enablePopMessageThreshold=false enablePopMetrics=true
-			enableRetryTopicV2=false enableSkipLongAwaitingAck=false initPopOffsetByCheckMsgInMem=true
-			loadBalancePollNameServerInterval=30000 maxMessageFilterNumForNotification=64 maxPopPollingSize=100000
-			popCkMaxBufferSize=200000 popCkOffsetMaxQueueSize=20000 popCkStayBufferTime=10000
-			popCkStayBufferTimeOut=3000 popConsumerFSServiceInit=true popFromRetryProbability=20
-			popFromRetryProbabilityForPriority=0 popInflightMessageThreshold=10000
-			popLongPollingForceNotifyInterval=800 popPollingMapExpireTimeSeconds=600 popPollingMapSize=100000
-			popPollingSize=1024 popResponseReturnActualRetryTopic=false popReviveConcurrency=32
-			popReviveMaxAttemptTimes=16 popReviveMaxReturnSizePerRead=16384 popReviveSkipIfGroupAbsent=true
-			priorityOrderAsc=true retrieveMessageFromPopRetryTopicV1=true reviveAckWaitMs=180000 reviveInterval=1000
-			reviveMaxSlow=3 reviveScanTime=10000 serverLoadBalancerEnable=true skipWhenCKRePutReachMaxTimes=false
-			useMessageFilterForNotification=true useSeparateRetryQueue=false`),
-		lack("timer messages", `
-			allowRecallWhenBrokerNotWriteable=true appendTopicForTimerDeleteKey=false maxDelayTime=40
-			recallMessageEnable=false timerCheckMetricsWhen=05 timerColdDataCheckIntervalMs=60000
-			timerCongestNumEachSlot=2147483647 timerEnableCheckMetrics=true timerEnableDisruptor=false
-			timerEnableRetryUntilSuccess=false timerFlushIntervalMs=1000 timerInterceptDelayLevel=false
-			timerMaxDelaySec=259200 timerMetricSmallThreshold=1000000 timerPrecisionMs=1000
-			timerProgressLogIntervalMs=10000 timerRecallToTimeWheelEnable=true timerRecallToTimelineEnable=true
-			timerRollWindowSlot=172800 timerSkipUnknownError=false timerStopDequeue=false timerStopEnqueue=false
-			timerWarmEnable=false timerWheelSnapshotFlush=false timerWheelSnapshotIntervalMs=10000`),
 		lack("counts of open transactions", `
 			transactionMetricFlushInterval=10000`),
-		lack("SQL filters", `
-			bitMapLengthConsumeQueueExt=64 enableCalcFilterBitMap=false enableConsumeQueueExt=false
-			enablePropertyFilter=false expectConsumerNumUseFilter=32 filterDataCleanTimeSpan=86400000
-			filterServerNums=0 filterSupportRetry=false mappedFileSizeConsumeQueueExt=50331648
-			maxErrorRateOfBloomFilter=20`),
 		lack("metrics", `
 			enableConnectionMetrics=true enableLagAndDlqMetrics=true enableMessageStoreMetrics=true
 			enableRemotingMetrics=true enableRequestMetrics=true enableStatsMetrics=true
