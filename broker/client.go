@@ -96,8 +96,15 @@ func (s *session) unregister(h *header.UnregisterClient) (*protocol.Frame, error
 }
 
 func (s *session) checkClient(check *body.CheckClientConfig) (*protocol.Frame, error) {
-	if sub := check.Subscription; sub != nil && !filter.IsTagType(sub.ExpressionType) {
-		return nil, noPropertyFilter(sub.ExpressionType)
+	sub := check.Subscription
+	if sub == nil || filter.IsTagType(sub.ExpressionType) {
+		return done(nil)
+	}
+	if err := s.filterAllowed(sub.ExpressionType); err != nil {
+		return nil, err
+	}
+	if _, err := filter.Compile(sub.ExpressionType, sub.Expression); err != nil {
+		return nil, badFilter(protocol.SubscriptionParseFailed, sub.Expression, err)
 	}
 	return done(nil)
 }

@@ -117,8 +117,8 @@ func (s *session) admit(p *pull) (pass admission, refusal *protocol.Frame) {
 
 	expressionType := p.ExpressionType
 	if p.SysFlag&header.PullSubscribes != 0 {
-		if pass.filter, err = filter.Parse(p.Subscription); err != nil {
-			return refuse(protocol.Errorf(protocol.SubscriptionParseFailed, "subscription %.64q: %v", p.Subscription, err))
+		if pass.filter, err = filter.Compile(p.ExpressionType, p.Subscription); err != nil && s.filterAllowed(p.ExpressionType) == nil {
+			return refuse(badFilter(protocol.SubscriptionParseFailed, p.Subscription, err))
 		}
 	} else {
 		sub, model := s.clients.Subscription(p.Group, p.Topic)
@@ -129,23 +129,31 @@ func (s *session) admit(p *pull) (pass admission, refusal *protocol.Frame) {
 			return refuse(protocol.Errorf(protocol.SubscriptionNotExist, "no heartbeat has subscribed group %s to topic %s", p.Group, p.Topic))
 		case sub.Version < p.SubVersion:
 			return refuse(protocol.Errorf(protocol.SubscriptionNotLatest, "no heartbeat has brought subscription version %d yet", p.SubVersion))
+		case sub.Err != nil:
+			return refuse(badFilter(protocol.FilterDataNotExist, sub.Expression, sub.Err))
 		}
 		pass.filter, expressionType = sub.Filter, sub.ExpressionType
 	}
 	switch {
 	case !s.groups.MayRead(p.Group, p.Topic):
 		return forbid(header.SubscriptionForbidden, "group %s is forbidden to read topic %s", p.Group, p.Topic)
-	case !filter.IsTagType(expressionType):
-		return refuse(noPropertyFilter(expressionType))
+	case s.filterAllowed(expressionType) != nil:
+		return refuse(s.filterAllowed(expressionType))
 	case s.cfg.RejectPullConsumerEnable && !s.clients.IsMember(s.conn, p.Group):
 		return refuse(protocol.Errorf(protocol.SubscriptionNotExist, "rejectPullConsumerEnable admits only the push consumers of group %s", p.Group))
 	}
 	return pass, nil
 }
 
-// noPropertyFilter has the code that Java gives without enablePropertyFilter.
-func noPropertyFilter(expressionType string) error {
-	return protocol.Errorf(protocol.SystemError, "filters of type %.32q: not supported by Goddard", expressionType)
+func (b *Broker) filterAllowed(expressionType string) error {
+	if filter.IsTagType(expressionType) || b.cfg.EnablePropertyFilter {
+		return nil
+	}
+	return protocol.Errorf(protocol.SystemError, "filters of type %.32q need enablePropertyFilter=true", expressionType)
+}
+
+func badFilter(code protocol.Code, expression string, err error) error {
+	return protocol.Errorf(code, "the filter %.200q: %v", expression, err)
 }
 
 // read answers a pull or holds it, unless it fails.
@@ -159,7 +167,7 @@ func (s *session) read(p *pull, pass admission, residentOnly bool) error {
 	s.conn.AwaitRoom()
 	buffer := s.buffers.Get().(*[]byte)
 	records, found, err := s.store.Read((*buffer)[:0], store.ReadRequest{
-		QueueID: store.QueueID{Topic: p.Topic, Queue: p.Queue}, Offset: p.from, Match: pass.filter.Matcher(),
+		QueueID: store.QueueID{Topic: p.Topic, Queue: p.Queue}, Offset: p.from, Match: pass.filter.Matcher(), Keep: pass.filter.Keeper(),
 		MaxCount: max(1, min(int(p.MaxCount), s.cfg.MaxTransferCountOnMessageInMemory)), MaxBytes: s.cfg.MaxTransferBytesOnMessageInMemory,
 		ColdMaxCount: s.cfg.MaxTransferCountOnMessageInDisk, ColdMaxBytes: s.cfg.MaxTransferBytesOnMessageInDisk,
 		ResidentOnly: residentOnly,

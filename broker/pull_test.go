@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -109,5 +110,25 @@ func TestTheFastPortServesSendsAndNoPulls(t *testing.T) {
 		fast.send("t", "m")
 		assert.Equal(t, protocol.RequestCodeNotSupported, fast.ask(protocol.PullMessage, pulling("t", 0, "*"), nil).Code)
 		assert.Equal(t, []string{"m"}, r.read("t"))
+	})
+}
+
+func TestAnSQLFilterReadsPropertiesAndABadOneSaysWhere(t *testing.T) {
+	withRig(t, settings{"enablePropertyFilter": "true"}, func(t *testing.T, r *rig) {
+		for i := range 100 {
+			r.send("t", strconv.Itoa(i), "n", strconv.Itoa(i))
+		}
+		h := pulling("t", 0, "n = 3 OR n > 97")
+		h.ExpressionType = "SQL92"
+		assert.Equal(t, []string{"3", "98", "99"}, bodies(t, r.ask(protocol.PullMessage, h, nil)))
+		h.Subscription = "n == 3"
+		assert.ErrorContains(t, r.ask(protocol.PullMessage, h, nil).Err(), `SUBSCRIPTION_PARSE_FAILED: the filter "n == 3": at character 4`)
+
+		// The Go client's pulls say TAG, whatever its heartbeat said.
+		h.SysFlag, h.ExpressionType = 0, "TAG"
+		r.join("a", body.SubscriptionData{Topic: "t", ExpressionType: "SQL92", Expression: "n = 7"})
+		assert.Equal(t, []string{"7"}, bodies(t, r.ask(protocol.PullMessage, h, nil)))
+		r.join("a", body.SubscriptionData{Topic: "t", ExpressionType: "SQL92", Expression: "n =", Version: 1})
+		assert.Equal(t, protocol.FilterDataNotExist, r.ask(protocol.PullMessage, h, nil).Code)
 	})
 }

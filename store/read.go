@@ -17,6 +17,9 @@ import (
 // scanLimit is how many entries Java looks at in one pull, unless more messages are asked for.
 const scanLimit = 800
 
+// skipLimit is how many bytes of records one read may look at and not keep.
+const skipLimit = 16 << 20
+
 // ReadRequest asks for a queue's records from Offset on. As in Java, the first
 // record is returned whatever the limits, and a read ends with its queue file.
 type ReadRequest struct {
@@ -27,6 +30,8 @@ type ReadRequest struct {
 	ColdMaxCount, ColdMaxBytes int
 	// Match filters on the tag's hash, before the log is touched. Nil takes everything.
 	Match func(tagsCode int64) bool
+	// Keep filters on the whole record, which is valid during the call. Nil takes everything.
+	Keep func(message.View) bool
 	// ResidentOnly ends the read rather than wait for the disk.
 	ResidentOnly bool
 }
@@ -75,7 +80,7 @@ type pull struct {
 	queue *queue.Queue
 	log   commitlog.Reader
 	ReadResult
-	bytes int
+	bytes, skipped int
 }
 
 // run takes req as an argument because, kept in p, it and its Match would move to the heap.
@@ -85,7 +90,7 @@ func (p *pull) run(dst []byte, req *ReadRequest) (_ []byte, err error) {
 	stop := p.Next + min(p.Max-p.Next, p.store.queues.FileEnd(p.Next)-p.Next, int64(max(scanLimit, req.MaxCount)))
 	for p.Next < stop && (p.Count == 0 || p.Count < req.MaxCount) {
 		n := min(stop-p.Next, scanLimit)
-		if req.Match == nil {
+		if req.Match == nil && req.Keep == nil {
 			n = min(n, int64(max(1, req.MaxCount-p.Count)))
 		}
 		entries, err := p.queue.Read(buf[:n*queue.EntrySize], p.Next, req.ResidentOnly)
@@ -109,7 +114,7 @@ func (p *pull) exceeds(size, maxCount, maxBytes int) bool {
 func (p *pull) take(dst []byte, req *ReadRequest, e queue.Entry) (_ []byte, full bool, err error) {
 	size := int(e.Size)
 	// Java tests the limits first, so a record that the filter would skip can still end the read.
-	if p.exceeds(size, req.MaxCount, req.MaxBytes) {
+	if p.exceeds(size, req.MaxCount, req.MaxBytes) || p.skipped >= skipLimit {
 		return dst, true, nil
 	}
 	if err := p.store.checkEntry(p.queue, p.Next, e); err != nil {
@@ -140,6 +145,10 @@ func (p *pull) take(dst []byte, req *ReadRequest, e queue.Entry) (_ []byte, full
 	}
 	if req.Match != nil && extended && !req.Match(message.TagsCode(derive(v).tag)) {
 		return dst, false, nil
+	}
+	if req.Keep != nil && !req.Keep(v) {
+		p.skipped += size
+		return grown[:len(dst)], false, nil
 	}
 	p.Count++
 	p.bytes += size

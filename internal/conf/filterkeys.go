@@ -3,14 +3,15 @@ package conf
 import "slices"
 
 // Filters holds the settings of SQL92 filters.
-type Filters struct{}
+type Filters struct{ EnablePropertyFilter bool }
 
 func (b *Broker) filterKeys() table {
 	return slices.Concat(
-		lack("SQL filters", `
-			bitMapLengthConsumeQueueExt=64 enableCalcFilterBitMap=false enableConsumeQueueExt=false
-			enablePropertyFilter=false expectConsumerNumUseFilter=32 filterDataCleanTimeSpan=86400000
-			filterServerNums=0 filterSupportRetry=false mappedFileSizeConsumeQueueExt=50331648
-			maxErrorRateOfBloomFilter=20`),
+		table{honour("enablePropertyFilter", boolean(&b.EnablePropertyFilter), "false", "Let consumers filter by SQL92 expressions.")},
+		lack("filtering of retries, or filter servers", `
+			filterServerNums=0 filterSupportRetry=false`),
+		needless("bitmaps of filter results, since each record is tested as it is pulled", `
+			bitMapLengthConsumeQueueExt enableCalcFilterBitMap enableConsumeQueueExt expectConsumerNumUseFilter
+			filterDataCleanTimeSpan mappedFileSizeConsumeQueueExt maxErrorRateOfBloomFilter`),
 	)
 }

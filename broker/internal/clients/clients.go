@@ -21,7 +21,7 @@ import (
 
 // A member or a subscription counts as entryBytes and its text.
 const (
-	entryBytes = 256
+	entryBytes = 512
 	maxBytes   = 256 << 20
 )
 
@@ -51,7 +51,8 @@ type Group struct {
 
 type member struct {
 	Client
-	seen time.Time
+	seen     time.Time
+	declared declaration
 }
 
 // roster is a group that has members. As in Java, a member is a connection.
@@ -101,7 +102,7 @@ func (t *Table) join(group Group, c Client, extra int) (r *roster, isNew bool, e
 	}
 	t.bytes += growth
 	t.groups[group] = r
-	r.members[c.Conn] = member{c, time.Now()}
+	r.members[c.Conn] = member{c, time.Now(), old.declared}
 	if t.joined[c.Conn] == nil {
 		t.joined[c.Conn] = map[Group]struct{}{}
 	}

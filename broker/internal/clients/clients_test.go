@@ -44,3 +44,20 @@ func TestAFullTableKeepsItsMembersAndEmptiesAsTheyLeave(t *testing.T) {
 	assert.Empty(t, table.joined)
 	assert.Empty(t, table.producers)
 }
+
+func TestMembersThatWouldLoseMessagesAreNamedOnce(t *testing.T) {
+	var log strings.Builder
+	table := New(slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn})))
+	beat := func(c conn, id, tags string) string {
+		log.Reset()
+		_, err := table.Consume(Client{Conn: c, ID: id}, Beat{ConsumerData: body.ConsumerData{
+			Group: "g", Subscriptions: []body.SubscriptionData{{Topic: "t", Expression: tags}},
+		}})
+		require.NoError(t, err)
+		return log.String()
+	}
+	assert.Empty(t, beat(1, "one", "a"))
+	assert.Regexp(t, `one client id.*client=one peer=\S+:2 otherPeer=\S+:1`, beat(2, "one", "a"))
+	assert.Contains(t, beat(3, "two", "b"), `client=two subscriptions="t: b" otherClient=one otherSubscriptions="t: a"`)
+	assert.Empty(t, beat(3, "two", "b")+beat(1, "one", "a"))
+}

@@ -1,19 +1,34 @@
 package clients
 
 import (
+	"fmt"
+	"hash/fnv"
+	"slices"
+	"strings"
+
 	"github.com/goddard-mq/goddard/broker/internal/filter"
 	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/protocol/message"
 )
 
 // Subscription is a group's filter on one topic. Nobody changes one.
 type Subscription struct {
 	body.SubscriptionData
-	Filter *filter.Filter // of tags
+	Filter *filter.Filter
+	Err    error // why there is no Filter for an expression that is not of tags
 }
 
-func newSubscription(data body.SubscriptionData) *Subscription {
+func (t *Table) subscribe(group string, data body.SubscriptionData) *Subscription {
 	s := &Subscription{SubscriptionData: data}
-	if data.Expression != "*" && !data.ClassFilterMode {
+	switch {
+	case data.ClassFilterMode:
+	case !filter.IsTagType(data.ExpressionType):
+		if s.Filter, s.Err = filter.Compile(data.ExpressionType, data.Expression); s.Err != nil {
+			t.log.Warn("a group's filter is malformed, so its pulls will be refused", "group", group, "topic", data.Topic, "error", s.Err)
+		} else if rest := s.Filter.Ignored(); rest != "" {
+			t.log.Warn("the end of a group's filter has no effect, as on Java", "group", group, "topic", data.Topic, "ignored", rest)
+		}
+	case data.Expression != "*":
 		s.Filter = filter.Of(data.Tags, data.Codes)
 	}
 	return s
@@ -71,7 +86,7 @@ func (t *Table) Consume(c Client, beat Beat) (stale bool, err error) {
 			s := old.subscriptions[data.Topic]
 			newTopic = newTopic || s == nil
 			if s == nil || data.Version > s.Version {
-				s = newSubscription(data)
+				s = t.subscribe(group.Name, data)
 			}
 			next.subscriptions[data.Topic] = s
 		}
@@ -81,6 +96,9 @@ func (t *Table) Consume(c Client, beat Beat) (stale bool, err error) {
 		return false, err
 	}
 	r.consumption = next
+	if !beat.KeepSubscriptions {
+		t.compareMembers(group.Name, r, c, beat.Subscriptions)
+	}
 	if isNew || newTopic || len(next.subscriptions) != len(old.subscriptions) {
 		t.rebalance(group.Name, r)
 	}
@@ -123,4 +141,47 @@ func (t *Table) IsMember(conn Conn, group string) bool {
 	defer t.mu.RUnlock()
 	_, isMember := t.joined[conn][Group{group, true}]
 	return isMember
+}
+
+// declaration is what one member's last full heartbeat subscribed to.
+type declaration struct {
+	digest uint64
+	brief  string // for the log
+}
+
+func declare(subscriptions []body.SubscriptionData) declaration {
+	var parts []string
+	for _, s := range subscriptions {
+		// Only push consumers subscribe to the retry topic.
+		if !strings.HasPrefix(s.Topic, message.RetryPrefix) {
+			parts = append(parts, s.Topic+": "+s.Expression)
+		}
+	}
+	slices.Sort(parts)
+	text, hash := strings.Join(parts, "; "), fnv.New64a()
+	_, _ = hash.Write([]byte(text)) // it never fails
+	return declaration{hash.Sum64(), fmt.Sprintf("%.120s", text)}
+}
+
+// compareMembers warns of the two mistakes by which a group loses messages in
+// silence, each time that a member joins or changes its subscriptions.
+func (t *Table) compareMembers(group string, r *roster, c Client, subscriptions []body.SubscriptionData) {
+	mine, me := declare(subscriptions), r.members[c.Conn]
+	if me.declared == mine {
+		return
+	}
+	me.declared = mine
+	r.members[c.Conn] = me
+	differed := false
+	for conn, other := range r.members {
+		if conn != c.Conn && other.ID == c.ID {
+			t.log.Warn("two members of a group have one client id, so some queues will go unread: give each its own instance name",
+				"group", group, "client", c.ID, "peer", c.Conn.RemoteAddr(), "otherPeer", conn.RemoteAddr())
+		}
+		if !differed && other.declared != mine && other.declared != (declaration{}) {
+			differed = true
+			t.log.Warn("members of a group have different subscriptions, so messages will be skipped: give each its own group",
+				"group", group, "client", c.ID, "subscriptions", mine.brief, "otherClient", other.ID, "otherSubscriptions", other.declared.brief)
+		}
+	}
 }

@@ -1,19 +1,58 @@
 // Package filter decides which of a queue's messages a subscription wants.
 //
 // As in Java, tags are compared by the hash in the queue's entry, so the log is
-// not touched; clients compare the text again.
+// not touched; clients compare the text again. An SQL92 filter reads each record.
 package filter
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/goddard-mq/goddard/broker/internal/selector"
 	"github.com/goddard-mq/goddard/protocol/message"
 )
 
-// Filter is a set of tags. A nil *Filter wants every message.
-type Filter struct{ hashes []int32 }
+// Filter is a set of tags or an SQL92 expression. A nil *Filter wants every message.
+type Filter struct {
+	hashes   []int32
+	selector *selector.Selector
+	size     int
+}
+
+// selectorWeight is the most memory that a byte of an expression compiles to.
+const selectorWeight = 64
+
+// Compile reads an expression of either type.
+func Compile(expressionType, expression string) (*Filter, error) {
+	if IsTagType(expressionType) {
+		return Parse(expression)
+	} else if expressionType != "SQL92" {
+		return nil, fmt.Errorf("its type, %.32q, is neither TAG nor SQL92", expressionType)
+	}
+	s, err := selector.Compile(expression)
+	if err != nil {
+		return nil, err
+	}
+	return &Filter{selector: s, size: selectorWeight * len(expression)}, nil
+}
+
+// Ignored returns the end of an SQL92 expression that has no effect, as on Java.
+func (f *Filter) Ignored() string {
+	if f == nil || f.selector == nil {
+		return ""
+	}
+	return f.selector.Ignored
+}
+
+// Keeper returns the test of a whole record, or nil for no test.
+func (f *Filter) Keeper() func(message.View) bool {
+	if f == nil || f.selector == nil {
+		return nil
+	}
+	return func(v message.View) bool { return f.selector.Matches(v.Properties()) }
+}
 
 // IsTagType reports whether an expression type means tags, which is the default.
 func IsTagType(expressionType string) bool { return expressionType == "" || expressionType == "TAG" }
@@ -44,12 +83,12 @@ func Of(tags []string, hashes []int32) *Filter {
 		hashes = append(hashes, message.Hash(tag))
 	}
 	slices.Sort(hashes)
-	return &Filter{slices.Clip(slices.Compact(hashes))}
+	return &Filter{hashes: slices.Compact(hashes), size: 4 * len(hashes)}
 }
 
 // Matcher returns the test of a queue entry's tags code, or nil for no test.
 func (f *Filter) Matcher() func(tagsCode int64) bool {
-	if f == nil {
+	if f == nil || f.selector != nil {
 		return nil
 	}
 	return func(tagsCode int64) bool {
@@ -63,5 +102,5 @@ func (f *Filter) Size() int {
 	if f == nil {
 		return 0
 	}
-	return 4 * len(f.hashes)
+	return f.size
 }
