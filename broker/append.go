@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/goddard-mq/goddard/broker/internal/rate"
+	"github.com/goddard-mq/goddard/broker/internal/timer"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -46,15 +47,16 @@ type receipt struct {
 	queue            int32
 	first, count     int // of its records in the batch
 	keyStart, keyEnd int
+	slot             int64 // of a timer message that can be recalled, or 0
 	noWait           bool
 }
 
 // note records the request whose records were the last to be added.
-func (g *sends) note(ticket remoting.Ticket, topic string, queue int32, count int, asked asks) {
+func (g *sends) note(ticket remoting.Ticket, topic string, queue int32, count int, slot int64, asked asks) {
 	start := len(g.keys)
 	g.keys = append(g.keys, asked.uniqKey...)
 	g.receipts = append(g.receipts, receipt{
-		ticket, topic, queue, g.batch.Len() - count, count, start, len(g.keys), asked.noWait,
+		ticket, topic, queue, g.batch.Len() - count, count, start, len(g.keys), slot, asked.noWait,
 	})
 }
 
@@ -155,6 +157,10 @@ func (s *session) acknowledge(g *sends, r *receipt, code protocol.Code) {
 	g.fields = append(g.fields, s.stamp.fields...)
 	g.text = strconv.AppendInt(g.text, g.batch.Placed(r.first).QueueOffset, 10)
 	field("queueOffset")
+	if r.slot != 0 {
+		g.text = timer.Handle{Topic: r.topic, Broker: s.cfg.BrokerName, Slot: r.slot, UniqKey: string(g.keys[r.keyStart:r.keyEnd])}.AppendTo(g.text)
+		field("recallHandle")
+	}
 	s.conn.Reply(r.ticket, &protocol.Frame{Code: code, Version: protocol.Current, Fields: g.fields})
 }
 

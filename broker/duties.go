@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/goddard-mq/goddard/broker/internal/delay"
+	"github.com/goddard-mq/goddard/broker/internal/timer"
 	"github.com/goddard-mq/goddard/broker/internal/txn"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -18,6 +19,7 @@ import (
 
 type duties struct {
 	delays       *delay.Levels
+	timers       *timer.Timers
 	transactions *txn.Transactions
 }
 
@@ -32,14 +34,17 @@ func (b *Broker) openDuties(fs vfs.FS) (err error) {
 			return err
 		},
 	})
-	b.delays, err = delay.Open(fs, b.log, cfg.StorePathRootDir, b.relay, cfg.MessageDelayLevel)
+	if b.delays, err = delay.Open(fs, b.log, cfg.StorePathRootDir, b.relay, cfg.MessageDelayLevel); err != nil {
+		return err
+	}
+	b.timers, err = timer.Open(fs, b.log, cfg.StorePathRootDir, b.relay, cfg.Timers)
 	return err
 }
 
 // startDuties returns the function that stops them and saves their progress.
 func (b *Broker) startDuties() (stop func() error) {
 	ctx, cancel := context.WithCancel(context.Background())
-	runs := []func(context.Context) error{b.delays.Run, b.transactions.Run}
+	runs := []func(context.Context) error{b.delays.Run, b.timers.Run, b.transactions.Run}
 	failures := make([]error, len(runs))
 	var all sync.WaitGroup
 	for i, run := range runs {
@@ -57,8 +62,11 @@ func (b *Broker) startDuties() (stop func() error) {
 func (b *Broker) grew(ends []store.QueueEnd) {
 	b.polls.Grew(ends)
 	for _, end := range ends {
-		if end.Topic == message.ScheduleTopic {
+		switch end.Topic {
+		case message.ScheduleTopic:
 			b.delays.Grew()
+		case timer.Topic:
+			b.timers.Grew()
 		}
 	}
 }
@@ -73,14 +81,16 @@ func (b *Broker) divert(record *message.Record, asked asks) error {
 		if b.cfg.RejectTransactionMessage {
 			return protocol.Errorf(protocol.NoPermission, "rejectTransactionMessage closes this broker to transactional messages")
 		}
-		if asked.delayLevel > 0 || asked.timed {
+		if asked.delayLevel > 0 || asked.hasTime {
 			return illegal("a transactional message cannot be delayed")
 		}
 		return b.transactions.Park(record)
 	case asked.delayLevel > 0:
 		b.delays.Park(record, asked.delayLevel)
-	case asked.timed:
-		return unsupported("timer messages")
+	case asked.timed() && !b.cfg.TimerWheelEnable:
+		return errNoTimers()
+	case asked.timed():
+		return b.timers.Park(record)
 	}
 	return nil
 }

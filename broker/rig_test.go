@@ -39,7 +39,7 @@ func withRig(t *testing.T, extra settings, test func(*testing.T, *rig)) {
 		r := &rig{t: t, disk: crashfs.New(1), settings: settings{
 			"brokerName": "broker-a", "brokerIP1": "127.0.0.1", "brokerIP2": "127.0.0.1", "bindAddress": "127.0.0.1",
 			"storePathRootDir": "/store", "mappedFileSizeCommitLog": "1048576", "mappedFileSizeConsumeQueue": "6000",
-			"maxHashSlotNum": "100", "maxIndexNum": "1000",
+			"maxHashSlotNum": "100", "maxIndexNum": "1000", "mappedFileSizeTimerLog": "4096",
 		}}
 		maps.Copy(r.settings, extra)
 		require.NoError(t, r.start())
@@ -51,6 +51,7 @@ func withRig(t *testing.T, extra settings, test func(*testing.T, *rig)) {
 func (r *rig) start() error {
 	cfg, err := conf.NewBroker(r.settings)
 	require.NoError(r.t, err)
+	cfg.TimerWheelPlaces = 2048 // Java's has 37 MiB
 	b, err := Start(cfg, Options{FS: r.disk, Listen: r.network.Listen, Dial: r.network.Dial})
 	if err == nil {
 		r.Broker = b

@@ -5,13 +5,15 @@ package broker
 // allocates for a send to a topic that exists.
 //
 // Unlike Java, a send whose sysFlag would keep it out of every queue is refused,
-// and so is an auto-created topic that would have no queue.
+// and so are an auto-created topic that would have no queue and a send to the
+// timer topic itself.
 
 import (
 	"math/rand/v2"
 	"strings"
 	"time"
 
+	"github.com/goddard-mq/goddard/broker/internal/timer"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
@@ -105,7 +107,7 @@ func (s *session) sendTopic(h *header.Send) (body.TopicConfig, error) {
 	if err := topics.CheckName(topic.Name); err != nil {
 		return topic, err
 	}
-	if topics.RefusesSends(topic.Name) {
+	if topics.RefusesSends(topic.Name) || topic.Name == timer.Topic {
 		return topic, protocol.Errorf(protocol.NoPermission, "only the broker writes to topic %s", topic.Name)
 	}
 	if exists {
@@ -150,12 +152,16 @@ func (s *session) gatherOne(req *protocol.Frame, h *header.Send, record *message
 	record.Properties, asked = s.stamp.properties(s.sends.properties[:0], h.Properties, dead)
 	s.sends.properties = record.Properties
 	topic, queue := record.Topic, record.Queue // which the reply gives, wherever the record waits
+	var slot int64
 	if asked.later() && !dead {
 		parked := *record // a copy, so that only this path allocates
 		if err := s.divert(&parked, asked); err != nil {
 			return err
 		}
 		*record = parked
+		if parked.Topic == timer.Topic && !strings.HasPrefix(topic, message.RetryPrefix) {
+			slot, _ = timer.Slot(&parked)
+		}
 	}
 	if err := s.storable(record, asked); err != nil {
 		return err
@@ -166,7 +172,7 @@ func (s *session) gatherOne(req *protocol.Frame, h *header.Send, record *message
 		}
 	}
 	s.sends.batch.Add(record)
-	s.sends.note(remoting.TicketOf(req), topic, queue, 1, asked)
+	s.sends.note(remoting.TicketOf(req), topic, queue, 1, slot, asked)
 	return nil
 }
 
@@ -229,7 +235,7 @@ func (s *session) gatherBatch(ticket remoting.Ticket, h *header.Send, record *me
 		}
 		return nil
 	})
-	s.sends.note(ticket, record.Topic, record.Queue, count, asked)
+	s.sends.note(ticket, record.Topic, record.Queue, count, 0, asked)
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/goddard-mq/goddard/broker/internal/timer"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -26,12 +27,16 @@ type asks struct {
 	noWait  bool   // the reply need not wait for a sync
 	lacking string // a feature that Goddard does not have
 
-	delayLevel            int32
-	badDelay, timed, half bool
+	delayLevel         int32
+	badDelay, half     bool
+	hasTime, hasWaited bool
 }
 
+// timed reports whether the message is for a timer. One that is sent on after its wait is not.
+func (a *asks) timed() bool { return a.hasTime && !a.hasWaited }
+
 // later reports whether the message is not simply to be delivered now.
-func (a *asks) later() bool { return a.delayLevel > 0 || a.badDelay || a.timed || a.half }
+func (a *asks) later() bool { return a.delayLevel > 0 || a.badDelay || a.timed() || a.half }
 
 func (a *asks) read(name, value []byte) {
 	switch string(name) {
@@ -43,7 +48,9 @@ func (a *asks) read(name, value []byte) {
 		level, ok := protocol.ParseInt(value)
 		a.delayLevel, a.badDelay = int32(level), !ok || level != int64(int32(level))
 	case message.PropTimerDelaySec, message.PropTimerDelayMs, message.PropTimerDeliverMs:
-		a.timed = true
+		a.hasTime = true
+	case timer.PropSlot:
+		a.hasWaited = true
 	case message.PropTransaction:
 		a.half = isTrue(value)
 	case message.PropPriority:

@@ -49,7 +49,7 @@ func (b *Broker) topicKeys() table {
 		honour("msgTraceTopicName", topicName(&b.MsgTraceTopicName), "RMQ_SYS_TRACE_TOPIC", "The name of that topic.").vital(),
 		honour("traceOn", boolean(&b.TraceOn), "true", "Tell clients that they may record traces."),
 		honour("reviveQueueNum", count(&b.ReviveQueueNum), "8", "The queues of the POP revival system topic."),
-		honour("timerWheelEnable", boolean(&b.TimerWheelEnable), "true", "Create the timer system topic. It has no other effect."),
+		honour("timerWheelEnable", boolean(&b.TimerWheelEnable), "true", "Accept timer messages. Those that already wait are delivered either way."),
 		honour("validateSystemTopicWhenUpdateTopic", boolean(&b.ValidateSystemTopicWhenUpdateTopic), "true", "Refuse changes to system topics."),
 	}
 }

@@ -1,20 +1,49 @@
 package conf
 
-import "slices"
+import (
+	"math"
+	"slices"
+	"time"
+)
 
 // Timers holds the settings of timer messages.
-type Timers struct{}
+type Timers struct {
+	TimerMaxDelaySec       time.Duration
+	TimerPrecisionMs       time.Duration
+	TimerRollWindowSlot    int
+	TimerFlushIntervalMs   time.Duration
+	TimerStopDequeue       bool
+	MappedFileSizeTimerLog int64
+	// TimerWheelPlaces has no key, since Java takes a wheel of only one size, which
+	// 0 stands for. Tests on a disk in memory use a smaller one.
+	TimerWheelPlaces int64
+
+	RecallMessageEnable               bool
+	AllowRecallWhenBrokerNotWriteable bool
+	AppendTopicForTimerDeleteKey      bool
+}
 
 func (b *Broker) timerKeys() table {
-	return slices.Concat(
-		lack("timer messages", `
-			allowRecallWhenBrokerNotWriteable=true appendTopicForTimerDeleteKey=false maxDelayTime=40
-			recallMessageEnable=false timerCheckMetricsWhen=05 timerColdDataCheckIntervalMs=60000
-			timerCongestNumEachSlot=2147483647 timerEnableCheckMetrics=true timerEnableDisruptor=false
-			timerEnableRetryUntilSuccess=false timerFlushIntervalMs=1000 timerInterceptDelayLevel=false
-			timerMaxDelaySec=259200 timerMetricSmallThreshold=1000000 timerPrecisionMs=1000
-			timerProgressLogIntervalMs=10000 timerRecallToTimeWheelEnable=true timerRecallToTimelineEnable=true
-			timerRollWindowSlot=172800 timerSkipUnknownError=false timerStopDequeue=false timerStopEnqueue=false
-			timerWarmEnable=false timerWheelSnapshotFlush=false timerWheelSnapshotIntervalMs=10000`),
+	return slices.Concat(table{
+		honour("timerMaxDelaySec", seconds(&b.TimerMaxDelaySec), "259200", "The longest wait that a timer message may ask for, in seconds."),
+		honour("timerPrecisionMs", number(&b.TimerPrecisionMs, time.Millisecond, " of milliseconds", 1, 3_600_000), "1000",
+			"Milliseconds in a slot of the timer wheel. A message is delivered when its slot ends."),
+		honour("timerRollWindowSlot", integer(&b.TimerRollWindowSlot, math.MinInt32, math.MaxInt32), "172800",
+			"A timer message that is further off than this many slots is stored again on its way."),
+		honour("timerFlushIntervalMs", millis(&b.TimerFlushIntervalMs, 1), "1000", "Milliseconds between saves of the timer files."),
+		honour("timerStopDequeue", boolean(&b.TimerStopDequeue), "false", "Accept timer messages, and deliver none."),
+		honour("mappedFileSizeTimerLog", size(&b.MappedFileSizeTimerLog, 1024), "104857600", "Bytes in a timer log file. It must match an existing store."),
+		honour("recallMessageEnable", boolean(&b.RecallMessageEnable), "false", "Let producers recall timer messages."),
+		honour("allowRecallWhenBrokerNotWriteable", boolean(&b.AllowRecallWhenBrokerNotWriteable), "true", "Allow recalls while `brokerPermission` forbids writes."),
+		honour("appendTopicForTimerDeleteKey", boolean(&b.AppendTopicForTimerDeleteKey), "false", "Match a recall by topic as well as by unique key."),
+	},
+		lack("a limit on the timer messages of one slot", `timerCongestNumEachSlot=2147483647`),
+		lack("pausing the intake of timer messages", `timerStopEnqueue=false`),
+		lack("snapshots of the timer wheel", `timerWheelSnapshotFlush=false timerWheelSnapshotIntervalMs=10000`),
+		lack("timer metrics", `timerCheckMetricsWhen=05 timerEnableCheckMetrics=true timerMetricSmallThreshold=1000000`),
+		needless("Java's timer threads", `
+			maxDelayTime timerColdDataCheckIntervalMs timerEnableDisruptor timerEnableRetryUntilSuccess
+			timerInterceptDelayLevel timerProgressLogIntervalMs timerRecallToTimeWheelEnable
+			timerRecallToTimelineEnable timerSkipUnknownError timerWarmEnable`),
 	)
 }

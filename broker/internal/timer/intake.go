@@ -1,0 +1,91 @@
+package timer
+
+import (
+	"context"
+	"errors"
+
+	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/store"
+)
+
+const (
+	intakeCount = 512
+	// maxUnsaved limits the units in memory, and so the changed slots too.
+	maxUnsaved = 1 << 16
+)
+
+// intake puts what the timer topic has now on the wheel, but for the records that
+// skip, if not nil, picks. It appends nothing to the commit log.
+func (t *Timers) intake(ctx context.Context, skip func(*message.Record) bool) error {
+	first, end := t.relay.Store.Bounds(queue())
+	if (t.unused && end > 0) || end < t.next { // the second: the topic was deleted
+		if err := t.discard(); err != nil {
+			return err
+		}
+	}
+	for t.next = max(t.next, first); t.next < end && ctx.Err() == nil; {
+		records, err := t.relay.Read(queue(), t.next, intakeCount)
+		if errors.Is(err, store.ErrDamaged) {
+			t.log.Error("a timer message was skipped", "error", err)
+			t.next, t.dirty = t.next+1, true
+			continue
+		}
+		if len(records) == 0 {
+			return err
+		}
+		for i := range records {
+			if record := &records[i]; skip == nil || !skip(record) {
+				if err := t.take(record); err != nil {
+					return err
+				}
+			}
+			t.next, t.dirty = records[i].QueueOffset+1, true
+		}
+	}
+	return nil
+}
+
+// take gives a record its unit. Java delivers an overdue record without one, and
+// so again at its next start, which resumes after the last unit. Here it joins
+// the first slot that is still to come.
+func (t *Timers) take(record *message.Record) error {
+	due, ok := Slot(record)
+	if !ok {
+		t.log.Error("a timer message was skipped: it does not say when it is due", "logOffset", record.LogOffset)
+		return nil
+	}
+	// Nothing moves read while the wheel is idle, so it catches up here.
+	reached := t.slotOf(min(record.StoreTime, due))
+	if slot, waiting := t.wheel.first(); waiting {
+		reached = min(reached, slot)
+	}
+	t.read = max(t.read, reached)
+
+	// The window starts at read and not at the clock, so that after a long stop
+	// the wheel turns as it would have, and meets each recall before its message.
+	u := unit{
+		flags: flagBase, taken: t.read, slot: max(t.slotOf(due), t.read),
+		logOffset: record.LogOffset, size: int32(record.Size()), topicHash: message.Hash(record.Properties.Get(message.PropRealTopic)),
+	}
+	if beyond := (u.slot-t.read)/t.step - t.window; beyond >= 0 {
+		u.flags, u.slot = u.flags|flagRoll, t.read+t.window*t.step
+		if beyond < max(t.window/3, 1) { // a roll keeps well clear of the due time
+			u.slot = t.read + t.window/2*t.step
+		}
+	}
+	if record.Properties.Get(propCancels) != nil {
+		u.flags |= flagMarker
+	}
+	if u.slot >= t.saved.read+t.wheel.turn() || t.units.unsaved() >= maxUnsaved {
+		t.dirty = true
+		if err := t.save(); err != nil {
+			return err
+		}
+	}
+	s, err := t.wheel.get(u.slot)
+	if err == nil {
+		u.previous = s.last
+		t.wheel.link(s, u, t.units.add(u))
+	}
+	return err
+}

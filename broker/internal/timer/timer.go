@@ -1,0 +1,150 @@
+// Package timer owns messages that wait for a time of their own, and Java's three
+// files that index them: timerlog/, timerwheel and config/timercheck.
+//
+// A message waits in the timer topic. Intake gives each a unit in the timer log,
+// chained to the others of its slot of the wheel. Delivery relays a slot's
+// messages once the slot is over. A message beyond the wheel's window rolls: it
+// takes an earlier slot, from which it goes back to the timer topic.
+//
+// The files change only in a save, which syncs the commit log, the timer log, the
+// wheel and the checkpoint in that order. So none points at anything that a power
+// cut can take, and a crash only repeats what was delivered since the last save.
+package timer
+
+import (
+	"context"
+	"log/slog"
+	"math"
+	"path/filepath"
+	"time"
+
+	"github.com/goddard-mq/goddard/broker/internal/relay"
+	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/store/vfs"
+)
+
+// Topic holds the waiting messages, in queue 0.
+const Topic = "rmq_sys_wheel_timer"
+
+const (
+	retryInterval = time.Second
+	// blankSlots is the margin that Java keeps between its window and half of the wheel.
+	blankSlots = 60
+)
+
+// Timers parks and delivers timer messages. All times are in milliseconds since
+// the epoch, and a slot goes by the time at which it begins.
+type Timers struct {
+	cfg    conf.Timers
+	fs     vfs.FS
+	root   string
+	log    *slog.Logger
+	relay  *relay.Relay
+	step   int64 // the length of a slot
+	window int64 // in slots
+	grew   chan struct{}
+
+	// The rest belongs to Run.
+	units unitLog
+	wheel wheel
+	// read is the first slot that may have something to deliver. Every such slot
+	// is less than one turn of the wheel after saved.read, so no two share a place.
+	read   int64
+	next   int64 // the first offset of the topic that has not been taken in
+	saved  checkpoint
+	dirty  bool    // there is progress to save
+	unused bool    // the store has never had a timer, and no file is open
+	firing *firing // the slot at read, if a failure left it half delivered
+}
+
+// Open loads the timers of the store at root, and repairs what a crash left.
+func Open(fs vfs.FS, log *slog.Logger, root string, r *relay.Relay, cfg conf.Timers) (*Timers, error) {
+	t := &Timers{
+		cfg: cfg, fs: fs, root: root, log: log, relay: r, grew: make(chan struct{}, 1),
+		step: cfg.TimerPrecisionMs.Milliseconds(), window: int64(cfg.TimerRollWindowSlot),
+	}
+	t.units = unitLog{fs: fs, dir: filepath.Join(root, "timerlog"), fileSize: cfg.MappedFileSizeTimerLog}
+	t.wheel = wheel{fs: fs, path: filepath.Join(root, "timerwheel"), step: t.step, places: javaPlaces}
+	if cfg.TimerWheelPlaces > 0 {
+		t.wheel.places = cfg.TimerWheelPlaces
+	}
+	if widest := t.wheel.places/2 - blankSlots; t.window < 2 || t.window > widest {
+		t.window = widest
+	}
+	t.window = min(t.window, math.MaxInt32/t.step) // a unit has 32 bits for its wait
+	if err := t.load(); err != nil {
+		t.close()
+		return nil, err
+	}
+	return t, nil
+}
+
+// Grew says that the timer topic has more. It does not block.
+func (t *Timers) Grew() {
+	select {
+	case t.grew <- struct{}{}:
+	default:
+	}
+}
+
+// Run takes messages in and, unless timerStopDequeue is set, delivers them. When
+// ctx ends it saves its progress and closes the files.
+func (t *Timers) Run(ctx context.Context) error {
+	defer t.close()
+	alarm := time.NewTimer(0)
+	defer alarm.Stop()
+	grew, saveAt := t.grew, time.Now().Add(t.cfg.TimerFlushIntervalMs)
+	for {
+		select {
+		case <-ctx.Done():
+			return t.save()
+		case <-grew:
+		case <-alarm.C:
+		}
+		err := t.work(ctx)
+		if err == nil && t.dirty && !time.Now().Before(saveAt) {
+			err = t.save()
+			saveAt = time.Now().Add(t.cfg.TimerFlushIntervalMs)
+		}
+		if grew = t.grew; err != nil {
+			t.log.Error("timer messages are held up, and will be tried again", "error", err)
+			grew = nil
+			alarm.Reset(retryInterval)
+			continue
+		}
+		// Slots end by the wall clock, which may be set while the alarm runs.
+		wait := time.Minute
+		slot, waiting := t.wheel.first()
+		if waiting = waiting && !t.cfg.TimerStopDequeue; waiting {
+			wait = min(wait, time.Until(time.UnixMilli(slot+t.step)))
+		}
+		if t.dirty {
+			wait = min(wait, time.Until(saveAt))
+		}
+		if alarm.Stop(); waiting || t.dirty {
+			alarm.Reset(wait)
+		}
+	}
+}
+
+// work delivers at most one slot. Intake comes first, or the slot could miss a
+// recall, or a message that has just rolled.
+func (t *Timers) work(ctx context.Context) error {
+	now := time.Now().UnixMilli()
+	if t.firing == nil {
+		if err := t.intake(ctx, nil); err != nil || ctx.Err() != nil {
+			return err
+		}
+	}
+	if slot, waiting := t.wheel.first(); waiting && slot+t.step <= now && !t.cfg.TimerStopDequeue {
+		return t.deliver(slot)
+	}
+	return nil
+}
+
+func (t *Timers) slotOf(at int64) int64 { return at / t.step * t.step }
+
+func (t *Timers) close() {
+	t.units.close()
+	t.wheel.close()
+}
