@@ -66,7 +66,7 @@ func (s *Scanner) MoveTo(offset int64) { s.at, s.buf = offset, s.buf[:0] }
 // Close releases the descriptor. The Scanner may be used, and closed, again.
 func (s *Scanner) Close() {
 	s.reader.Close()
-	if cap(s.buf) > scanChunk {
+	if cap(s.buf) > 2*scanChunk { // it grew for one large record
 		s.buf = nil
 	}
 }
