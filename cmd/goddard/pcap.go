@@ -16,9 +16,8 @@ func pcapCommand(process launch.Process) *cobra.Command {
 		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
 	command.AddCommand(
-	// One line for each sub-command.
+		decodeCommand(process),
 	)
-	_ = process
 	return command
 }
 

@@ -112,6 +112,9 @@ type Event struct {
 	HA      *ha.Frame      // of a Replication
 	Records []message.View // the stored records whose last byte is in HA
 
+	// Dropped says of an Unanswered request that its receiver ended the connection.
+	Dropped bool
+
 	Why    Reason
 	Detail string // more on Why; it may quote the capture
 

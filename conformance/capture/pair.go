@@ -52,7 +52,8 @@ func (q *request) remove() {
 
 func (q *request) abandon(at time.Time, why Reason) {
 	q.remove()
-	q.stream.emit(q.from, &Event{Kind: Unanswered, Time: at, Request: q.event, Why: why})
+	s := q.stream
+	s.emit(q.from, &Event{Kind: Unanswered, Time: at, Request: q.event, Why: why, Dropped: s.done && s.closer == 1-q.from})
 }
 
 func (r *Reader) expireRequests() {

@@ -102,6 +102,9 @@ func (r *Reader) Close() { r.packets.Close() }
 // negative if one is a pipe. It may be called from any goroutine.
 func (r *Reader) Progress() (read, size int64) { return r.packets.Progress() }
 
+// Start returns the time of the first packet, once an event has been read.
+func (r *Reader) Start() time.Time { return r.packets.Stats.First }
+
 // Stats returns the counts, which are final once the events have run out.
 func (r *Reader) Stats() Stats {
 	stats := r.stats

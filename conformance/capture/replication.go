@@ -66,8 +66,9 @@ func (s *stream) recogniseReplication(from int, at time.Time, b []byte) {
 	}
 }
 
+// plausible allows the offset -1, which is in the heartbeats of an empty master in controller mode.
 func plausible(f *ha.Frame) bool {
-	return f.Offset >= 0 && f.Offset < maxLogOffset && f.BrokerID >= 0 && f.BrokerID < 1<<20 && f.Epoch.Number >= 0
+	return f.Offset >= -1 && f.Offset < maxLogOffset && f.BrokerID >= 0 && f.BrokerID < 1<<20 && f.Epoch.Number >= 0
 }
 
 // answers reports whether a master's frame is what follows a slave's.

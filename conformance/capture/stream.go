@@ -175,6 +175,8 @@ func (s *stream) close(by int, at time.Time, why Reason) {
 	s.update(func() { s.flow.Flush(at) })
 	if s.closer != nobody { // the other side's answer to the close may be a reset, or not captured
 		by, why = s.closer, Finished
+	} else if why == Reset {
+		s.closer = by
 	}
 	at = s.flow.Clock(at)
 	for from := range s.sides {

@@ -1,0 +1,63 @@
+package inspect
+
+import (
+	"context"
+	"io"
+
+	"github.com/goddard-mq/goddard/conformance/capture"
+)
+
+// Scan passes each event that the filter selects to show, and sums the capture
+// up. With an error, the summary is of what came before it.
+func Scan(ctx context.Context, r *capture.Reader, filter *Filter, show func(Selected) error) (Summary, error) {
+	t := newTally()
+	err := func() error {
+		for e, err := range r.All() {
+			if err != nil {
+				return err
+			}
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			t.see(e)
+			for _, selected := range filter.Select(e, r.Start()) {
+				t.count(selected.Event)
+				if err := show(selected); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	}()
+	return t.total(r.Stats()), err
+}
+
+// Format is a way to write a timeline.
+type Format uint8
+
+// The formats.
+const (
+	Lines    Format = iota // a line for each event
+	Detailed               // and after each frame's line, all of the frame
+	JSON                   // an object for each frame, and nothing else
+)
+
+// Timeline returns a function for Scan that writes to w, which should be buffered.
+func (p *Printer) Timeline(w io.Writer, format Format) func(Selected) error {
+	var line []byte
+	return func(s Selected) error {
+		switch {
+		case format == JSON && s.Number == 0:
+			return nil
+		case format == JSON:
+			line = append(p.AppendJSON(line[:0], s.Event, s.Step), '\n')
+		default:
+			line = append(p.AppendLine(line[:0], s.Event, s.Step), '\n')
+		}
+		if format == Detailed && s.Number > 0 {
+			line = p.AppendDetail(line, s.Event)
+		}
+		_, err := w.Write(line)
+		return err
+	}
+}
