@@ -171,6 +171,7 @@ func (n *Node) start(ctx context.Context, server oracle.Server) error {
 // Start runs an implementation at the node's address and on its disk, after
 // Stop or Kill, and waits for its boot line.
 func (n *Node) Start(t *T, server oracle.Server) {
+	defer t.time.pause()()
 	n.do(t, "start "+server.Name()+" as", func(ctx context.Context) error { return n.start(ctx, server) })
 }
 

@@ -89,14 +89,16 @@ func (r *runner) runJob(ctx context.Context, j *job) (report.Result, bool) {
 
 // play runs the scenario, waits for its goroutines, and cleans up.
 func (t *T) play() {
-	var cancel context.CancelFunc
-	t.ctx, cancel = context.WithTimeoutCause(t.outer, t.job.timeout(), errTimeout)
+	var cancel context.CancelCauseFunc
+	t.ctx, cancel = context.WithCancelCause(t.outer)
+	t.time = newAllowance(t.job.timeout(), func() { cancel(errTimeout) })
 	select {
 	case <-t.Go(func() { t.job.Run(t) }):
 	case <-t.ctx.Done():
 		t.Errorf("%v (%v)", context.Cause(t.ctx), t.job.timeout())
 	}
-	cancel()
+	cancel(nil)
+	t.time.pause()
 	ended := make(chan struct{})
 	go func() {
 		t.others.Wait()

@@ -108,6 +108,36 @@ func TestEveryWayOfFailingFails(t *testing.T) {
 	}
 }
 
+// slowStart is a runtime whose servers take an hour to start.
+type slowStart struct{ Host }
+
+func (slowStart) Name() string                                                      { return "" }
+func (slowStart) NewHost(context.Context, report.Role, string) (Host, error)        { return slowStart{}, nil }
+func (slowStart) Node() oracle.Node                                                 { return oracle.Node{} }
+func (slowStart) Close(context.Context) error                                       { return nil }
+func (slowStart) Install(_ context.Context, s oracle.Server) (oracle.Server, error) { return s, nil }
+
+func (slowStart) Start(ctx context.Context, _ oracle.Command) error {
+	time.Sleep(time.Hour)
+	return ctx.Err()
+}
+
+func TestStartingAServerTakesNoneOfAScenariosTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := references()
+		c.Runtime = slowStart{}
+		run, err := Run(t.Context(), c, []Scenario{{Name: "a/b", On: OwnCluster, Timeout: time.Minute, Run: func(t *T) {
+			time.Sleep(time.Second)
+			t.AddNameServer(t.Goddard(), nil)
+			<-t.Context().Done()
+			time.Sleep(time.Second)
+		}}})
+		require.NoError(t, err)
+		assert.Equal(t, []string{"the scenario ran out of time (1m0s)"}, run.Results[0].Failures)
+		assert.InDelta(t, 3600+60+1, run.Results[0].Seconds, 0)
+	})
+}
+
 func TestAMarkMustStillDiffer(t *testing.T) {
 	mark := Difference{Name: "name", Reason: "reason", Java: Versions{Before: "5"}}
 	on4, on5 := play(t, func(t *T) { t.Differs(mark, func(t *T) { require.Equal(t, oracle.Reference5, t.Version()) }) })

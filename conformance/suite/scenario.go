@@ -63,8 +63,8 @@ type Scenario struct {
 	// Alone keeps other scenarios off the shared clusters while this runs.
 	Alone bool
 
-	// Timeout bounds Run. The default is 4 minutes. Of the scenarios that
-	// have their own clusters, those with the longest start first.
+	// Timeout bounds Run, not counting the starts of servers. The default is
+	// 4 minutes. Of OwnCluster scenarios, those with the longest start first.
 	Timeout time.Duration
 	Run     func(t *T)
 }

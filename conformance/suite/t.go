@@ -37,6 +37,7 @@ type trial struct {
 	ctx     context.Context
 	outer   context.Context // the run's, which outlives ctx
 	began   time.Time
+	time    *allowance
 	cluster *Cluster
 	beside  *Cluster // Java's, in a SideBySide scenario
 	tap     *wire.Tap

@@ -27,6 +27,8 @@ public final class Driver {
         void close() throws Exception;
     }
 
+    private static final int WARM_UP_TRIES = 10;
+
     private final Map<String, Client> open = new ConcurrentHashMap<>();
     private final Admin admin = new Admin();
     private final OutputStream out;
@@ -97,14 +99,16 @@ public final class Driver {
         producer.setNamesrvAddr(String.join(";", request.nameServers));
         producer.setInstanceName("warm_up");
         producer.start();
-        try {
-            producer.fetchPublishMessageQueues(producer.getCreateTopicKey());
-            warm = true;
-        } catch (MQClientException e) {
-            // This cluster has no such route, or the look-up timed out. The next client tries again.
-        } finally {
-            producer.shutdown();
+        for (int tries = 0; tries < WARM_UP_TRIES && !warm; tries++) {
+            try {
+                producer.fetchPublishMessageQueues(producer.getCreateTopicKey());
+                warm = true;
+            } catch (MQClientException e) {
+                // A refusal went the whole way too. Anything else is one of those timeouts.
+                warm = e.getCause() instanceof MQClientException refusal && refusal.getResponseCode() > 0;
+            }
         }
+        producer.shutdown();
     }
 
     private void handle(Talk.Request request, Talk.Reply reply) throws Exception {
