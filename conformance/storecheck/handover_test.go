@@ -161,6 +161,9 @@ func TestWeWriteFirst(t *testing.T) {
 
 		s.open(s.root())
 		_, err := oracle.Start(s.Context(), s.java.Broker(s.node))
-		require.ErrorContains(s, err, "Lock failed", "Java must not start on a store that we hold")
+		require.Error(s, err, "Java must not start on a store that we hold")
+		output, err := os.ReadFile(s.process.LogPath())
+		require.NoError(s, err)
+		require.True(s, bytes.Contains(output, []byte("Lock failed")), "Java stopped for another reason: see %s", s.process.LogPath())
 	})
 }
