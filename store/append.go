@@ -55,6 +55,15 @@ func (s *Store) Append(b *Batch) error {
 	return nil
 }
 
+// writeLongTails ignores a wake that came during the last write: finding the
+// tails empty, Write would free buffers that are about to fill again.
+func (s *Store) writeLongTails() error {
+	if s.queues.Pending() < tailsWake {
+		return nil
+	}
+	return s.queues.Write()
+}
+
 // throttle makes the appender do the work that has fallen too far behind.
 func (s *Store) throttle() error {
 	if s.queues.Pending() >= tailsLimit {

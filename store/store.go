@@ -108,7 +108,7 @@ func (s *Store) start() {
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
 	s.repeat(ctx, "sync the log", s.cfg.FlushInterval, s.wakeSync, s.groupCommit)
-	s.repeat(ctx, "write the consume queues", checkpointInterval, s.wakeQueues, s.queues.Write)
+	s.repeat(ctx, "write the consume queues", checkpointInterval, s.wakeQueues, s.writeLongTails)
 	s.repeat(ctx, "take a checkpoint", checkpointInterval, nil, func() error {
 		s.checkpointMu.Lock()
 		defer s.checkpointMu.Unlock()

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/store/internal/queue"
 	"github.com/goddard-mq/goddard/store/vfs"
 	"github.com/goddard-mq/goddard/store/vfs/crashfs"
 )
@@ -191,6 +192,29 @@ func TestAFullDiskStillOpensAndServes(t *testing.T) {
 	requireFilled(t, s, queueA, 0, 50)
 	assert.ErrorIs(t, s.Close(), ErrFull)
 	assert.Contains(t, snapshot(t, disk, "/s"), "abort")
+}
+
+func TestTailsThatCannotBeWrittenAreBounded(t *testing.T) {
+	disk := crashfs.New(1)
+	s := mustOpen(t, Config{Root: "/s", FS: disk, SegmentSize: 4096, QueueFileSize: 2 * tailsLimit})
+	disk.Inject(func(_ crashfs.Op, path string) error {
+		if strings.Contains(path, "consumequeue") {
+			return syscall.ENOSPC
+		}
+		return nil
+	})
+	s.gate.Lock()
+	for q := s.queues.Ensure([]byte("A"), 0); s.queues.Pending() < tailsLimit; {
+		q.Add(queue.Entry{Size: 100})
+	}
+	s.gate.Unlock()
+	var b Batch
+	b.Add(record(queueB, "x"))
+	require.ErrorIs(t, s.Append(&b), ErrFull)
+	assert.Zero(t, s.Marks().Written)
+	disk.Inject(nil)
+	require.NoError(t, s.Append(&b))
+	assert.Less(t, s.queues.Pending(), int64(tailsWake))
 }
 
 // stall holds every sync of the log until the returned channel is sent its result.
