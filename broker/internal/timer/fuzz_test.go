@@ -1,0 +1,33 @@
+package timer
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func FuzzHandle(f *testing.F) {
+	f.Add(string(Handle{Topic: "t", Broker: "b", Slot: 1000, UniqKey: "key"}.AppendTo(nil)))
+	f.Add("djEgdA")
+	f.Fuzz(func(t *testing.T, text string) {
+		if h, err := ParseHandle(text); err == nil {
+			again, err := ParseHandle(string(h.AppendTo(nil)))
+			require.NoError(t, err)
+			assert.Equal(t, h, again)
+		}
+	})
+}
+
+func FuzzFiles(f *testing.F) {
+	f.Add(unit{previous: noUnit, flags: flagBase, taken: 1000, slot: 3000, size: 100}.appendTo(nil))
+	f.Add(checkpoint{read: 1000, logEnd: unitSize, next: 1}.bytes()[:checkpointSize])
+	f.Fuzz(func(t *testing.T, b []byte) {
+		if u, ok := parseUnit(b, 1<<40); ok {
+			const reserved = 8
+			assert.Equal(t, b[:unitSize-reserved], u.appendTo(nil)[:unitSize-reserved])
+		}
+		c := parseCheckpoint(b)
+		assert.Equal(t, c, parseCheckpoint(c.bytes()))
+	})
+}
