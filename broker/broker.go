@@ -24,9 +24,11 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/locks"
 	"github.com/goddard-mq/goddard/broker/internal/longpoll"
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
+	"github.com/goddard-mq/goddard/broker/internal/pop"
 	"github.com/goddard-mq/goddard/broker/internal/rate"
 	"github.com/goddard-mq/goddard/broker/internal/registrar"
 	"github.com/goddard-mq/goddard/broker/internal/relay"
+	"github.com/goddard-mq/goddard/broker/internal/snapshot"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/protocol"
@@ -72,6 +74,12 @@ type Broker struct {
 	registrar *registrar.Registrar
 	server    *remoting.Server
 
+	pops        *pop.Pops
+	stopRevival func()
+	modes       *snapshot.File[body.ModeTable]
+	routers     *remoting.Client // asks name servers for routes
+	lastRouter  atomic.Int32
+
 	duties
 	stopDuties func() error
 	goingAway  atomic.Bool
@@ -116,12 +124,13 @@ func Start(cfg *conf.Broker, opts Options) (_ *Broker, err error) {
 	}
 
 	wire := remoting.Config{Codec: cfg.Codec, MaxFrame: cfg.MaxFrame, MaxIdle: cfg.MaxIdle, Log: b.log, Dial: opts.Dial}
+	b.routers = remoting.NewClient(wire, nil)
 	b.register(wire) // clients that come at once wait in the listeners' backlogs
 	b.server = remoting.NewServer(wire, b.newSession)
 	b.server.Serve(main)
 	b.server.Serve(fast)
 	b.startChores()
-	b.stopDuties = b.startDuties()
+	b.stopDuties, b.stopRevival = b.startDuties(), b.startRevival()
 	return b, nil
 }
 
@@ -140,7 +149,11 @@ func (b *Broker) open(fs vfs.FS) (err error) {
 		SegmentSize: cfg.MappedFileSizeCommitLog, QueueFileSize: cfg.MappedFileSizeConsumeQueue,
 		SyncFlush: cfg.FlushDiskType == conf.SyncFlush, FlushInterval: cfg.FlushIntervalCommitLog,
 		Index: cfg.MessageIndexEnable, IndexSlots: cfg.MaxHashSlotNum, IndexEntries: cfg.MaxIndexNum,
-		DelayLevels: cfg.MessageDelayLevel, FS: fs, Log: b.log, OnVisible: b.grew,
+		DelayLevels: cfg.MessageDelayLevel, FS: fs, Log: b.log,
+		OnVisible: func(ends []store.QueueEnd) {
+			b.grew(ends)
+			b.pops.Grew(ends)
+		},
 	})
 	if err != nil {
 		return err
@@ -151,6 +164,9 @@ func (b *Broker) open(fs vfs.FS) (err error) {
 	b.groups, failed[1] = groups.Open(fs, b.log, cfg)
 	b.offsets, failed[2] = offsets.Open(fs, b.log, cfg.StorePathRootDir, b.relay.Settle)
 	if err = errors.Join(failed[:]...); err == nil {
+		err = b.openPops(fs)
+	}
+	if err == nil {
 		err = b.openDuties(fs)
 	}
 	if err != nil {
@@ -213,6 +229,9 @@ func (b *Broker) startChores() {
 		if err := b.offsets.Flush(); err != nil {
 			b.log.Error("cannot save consumer offsets", "error", err)
 		}
+		if err := b.pops.Flush(); err != nil {
+			b.log.Error("cannot save the state of pops", "error", err)
+		}
 	})
 	every(rate.Interval, func() {
 		b.rates.Sample()
@@ -233,6 +252,8 @@ func (b *Broker) stop() error {
 		time.Sleep(b.cfg.ShutdownWaitTime)
 	}
 	patiently(b.server.Drain)
+	b.pops.Waiters.Close()
+	b.stopRevival()
 	unfinished := b.stopDuties()
 	// The store ends every wait, at the latest by its timeout.
 	_ = b.parked.Acquire(context.Background(), maxParked)
@@ -245,5 +266,5 @@ func (b *Broker) stop() error {
 	if err := b.offsets.Flush(); err != nil {
 		unsaved = fmt.Errorf("save consumer offsets: %w", err)
 	}
-	return errors.Join(unfinished, unsaved, b.store.Close())
+	return errors.Join(unfinished, unsaved, b.pops.Close(), b.routers.Close(), b.store.Close())
 }

@@ -24,6 +24,8 @@ const (
 	mainInline
 	// slow requests may wait for the disk or a name server, and run in a pool.
 	slow
+	// mainSlow requests are slow, and not served on the fast port.
+	mainSlow
 )
 
 // resources are what a request names, and permission is what it asks of them.
@@ -79,6 +81,17 @@ func dispatchTable() map[protocol.Code]route {
 
 		protocol.PullMessage:     {s.pull, mainInline, onTopic | onGroup, subscribe, anyRole},
 		protocol.LitePullMessage: {s.pull, mainInline, onTopic | onGroup, subscribe, anyRole},
+
+		protocol.PopMessage:                 {s.pop, mainSlow, onTopic | onGroup, subscribe, master},
+		protocol.PeekMessage:                {headed(s.peek), mainSlow, onTopic | onGroup, subscribe, anyRole},
+		protocol.Notification:               {s.notification, mainSlow, onTopic | onGroup, subscribe, master},
+		protocol.PollingInfo:                {headed(s.pollingInfo), mainSlow, onTopic | onGroup, view, anyRole},
+		protocol.AckMessage:                 {headed(s.ack), slow, onTopic | onGroup, subscribe, master},
+		protocol.BatchAckMessage:            {s.batchAck, slow, onTopic | onGroup, subscribe, master},
+		protocol.ChangeMessageInvisibleTime: {headed(s.changeInvisibility), slow, onTopic | onGroup, subscribe, master},
+		protocol.QueryAssignment:            {bodied(s.assign), slow, onTopic | onGroup, subscribe, anyRole},
+		protocol.SetMessageRequestMode:      {bodied(s.setMode), slow, onTopic | onGroup, change, anyRole},
+		protocol.GetAllMessageRequestMode:   {s.allModes, slow, onCluster, view, anyRole},
 
 		protocol.QueryMessage:    {headed(s.queryMessage), slow, onTopic, subscribe, anyRole},
 		protocol.ViewMessageByID: {headed(s.viewMessage), slow, onTopic, subscribe, anyRole},

@@ -3,6 +3,8 @@ package broker
 // Consumer groups: create or update (200, 225), delete (207) and read (201, 352).
 
 import (
+	"errors"
+
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
@@ -23,9 +25,14 @@ func (s *session) putGroups(list *body.GroupList) (*protocol.Frame, error) {
 func (s *session) deleteGroup(h *header.DeleteGroup) (*protocol.Frame, error) {
 	err := s.groups.Delete(h.Group)
 	if err == nil && h.CleanOffsets {
-		err = s.offsets.Remove(func(key offsets.Key) bool { return key.Group == h.Group })
+		err = s.forgetReaders(func(key offsets.Key) bool { return key.Group == h.Group })
 	}
 	return done(err)
+}
+
+// forgetReaders removes offsets, and first the pops in flight that go with them.
+func (b *Broker) forgetReaders(match func(offsets.Key) bool) error {
+	return errors.Join(b.pops.Forget(match), b.offsets.Remove(match))
 }
 
 // getGroup auto-creates the group, as Java does.

@@ -88,7 +88,8 @@ func (s *session) resetByPulls(h *header.ResetOffset, targets map[body.MessageQu
 		byID[queue.QueueID] = offset
 		wake = append(wake, store.QueueEnd{QueueID: store.QueueID{Topic: queue.Topic, Queue: queue.QueueID}, End: math.MaxInt64})
 	}
-	err := s.offsets.Reset(offsets.Key{Topic: h.Topic, Group: h.Group}, byID)
+	key := offsets.Key{Topic: h.Topic, Group: h.Group}
+	err := s.pops.Reset(key, byID, func() error { return s.offsets.Reset(key, byID) })
 	s.polls.Grew(wake) // other groups' pulls find nothing, and wait again
 	return err
 }

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"github.com/goddard-mq/goddard/broker/internal/longpoll"
+	"github.com/goddard-mq/goddard/broker/internal/pop"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/remoting"
 )
@@ -12,6 +13,7 @@ type session struct {
 	conn     *remoting.Conn
 	fastPort bool
 	held     longpoll.Owner
+	polling  pop.Owner
 	sends    *sends // gathered since the last append, or nil; only the connection's goroutine uses it
 }
 
@@ -27,13 +29,13 @@ func (s *session) Request(req *protocol.Frame) {
 	}
 	var resp *protocol.Frame
 	switch {
-	case !served, r.lane == mainInline && s.fastPort:
+	case !served, (r.lane == mainInline || r.lane == mainSlow) && s.fastPort:
 		resp = remoting.NotSupported(req)
 	case req.Version > protocol.V5_3_1 && s.goingAway.Load():
 		resp = protocol.ErrorResponse(protocol.Errorf(protocol.GoAway, "the broker is stopping"))
 	case r.roles&s.role == 0:
 		resp = protocol.ErrorResponse(protocol.Errorf(protocol.ServiceNotAvailable, "only a master serves %s", req.Name()))
-	case r.lane == slow:
+	case r.lane == slow, r.lane == mainSlow:
 		s.conn.AwaitRoom()
 		s.conn.Go(req, func(req *protocol.Frame) *protocol.Frame { return s.answer(r.serve, req) })
 	default:
@@ -59,5 +61,6 @@ func (s *session) answer(serve handler, req *protocol.Frame) *protocol.Frame {
 // Closed implements remoting.Handler.
 func (s *session) Closed(error) {
 	s.polls.Drop(&s.held)
+	s.pops.Waiters.Drop(&s.polling)
 	s.clients.Drop(s.conn)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/goddard-mq/goddard/broker/internal/attribute"
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
+	"github.com/goddard-mq/goddard/broker/internal/pop"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
@@ -69,8 +70,8 @@ func (s *session) deleteTopic(h *header.TopicName) (*protocol.Frame, error) {
 		if key.Topic != h.Topic {
 			continue
 		}
-		for _, separator := range []string{"_", "+"} {
-			retry := message.RetryPrefix + key.Group + separator + key.Topic
+		for _, v2 := range []bool{false, true} {
+			retry := pop.RetryTopic(key, v2)
 			// The same name may be the retry topic of a group called "group_topic".
 			_, isGroup := s.groups.Get(strings.TrimPrefix(retry, message.RetryPrefix))
 			if _, exists := s.topics.Get(retry); exists && !isGroup {
@@ -81,7 +82,7 @@ func (s *session) deleteTopic(h *header.TopicName) (*protocol.Frame, error) {
 	if err := s.announce(s.topics.Delete(names)); err != nil {
 		return nil, err
 	}
-	err := s.offsets.Remove(func(key offsets.Key) bool { return slices.Contains(names, key.Topic) })
+	err := s.forgetReaders(func(key offsets.Key) bool { return slices.Contains(names, key.Topic) })
 	for _, name := range names {
 		err = errors.Join(err, s.store.DeleteTopic(name))
 	}

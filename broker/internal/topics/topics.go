@@ -9,6 +9,7 @@ import (
 	"math"
 	"path/filepath"
 	"reflect"
+	"strings"
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/attribute"
@@ -185,7 +186,9 @@ func (t *Table) Ensure(wanted []body.TopicConfig) (changed bool, err error) {
 				old.Order = topic.Order
 				picked = append(picked, old)
 			} else if !exists {
-				if err := check(topic); err != nil {
+				plain := topic // POP's retry topics may have a + in them, which no client's may
+				plain.Name = strings.Replace(topic.Name, "+", "_", 1)
+				if err := check(plain); err != nil {
 					return nil, err
 				}
 				picked = append(picked, topic)

@@ -1,0 +1,21 @@
+package offsets
+
+// Advance is the commit of a reader whose place the broker keeps. It does nothing
+// unless the offset is still from, which is -1 for none, so it undoes no reset.
+func (t *Table) Advance(key Key, queue int32, from, to int64) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	old, known := t.committed.offsets[key][queue]
+	if !known {
+		old = -1
+	}
+	if old != from || old == to {
+		return nil
+	}
+	if !t.committed.set(key, queue, to) {
+		return errFull()
+	}
+	delete(t.resets, place{key, queue})
+	t.changes++
+	return nil
+}

@@ -1,0 +1,263 @@
+package pop
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/goddard-mq/goddard/broker/internal/offsets"
+	"github.com/goddard-mq/goddard/internal/statefile"
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/fastjson"
+)
+
+// orderLife is how many milliseconds Java remembers a queue's last ordered pop.
+const orderLife = 24 * 3600 * 1000
+
+// orderFile is consumerOrderInfo.json.
+type orderFile struct {
+	Table   map[string]map[int32]orderedPop `fastjson:"table"` // by topic@group and queue
+	Unknown []fastjson.Member               `fastjson:",unknown"`
+}
+
+// orderedPop is a queue's last ordered pop. Its maps are replaced, never changed.
+type orderedPop struct {
+	PopTime   int64           `fastjson:"popTime"`
+	Invisible int64           `fastjson:"i"`
+	Offsets   []int64         `fastjson:"o"` // the first, and then distances from it
+	VisibleAt map[int64]int64 `fastjson:"ot,omitzero"`
+	Repeats   map[int64]int32 `fastjson:"oc,omitzero"`
+	LastUse   int64           `fastjson:"l"`
+	Acked     int64           `fastjson:"cm"`
+	AttemptID string          `fastjson:"a,omitzero"`
+}
+
+func (o *orderedPop) offsets() []int64 {
+	all := slices.Clone(o.Offsets)
+	for i := 1; i < len(all); i++ {
+		all[i] += all[0]
+	}
+	return all
+}
+
+// freeAt returns when the last of its unacknowledged messages becomes visible, or 0.
+func (o *orderedPop) freeAt() (at int64) {
+	for i, offset := range o.offsets() {
+		if o.Acked&(1<<i) == 0 {
+			visible, changed := o.VisibleAt[offset]
+			if !changed {
+				visible = deadline(o.PopTime, o.Invisible)
+			}
+			at = max(at, visible)
+		}
+	}
+	return at
+}
+
+// orders keeps a queue from being popped while an ordered pop of it is in flight.
+// The group's offset stays at the first message that is not acknowledged, so losing
+// this table repeats messages and skips none. It has no more entries than the offsets.
+type orders struct {
+	cfg     *Config
+	waiters *Waiters
+	path    string
+	unknown []fastjson.Member
+
+	flushing sync.Mutex // taken before mu
+	saved    int64      // the value of changes that is on disk
+
+	mu      sync.Mutex
+	last    map[place]orderedPop
+	alarms  map[place]*time.Timer // each wakes the waiters when its queue is free
+	changes int64
+}
+
+func openOrders(cfg *Config, waiters *Waiters) (*orders, error) {
+	t := &orders{
+		cfg: cfg, waiters: waiters, path: filepath.Join(cfg.Settings.StorePathRootDir, "config", "consumerOrderInfo.json"),
+		last: map[place]orderedPop{}, alarms: map[place]*time.Timer{},
+	}
+	var file orderFile
+	if _, err := statefile.Load(cfg.FS, cfg.Log, t.path, func(data []byte) error { return fastjson.Unmarshal(data, &file) }); err != nil {
+		return nil, err
+	}
+	for name, queues := range file.Table {
+		topic, group, _ := strings.Cut(name, "@")
+		for queue, o := range queues {
+			if len(o.Offsets) > 0 && len(o.Offsets) <= MaxCount {
+				t.put(place{offsets.Key{Topic: topic, Group: group}, queue}, o)
+			}
+		}
+	}
+	t.unknown, t.saved = file.Unknown, t.changes
+	return t, nil
+}
+
+func (t *orders) get(at place) (orderedPop, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	o, exists := t.last[at]
+	return o, exists
+}
+
+// put is called under the group's lock.
+func (t *orders) put(at place, o orderedPop) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.drop(at)
+	t.last[at] = o
+	if wait := o.freeAt() - time.Now().UnixMilli(); wait > 0 {
+		t.alarms[at] = time.AfterFunc(time.Duration(min(wait, 365*orderLife))*time.Millisecond, func() { t.waiters.WakeGroup(at.Key) })
+	}
+}
+
+// drop removes an entry. t.mu is held.
+func (t *orders) drop(at place) {
+	if alarm := t.alarms[at]; alarm != nil {
+		alarm.Stop()
+	}
+	delete(t.alarms, at)
+	delete(t.last, at)
+	t.changes++
+}
+
+func (t *orders) remove(match func(place) bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for at := range t.last {
+		if match(at) {
+			t.drop(at)
+		}
+	}
+}
+
+func (t *orders) stop() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, alarm := range t.alarms {
+		alarm.Stop()
+	}
+}
+
+// blocked reports whether a pop must wait. One that repeats the last attempt need not.
+func (t *orders) blocked(at place, attemptID string) bool {
+	o, _ := t.get(at)
+	return (attemptID == "" || attemptID != o.AttemptID) && time.Now().UnixMilli() < o.freeAt()
+}
+
+// begin records a pop, and returns the items of orderCountInfo: how often each
+// message was popped before, and then the least of those numbers.
+func (t *orders) begin(h *Handle, attemptID string, popped []int64) (counts []string) {
+	o := orderedPop{PopTime: h.PopTime, Invisible: h.Invisible, Offsets: slices.Clone(popped), LastUse: h.PopTime, AttemptID: attemptID}
+	for i := 1; i < len(popped); i++ {
+		o.Offsets[i] -= popped[0]
+	}
+	if old, exists := t.get(h.place()); attemptID != "" && attemptID == old.AttemptID {
+		o.Repeats = old.Repeats
+	} else if exists {
+		o.Repeats = map[int64]int32{}
+		for _, offset := range old.offsets() {
+			if slices.Contains(popped, offset) {
+				o.Repeats[offset] = old.Repeats[offset] + 1
+			}
+		}
+	}
+	t.put(h.place(), o)
+	var least int32
+	if len(o.Repeats) == len(popped) {
+		least = slices.Min(slices.Collect(maps.Values(o.Repeats)))
+	}
+	for _, offset := range slices.Sorted(maps.Keys(o.Repeats)) {
+		counts = append(counts, fmt.Sprintf("%d qo%d%%%d %d", retryMark(h.Topic), h.Queue, offset, o.Repeats[offset]))
+	}
+	return append(counts, fmt.Sprintf("%d %d %d", retryMark(h.Topic), h.Queue, least))
+}
+
+// ack moves the group's offset to the first message that is still in flight. An ack
+// of any pop but the last does nothing. If there is no last, Java commits past the
+// message, which skips those before it and undoes a reset.
+func (t *orders) ack(h *Handle, offset int64) error {
+	committed, _ := t.cfg.Offsets.Get(h.Key, h.Queue)
+	o, exists := t.get(h.place())
+	if offset < committed || !exists || o.PopTime != h.PopTime {
+		return nil
+	}
+	popped := o.offsets()
+	i := slices.Index(popped, offset)
+	if i < 0 {
+		return protocol.Errorf(protocol.MessageIllegal, "the pop of that handle did not take offset %d", offset)
+	}
+	o.Acked |= 1 << i
+	t.put(h.place(), o)
+	next := popped[len(popped)-1] + 1
+	for i, offset := range popped {
+		if o.Acked&(1<<i) == 0 {
+			next = min(next, offset)
+		}
+	}
+	err := t.cfg.Offsets.Advance(h.Key, h.Queue, committed, max(committed, next))
+	if !t.blocked(h.place(), "") {
+		t.waiters.WakeGroup(h.Key)
+	}
+	return err
+}
+
+// change sets when one message becomes visible. As in Java, the handle keeps its
+// pop time, and is zero if the message is behind the group's offset.
+func (t *orders) change(h *Handle, offset, invisible int64) Handle {
+	if committed, _ := t.cfg.Offsets.Get(h.Key, h.Queue); offset < committed {
+		return Handle{}
+	}
+	visibleAt := deadline(time.Now().UnixMilli(), invisible)
+	if o, _ := t.get(h.place()); o.PopTime == h.PopTime && slices.Contains(o.offsets(), offset) {
+		changed := map[int64]int64{}
+		maps.Copy(changed, o.VisibleAt)
+		changed[offset], o.VisibleAt = visibleAt, changed
+		t.put(h.place(), o)
+		if !t.blocked(h.place(), "") {
+			t.waiters.WakeGroup(h.Key)
+		}
+	}
+	next := *h
+	next.Invisible = visibleAt - h.PopTime
+	return next
+}
+
+func (t *orders) flush() error {
+	t.flushing.Lock()
+	defer t.flushing.Unlock()
+	file, changes := t.export()
+	if changes == t.saved {
+		return nil
+	}
+	// An entry that outlived its messages could let an ack skip those that take their place.
+	_ = t.cfg.Relay.Settle()
+	if err := statefile.Save(t.cfg.FS, t.path, fastjson.Pretty.Marshal(&file)); err != nil {
+		return fmt.Errorf("save ordered pops: %w", err)
+	}
+	t.saved = changes
+	return nil
+}
+
+func (t *orders) export() (file orderFile, changes int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	file = orderFile{map[string]map[int32]orderedPop{}, t.unknown}
+	now := time.Now().UnixMilli()
+	for at, o := range t.last {
+		if now-o.LastUse > orderLife && now >= o.freeAt() {
+			t.drop(at)
+			continue
+		}
+		name := at.Key.String()
+		if file.Table[name] == nil {
+			file.Table[name] = map[int32]orderedPop{}
+		}
+		file.Table[name][at.queue] = o
+	}
+	return file, t.changes
+}

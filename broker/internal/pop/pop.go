@@ -1,0 +1,167 @@
+// Package pop owns messages that are popped: taken by one member of a group, hidden
+// from the others for a while, and brought back unless acknowledged in time.
+//
+// A group's consumer offset is the next message to pop. What lies before it and is
+// still in flight is in the ledger, or for ordered pops in consumerOrderInfo.json.
+//
+// Locks are taken in this order: a group's, the ledger's or the order table's, the
+// waiters'.
+package pop
+
+import (
+	"context"
+	"errors"
+	"hash/maphash"
+	"log/slog"
+	"net/netip"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/goddard-mq/goddard/broker/internal/offsets"
+	"github.com/goddard-mq/goddard/broker/internal/relay"
+	"github.com/goddard-mq/goddard/broker/internal/topics"
+	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/store"
+	"github.com/goddard-mq/goddard/store/vfs"
+)
+
+// Config is what pops work with.
+type Config struct {
+	Settings *conf.Broker
+	FS       vfs.FS
+	Log      *slog.Logger
+	Host     netip.AddrPort
+	Relay    *relay.Relay
+	Offsets  *offsets.Table
+	Topics   *topics.Table
+	// EnsureTopic creates a retry topic, unless it exists.
+	EnsureTopic func(name string) error
+	// Postpone readdresses a record to the timer wheel, unless it is due.
+	Postpone func(record *message.Record, due int64)
+}
+
+// Pops is the state of every POP consumer.
+type Pops struct {
+	Waiters Waiters
+
+	cfg    Config
+	ledger *ledger
+	orders *orders
+	turn   atomic.Uint32 // picks the revive queue
+
+	seed   maphash.Seed
+	groups [256]sync.Mutex // held from reading a group's offset to moving it
+}
+
+// Open loads the pops that are in flight.
+func Open(cfg Config) (_ *Pops, err error) {
+	p := &Pops{cfg: cfg, seed: maphash.MakeSeed()}
+	p.Waiters.perQueue, p.Waiters.most = cfg.Settings.PopPollingSize, cfg.Settings.MaxPopPollingSize
+	if p.ledger, err = openLedger(&p.cfg); err != nil {
+		return nil, err
+	}
+	p.orders, err = openOrders(&p.cfg, &p.Waiters)
+	return p, err
+}
+
+func (p *Pops) lock(group string) (unlock func()) {
+	mu := &p.groups[maphash.String(p.seed, group)%uint64(len(p.groups))]
+	mu.Lock()
+	return mu.Unlock
+}
+
+// Grew takes the queues that have more messages. It does not block.
+func (p *Pops) Grew(ends []store.QueueEnd) {
+	for _, end := range ends {
+		if end.Topic == p.ledger.topic {
+			p.ledger.nudge()
+		}
+	}
+	p.Waiters.grew(ends)
+}
+
+// Run brings messages back as they fall due, until ctx ends.
+func (p *Pops) Run(ctx context.Context) {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-p.ledger.grew:
+		case <-timer.C:
+		}
+		timer.Reset(p.revive())
+	}
+}
+
+// Flush saves the state of ordered pops. The rest is in the log and the offsets.
+func (p *Pops) Flush() error { return p.orders.flush() }
+
+// Close ends the timers, and flushes.
+func (p *Pops) Close() error {
+	p.orders.stop()
+	return p.Flush()
+}
+
+// Reset runs reset, which moves a group's offsets in some queues, between pops.
+// As in Java, ordered pops start afresh, and other messages in flight still return.
+func (p *Pops) Reset(key offsets.Key, targets map[int32]int64, reset func() error) error {
+	defer p.Waiters.WakeGroup(key)
+	defer p.lock(key.Group)()
+	p.orders.remove(func(at place) bool {
+		_, isReset := targets[at.queue]
+		return isReset && at.Key == key
+	})
+	return errors.Join(p.Flush(), reset())
+}
+
+// Forget drops what is in flight for the topics and groups that match.
+func (p *Pops) Forget(match func(offsets.Key) bool) error {
+	p.orders.remove(func(at place) bool { return match(at.Key) })
+	return errors.Join(p.ledger.forget(match), p.Flush())
+}
+
+// place is a group's reading of a queue.
+type place struct {
+	offsets.Key
+	queue int32
+}
+
+func (at place) queueID() store.QueueID { return store.QueueID{Topic: at.Topic, Queue: at.queue} }
+
+// RetryTopic names the topic to which a group's messages return, in one of the two spellings.
+func RetryTopic(key offsets.Key, v2 bool) string {
+	if v2 {
+		return message.RetryPrefix + key.Group + "+" + key.Topic
+	}
+	return message.RetryPrefix + key.Group + "_" + key.Topic
+}
+
+// retryMark says in a handle which spelling of retry topic a message is in, or 0.
+func retryMark(topic string) int {
+	switch {
+	case !strings.HasPrefix(topic, message.RetryPrefix):
+		return 0
+	case strings.Contains(topic, "+"):
+		return 2
+	}
+	return 1
+}
+
+// origin undoes RetryTopic, and leaves any other topic alone.
+func origin(key offsets.Key) offsets.Key {
+	if rest, ok := strings.CutPrefix(key.Topic, message.RetryPrefix+key.Group); ok && len(rest) > 1 && (rest[0] == '_' || rest[0] == '+') {
+		key.Topic = rest[1:]
+	}
+	return key
+}
+
+// deadline adds two numbers of milliseconds that a peer chose, without overflow.
+func deadline(start, wait int64) int64 {
+	const farthest = 1 << 50
+	return min(max(start, 0), farthest) + min(max(wait, 0), farthest)
+}
