@@ -130,6 +130,7 @@ func New(options Options) *Comparer {
 func (c *Comparer) Replies(want, got Half) []Difference {
 	c.clock.add(want, got)
 	c.learnRequest(want.Request)
+	c.learnPop(want.Reply, got.Reply)
 	return c.compare(want.Request, want, got, want.Reply, got.Reply)
 }
 

@@ -63,11 +63,15 @@ func (m *mapping) bind(want, got string) error {
 	if earlier, ok := m.lookup(1, got); ok && earlier != want {
 		return fmt.Errorf("%s stood for %s before", printable(got), printable(earlier))
 	}
+	m.put(want, got)
+	return nil
+}
+
+func (m *mapping) put(want, got string) {
 	if m.young[0] == nil || len(m.young[0]) >= memory {
 		m.old, m.young = m.young, [2]map[string]string{{}, {}}
 	}
 	m.young[0][want], m.young[1][got] = got, want
-	return nil
 }
 
 // learnRequest pins the unique keys that a client chose, so that a server
@@ -112,6 +116,8 @@ func (c *Comparer) Rewrite(request *protocol.Frame) *protocol.Frame {
 	switch request.Code {
 	case protocol.ViewMessageByID, protocol.ConsumerSendMsgBack:
 		replace("offset", LogOffset)
+	case protocol.RecallMessage:
+		replace("recallHandle", RecallHandle)
 	case protocol.EndTransaction:
 		replace("commitLogOffset", LogOffset)
 	case protocol.SearchOffsetByTimestamp:
@@ -121,6 +127,8 @@ func (c *Comparer) Rewrite(request *protocol.Frame) *protocol.Frame {
 		shift("beginTimestamp")
 		shift("endTimestamp")
 	}
+	c.rewritePop(&out)
+	c.rewriteHalf(&out)
 	return &out
 }
 

@@ -107,6 +107,8 @@ func relate(code protocol.Code, f *protocol.Frame, root *node) {
 		beyond("totalTopicNum", "topicConfigTable")
 	case protocol.GetAllSubscriptionGroupConfig:
 		beyond("totalGroupNum", "subscriptionGroupTable")
+	case protocol.PushReplyMessageToClient:
+		openPush(fields, f)
 	case protocol.GetBrokerConfig:
 		if version := fields["version"]; version != nil {
 			if value, err := fastjson.Parse([]byte(version.text)); err == nil {
@@ -118,7 +120,9 @@ func relate(code protocol.Code, f *protocol.Frame, root *node) {
 
 func bodyTree(request protocol.Code, body []byte) *node {
 	switch request {
-	case protocol.PullMessage, protocol.LitePullMessage, protocol.QueryMessage, protocol.ViewMessageByID:
+	case protocol.PullMessage, protocol.LitePullMessage, protocol.QueryMessage, protocol.ViewMessageByID, protocol.PopMessage, protocol.PeekMessage:
+		return recordsTree(body)
+	case protocol.CheckTransactionState:
 		return recordsTree(body)
 	case protocol.GetBrokerConfig, protocol.GetNamesrvConfig:
 		settings := branch("{}")
@@ -168,7 +172,7 @@ func compact(text []byte) bool {
 var sets = map[string]string{
 	"brokerDatas": "brokerName", "queueDatas": "brokerName", "connectionSet": "clientId",
 	"topicList": "", "consumerIdList": "", "lockOKMQSet": "", "tagsSet": "", "codeSet": "", "subscriptionDataSet": "",
-	clusterMembers: "",
+	clusterMembers: "", "messageQueueAssignments": "messageQueue",
 }
 
 // clusterMembers stands in for the name of each array under clusterAddrTable.
@@ -249,7 +253,7 @@ func recordsTree(body []byte) *node {
 			"magic": leaf(fmt.Sprintf("%08X", view.Magic())), "bodyCRC": leaf(view.BodyCRC()),
 			"topic": leaf(r.Topic), "queueId": leaf(r.Queue), "queueOffset": leaf(r.QueueOffset), "logOffset": leaf(r.LogOffset),
 			"flag": leaf(r.Flag), "sysFlag": leaf(r.SysFlag), "reconsumeTimes": leaf(r.ReconsumeTimes),
-			"bornTimestamp": leaf(r.BornTime), "bornHost": leaf(r.BornHost),
+			"bornTimestamp": bornTime(&r), "bornHost": leaf(r.BornHost),
 			"storeTimestamp": leaf(r.StoreTime), "storeHost": leaf(r.StoreHost),
 			"preparedTransactionOffset": leaf(r.PreparedOffset), "body": bytesLeaf(r.Body), "properties": properties,
 			"(last separator)": agreement(bytes.HasSuffix(r.Properties, []byte{2}), "written", "left out"),

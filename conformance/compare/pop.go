@@ -1,0 +1,106 @@
+package compare
+
+// A pop's handle holds a time and a revive queue that each server chose.
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+
+	"github.com/goddard-mq/goddard/protocol"
+)
+
+const orderedQueue = "999"
+
+var (
+	pops       = codes{protocol.PopMessage, protocol.ChangeMessageInvisibleTime}
+	batchStamp = regexp.MustCompile(`"pt":(\d+),"q":(\d+),"r":"(\d)","rq":(\d+)`)
+)
+
+var popRules = []Rule{{
+	Name: "Pop time", Where: "`popTime`, and `1ST_POP_TIME` in a revived message", Holds: "As for a time",
+	places: []place{at(`fields/popTime`, pops...), at(`body/\d+/properties/1ST_POP_TIME`, reads...)},
+	check:  sameTime,
+}, {
+	Name: "Revive queue", Where: "`reviveQid`, which each server takes in turn", Holds: "Equal, or each is one of the eight queues",
+	places: []place{at(`fields/reviveQid`, pops...)},
+	check:  both(whole(`[0-7]`), "not a revive queue"),
+}, {
+	Name: "Pop handle", Where: "`POP_CK` in a revived message", Holds: "Equal, but for the pop time and revive queue of each server's own reply",
+	places: []place{at(`body/\d+/properties/POP_CK`, protocol.PopMessage)},
+	check: func(w *walk, _, want, got string) error {
+		if w.ourHandle(want) != got {
+			return errors.New("not the corresponding handle")
+		}
+		return nil
+	},
+}, {
+	Name: "Ordered invisibility", Where: "`invisibleTime` after a change to an ordered pop, which counts from the pop",
+	Holds:  "Equal, or neither is less than was asked for",
+	places: []place{at(`fields/invisibleTime`, protocol.ChangeMessageInvisibleTime)},
+	check: func(w *walk, _, want, got string) error {
+		number := func(text string) int64 {
+			n, _ := protocol.ParseInt([]byte(text))
+			return n
+		}
+		ordered := strings.Contains(w.request.Fields.Get("extraInfo"), " "+orderedQueue+" ")
+		if want != got && (!ordered || min(number(want), number(got)) < number(w.request.Fields.Get("invisibleTime"))) {
+			return errors.New("not the time that was asked for")
+		}
+		return nil
+	},
+}}
+
+// learnPop pairs the stamps of two replies. Two pops may share a millisecond on
+// one side only, so unlike other values these are not one to one.
+func (c *Comparer) learnPop(want, got *protocol.Frame) {
+	if want == nil || got == nil || want.Code != protocol.Success || want.Fields.Get("reviveQid") == "" {
+		return
+	}
+	stamp := func(f *protocol.Frame) string { return f.Fields.Get("popTime") + " " + f.Fields.Get("reviveQid") }
+	c.mapping("pop").put(stamp(want), stamp(got))
+}
+
+func (c *Comparer) ourStamp(popTime, reviveQueue string) (string, string) {
+	if got, ok := c.mapping("pop").lookup(0, popTime+" "+reviveQueue); ok {
+		popTime, reviveQueue, _ = strings.Cut(got, " ")
+	}
+	return popTime, reviveQueue
+}
+
+func (c *Comparer) ourHandle(want string) string {
+	words := strings.Split(want, " ")
+	if len(words) > 3 {
+		words[1], words[3] = c.ourStamp(words[1], words[3])
+	}
+	return strings.Join(words, " ")
+}
+
+// rewritePop puts the handles of the server on trial into a request.
+func (c *Comparer) rewritePop(request *protocol.Frame) {
+	if handle := request.Fields.Get("extraInfo"); handle != "" {
+		request.Fields = request.Fields.With("extraInfo", c.ourHandle(handle))
+	}
+	if request.Code == protocol.BatchAckMessage {
+		request.Body = batchStamp.ReplaceAllFunc(request.Body, func(members []byte) []byte {
+			m := batchStamp.FindStringSubmatch(string(members))
+			popTime, reviveQueue := c.ourStamp(m[1], m[4])
+			return []byte(`"pt":` + popTime + `,"q":` + m[2] + `,"r":"` + m[3] + `","rq":` + reviveQueue)
+		})
+	}
+}
+
+var popDifferences = []Known{{
+	Name:   "A pop of no messages",
+	Reason: "With `maxMsgNums` below 1, Java waits out the poll or fails with an exception. Goddard names the field.",
+	signs:  []sign{answers(`1|210`, `29`, protocol.PopMessage).weSay(`maxMsgNums`)},
+}, {
+	Name:   "Invisibility beyond the timers' reach",
+	Reason: "Java hands out the messages but cannot store their checkpoint, so they never return. Goddard refuses the pop.",
+	signs:  []sign{answers(`0|210`, `1`, protocol.PopMessage).weSay(`timerMaxDelaySec`)},
+}, {
+	Name: "An ordered ack with no pop",
+	Reason: "Java moves the group past the message, which skips those before it and undoes a reset. " +
+		"Goddard leaves the offset, and the message comes again.",
+	signs: []sign{shows(`fields/offset`, `\d+`, `\d+`, protocol.QueryConsumerOffset).asked(`consumerGroup=Unpopped`)},
+}}
