@@ -151,6 +151,16 @@ func TestLookUps(t *testing.T) {
 				require.ErrorIs(t, err, ErrNotFound)
 			}
 		}
+		for _, p := range placed {
+			want, _ := s.RecordAt([]byte("x"), p.LogOffset)
+			for _, size := range []int{int(p.Size), int(p.Size) - 1, int(p.Size) + 1, -1, math.MaxInt32} {
+				got, err := s.SizedRecordAt([]byte("x"), p.LogOffset, size)
+				require.NoError(t, err)
+				require.Equal(t, want, got)
+			}
+			_, err := s.SizedRecordAt(nil, p.LogOffset+1, int(p.Size))
+			require.ErrorIs(t, err, ErrNotFound)
+		}
 
 		offsets := func(req QueryRequest) (found []int64) {
 			req.Topic, req.Key = "A", "Aa"

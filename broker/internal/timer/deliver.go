@@ -115,7 +115,7 @@ func (t *Timers) relayBatch(f *firing) error {
 
 // recordOf returns nil for a record that is gone for good, which must not hold up the rest.
 func (t *Timers) recordOf(u unit) (*message.Record, error) {
-	data, err := t.relay.Store.RecordAt(nil, u.logOffset)
+	data, err := t.relay.Store.SizedRecordAt(nil, u.logOffset, int(u.size))
 	if err != nil && !errors.Is(err, store.ErrNotFound) && !errors.Is(err, store.ErrDamaged) {
 		return nil, err
 	}
