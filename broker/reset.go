@@ -29,7 +29,7 @@ func (s *session) resetOffset(req *protocol.Frame) (*protocol.Frame, error) {
 	if !exists {
 		return nil, topics.NotFound(h.Topic)
 	}
-	if _, exists := s.groups.Get(h.Group); !exists {
+	if _, exists := s.groups.Get(h.Group); !exists && s.cfg.UseServerSideResetOffset {
 		return nil, groups.NotFound(h.Group)
 	}
 	targets, err := s.resetTargets(&h, topic)

@@ -156,5 +156,6 @@ func (t *Transactions) ask(logOffset int64, notify func(*protocol.Frame) error) 
 	if err := relay.Unpark(&record); err != nil {
 		return err
 	}
+	record.Properties = record.Properties.With(message.PropWait, "false") // as Java's check has it
 	return notify(protocol.NewRequest(protocol.CheckTransactionState, header.Encode(&h), record.AppendTo(nil)))
 }

@@ -37,8 +37,8 @@ const (
 	propChecks   = "TRANSACTION_CHECK_TIMES"
 	propImmunity = "CHECK_IMMUNITY_TIME_IN_SECONDS"
 
-	// checksAllowance is the room that a half's properties keep for propChecks.
-	checksAllowance = len(propChecks) + 12
+	// checksAllowance is the room that a half's properties keep for what a check adds.
+	checksAllowance = len(propChecks) + 12 + len("WAIT=false;")
 )
 
 func halves() store.QueueID   { return store.QueueID{Topic: "RMQ_SYS_TRANS_HALF_TOPIC"} }
