@@ -1,0 +1,162 @@
+package compare
+
+// Retries, transactions and replies carry offsets, ids and times of their server.
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/message"
+)
+
+const halfOffset Kind = "half offset"
+
+var replySends = codes{protocol.SendReplyMessage, protocol.SendReplyMessageV2}
+
+var featureRules = []Rule{{
+	Name: "Id of another record", Where: "`ORIGIN_MESSAGE_ID`, `offsetMsgId` in a transaction's check, and `msgId` for a reply message",
+	Holds: "Equal, or as for an offset message id",
+	places: []place{
+		at(`body/\d+/properties/ORIGIN_MESSAGE_ID`, reads...),
+		at(`fields/offsetMsgId`, protocol.CheckTransactionState), at(`fields/msgId`, replySends...),
+	},
+	check: unlessEqual(sameIDs),
+}, {
+	Name: "Place of a half message", Where: "`preparedTransactionOffset` in a committed record, and `commitLogOffset` in a check",
+	Holds:  "Both 0, or as for a log offset",
+	places: []place{at(`body/\d+/preparedTransactionOffset`, reads...), at(`fields/commitLogOffset`, protocol.CheckTransactionState)},
+	check: func(w *walk, path, want, got string) error {
+		if want == "0" && got == "0" {
+			return nil
+		}
+		return sameLogOffset(w, path, want, got)
+	},
+}, {
+	Name: "Half offset", Where: "The queue offset of a half message, open or abandoned, which counts copies made on a timer",
+	Holds: "For an open one, paired one to one. Other messages' offsets are equal",
+	places: []place{
+		at(`fields/queueOffset`, sends...), at(`fields/tranStateTableOffset|body/0/queueOffset`, protocol.CheckTransactionState),
+		at(`body/0/queueOffset`, protocol.ViewMessageByID),
+	},
+	check: sameHalfOffset,
+}, {
+	Name: "Pushed reply", Where: "The hosts and times in a reply that a broker pushes to its requester", Holds: "As for an address and a time",
+	places: []place{at(`fields/((born|store)Host|storeTimestamp|properties/PUSH_REPLY_TIME)`, protocol.PushReplyMessageToClient)},
+	check: func(w *walk, path, want, got string) error {
+		if strings.HasSuffix(path, "Host") {
+			return w.sameAddress(want, got)
+		}
+		return sameTime(w, "", want, got)
+	},
+}}
+
+func unlessEqual(check func(*walk, string, string, string) error) func(*walk, string, string, string) error {
+	return func(w *walk, path, want, got string) error {
+		if want == got {
+			return nil
+		}
+		return check(w, path, want, got)
+	}
+}
+
+func sameHalfOffset(w *walk, path, want, got string) error {
+	fields := w.request.Fields
+	properties := message.Properties(cmp.Or(fields.Get("i"), fields.Get("properties")))
+	switch {
+	case w.request.Code == protocol.CheckTransactionState, string(properties.Get(message.PropTransaction)) == "true":
+		return w.mapping(string(halfOffset)).bind(want, got)
+	case fields.Get("topic") == "TRANS_CHECK_MAX_TIME_TOPIC":
+		return both(whole(`\d+`), "not an offset")(w, path, want, got)
+	case want != got:
+		return errors.New("not equal")
+	}
+	return nil
+}
+
+// openPush opens the properties of a pushed reply, whose order is a hash table's.
+func openPush(fields map[string]*node, f *protocol.Frame) {
+	properties := branch("{}")
+	for name, value := range message.Properties(f.Fields.Get("properties")).All() {
+		properties.add(string(name), leaf(string(value)))
+	}
+	fields["properties"] = properties
+}
+
+// rewriteHalf names the half message of the server on trial in a request.
+func (c *Comparer) rewriteHalf(request *protocol.Frame) {
+	if got, ok := c.Lookup(halfOffset, request.Fields.Get("tranStateTableOffset")); ok {
+		request.Fields = request.Fields.With("tranStateTableOffset", got)
+	}
+	// A broker reads only the log offset in this id.
+	if id, err := message.ParseOffsetID(request.Fields.Get("msgId")); err == nil && request.Code == protocol.ResumeCheckHalfMessage {
+		if got, ok := c.Lookup(LogOffset, fmt.Sprint(id.LogOffset)); ok {
+			id.LogOffset, _ = protocol.ParseInt([]byte(got))
+			request.Fields = request.Fields.With("msgId", id.String())
+		}
+	}
+}
+
+var featureDifferences = []Known{{
+	Name: "A transaction has one outcome",
+	Reason: "Goddard answers a second commit or rollback with code 604, and the first stands. " +
+		"Java delivers the message once for each commit, even after a rollback.",
+	signs: []sign{answers("0", "604", protocol.EndTransaction).weSay("ended already")},
+}, {
+	Name:   "An unknown outcome is refused",
+	Reason: "Java does not answer a `commitOrRollback` other than 8 or 12. Goddard is silent only for 0, which means not yet known.",
+	signs:  []sign{answers("silence", "1", protocol.EndTransaction).weSay("commitOrRollback is")},
+}, {
+	Name: "A transaction that could not work is refused",
+	Reason: "A half message without `PGROUP` can never end on Java, and one with a delay level is committed late or lost. " +
+		"Goddard answers code 13.",
+	signs: []sign{answers("0", "13", sends...).weSay("transactional message (needs|cannot be delayed)")},
+}, {
+	Name: "Only an unfinished transaction is checked again",
+	Reason: "Asked to resume the check of any other record, Java copies it to the half topic, and a commit then delivers it again. " +
+		"Goddard answers code 1.",
+	signs: []sign{answers("0", "1", protocol.ResumeCheckHalfMessage).weSay("neither an open half")},
+}, {
+	Name:   "A batch cannot be delayed",
+	Reason: "Java delivers a batch at once although a message in it has a delay level. Goddard answers code 13.",
+	signs:  []sign{answers("0", "13", sends...).weSay("neither delayed nor")},
+}, {
+	Name: "A reset names a queue that exists", From: protocol.V5_0_0,
+	Reason: "Java keeps an offset for any queue id, and reports success.",
+	signs:  []sign{answers("0", "1", protocol.InvokeBrokerToResetOffset).weSay("has no queue")},
+}, {
+	Name:   "A reset needs its time and its group",
+	Reason: "Without `timestamp`, Java rewinds the group to the first message. Goddard answers code 1 and names the field.",
+	signs:  []sign{answers("0|26", "1", protocol.InvokeBrokerToResetOffset).weSay("field (timestamp|group) is missing")},
+}, {
+	Name:   "A checked transaction keeps its flag",
+	Reason: "Java sets a message's `flag` to 0 when it checks the transaction. Goddard delivers what was sent.",
+	signs: []sign{
+		shows("body/0/flag", "0", `-?\d+`, protocol.CheckTransactionState),
+		shows("body/0/flag", "0", `-?\d+`, reads...).asked(` topic=(Checked|TRANS_CHECK_MAX_TIME_TOPIC )`),
+	},
+}, {
+	Name:   "A pull with a bad SQL92 filter is refused",
+	Reason: "If the filter in a pull does not parse, Java delivers every message. Goddard answers code 23 with the position of the mistake.",
+	signs:  []sign{answers("0|19", "23", pulls...).asked(" expressionType=SQL92 ")},
+}}
+
+var featureChanges = []Known{{
+	Name: "Transactions", Before: protocol.V5_0_0,
+	Reason: "A half message has no `__transactionId__`, a committed one keeps `REAL_TOPIC` and `REAL_QID`, " +
+		"a check names no topic or broker, and a producer may commit after the immunity time.",
+	signs: []sign{
+		lacks(`body/\d+/properties/__transactionId__`, reads...), adds(`body/\d+/properties/REAL_(TOPIC|QID)`, reads...),
+		lacks("fields/(bname|topic)", protocol.CheckTransactionState), answers("0", "604", protocol.EndTransaction).weSay("immunity"),
+	},
+}, {
+	Name: "Pushed replies", Before: protocol.V5_0_0,
+	Reason: "A reply's properties lack `MSG_REGION` and `TRACE_ON`.",
+	signs:  []sign{lacks("fields/properties/(MSG_REGION|TRACE_ON)", protocol.PushReplyMessageToClient)},
+}, {
+	Name: "Resets", Before: protocol.V5_0_0,
+	Reason: "The request to a consumer has no `queueId`, and an unknown topic gets code 1.",
+	signs:  []sign{lacks("fields/queueId", protocol.ResetConsumerClientOffset), answers("1", "17", protocol.InvokeBrokerToResetOffset)},
+}}
