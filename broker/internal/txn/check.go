@@ -131,19 +131,20 @@ func (t *Transactions) examine(c candidate) (check func(), err error) {
 		return nil, nil
 	}
 	record.Properties = record.Properties.With(propChecks, strconv.Itoa(checks+1))
+	stored := record.StoreTime // which Java's check shows, though it names the new copy
 	if err := t.move(&record); err != nil {
 		return nil, err
 	}
 	// The record is read again, so that a burst does not hold 500 bodies.
 	logOffset := record.LogOffset
 	return func() {
-		if err := t.ask(logOffset, notify); err != nil {
+		if err := t.ask(logOffset, stored, notify); err != nil {
 			t.Log.Warn("a transaction's check was not sent", "group", group, "error", err)
 		}
 	}, nil
 }
 
-func (t *Transactions) ask(logOffset int64, notify func(*protocol.Frame) error) error {
+func (t *Transactions) ask(logOffset, stored int64, notify func(*protocol.Frame) error) error {
 	record, err := t.Relay.At(logOffset)
 	if err != nil {
 		return err
@@ -156,6 +157,6 @@ func (t *Transactions) ask(logOffset int64, notify func(*protocol.Frame) error) 
 	if err := relay.Unpark(&record); err != nil {
 		return err
 	}
-	record.Properties = record.Properties.With(message.PropWait, "false") // as Java's check has it
+	record.StoreTime, record.Properties = stored, record.Properties.With(message.PropWait, "false") // as Java's check has it
 	return notify(protocol.NewRequest(protocol.CheckTransactionState, header.Encode(&h), record.AppendTo(nil)))
 }
