@@ -17,6 +17,9 @@ type Kind struct {
 	// Java is the version of a Java client.
 	Java  string
 	Codec protocol.Codec
+	// Apart, if set, names a program that no other kind shares, for a feature
+	// whose state is global.
+	Apart string
 }
 
 // IsGo reports whether this is the Go client.
@@ -93,7 +96,7 @@ func (s *Set) Client(ctx context.Context, kind Kind, longHeader bool) (*Client, 
 }
 
 func (s *Set) start(ctx context.Context, p program) (*Client, error) {
-	name := p.String()
+	name := p.String() + p.Apart
 	if p.longHeader {
 		name += "-long-header"
 	}

@@ -17,6 +17,7 @@ type Request struct {
 	Queue       *Queue           `json:"queue,omitempty"`
 	Offset      int64            `json:"offset,omitempty"`
 	Max         int              `json:"max,omitempty"`
+	Outcome     Outcome          `json:"outcome,omitempty"`
 	// Time is in Unix milliseconds.
 	Time int64    `json:"time,omitempty"`
 	Key  string   `json:"key,omitempty"`
@@ -69,6 +70,7 @@ type Reply struct {
 
 // ProducerOptions depart from the client's defaults.
 type ProducerOptions struct {
+	Features
 	Group string `json:"group"`
 	// VIP sends to the broker's second port. Only Java's client can.
 	VIP bool `json:"vip,omitempty"`
@@ -81,9 +83,10 @@ type ProducerOptions struct {
 	RouteMillis int `json:"routeMillis,omitempty"`
 }
 
-// ConsumerOptions depart from the client's defaults, but a new group always
-// starts at the first offset.
+// ConsumerOptions depart from the client's defaults, but a new group starts
+// at the first offset unless it is FromLast.
 type ConsumerOptions struct {
+	Features
 	Group string `json:"group"`
 	Style Style  `json:"style,omitempty"`
 	// Tags is a filter such as "a || b". The default takes everything.
@@ -141,6 +144,8 @@ type Receipt struct {
 	OffsetID string `json:"offsetId"`
 	Queue    Queue  `json:"queue"`
 	Offset   int64  `json:"offset"`
+	// RecallHandle is a timer message's, from Java's 5.x client.
+	RecallHandle string `json:"recallHandle,omitempty"`
 }
 
 // A Received is a message as an application gets it. Its properties include
@@ -148,8 +153,10 @@ type Receipt struct {
 type Received struct {
 	Message `json:"message"`
 	Receipt `json:"receipt"`
-	// StoredAt is in Unix milliseconds.
-	StoredAt int64 `json:"storedAt"`
+	// StoredAt is in Unix milliseconds, and DeliveredAt in microseconds.
+	StoredAt    int64 `json:"storedAt"`
+	DeliveredAt int64 `json:"deliveredAt"`
+	Retries     int   `json:"retries"`
 }
 
 // Pulled is the outcome of a pull, apart from its messages.

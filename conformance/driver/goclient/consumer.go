@@ -42,6 +42,7 @@ func startConsumer(request driver.Request) (client, error) {
 		consumer.WithConsumerModel(consumer.Clustering),
 		consumer.WithStrategy(r.allocate),
 	}
+	options = append(options, consumerFeatures(request, &selector)...)
 	switch style {
 	case driver.Pull, driver.LitePull:
 		return r, r.startPulling(options, selector, style == driver.LitePull)
@@ -55,7 +56,7 @@ func startConsumer(request driver.Request) (client, error) {
 	r.stop = pusher.Shutdown
 	err = pusher.Subscribe(r.topic, selector, func(_ context.Context, messages ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
 		r.deliver(messages)
-		return consumer.ConsumeSuccess, nil
+		return verdict(request.Consumer, messages[0]), nil
 	})
 	if err != nil {
 		return nil, err
@@ -175,7 +176,7 @@ func received(messages []*primitive.MessageExt) []driver.Received {
 				Keys: strings.FieldsFunc(m.GetKeys(), func(r rune) bool { return r == ' ' }),
 			},
 			Receipt:  driver.Receipt{ID: m.MsgId, OffsetID: m.OffsetMsgId, Queue: fromQueue(m.Queue), Offset: m.QueueOffset},
-			StoredAt: m.StoreTimestamp,
+			StoredAt: m.StoreTimestamp, DeliveredAt: time.Now().UnixMicro(), Retries: int(m.ReconsumeTimes),
 		})
 	}
 	return list

@@ -23,12 +23,16 @@ func startProducer(request driver.Request) (client, error) {
 	if options.VIP {
 		return nil, errors.New("the Go client cannot use the VIP port")
 	}
-	p, err := rocketmq.NewProducer(
+	all := append(producerFeatures(request),
 		producer.WithNameServer(request.NameServers),
 		producer.WithInstanceName(request.Handle),
 		producer.WithGroupName(options.Group),
 		producer.WithQueueSelector(chosenOr{producer.NewRoundRobinQueueSelector()}),
 	)
+	if options.Check != "" {
+		return startTransactor(options.Check, all)
+	}
+	p, err := rocketmq.NewProducer(all...)
 	if err != nil {
 		return nil, err
 	}
@@ -46,15 +50,14 @@ func (s chosenOr) Select(m *primitive.Message, queues []*primitive.MessageQueue,
 }
 
 func (s *sender) handle(request driver.Request) (driver.Reply, error) {
-	if request.Op != driver.OpSend {
+	if request.Op == driver.OpRequest {
+		return s.request(request.Messages[0])
+	} else if request.Op != driver.OpSend {
 		return driver.Reply{}, errNoSuchOp
 	}
 	var messages []*primitive.Message
 	for _, m := range request.Messages {
-		message := primitive.NewMessage(m.Topic, m.Body).WithTag(m.Tag).WithKeys(m.Keys)
-		for name, value := range m.Properties {
-			message.WithProperty(name, value)
-		}
+		message := official(m)
 		if request.Queue != nil {
 			message.Queue = toQueue(*request.Queue)
 		}
@@ -69,6 +72,14 @@ func (s *sender) handle(request driver.Request) (driver.Reply, error) {
 		return receipt(s.sendAsync(ctx, messages))
 	}
 	return receipt(s.SendSync(ctx, messages...))
+}
+
+func official(m driver.Message) *primitive.Message {
+	message := primitive.NewMessage(m.Topic, m.Body).WithTag(m.Tag).WithKeys(m.Keys)
+	for name, value := range m.Properties {
+		message.WithProperty(name, value)
+	}
+	return message
 }
 
 func (s *sender) sendAsync(ctx context.Context, messages []*primitive.Message) (*primitive.SendResult, error) {

@@ -62,6 +62,7 @@ public final class Driver {
         client.setNamesrvAddr(String.join(";", request.nameServers));
         client.setInstanceName(request.handle);
         client.setVipChannelEnabled(options.vip);
+        Features.configure(client, options);
         // The default of 3 s is too short for a machine that runs many JVMs.
         client.setMqClientApiTimeout(15_000);
         if (options.routeMillis > 0) {
@@ -116,7 +117,7 @@ public final class Driver {
             warmUp(request);
         }
         switch (request.op) {
-            case "producer" -> open.put(request.handle, new Sender(request));
+            case "producer" -> open.put(request.handle, request.producer.check == null ? new Sender(request) : new Transactor(request));
             case "consumer" -> open.put(request.handle, new Receiver(request));
             case "admin" -> admin.run(request, reply);
             case "close" -> {

@@ -49,10 +49,9 @@ final class Receiver implements Driver.Client {
     }
 
     private AutoCloseable startPush(Talk.Request request) throws MQClientException {
-        DefaultMQPushConsumer push = new DefaultMQPushConsumer(options.group);
+        DefaultMQPushConsumer push = new DefaultMQPushConsumer(options.namespace, options.group, null, new Allocation(), options.trace, null);
         Driver.configure(push, request, options);
         push.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
-        push.setAllocateMessageQueueStrategy(new Allocation());
         push.setConsumeThreadMin(4);
         // Otherwise a shutdown can commit before the last delivery has been counted.
         push.setAwaitTerminationMillisWhenShutdown(10_000);
@@ -63,15 +62,15 @@ final class Receiver implements Driver.Client {
         if (options.style.equals("orderly")) {
             push.registerMessageListener((MessageListenerOrderly) (messages, context) -> {
                 deliver(messages);
-                return ConsumeOrderlyStatus.SUCCESS;
+                return Features.fails(messages.get(0), options) ? ConsumeOrderlyStatus.SUSPEND_CURRENT_QUEUE_A_MOMENT : ConsumeOrderlyStatus.SUCCESS;
             });
         } else {
             push.registerMessageListener((MessageListenerConcurrently) (messages, context) -> {
                 deliver(messages);
-                return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
+                return Features.fails(messages.get(0), options) ? ConsumeConcurrentlyStatus.RECONSUME_LATER : ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
             });
         }
-        push.subscribe(topic, options.tags);
+        Features.subscribe(push, topic, options);
         push.start();
         return push::shutdown;
     }

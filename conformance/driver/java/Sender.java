@@ -15,7 +15,7 @@ final class Sender implements Driver.Client {
     private final DefaultMQProducer producer;
 
     Sender(Talk.Request request) throws MQClientException {
-        producer = new DefaultMQProducer(request.producer.group);
+        producer = new DefaultMQProducer(request.producer.namespace, request.producer.group, null, request.producer.trace, null);
         Driver.configure(producer, request, request.producer);
         producer.setSendMsgTimeout(request.producer.timeoutMillis);
         producer.start();
@@ -25,6 +25,8 @@ final class Sender implements Driver.Client {
     public void handle(Talk.Request request, Talk.Reply reply) throws Exception {
         if (request.op.equals("send")) {
             reply.receipt = send(request);
+        } else if (request.op.equals("recall")) {
+            Features.callNewer(producer, "recallMessage", request.topic, request.key);
         } else {
             reply.messages = Talk.Received.of(find(request));
         }
@@ -36,6 +38,7 @@ final class Sender implements Driver.Client {
             // viewMessage would first read this id as an offset id, and dial whatever address that gave.
             case "findByID" -> List.of(producer.getDefaultMQProducerImpl().queryMessageByUniqKey(request.topic, request.key));
             case "findByOffsetID" -> List.of(producer.viewMessage(request.topic, request.key));
+            case "request" -> List.of((MessageExt) producer.request(request.messages.get(0).official(), producer.getSendMsgTimeout()));
             default -> throw new IllegalArgumentException("a producer cannot do " + request.op);
         };
     }
@@ -63,6 +66,9 @@ final class Sender implements Driver.Client {
         receipt.offsetId = result.getOffsetMsgId();
         receipt.queue = Talk.Queue.of(result.getMessageQueue());
         receipt.offset = result.getQueueOffset();
+        if (Features.has(result, "getRecallHandle")) {
+            receipt.recallHandle = (String) Features.callNewer(result, "getRecallHandle");
+        }
         return receipt;
     }
 

@@ -1,3 +1,5 @@
+import java.time.Instant;
+import java.time.temporal.ChronoUnit;
 import java.util.List;
 import java.util.Map;
 import org.apache.rocketmq.common.message.MessageClientExt;
@@ -21,6 +23,7 @@ public final class Talk {
         public Queue queue;
         public long offset;
         public int max;
+        public String outcome;
         public long time;
         public String key;
         public List<String> args = List.of();
@@ -47,6 +50,16 @@ public final class Talk {
         public boolean vip;
         public int timeoutMillis;
         public int routeMillis;
+        public String namespace;
+        public boolean trace;
+        public int heartbeatMillis;
+        public boolean heartbeatV2;
+        public String check;
+        public String sql;
+        public boolean fromLast;
+        public int failures;
+        public int maxRetries;
+        public boolean assigned;
     }
 
     public static final class Queue {
@@ -91,12 +104,15 @@ public final class Talk {
         public String offsetId;
         public Queue queue;
         public long offset;
+        public String recallHandle;
     }
 
     public static final class Received {
         public Message message = new Message();
         public Receipt receipt = new Receipt();
         public long storedAt;
+        public long deliveredAt;
+        public int retries;
 
         static List<Received> of(List<MessageExt> messages) {
             return messages == null ? List.of() : messages.stream().map(Received::of).toList();
@@ -114,6 +130,8 @@ public final class Talk {
             to.receipt.queue = Queue.of(new MessageQueue(from.getTopic(), from.getBrokerName(), from.getQueueId()));
             to.receipt.offset = from.getQueueOffset();
             to.storedAt = from.getStoreTimestamp();
+            to.deliveredAt = ChronoUnit.MICROS.between(Instant.EPOCH, Instant.now());
+            to.retries = from.getReconsumeTimes();
             return to;
         }
     }

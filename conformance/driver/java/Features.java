@@ -1,0 +1,60 @@
+import java.lang.reflect.Method;
+import java.util.Arrays;
+import org.apache.rocketmq.client.ClientConfig;
+import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
+import org.apache.rocketmq.client.consumer.MessageSelector;
+import org.apache.rocketmq.client.exception.MQClientException;
+import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
+import org.apache.rocketmq.common.message.MessageExt;
+
+/** The options of the message features, as features.go describes them. */
+final class Features {
+    private static final int SUSPENSION_MILLIS = 20;
+
+    private Features() {}
+
+    static void configure(ClientConfig client, Talk.Options options) {
+        if (options.heartbeatMillis > 0) {
+            client.setHeartbeatBrokerInterval(options.heartbeatMillis);
+        }
+        if (options.heartbeatV2) {
+            callNewer(client, "setUseHeartbeatV2", true);
+        }
+    }
+
+    static void subscribe(DefaultMQPushConsumer push, String topic, Talk.Options options) throws MQClientException {
+        push.setSuspendCurrentQueueTimeMillis(SUSPENSION_MILLIS);
+        if (options.fromLast) {
+            push.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_LAST_OFFSET);
+        }
+        if (options.maxRetries > 0) {
+            push.setMaxReconsumeTimes(options.maxRetries);
+        }
+        if (options.assigned) {
+            callNewer(push, "setClientRebalance", false);
+        }
+        push.subscribe(topic, options.sql == null ? MessageSelector.byTag(options.tags) : MessageSelector.bySql(options.sql));
+    }
+
+    static boolean fails(MessageExt message, Talk.Options options) {
+        return "poison".equals(message.getTags()) && message.getReconsumeTimes() < options.failures;
+    }
+
+    static boolean has(Object target, String name) {
+        return Arrays.stream(target.getClass().getMethods()).anyMatch(method -> method.getName().equals(name));
+    }
+
+    /** Calls a method that 4.x lacks, and that this source therefore cannot name. */
+    static Object callNewer(Object target, String name, Object... args) {
+        for (Method method : target.getClass().getMethods()) {
+            if (method.getName().equals(name) && method.getParameterCount() == args.length) {
+                try {
+                    return method.invoke(target, args);
+                } catch (ReflectiveOperationException e) {
+                    throw new IllegalStateException(name + " failed", e);
+                }
+            }
+        }
+        throw new UnsupportedOperationException("this client has no " + name);
+    }
+}
