@@ -16,7 +16,7 @@ import (
 
 // Scenarios returns them all.
 func Scenarios() []suite.Scenario {
-	return slices.Concat(sending(), consuming(), offsets(), text(), lookUps(), admin(), crossed())
+	return slices.Concat(sending(), consuming(), offsets(), text(), lookUps(), admin(), crossed(), features())
 }
 
 // crossed repeats the stories that depend on what a broker tells a name server.
