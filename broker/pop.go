@@ -101,7 +101,7 @@ func popFilter(h *header.Notification) (*filter.Filter, error) {
 }
 
 func (s *session) checkInvisibility(millis int64) error {
-	if limit := s.cfg.TimerMaxDelaySec; millis > limit.Milliseconds() {
+	if limit := s.cfg.TimerMaxDelay; millis > limit.Milliseconds() {
 		return protocol.Errorf(protocol.SystemError, "invisibleTime is %d ms, and timerMaxDelaySec allows %d", millis, limit.Milliseconds())
 	}
 	return nil

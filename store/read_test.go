@@ -153,12 +153,12 @@ func TestLookUps(t *testing.T) {
 		}
 		for _, p := range placed {
 			want, _ := s.RecordAt([]byte("x"), p.LogOffset)
-			for _, size := range []int{int(p.Size), int(p.Size) - 1, int(p.Size) + 1, -1, math.MaxInt32} {
+			for _, size := range []int{p.Size, p.Size - 1, p.Size + 1, -1, math.MaxInt32} {
 				got, err := s.SizedRecordAt([]byte("x"), p.LogOffset, size)
 				require.NoError(t, err)
 				require.Equal(t, want, got)
 			}
-			_, err := s.SizedRecordAt(nil, p.LogOffset+1, int(p.Size))
+			_, err := s.SizedRecordAt(nil, p.LogOffset+1, p.Size)
 			require.ErrorIs(t, err, ErrNotFound)
 		}
 

@@ -8,10 +8,10 @@ import (
 
 // Timers holds the settings of timer messages.
 type Timers struct {
-	TimerMaxDelaySec       time.Duration
-	TimerPrecisionMs       time.Duration
+	TimerMaxDelay          time.Duration
+	TimerPrecision         time.Duration
 	TimerRollWindowSlot    int
-	TimerFlushIntervalMs   time.Duration
+	TimerFlushInterval     time.Duration
 	TimerStopDequeue       bool
 	MappedFileSizeTimerLog int64
 	// TimerWheelPlaces has no key, since Java takes a wheel of only one size, which
@@ -25,12 +25,12 @@ type Timers struct {
 
 func (b *Broker) timerKeys() table {
 	return slices.Concat(table{
-		honour("timerMaxDelaySec", seconds(&b.TimerMaxDelaySec), "259200", "The longest wait that a timer message may ask for, in seconds."),
-		honour("timerPrecisionMs", number(&b.TimerPrecisionMs, time.Millisecond, " of milliseconds", 1, 3_600_000), "1000",
+		honour("timerMaxDelaySec", seconds(&b.TimerMaxDelay), "259200", "The longest wait that a timer message may ask for, in seconds."),
+		honour("timerPrecisionMs", number(&b.TimerPrecision, time.Millisecond, " of milliseconds", 1, 3_600_000), "1000",
 			"Milliseconds in a slot of the timer wheel. A message is delivered when its slot ends."),
 		honour("timerRollWindowSlot", integer(&b.TimerRollWindowSlot, math.MinInt32, math.MaxInt32), "172800",
 			"A timer message that is further off than this many slots is stored again on its way."),
-		honour("timerFlushIntervalMs", millis(&b.TimerFlushIntervalMs, 1), "1000", "Milliseconds between saves of the timer files."),
+		honour("timerFlushIntervalMs", millis(&b.TimerFlushInterval, 1), "1000", "Milliseconds between saves of the timer files."),
 		honour("timerStopDequeue", boolean(&b.TimerStopDequeue), "false", "Accept timer messages, and deliver none."),
 		honour("mappedFileSizeTimerLog", size(&b.MappedFileSizeTimerLog, 1024), "104857600", "Bytes in a timer log file. It must match an existing store."),
 		honour("recallMessageEnable", boolean(&b.RecallMessageEnable), "false", "Let producers recall timer messages."),

@@ -28,7 +28,7 @@ func queue() store.QueueID { return store.QueueID{Topic: Topic} }
 // Park makes a record wait for the time that its properties ask for. If that has
 // passed, it leaves the record alone.
 func (t *Timers) Park(record *message.Record) error {
-	now, limit := time.Now().UnixMilli(), t.cfg.TimerMaxDelaySec.Milliseconds()
+	now, limit := time.Now().UnixMilli(), t.cfg.TimerMaxDelay.Milliseconds()
 	name, unit, from := message.PropTimerDeliverMs, int64(1), int64(0)
 	if record.Properties.Get(message.PropTimerDelaySec) != nil {
 		name, unit, from = message.PropTimerDelaySec, 1000, now

@@ -47,7 +47,7 @@ func (t *Timers) Marker(h Handle, producerGroup string) (message.Record, error) 
 	switch {
 	case due <= now:
 		return message.Record{}, protocol.Errorf(protocol.IllegalOperation, "it is too late to recall the message")
-	case due-now >= t.cfg.TimerMaxDelaySec.Milliseconds():
+	case due-now >= t.cfg.TimerMaxDelay.Milliseconds():
 		return message.Record{}, protocol.Errorf(protocol.IllegalOperation, "the recall handle's time is further off than timerMaxDelaySec")
 	}
 	p := message.AppendProperty(nil, message.PropTags, "_RECALL_TAG_")

@@ -61,7 +61,7 @@ type Timers struct {
 func Open(fs vfs.FS, log *slog.Logger, root string, r *relay.Relay, cfg conf.Timers) (*Timers, error) {
 	t := &Timers{
 		cfg: cfg, fs: fs, root: root, log: log, relay: r, grew: make(chan struct{}, 1),
-		step: cfg.TimerPrecisionMs.Milliseconds(), window: int64(cfg.TimerRollWindowSlot),
+		step: cfg.TimerPrecision.Milliseconds(), window: int64(cfg.TimerRollWindowSlot),
 	}
 	t.units = unitLog{fs: fs, dir: filepath.Join(root, "timerlog"), fileSize: cfg.MappedFileSizeTimerLog}
 	t.wheel = wheel{fs: fs, path: filepath.Join(root, "timerwheel"), step: t.step, places: javaPlaces}
@@ -93,7 +93,7 @@ func (t *Timers) Run(ctx context.Context) error {
 	defer t.close()
 	alarm := time.NewTimer(0)
 	defer alarm.Stop()
-	grew, saveAt := t.grew, time.Now().Add(t.cfg.TimerFlushIntervalMs)
+	grew, saveAt := t.grew, time.Now().Add(t.cfg.TimerFlushInterval)
 	for {
 		select {
 		case <-ctx.Done():
@@ -104,7 +104,7 @@ func (t *Timers) Run(ctx context.Context) error {
 		err := t.work(ctx)
 		if err == nil && t.dirty && !time.Now().Before(saveAt) {
 			err = t.save()
-			saveAt = time.Now().Add(t.cfg.TimerFlushIntervalMs)
+			saveAt = time.Now().Add(t.cfg.TimerFlushInterval)
 		}
 		if grew = t.grew; err != nil {
 			t.log.Error("timer messages are held up, and will be tried again", "error", err)
