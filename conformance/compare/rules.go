@@ -40,7 +40,7 @@ func (p place) has(request protocol.Code, path string) bool {
 var (
 	sends   = codes{protocol.SendMessage, protocol.SendMessageV2, protocol.SendBatchMessage}
 	pulls   = codes{protocol.PullMessage, protocol.LitePullMessage}
-	reads   = codes{protocol.PullMessage, protocol.LitePullMessage, protocol.QueryMessage, protocol.ViewMessageByID}
+	reads   = codes{protocol.PullMessage, protocol.LitePullMessage, protocol.QueryMessage, protocol.ViewMessageByID, protocol.PopMessage, protocol.PeekMessage, protocol.CheckTransactionState}
 	configs = codes{protocol.GetBrokerConfig, protocol.GetNamesrvConfig}
 	stats   = codes{protocol.GetTopicStatsInfo, protocol.GetConsumeStats}
 	tables  = codes{protocol.GetAllTopicConfig, protocol.GetAllSubscriptionGroupConfig, protocol.GetAllConsumerOffset}
@@ -49,7 +49,7 @@ var (
 // Rules lists every way in which unequal values may count as the same.
 func Rules() []Rule { return slices.Clone(rules) }
 
-var rules = []Rule{{
+var rules = slices.Concat([]Rule{{
 	Name: "Address", Where: "Routes, registrations, connection lists, a record's born and store hosts, ports in settings",
 	Holds: "Equal, or the same end of the same connection or listener on each side",
 	places: []place{
@@ -111,7 +111,7 @@ var rules = []Rule{{
 	Name: "Rate", Where: "`consumeTps` and `topicPutTps`, which Java samples on a timer", Holds: "Each is a fraction that is not negative",
 	places: []place{at(`body/(consumeTps|topicPutTps)`, stats...)},
 	check:  both(whole(`\d+\.\d+(E-?\d+)?`), "not a rate"),
-}}
+}}, popRules, timerRules, featureRules)
 
 var (
 	dataVersionForm = whole(`\d+@[1-9]\d{12}`)

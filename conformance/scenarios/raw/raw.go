@@ -23,7 +23,7 @@ func Scenarios() []suite.Scenario {
 	return slices.Concat(
 		frameScenarios(), nameServerScenarios(), registrationScenarios(),
 		sendScenarios(), pullScenarios(), offsetScenarios(), clientScenarios(), adminScenarios(),
-		randomScenarios(), freshScenarios(),
+		randomScenarios(), freshScenarios(), featureScenarios(), timerScenarios(), popScenarios(),
 	)
 }
 

@@ -193,13 +193,11 @@ func strictSends(s *session) {
 	b.ok(pull())
 }
 
-// refusedSends ask for what Goddard lacks. Java's timers are set far off, so
-// that they put nothing in its log while other scenarios run.
+// refusedSends ask for what Goddard lacks.
 func refusedSends(s *session) {
 	b := s.dialBroker()
 	b.ok(createTopic("T~", 1))
 	for _, words := range []string{
-		"DELAY=18", "TIMER_DELAY_SEC=7200", "TIMER_DELAY_MS=7200000", "TRAN_MSG=true PGROUP=P~ CHECK_IMMUNITY_TIME_IN_SECONDS=7200",
 		"_SYS_MSG_PRIORITY_=1", "__LITE_TOPIC=lite", "INNER_MULTI_DISPATCH=%LMQ%a",
 	} {
 		if reply := b.do(send().carrying(words))[ours]; s.goddard && reply != nil && reply.Code == protocol.Success {
