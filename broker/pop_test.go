@@ -333,6 +333,39 @@ func TestTheReviveOffsetIsTheLastRecordHandled(t *testing.T) {
 		assert.Equal(t, []int64{3, 4}, []int64{handled(), end})
 		r.idle(2 * time.Minute)
 		assert.Len(t, r.drain(), 1)
+
+		r.send("t", "m")
+		r.take(popping(1, time.Hour))
+		r.restartOn(r.disk) // and a stop leaves none in the way of Java's reviver
+		_, end = r.store.Bounds(store.QueueID{Topic: reviveTopic})
+		assert.Equal(t, end-1, handled())
+	})
+}
+
+func TestACrashDoesNotMoveANewGroupsStart(t *testing.T) {
+	withRig(t, settings{"initPopOffsetByCheckMsgInMem": "false"}, func(t *testing.T, r *rig) {
+		r.fill(0)
+		h := popping(32, time.Minute)
+		h.InitMode = 1
+		require.Empty(t, r.take(h))
+		r.fill(6)
+		r.restartOn(r.disk.Kill())
+		assert.Len(t, r.take(h), 6)
+	})
+}
+
+func TestPopsFilterBySQL(t *testing.T) {
+	withRig(t, nil, func(t *testing.T, r *rig) {
+		for i := range 4 {
+			r.send("t", strconv.Itoa(i), "n", strconv.Itoa(i))
+		}
+		h := popping(32, time.Second)
+		h.ExpressionType, h.Expression = "SQL92", "n = 1 OR n > 2"
+		taken := r.take(h)
+		require.Len(t, taken, 2)
+		r.settle(taken[0])
+		time.Sleep(3 * time.Second)
+		assert.Equal(t, []string{"3"}, r.drain())
 	})
 }
 

@@ -334,7 +334,7 @@ func (l *ledger) ackAfter(h *Handle, acked []int64, entries ...entry) error {
 		}
 	}
 	late := l.record(e, in.queue)
-	l.cfg.Postpone(late, deadline(h.PopTime, h.Invisible))
+	l.cfg.Postpone(late, min(deadline(h.PopTime, h.Invisible), late.BornTime+l.cfg.Settings.TimerMaxDelay.Milliseconds()+grace))
 	return l.cfg.Relay.Append(late)
 }
 

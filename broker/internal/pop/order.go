@@ -253,7 +253,7 @@ func (t *orders) export() (file orderFile, changes int64) {
 			t.drop(at)
 			continue
 		}
-		name := at.Key.String()
+		name := at.String()
 		if file.Table[name] == nil {
 			file.Table[name] = map[int32]orderedPop{}
 		}

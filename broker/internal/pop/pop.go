@@ -90,6 +90,9 @@ func (p *Pops) Run(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
+			if err := p.ledger.retireAll(); err != nil {
+				p.cfg.Log.Warn("long pops were left in the revive topic, where they would hold up Java's", "error", err)
+			}
 			return
 		case <-p.ledger.grew:
 		case <-timer.C:

@@ -79,6 +79,19 @@ func (l *ledger) next() (c *checkpoint, pending []int64, wait time.Duration) {
 	return c, c.unacked(), 0
 }
 
+// retireAll is for a stop, after which Java may be the next to start.
+func (l *ledger) retireAll() error {
+	l.mu.Lock()
+	all := slices.Clone(l.agenda)
+	l.mu.Unlock()
+	for _, c := range all {
+		if err := l.retire(c); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // retire moves a checkpoint to the timer wheel, unless it will soon be due.
 func (l *ledger) retire(c *checkpoint) error {
 	l.mu.Lock()

@@ -107,11 +107,11 @@ func (h *haul) offsets() []int64 {
 // gather reads for a pop, and moves the group only past messages that it does not
 // want. A queue that fails is left out, unless nothing else is found.
 func (p *Pops) gather(h *header.Pop, wanted *filter.Filter, result *Result) (hauls []haul, failure error) {
-	size := 0
+	size, joined := 0, false
 	for _, at := range p.sources(&h.PopQueue, !h.Order) {
 		stored, from, end := p.position(at)
 		if stored < 0 && h.InitMode != 0 {
-			from = p.newcomer(at, from, end)
+			from, joined = p.newcomer(at, from, end), joined || retryMark(at.Topic) == 0
 		}
 		if err := p.cfg.Offsets.Advance(at.Key, at.queue, stored, from); err != nil {
 			failure = err
@@ -141,6 +141,12 @@ func (p *Pops) gather(h *header.Pop, wanted *filter.Filter, result *Result) (hau
 		}
 		hauls = append(hauls, haul{at, from, found.Next, data, records})
 		result.Count, size = result.Count+len(records), size+len(data)
+	}
+	// After a crash the group would join again at the end, past all that came meanwhile.
+	if joined {
+		if err := p.cfg.Offsets.Flush(); err != nil {
+			p.cfg.Log.Error("cannot save where a group starts", "topic", h.Topic, "group", h.Group, "error", err)
+		}
 	}
 	if len(hauls) > 0 {
 		return hauls, nil

@@ -12,8 +12,9 @@ import (
 	"github.com/goddard-mq/goddard/protocol/message"
 )
 
-// handoverMillis is an invisibility that outlasts the start of a JVM on a busy machine.
-const handoverMillis = 75_000
+// Both invisibilities outlast the start of a JVM on a busy machine. Goddard leaves
+// the shorter in the revive topic, and the longer in the timer wheel.
+const shortHandover, handoverMillis = 58_000, 70_000
 
 // popHandover passes a store from Goddard to Java and back, with pops in flight.
 func popHandover() suite.Scenario {
@@ -77,7 +78,7 @@ func (h handover) across(swap func()) {
 	}
 	h.awaitEnd("T~", 7, suite.Patience)
 	h.ok(ask(protocol.SetMessageRequestMode).body(`{"consumerGroup":"G~","mode":"POP","topic":"T~"}`))
-	taken := h.takes(0, pop("maxMsgNums=6").set("invisibleTime", handoverMillis), "0", "1", "2", "3", "4", "5")
+	taken := h.takes(0, pop("maxMsgNums=6").set("invisibleTime", shortHandover), "0", "1", "2", "3", "4", "5")
 	h.ok(taken.ack(0))
 	h.ok(taken.batch(0b10000))
 	changed := popped{Frame: h.ok(taken.change(1, handoverMillis)), start: 1}
