@@ -30,11 +30,18 @@ type ack struct {
 }
 
 func newStream(t *suite.T, topic *suite.Topic, clients []driver.Kind) *stream {
-	s := &stream{topic: topic, consumers: map[driver.Kind]*suite.Consumer{}, tried: map[string]bool{}, lastFailure: "none"}
-	for _, client := range clients {
-		s.consumers[client] = t.As(client).ConsumerWith(topic, driver.ConsumerOptions{RouteMillis: routeMillis})
-	}
+	s := &stream{topic: topic, tried: map[string]bool{}, lastFailure: "none"}
+	s.subscribe(t, clients...)
 	return s
+}
+
+// subscribe starts a consumer of each client, in a new group, and from now on
+// judges only those.
+func (s *stream) subscribe(t *suite.T, clients ...driver.Kind) {
+	s.consumers = map[driver.Kind]*suite.Consumer{}
+	for _, client := range clients {
+		s.consumers[client] = t.As(client).ConsumerWith(s.topic, driver.ConsumerOptions{RouteMillis: routeMillis})
+	}
 }
 
 // next returns a message to send.

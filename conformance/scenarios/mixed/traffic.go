@@ -151,5 +151,10 @@ func (tr *traffic) endsWithNothingLost() {
 		}
 		tr.t.Logf("%s: %d sends were acknowledged and %d failed", s.topic.Name, len(sent), s.refused)
 		s.requireAll(tr.t, sent)
+		// Those consumers kept up, so they had most messages before any fault.
+		// A new group shows that the brokers still hold them.
+		tr.t.Logf("a new group reads %s from the start", s.topic.Name)
+		s.subscribe(tr.t, driver.Kind{})
+		s.requireAll(tr.t, sent)
 	}
 }
