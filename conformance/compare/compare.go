@@ -116,6 +116,8 @@ type Comparer struct {
 	declared map[pair]bool
 	learned  map[string]*mapping
 	clock    timeline
+	// causes are the latest requests of those that a sign looks back to.
+	causes []cause
 }
 
 // New returns a comparer that has learned nothing.
@@ -130,6 +132,8 @@ func New(options Options) *Comparer {
 func (c *Comparer) Replies(want, got Half) []Difference {
 	c.clock.add(want, got)
 	c.learnRequest(want.Request)
+	c.noteCause(want.Request)
+	c.noteHolder(want.Request)
 	return c.compare(want.Request, want, got, want.Reply, got.Reply)
 }
 

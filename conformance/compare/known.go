@@ -48,6 +48,10 @@ type sign struct {
 	java, ours *regexp.Regexp
 	// The rest, unless nil, match a part of a remark or of the request's text.
 	javaRemark, ourRemark, request *regexp.Regexp
+	// cause, unless 0, is the code of an earlier request that named the same thing.
+	cause protocol.Code
+	// holds, unless nil, asks more of the conversation so far.
+	holds func(*Comparer, *protocol.Frame) bool
 }
 
 // shows is the sign of a value that differs.
@@ -76,11 +80,50 @@ func (s sign) weSay(pattern string) sign    { s.ourRemark = regexp.MustCompile(p
 // asked matches the request as " key=value key=value " and then its body.
 func (s sign) asked(pattern string) sign { s.request = regexp.MustCompile("(?s)" + pattern); return s }
 
-func (s *sign) matches(path, java, ours string, request, javaFrame, ourFrame *protocol.Frame) bool {
+// after limits a sign to a topic or group that an earlier request named. It is
+// the last name in a path of the body, and otherwise the request's topic.
+func (s sign) after(code protocol.Code) sign { s.cause = code; return s }
+
+func (s sign) when(holds func(*Comparer, *protocol.Frame) bool) sign { s.holds = holds; return s }
+
+type cause struct {
+	code  protocol.Code
+	names map[string]bool
+}
+
+// maxCauses bounds how far back a sign looks.
+const maxCauses = 256
+
+var nameForm = regexp.MustCompile(`[\w%|-]+`)
+
+func (c *Comparer) noteCause(request *protocol.Frame) {
+	for _, k := range known {
+		if !slices.ContainsFunc(k.signs, func(s sign) bool { return s.cause != 0 && s.cause == request.Code }) {
+			continue
+		}
+		names := map[string]bool{}
+		for _, name := range nameForm.FindAllString(requestText(request), 4096) {
+			names[strings.Clone(name)] = true
+		}
+		c.causes = append(c.causes[max(0, len(c.causes)+1-maxCauses):], cause{request.Code, names})
+		return
+	}
+}
+
+func (c *Comparer) caused(s *sign, path string, request *protocol.Frame) bool {
+	name := path[strings.LastIndexByte(path, '/')+1:]
+	name, _, _ = strings.Cut(name, "@") // of topic@group
+	if !strings.HasPrefix(path, "body/") {
+		name = request.Fields.Get("topic")
+	}
+	return s.cause == 0 || slices.ContainsFunc(c.causes, func(e cause) bool { return e.code == s.cause && e.names[name] })
+}
+
+func (s *sign) matches(java, ours string, request, javaFrame, ourFrame *protocol.Frame) bool {
 	says := func(pattern *regexp.Regexp, f *protocol.Frame) bool {
 		return pattern == nil || (f != nil && pattern.Match(f.Remark))
 	}
-	return s.has(request.Code, path) && s.java.MatchString(java) && s.ours.MatchString(ours) &&
+	return s.java.MatchString(java) && s.ours.MatchString(ours) &&
 		says(s.javaRemark, javaFrame) && says(s.ourRemark, ourFrame) &&
 		(s.request == nil || s.request.MatchString(requestText(request)))
 }
@@ -107,8 +150,11 @@ func (c *Comparer) explain(d *Difference, request, want, got *protocol.Frame) {
 		}
 		for j := range k.signs {
 			s := &k.signs[j]
-			if (wantDiffers && s.matches(d.Path, d.Want, d.Got, request, want, got)) ||
-				(gotDiffers && s.matches(d.Path, d.Got, d.Want, request, got, want)) {
+			if !s.has(request.Code, d.Path) || !c.caused(s, d.Path, request) || (s.holds != nil && !s.holds(c, request)) {
+				continue
+			}
+			if (wantDiffers && s.matches(d.Want, d.Got, request, want, got)) ||
+				(gotDiffers && s.matches(d.Got, d.Want, request, got, want)) {
 				d.Class, d.Known = k.Class, k
 				return
 			}

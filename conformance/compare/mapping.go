@@ -63,11 +63,16 @@ func (m *mapping) bind(want, got string) error {
 	if earlier, ok := m.lookup(1, got); ok && earlier != want {
 		return fmt.Errorf("%s stood for %s before", printable(got), printable(earlier))
 	}
-	if m.young[0] == nil || len(m.young[0]) >= memory {
-		m.old, m.young = m.young, [2]map[string]string{{}, {}}
-	}
-	m.young[0][want], m.young[1][got] = got, want
+	m.set(0, want, got)
+	m.set(1, got, want)
 	return nil
+}
+
+func (m *mapping) set(side int, value, other string) {
+	if m.young[side] == nil || len(m.young[side]) >= memory {
+		m.old[side], m.young[side] = m.young[side], map[string]string{}
+	}
+	m.young[side][value] = other
 }
 
 // learnRequest pins the unique keys that a client chose, so that a server

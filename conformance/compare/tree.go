@@ -27,15 +27,16 @@ func branch(brackets string) *node { return &node{text: brackets, kids: map[stri
 
 // add keeps a second kid of the same name, so that a repeat is a difference.
 func (n *node) add(name string, kid *node) {
-	if first := n.kids[name]; first != nil {
-		name += " (again)"
-		if again := n.kids[name]; again != nil {
-			again.kids[strconv.Itoa(len(again.kids))] = kid
-			return
-		}
-		kid = &node{text: "[]", kids: map[string]*node{"0": kid}}
+	if n.kids[name] == nil {
+		n.kids[name] = kid
+		return
 	}
-	n.kids[name] = kid
+	name += " (again)"
+	if n.kids[name] == nil || n.kids[name].kids == nil {
+		n.kids[name] = branch("[]")
+	}
+	repeats := n.kids[name].kids
+	repeats[strconv.Itoa(len(repeats))] = kid
 }
 
 func (n *node) String() string {
@@ -168,11 +169,11 @@ func compact(text []byte) bool {
 var sets = map[string]string{
 	"brokerDatas": "brokerName", "queueDatas": "brokerName", "connectionSet": "clientId",
 	"topicList": "", "consumerIdList": "", "lockOKMQSet": "", "tagsSet": "", "codeSet": "", "subscriptionDataSet": "",
-	clusterMembers: "",
+	tableOfSets: "",
 }
 
-// clusterMembers stands in for the name of each array under clusterAddrTable.
-const clusterMembers = "clusterAddrTable/*"
+// tableOfSets stands in for the name of each array in a table whose keys are users' names.
+const tableOfSets = "*"
 
 func jsonTree(name string, v fastjson.Value) *node {
 	switch v.Kind {
@@ -203,8 +204,8 @@ func objectTree(name string, v fastjson.Value) *node {
 	for _, m := range v.Members {
 		key := keyText(m.Key)
 		role := key
-		if name == "clusterAddrTable" {
-			role = clusterMembers
+		if name == "clusterAddrTable" || name == "groupTopicMap" {
+			role = tableOfSets
 		}
 		object.add(key, jsonTree(role, m.Value))
 		if m.Key.Kind != fastjson.String {

@@ -3,6 +3,7 @@ package main
 import (
 	"slices"
 
+	"github.com/goddard-mq/goddard/conformance/compatibility"
 	"github.com/goddard-mq/goddard/conformance/scenarios/clients"
 	"github.com/goddard-mq/goddard/conformance/scenarios/mixed"
 	"github.com/goddard-mq/goddard/conformance/scenarios/raw"
@@ -15,4 +16,4 @@ func scenarios() []suite.Scenario {
 }
 
 // checks judge the results as a whole.
-func checks() []suite.Check { return nil }
+func checks() []suite.Check { return compatibility.Checks() }

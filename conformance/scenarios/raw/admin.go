@@ -64,11 +64,10 @@ func topicErrors(s *session) {
 	b.each(protocol.SystemError, create, "-topic", "-readQueueNums", "-writeQueueNums", "-perm", "-topicFilterType", "topicFilterType=ANY_TAG", "perm=all")
 	b.gets(protocol.TopicNotExist, topicConfig("T~"))
 	b.gets(protocol.SystemError, topicConfig("T~").with("-topic"))
-	b.do(createTopic("Negative~", -1))
+	b.gets(protocol.InvalidParameter, createTopic("Negative~", -1))
 	b.do(createTopic("Perm~", 1, "perm=99"))
-	b.each(protocol.InvalidParameter, deleteTopic(""), "", "topic=TBW102", "topic=rmq_sys_mine~")
+	b.each(protocol.InvalidParameter, deleteTopic(""), "", "topic=TBW102", "topic=rmq_sys_mine~", "topic=a.b~")
 	b.gets(protocol.SystemError, deleteTopic("").with("-topic"))
-	b.do(deleteTopic("a.b~"))
 }
 
 func topicAttributes(s *session) {
@@ -80,7 +79,7 @@ func topicAttributes(s *session) {
 		"attributes=-message.type", "attributes=+queue.type=BatchCQ", "attributes=+message.type=FIFO,+message.type=NORMAL")
 	b.ok(topicConfig("T~"))
 	for i, attribute := range []string{"+queue.type=BatchCQ", "+cleanup.policy=COMPACTION"} {
-		b.do(createTopic(fmt.Sprint("Other", i, "~"), 1, "attributes="+attribute))
+		b.gets(protocol.RequestCodeNotSupported, createTopic(fmt.Sprint("Other", i, "~"), 1, "attributes="+attribute))
 	}
 }
 
@@ -88,7 +87,7 @@ func topicDeletion(s *session) {
 	b := s.dialBroker()
 	b.ok(deleteTopic("T~"), createTopic("T~", 1), createTopic("U~", 1), createGroup("G~", ""))
 	b.store(send(), send())
-	b.ok(commit(), commit("topic=U~"), ask(protocol.GetAllTopicConfig), deleteTopic("T~"), ask(protocol.GetAllTopicConfig))
+	b.ok(pull("consumerGroup=H~"), commit(), commit("topic=U~"), ask(protocol.GetAllTopicConfig), deleteTopic("T~"), ask(protocol.GetAllTopicConfig))
 	b.gets(protocol.TopicNotExist, pull())
 	b.ok(ask(protocol.GetAllConsumerOffset), createTopic("T~", 1), queueOffset(protocol.GetMaxOffset))
 	b.store(send().body("again"))
@@ -113,8 +112,8 @@ func groups(s *session) {
 	b.gets(protocol.SystemError, createGroup("", "").body("{"))
 	b.gets(protocol.SystemError, createGroup("I~", `,"retryQueueNums":"many"`))
 	b.gets(protocol.InvalidParameter, createGroup("a.b~", ""))
-	b.do(createGroup("~"+strings.Repeat("g", 114), ""))
-	b.do(createGroup("", "").body(""))
+	b.ok(createGroup("~"+strings.Repeat("g", 114), ""))
+	b.gets(protocol.SystemError, createGroup("", "").body(""))
 	if s.since("5") {
 		b.gets(protocol.InvalidParameter, createGroup("", "").body("{}"))
 		b.gets(protocol.SystemError, createGroup("J~", `,"attributes":{"+colour":"red"}`))
@@ -145,6 +144,5 @@ func listsAtOnce(s *session) {
 	b.gets(protocol.SystemError, topics("").body("{"))
 	b.gets(protocol.SystemError, groups("").body("{"))
 	// Java stops at the first topic that is unchanged, and reports success.
-	b.ok(topics("T~ W~"))
-	b.do(topicConfig("W~"))
+	b.ok(topics("T~ W~"), topicConfig("W~"))
 }

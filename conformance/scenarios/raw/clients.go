@@ -167,7 +167,7 @@ func checkConfig(s *session) {
 	b.gets(protocol.SystemError, check("SQL92", "a > 1"))
 	b.gets(protocol.SystemError, check("REGEX", "a"))
 	b.gets(protocol.SystemError, check("", "").body("{"))
-	b.do(check("", "").body(""))
+	b.gets(protocol.SystemError, check("", "").body(""))
 }
 
 func locks(s *session) {

@@ -2,10 +2,13 @@ package raw
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/goddard-mq/goddard/conformance/compare"
+	"github.com/goddard-mq/goddard/conformance/compatibility"
+	"github.com/goddard-mq/goddard/conformance/oracle"
 	"github.com/goddard-mq/goddard/conformance/report"
 	"github.com/goddard-mq/goddard/conformance/suite"
 	"github.com/goddard-mq/goddard/protocol"
@@ -79,7 +82,7 @@ func (k *call) finish(limit time.Duration) [2]*protocol.Frame {
 // Java's, since a later request is written in Java's terms.
 func (k *call) gets(code protocol.Code) *protocol.Frame {
 	before := len(k.problems)
-	replies := k.finish(suite.Patience)
+	replies := k.await()
 	if replies[java] == nil {
 		replies[java] = new(protocol.Frame)
 	}
@@ -105,7 +108,7 @@ func (k *call) held() {
 }
 
 // do compares the replies to a request, whatever they are.
-func (c *conn) do(r request) [2]*protocol.Frame { return c.begin(r).finish(suite.Patience) }
+func (c *conn) do(r request) [2]*protocol.Frame { return c.begin(r).await() }
 
 func (c *conn) gets(code protocol.Code, r request) *protocol.Frame { return c.begin(r).gets(code) }
 
@@ -141,9 +144,28 @@ func (c *conn) oneWay(r request) {
 // new request and then been quiet.
 func (c *conn) fence() {
 	for side := range c.links {
-		c.aside(side, ask(unknownCode))
+		c.aside(side, c.harmless())
 	}
 	time.Sleep(quiet)
+}
+
+// harmless is a request without fields that every release answers.
+func (c *conn) harmless() request {
+	if c.role == report.NameServer {
+		return ask(protocol.GetUnitTopicList)
+	}
+	return ask(unknownCode)
+}
+
+// await is finish for replies that should come.
+func (k *call) await() [2]*protocol.Frame {
+	old := compatibility.JavaCodes(report.NameServer, oracle.Reference4)
+	if k.role == report.NameServer && !k.since("5") && !slices.Contains(old, k.request.code) {
+		// A 4.x name server ignores a code that it lacks.
+		k.fence()
+		return k.finish(0)
+	}
+	return k.finish(suite.Patience)
 }
 
 // aside asks one server, and compares nothing.

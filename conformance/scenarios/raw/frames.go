@@ -2,6 +2,7 @@ package raw
 
 import (
 	"encoding/binary"
+	"fmt"
 	"strings"
 
 	"github.com/goddard-mq/goddard/conformance/suite"
@@ -30,7 +31,6 @@ func frameScenarios() []suite.Scenario {
 			s.dialBroker().ok(pull())
 		}),
 		slow("frames/malformed", func(s *session) {
-			s.dialNameServer().gets(protocol.RequestCodeNotSupported, ask(unknownCode)) // shows Java's release
 			for _, dial := range []func() *conn{s.dialNameServer, s.dialBroker} {
 				malformed(dial)
 			}
@@ -40,38 +40,44 @@ func frameScenarios() []suite.Scenario {
 
 func malformed(dial func() *conn) {
 	bystander := dial()
-	const fixed = "\x27\x0f\x00\x02\x01\x00\x00\x00\x01\x00\x00\x00\x00" // code 9999, opaque 1
+	probe := bystander.harmless()
+	bystander.do(probe) // This shows the comparer Java's release, which a closed connection cannot.
+	code := string(binary.BigEndian.AppendUint16(nil, uint16(probe.code)))
+	fixed := code + "\x00\x02\x01\x00\x00\x00\x01\x00\x00\x00\x00" // with opaque 1
+	json := func(header string) string {
+		return framed(protocol.JSON, strings.ReplaceAll(header, "CODE", fmt.Sprint(int(probe.code))))
+	}
 	for _, c := range []struct{ what, bytes string }{
 		{"a length over the limit", "\x01\x00\x00\x01\x00\x00\x00\x02{}"},
 		{"a negative length", "\xff\xff\xff\xf0\x00\x00\x00\x02{}"},
 		{"a length of 0", "\x00\x00\x00\x00"},
 		{"a header longer than its frame", "\x00\x00\x00\x06\x00\x00\x00\x09{}"},
-		{"an unknown codec", framed(7, `{"code":9999,"opaque":1}`)},
+		{"an unknown codec", framed(7, `{}`)},
 		{"HTTP", "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"},
-		{"a header that is no JSON", framed(protocol.JSON, `code=9999`)},
-		{"a JSON header cut short", framed(protocol.JSON, `{"code":9999,"opaque":1,"extFields":{"a":"b`)},
-		{"a code that is no number", framed(protocol.JSON, `{"code":"ten","opaque":1}`)},
+		{"a header that is no JSON", json(`code=CODE`)},
+		{"a JSON header cut short", json(`{"code":CODE,"opaque":1,"extFields":{"a":"b`)},
+		{"a code that is no number", json(`{"code":"ten","opaque":1}`)},
 		{"a binary header cut short", framed(protocol.Binary, fixed[:9])},
 		{"a remark past the header's end", framed(protocol.Binary, fixed+"\x00\x00\x01\x00abc")},
 		{"a field past the header's end", framed(protocol.Binary, fixed+"\x00\x00\x00\x00\x00\x00\x00\x07\x00\x01k\x00\x00\x00\x09")},
-		{"deep nesting", framed(protocol.JSON, `{"code":9999,"opaque":1,"x":`+strings.Repeat("[", 40)+strings.Repeat("]", 40)+`}`)},
+		{"deep nesting", json(`{"code":CODE,"opaque":1,"x":` + strings.Repeat("[", 40) + strings.Repeat("]", 40) + `}`)},
 	} {
 		dial().writes(c.what, c.bytes, true)
 	}
 	for _, c := range []struct{ what, header string }{
-		{"the fewest members", `{"code":9999,"opaque":1}`},
-		{"white space", "{ \"opaque\" : 1,\n\t\"code\" : 9999 }"},
-		{"numbers in quotes", `{"code":"9999","opaque":"1","version":"317"}`},
-		{"nulls", `{"code":9999,"opaque":1,"remark":null,"extFields":null,"language":null}`},
-		{"unknown members", `{"code":9999,"opaque":1,"x":{"y":[1,true]}}`},
-		{"an unknown language", `{"code":9999,"opaque":1,"language":"COBOL"}`},
-		{"fields that are no strings", `{"code":9999,"opaque":1,"extFields":{"a":1,"b":true,"c":null}}`},
+		{"the fewest members", `{"code":CODE,"opaque":1}`},
+		{"white space", "{ \"opaque\" : 1,\n\t\"code\" : CODE }"},
+		{"numbers in quotes", `{"code":"CODE","opaque":"1","version":"317"}`},
+		{"nulls", `{"code":CODE,"opaque":1,"remark":null,"extFields":null,"language":null}`},
+		{"unknown members", `{"code":CODE,"opaque":1,"x":{"y":[1,true]}}`},
+		{"an unknown language", `{"code":CODE,"opaque":1,"language":"COBOL"}`},
+		{"fields that are no strings", `{"code":CODE,"opaque":1,"extFields":{"a":1,"b":true,"c":null}}`},
 	} {
-		dial().writes(c.what, framed(protocol.JSON, c.header), false)
+		dial().writes(c.what, json(c.header), false)
 	}
-	dial().writes("an unknown language byte", framed(protocol.Binary, "\x27\x0f\x63"+fixed[3:]+"\x00\x00\x00\x00\x00\x00\x00\x00"), false)
-	dial().writes("a reply that nobody asked for", framed(protocol.JSON, `{"code":0,"flag":1,"opaque":1}`), false)
-	bystander.gets(protocol.RequestCodeNotSupported, ask(unknownCode))
+	dial().writes("an unknown language byte", framed(protocol.Binary, code+"\x63"+fixed[3:]+"\x00\x00\x00\x00\x00\x00\x00\x00"), false)
+	dial().writes("a reply that nobody asked for", json(`{"code":0,"flag":1,"opaque":1}`), false)
+	bystander.do(probe)
 }
 
 func framed(codec protocol.Codec, header string) string {
@@ -82,7 +88,7 @@ func framed(codec protocol.Codec, header string) string {
 // writes sends bytes that stand for a request with opaque 1, and compares what
 // becomes of the connection. closes says whether Goddard must close it.
 func (c *conn) writes(what, raw string, closes bool) {
-	k := c.prepare(ask(unknownCode).body(what))
+	k := c.prepare(c.harmless().body(what))
 	for side, l := range c.links {
 		k.halves[side].Request.Opaque = 1
 		l.write([]byte(raw))

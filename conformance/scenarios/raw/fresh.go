@@ -4,9 +4,13 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
+	"time"
 
+	"github.com/goddard-mq/goddard/broker/standalone"
+	"github.com/goddard-mq/goddard/conformance/compatibility"
 	"github.com/goddard-mq/goddard/conformance/oracle"
 	"github.com/goddard-mq/goddard/conformance/report"
 	"github.com/goddard-mq/goddard/conformance/suite"
@@ -87,9 +91,42 @@ func freshNameServer(t *suite.T) {
 		for _, key := range []string{"kvConfigPath", "configStorePath"} {
 			n.gets(protocol.NoPermission, update.body(key+"=elsewhere\n"))
 		}
-		n.do(update.body("noSuchKey=1\n"))
-		n.do(update.body("orderMessageEnable=perhaps\n"))
+		n.gets(protocol.NoPermission, update.body("noSuchKey=1\n"))
+		n.gets(protocol.SystemError, update.body("orderMessageEnable=perhaps\n"))
+		n.census(standalone.NamesrvCodes())
 	})
+}
+
+// census sends every named code without fields. Each server must say "not
+// supported" to exactly those that it is not listed as serving.
+func (c *conn) census(goddard []protocol.Code) {
+	if !c.goddard {
+		return
+	}
+	for side, served := range [2][]protocol.Code{compatibility.JavaCodes(c.role, c.t.Version()), goddard} {
+		if served == nil {
+			continue // This Java is no reference.
+		}
+		l, opaques := c.links[side], map[protocol.Code]int32{}
+		for _, code := range protocol.RequestCodes() {
+			f := c.prepare(ask(code)).halves[side].Request
+			opaques[code] = f.Opaque
+			l.send(f)
+		}
+		c.fence()
+		// Silence is how a 4.x name server refuses, and how others take some requests.
+		mute := side == java && c.role == report.NameServer && !c.since("5")
+		for code, opaque := range opaques {
+			listed, limit := slices.Contains(served, code), time.Duration(0)
+			if listed == mute {
+				limit = suite.Patience / 10
+			}
+			reply := l.reply(c.t.Context(), limit, opaque)
+			if refused := (reply == nil && mute) || (reply != nil && reply.Code == protocol.RequestCodeNotSupported); refused == listed {
+				c.fail("case", "%s is listed with served=%t for %s, but does otherwise", l.name, listed, code.RequestName())
+			}
+		}
+	}
 }
 
 // A registry stands in for a broker's name server.
@@ -180,10 +217,13 @@ func freshBroker(t *suite.T) {
 		b.ok(createTopic("T~", 2, "order=true"))
 		told(protocol.RegisterBroker, "T~", "after a topic is made")
 		if s.since("5.5") {
-			for _, page := range []string{"topicSeq=0 maxTopicNum=3", "topicSeq=3 maxTopicNum=3", "topicSeq=99 maxTopicNum=3", "topicSeq=3 maxTopicNum=3 dataVersion=stale"} {
+			for _, page := range []string{"topicSeq=0 maxTopicNum=3", "topicSeq=3 maxTopicNum=3", "topicSeq=99 maxTopicNum=3", `topicSeq=3 maxTopicNum=3 dataVersion={"counter":77}`} {
 				b.ok(topics.with(page), groups.with(strings.NewReplacer("topic", "group", "Topic", "Group").Replace(page)))
 			}
+			b.gets(protocol.SystemError, topics.with("topicSeq=3 maxTopicNum=3 dataVersion=stale"))
+			b.gets(protocol.SystemError, groups.with("groupSeq=3 maxGroupNum=3 dataVersion=stale"))
 		}
+		b.census(standalone.BrokerCodes())
 		for _, p := range processes {
 			t.Go(func() { _ = p.Stop(t.Context()) })
 		}

@@ -51,6 +51,7 @@ func keyValues(s *session) {
 	n.each(protocol.SystemError, get, "-namespace", "-key")
 	n.each(protocol.SystemError, kv(protocol.DeleteKVConfig), "-namespace", "-key")
 	n.each(protocol.SystemError, all, "-namespace")
+	n.gets(protocol.SystemError, put.with("namespace=Odd~ key=@type"))
 }
 
 func routes(s *session) {
@@ -63,7 +64,8 @@ func routes(s *session) {
 	for _, version := range []protocol.Version{0, goClient, protocol.V4_9_4 - 1, protocol.V4_9_4, protocol.Current} {
 		n.ok(route("U~").by(version), clusterInfo().by(version))
 	}
-	n.each(protocol.Success, route("U~").by(goClient), "acceptStandardJsonOnly=true", "acceptStandardJsonOnly=false", "acceptStandardJsonOnly=maybe", "unknown=1")
+	n.each(protocol.Success, route("U~").by(goClient), "acceptStandardJsonOnly=true", "acceptStandardJsonOnly=false", "unknown=1")
+	n.gets(protocol.SystemError, route("U~").with("acceptStandardJsonOnly=maybe"))
 	n.ok(route("T~"), route("T~").by(goClient), route("V~"), route("TBW102"))
 	n.gets(protocol.TopicNotExist, route("t~"))
 	n.gets(protocol.TopicNotExist, route("").set("topic", awkward))
@@ -133,7 +135,8 @@ func newerCodes(s *session) {
 	if !s.since("5") {
 		return
 	}
-	n.ok(route("New~"), registerTopic("T~", "a~"), route("T~"), registerTopic("Lost~", "a~ missing~"), registerTopic("Lost~", ""))
+	n.ok(route("New~"), registerTopic("T~", "a~"), route("T~"), registerTopic("Lost~", ""))
+	n.gets(protocol.SystemError, registerTopic("Lost~", "a~ missing~"))
 	n.gets(protocol.TopicNotExist, route("Lost~"))
 	n.ok(registerTopic("Lost~", "").body(""))
 	n.gets(protocol.SystemError, registerTopic("Lost~", "").body("{"))
@@ -150,7 +153,7 @@ func zones(s *session) {
 		n.each(protocol.Success, route("T~").by(version).with("__ZONE_MODE=true"),
 			"__ZONE_NAME=East", "__ZONE_NAME=wEST", "__ZONE_NAME=Nowhere", "__ZONE_NAME=", "", "__ZONE_MODE=false __ZONE_NAME=East", "__ZONE_MODE=TRUE __ZONE_NAME=East")
 	}
-	n.ok(clusterInfo())
+	n.ok(clusterInfo(), route("T~").by(goClient).with("__ZONE_MODE=true __ZONE_NAME=East acceptStandardJsonOnly=true"))
 	n.gets(protocol.TopicNotExist, route("Missing~").with("__ZONE_MODE=true __ZONE_NAME=East"))
 }
 

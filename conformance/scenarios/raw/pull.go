@@ -128,14 +128,15 @@ func pullErrors(s *session) {
 		b.each(protocol.InvalidParameter, r, "queueId=2", "queueId=-1")
 	}
 	b.each(protocol.SubscriptionGroupNotExist, pull(), "consumerGroup=a.b~", "consumerGroup=~"+strings.Repeat("g", 255))
-	b.each(protocol.SystemError, pull(), "-consumerGroup", "-topic", "-queueId", "-queueOffset", "-maxMsgNums", "-sysFlag", "queueOffset=first", "maxMsgNums=1e3")
+	b.each(protocol.SystemError, pull(), "-consumerGroup", "-topic", "-queueId", "-queueOffset", "-maxMsgNums", "queueOffset=first", "maxMsgNums=1e3")
+	b.gets(protocol.SubscriptionNotExist, pull("-sysFlag"))
 	b.each(protocol.Success, pull(), "-commitOffset", "-suspendTimeoutMillis", "-subVersion")
 }
 
 func longPolls(s *session) {
 	b, producer := s.dialBroker(), s.dialBroker()
 	b.ok(createTopic("T~", 2))
-	first, second, other := b.begin(longPoll()), b.begin(longPoll("consumerGroup=H~").as(protocol.PullMessage)), b.begin(longPoll("queueId=1"))
+	first, second, other := b.begin(longPoll()), b.begin(longPoll("consumerGroup=H~")), b.begin(longPoll("queueId=1"))
 	first.held()
 	producer.store(send())
 	first.gets(protocol.Success)

@@ -107,7 +107,7 @@ func follow(s *session, dial func(*session) *conn, steps []step) (first *problem
 				c.leave(r)
 			case protocol.SendMessage, protocol.SendMessageV2, protocol.SendBatchMessage:
 				k := c.begin(r)
-				k.finish(suite.Patience)
+				k.await()
 				k.awaitQueue()
 			default:
 				c.do(r)
@@ -186,7 +186,7 @@ func (d dice) registration(b broker) broker {
 		// 4.x takes new topics only with a new data version.
 		return b.counter(3 + d.IntN(1<<30))
 	}
-	return b.stateVersion(d.IntN(2)).with(d.word("-_ -_ -_ brokerId=0 brokerId=1"),
+	return b.with(d.word("-_ -_ -_ brokerId=0 brokerId=1"),
 		d.word("-_ enableActingMaster=true enableActingMaster=false"), d.word("-_ __ZONE_NAME=East __ZONE_NAME=West"))
 }
 
@@ -203,7 +203,10 @@ func (d dice) brokerStep() step {
 	case 0:
 		r = createTopic(topic, 1+d.IntN(3), d.field("perm", "6 6 6 4 2"))
 	case 1:
-		r = pick(d, createGroup(group, ""), createGroup(group, `,"consumeEnable":false`), deleteGroup(group, d.field("cleanOffset", "true false")))
+		r = pick(d, createGroup(group, ""), createGroup(group, `,"consumeEnable":false`), deleteGroup(group, "cleanOffset=true"))
+		if !d.newest { // 4.x keeps the offsets.
+			r = r.with("-cleanOffset")
+		}
 	case 2, 3, 4:
 		r = send(queue).carrying(d.some(tag() + " KEYS=k note=é")).body(d.word("a bb ccc"))
 		r = pick(d, r, r.v2())
@@ -212,6 +215,9 @@ func (d dice) brokerStep() step {
 	case 6, 7, 8, 9:
 		r = pull(reader, d.field("queueOffset", "0 0 0 1 2 5"), d.field("maxMsgNums", "1 2 32"), d.field("subscription", "* * a a||b 标签"),
 			d.field("sysFlag", "0 1 4 4 5"), d.field("commitOffset", "0 1 3"), d.field("subVersion", "0 2"))
+		if topic == "U~" { // It may be deleted, and Java then drops only the pull offsets that have a commit.
+			r = r.with(d.field("sysFlag", "1 5"))
+		}
 	case 10:
 		if r = consumerOffset(reader); d.newest {
 			r = commit(reader, d.field("commitOffset", "0 1 4"))
@@ -230,7 +236,7 @@ func (d dice) brokerStep() step {
 		r = pick(d, ask(protocol.GetTopicStatsInfo, "topic="+topic), consumeStats("consumerGroup="+group), ask(protocol.GetAllConsumerOffset))
 	case 18:
 		if r = topicConfig(topic); d.newest {
-			r = pick(d, r, deleteTopic(topic))
+			r = pick(d, r, deleteTopic("U~"))
 		}
 	default:
 		r = pick(d, ask(protocol.GetAllTopicConfig), ask(protocol.GetAllSubscriptionGroupConfig))

@@ -159,7 +159,8 @@ func registrationErrors(s *session) {
 	if s.since("5") { // 4.x would keep a null name, which spoils its tables for good.
 		n.each(protocol.SystemError, a.register(), "-clusterName")
 	}
-	s.dialNameServer().do(member("b", 0).topics("Only~:1:6").register())
+	s.join(member("b", 0).topics("Only~:1:6"))
+	s.dialNameServer().gets(protocol.SystemError, member("c", 0).with("brokerId=-1").register())
 }
 
 func dataVersions(s *session) {
@@ -172,7 +173,7 @@ func dataVersions(s *session) {
 		n.ok(a.stateVersion(1).queryVersion(), a.in("Other~").queryVersion())
 	}
 	n.gets(protocol.SystemError, a.queryVersion().body("{"))
-	n.gets(protocol.SystemError, a.queryVersion().body(""))
+	n.ok(a.queryVersion().body(""))
 	n.gets(protocol.SystemError, a.queryVersion().with("-brokerAddr"))
 }
 
@@ -198,8 +199,28 @@ func unregister(s *session) {
 	old.close()
 	n.fence()
 	n.ok(route("T~"))
+
+	// Of two brokers on one connection, Java drops only one when it closes.
+	sharing := s.join(member("d", 0).topics("W~:1:6 X~:1:6"))
+	sharing.ok(member("e", 0).topics("W~:1:6 X~:1:6").register())
+	sharing.close()
+	n.until(route("W~"), func(f *protocol.Frame) bool { return s.omits(`"d~"`)(f) || s.omits(`"e~"`)(f) })
+	s.differs(sharedConnection, n, route("W~"), func(f *protocol.Frame) bool { return f.Code == protocol.TopicNotExist })
+	n.leave(member("d", 0).unregister())
+	n.leave(member("e", 0).unregister())
+
 	n.gets(protocol.SystemError, member("c", 0).unregister().with("-brokerName"))
 	n.gets(protocol.SystemError, member("c", 0).unregister().with("-brokerAddr"))
+}
+
+var sharedConnection = suite.Difference{
+	Name:   "A closed connection takes all its brokers out of the routes",
+	Reason: "Java drops one, and sends clients to the others until they expire.",
+}
+
+var outranked = suite.Difference{
+	Name:   "An ignored registration changes nothing",
+	Reason: "Java ignores a broker whose id is held with a higher state version, but still moves the group to that broker's zone.",
 }
 
 func failover(s *session) {
@@ -208,6 +229,8 @@ func failover(s *session) {
 	rival := master.with("brokerAddr=rival~:1").topics("T~:8:6 U~:1:6")
 	s.join(rival.stateVersion(1))
 	n.ok(route("T~"), rival.queryVersion())
+	s.join(rival.stateVersion(1).with("__ZONE_NAME=East"))
+	s.differs(outranked, n, route("T~"), s.omits("East"))
 	s.join(rival.stateVersion(3))
 	n.ok(route("T~"), clusterInfo(), master.queryVersion())
 	// A slave that says anything of acting masters brings its topics.

@@ -79,12 +79,9 @@ func sendForms(s *session) {
 	b.ok(createTopic("Uneven~", 1, "readQueueNums=3"))
 	b.store(send("topic=Uneven~ queueId=2"))
 
-	// The address bits of sysFlag size the fields of the record.
-	b.ok(createTopic("Bits~", 1))
-	if s.since("5") {
-		b.store(send("topic=Bits~").set("sysFlag", message.MultiTags|0x1000))
-		b.ok(pull("topic=Bits~"))
-	}
+	// A bit of sysFlag that no release knows is kept.
+	b.store(send("topic=One~ sysFlag=4096"))
+	b.ok(pull("topic=One~"))
 }
 
 func sendProperties(s *session) {
@@ -99,7 +96,6 @@ func sendProperties(s *session) {
 	b.ok(pull())
 	b.store(send().carrying("big=" + strings.Repeat("x", 32000)))
 	b.gets(protocol.MessageIllegal, send().carrying("big="+strings.Repeat("x", 32768)))
-	b.gets(protocol.SystemError, send().carrying("DELAY=soon"))
 }
 
 func sendBatches(s *session) {
@@ -112,8 +108,8 @@ func sendBatches(s *session) {
 	b.gets(protocol.InvalidParameter, three.with("queueId=2").v2Batch())
 	b.gets(protocol.MessageIllegal, three.with("topic=%RETRY%G~").v2Batch())
 	b.gets(protocol.MessageIllegal, three.binary(nil).v2Batch())
-	b.gets(protocol.MessageIllegal, three.binary(three.bytes[:len(three.bytes)-3]).v2Batch())
-	b.gets(protocol.MessageIllegal, three.body("not a batch").v2Batch())
+	b.gets(protocol.SystemError, three.binary(three.bytes[:len(three.bytes)-3]).v2Batch())
+	b.gets(protocol.SystemError, three.body("not a batch").v2Batch())
 	b.ok(queueOffset(protocol.GetMaxOffset))
 }
 
@@ -125,7 +121,7 @@ func sendErrors(s *session) {
 			b.gets(protocol.InvalidParameter, form(send(change)))
 		}
 		b.gets(protocol.NoPermission, form(send("topic=SCHEDULE_TOPIC_XXXX")))
-		b.gets(protocol.MessageIllegal, form(send().body("")))
+		b.gets(protocol.MessageIllegal, form(send("queueId=1").body("")))
 	}
 	b.each(protocol.NoPermission, send(), "topic=RMQ_SYS_TRANS_HALF_TOPIC", "topic=RMQ_SYS_TRANS_OP_HALF_TOPIC",
 		"topic=TRANS_CHECK_MAX_TIME_TOPIC", "topic=SELF_TEST_TOPIC", "topic=OFFSET_MOVED_EVENT")
@@ -139,19 +135,20 @@ func sendErrors(s *session) {
 func sendFields(s *session) {
 	b := s.dialBroker()
 	b.ok(createTopic("T~", 2))
-	for _, change := range []string{"-reconsumeTimes -unitMode -batch", "-producerGroup", "-defaultTopic -defaultTopicQueueNums", "unknown=1", "batch=no"} {
+	for _, change := range []string{"-reconsumeTimes -unitMode -batch", "-producerGroup", "-defaultTopic -defaultTopicQueueNums", "unknown=1"} {
 		b.store(send(change), send(change).v2())
 	}
 	b.ok(pull())
 	// Java may store some of these, so they go to a queue that is not read.
 	for _, change := range []string{
-		"-topic", "-queueId", "-sysFlag", "-bornTimestamp", "-flag",
-		"queueId=one", "queueId=2147483648", "sysFlag=1.5", "bornTimestamp=now", "reconsumeTimes=x",
+		"-topic", "-queueId", "batch=no", "queueId=one", "queueId=2147483648", "sysFlag=1.5", "bornTimestamp=now", "reconsumeTimes=x",
 	} {
 		b.gets(protocol.SystemError, send("queueId=1", change))
 		b.gets(protocol.SystemError, send("queueId=1", change).v2())
 	}
 	b.gets(protocol.SystemError, ask(protocol.SendMessageV2))
+	b.each(protocol.Success, send("queueId=1"), "-sysFlag", "-bornTimestamp", "-flag")
+	b.each(protocol.MessageIllegal, send("queueId=1"), "sysFlag=4", "sysFlag=12")
 }
 
 func autoCreate(s *session) {
@@ -166,6 +163,7 @@ func autoCreate(s *session) {
 	b.each(protocol.TopicNotExist, send(), "defaultTopic=Missing~", "defaultTopic=Plain~")
 	b.gets(protocol.InvalidParameter, send("queueId=4"))
 	b.ok(topicConfig("T~"), ask(protocol.GetAllTopicConfig))
+	b.do(send("topic=Empty~ defaultTopicQueueNums=0"))
 }
 
 func retryTopic(s *session) {
@@ -196,14 +194,15 @@ func strictSends(s *session) {
 // refusedSends ask for what Goddard lacks. Java's timers are set far off, so
 // that they put nothing in its log while other scenarios run.
 func refusedSends(s *session) {
+	if !s.goddard {
+		return // Two Javas would differ in handles that no rule covers.
+	}
 	b := s.dialBroker()
 	b.ok(createTopic("T~", 1))
 	for _, words := range []string{
-		"DELAY=18", "TIMER_DELAY_SEC=7200", "TIMER_DELAY_MS=7200000", "TRAN_MSG=true PGROUP=P~ CHECK_IMMUNITY_TIME_IN_SECONDS=7200",
+		"DELAY=18", "DELAY=soon", "TIMER_DELAY_SEC=7200", "TIMER_DELAY_MS=7200000", "TRAN_MSG=true PGROUP=P~ CHECK_IMMUNITY_TIME_IN_SECONDS=7200",
 		"_SYS_MSG_PRIORITY_=1", "__LITE_TOPIC=lite", "INNER_MULTI_DISPATCH=%LMQ%a",
 	} {
-		if reply := b.do(send().carrying(words))[ours]; s.goddard && reply != nil && reply.Code == protocol.Success {
-			s.fail("case", "Goddard took a message with %s", words)
-		}
+		b.gets(protocol.RequestCodeNotSupported, send().carrying(words))
 	}
 }

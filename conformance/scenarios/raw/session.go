@@ -131,6 +131,20 @@ func (s *session) dial(role report.Role, addrs [2]string) *conn {
 	return c
 }
 
+// differs is for a deliberate difference that only the story so far explains,
+// which the comparer therefore cannot know. Goddard's reply must hold, and Java's not.
+func (s *session) differs(d suite.Difference, c *conn, r request, holds func(*protocol.Frame) bool) {
+	if !s.goddard {
+		return
+	}
+	c.untilOn(ours, r, holds)
+	if reply := c.aside(java, r); reply == nil || holds(reply) {
+		s.fail("case", "%v\n  Java no longer differs in %q", r, d.Name)
+		return
+	}
+	s.t.SawDifference(d)
+}
+
 // tick lets the clock move on, so that two messages have times of their own.
 func (*session) tick() { time.Sleep(4 * time.Millisecond) }
 

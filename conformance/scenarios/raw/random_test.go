@@ -1,0 +1,34 @@
+package raw
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestShrinkKeepsOnlyWhatAFailureNeeds(t *testing.T) {
+	for seed := range uint64(50) {
+		items := rand.New(rand.NewPCG(seed, 0)).Perm(sequenceLength)
+		needed := slices.DeleteFunc(slices.Clone(items), func(n int) bool { return n >= 3 })
+		fails := func(fewer []int) bool {
+			return slices.Contains(fewer, 0) && slices.Contains(fewer, 1) && slices.Contains(fewer, 2)
+		}
+		assert.Equal(t, needed, shrink(items, fails))
+	}
+}
+
+func TestASeedGivesOneSequence(t *testing.T) {
+	for _, next := range []func(dice) step{dice.nameServerStep, dice.brokerStep} {
+		story := func(seed uint64) (requests []string) {
+			d := dice{rand.New(rand.NewPCG(seed, 0)), true}
+			for range sequenceLength {
+				requests = append(requests, next(d).request.String())
+			}
+			return requests
+		}
+		assert.Equal(t, story(1), story(1))
+		assert.NotEqual(t, story(1), story(2))
+	}
+}
