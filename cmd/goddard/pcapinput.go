@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime/debug"
 	"sync"
 	"time"
 
@@ -45,10 +44,7 @@ func (in *pcapInput) scan(ctx context.Context, paths []string, show func(inspect
 	if err != nil {
 		return inspect.Summary{}, err
 	}
-	if in.Getenv("GOMEMLIMIT") == "" {
-		// The reader's tables have limits, and this keeps garbage from doubling them.
-		defer debug.SetMemoryLimit(debug.SetMemoryLimit(224 << 20))
-	}
+	defer inspect.TuneCollector()()
 	if filter.Learns() && regularFiles(paths) {
 		if summary, err := in.pass(ctx, "first pass", paths, filter, func(inspect.Selected) error { return nil }); err != nil {
 			return summary, err

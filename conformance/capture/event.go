@@ -119,6 +119,7 @@ type Event struct {
 	Detail string // more on Why; it may quote the capture
 
 	order int64 // settles ties in time
+	kept  int   // bytes of Frame that were captured
 }
 
 // Src returns the sender's address.
@@ -158,7 +159,7 @@ func (e *Event) weight() int {
 	const event, field = 400, 48
 	switch {
 	case e.Frame != nil:
-		return event + int(e.Size) + field*cap(e.Frame.Fields)
+		return event + e.kept + field*len(e.Frame.Fields)
 	case e.HA != nil:
 		n := event + int(e.Size)
 		for _, record := range e.Records {

@@ -65,6 +65,22 @@ func (s *stream) readFrames(from int, at time.Time, b []byte) {
 	}
 }
 
+// settle ends a search that waits for the rest of what may be a header. Whole
+// frames may lie behind a false start.
+func (s *stream) settle(from int, at time.Time) {
+	const maxFalseStarts = 8
+	d := &s.sides[from]
+	for range maxFalseStarts {
+		if d.synced || len(d.buffer) <= signatureSize || s.conn != nil && s.conn.Protocol != Remoting {
+			return
+		}
+		rest := d.buffer[1:]
+		d.skipped++
+		s.setBuffer(d, nil)
+		s.readFrames(from, at, rest)
+	}
+}
+
 // grow makes room for n more bytes of a frame. It believes the frame's stated
 // size only as far as its bytes have come.
 func grow(b []byte, n, size int) []byte {
@@ -112,6 +128,8 @@ func headerEnd(b []byte) int {
 		}
 	} else if h[2] > 31 || be.Uint32(h[9:]) > protocol.FlagResponse|protocol.FlagOneWay || header < 21 || be.Uint32(h[13:]) > header-21 {
 		return 0
+	} else if fields := 17 + be.Uint32(h[13:]); int(fields)+4 <= len(h) && be.Uint32(h[fields:]) != header-fields-4 {
+		return 0
 	}
 	return protocol.PrefixSize + int(header)
 }
@@ -120,13 +138,8 @@ func headerEnd(b []byte) int {
 // server would, as other protocols also put JSON after a length.
 func (r *Reader) isHeader(b []byte) bool {
 	h := b[protocol.PrefixSize:]
-	if protocol.Codec(b[4]) == protocol.Binary {
-		fields := 17 + int(binary.BigEndian.Uint32(h[13:]))
-		if int64(binary.BigEndian.Uint32(h[fields:])) != int64(len(h)-fields-4) {
-			return false
-		}
-	} else if !bytes.HasSuffix(bytes.TrimSpace(h), []byte("}")) ||
-		!bytes.Contains(h, []byte(`"code"`)) || !bytes.Contains(h, []byte(`"opaque"`)) {
+	if protocol.Codec(b[4]) == protocol.JSON && (!bytes.HasSuffix(bytes.TrimSpace(h), []byte("}")) ||
+		!bytes.Contains(h, []byte(`"code"`)) || !bytes.Contains(h, []byte(`"opaque"`))) {
 		return false
 	}
 	return r.scratch.Decode(shorten(bytes.Clone(b))) == nil
@@ -148,7 +161,7 @@ func (s *stream) emitFrame(from int, e *Event, raw []byte, keep bool) error {
 		Codec: f.Codec, Code: f.Code, Language: f.Language, Version: f.Version, Opaque: f.Opaque, Flag: f.Flag,
 		Remark: bytes.Clone(f.Remark), Fields: f.Fields.Clone(), Body: f.Body,
 	}
-	if !keep {
+	if e.kept = len(raw); !keep {
 		e.Frame.Body = bytes.Clone(f.Body)
 	}
 	if s.conn == nil {

@@ -198,6 +198,7 @@ func (s *stream) close(by int, at time.Time, why Reason) {
 
 // finish reports what is left over at the end of a side.
 func (s *stream) finish(from int, at time.Time, why Reason) {
+	s.settle(from, at)
 	if d := &s.sides[from]; d.synced && len(d.buffer) > 0 {
 		s.interrupt(from, at, 0, why)
 	} else {
@@ -255,6 +256,7 @@ func (s *stream) End(from int, _ time.Time) {
 // interrupt ends the frame in progress, as the next n bytes will not come. If
 // they end inside that frame, the place of the next one is still known.
 func (s *stream) interrupt(from int, at time.Time, n int64, why Reason) {
+	s.settle(from, at)
 	d := &s.sides[from]
 	rest := d.aside
 	if d.synced && d.size > 0 {

@@ -3,6 +3,8 @@ package inspect
 import (
 	"context"
 	"io"
+	"os"
+	"runtime/debug"
 
 	"github.com/goddard-mq/goddard/conformance/capture"
 )
@@ -30,6 +32,20 @@ func Scan(ctx context.Context, r *capture.Reader, filter *Filter, show func(Sele
 		return nil
 	}()
 	return t.total(r.Stats()), err
+}
+
+// TuneCollector sets the process's garbage collector up for Scan, unless the
+// environment does, and returns what undoes that. Scan makes much garbage and
+// usually keeps little, so by default a third of its time would go on collecting.
+func TuneCollector() (undo func()) {
+	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
+		return func() {}
+	}
+	percent, limit := debug.SetGCPercent(600), debug.SetMemoryLimit(208<<20)
+	return func() {
+		debug.SetGCPercent(percent)
+		debug.SetMemoryLimit(limit)
+	}
 }
 
 // Format is a way to write a timeline.

@@ -112,7 +112,14 @@ func (p *Printer) AppendBrief(dst []byte, e *capture.Event) []byte {
 	case capture.Opened:
 		p.connection(e.Conn)
 	case capture.Closed:
-		p.say(" by %s: %s", e.Src(), e.Why)
+		switch e.Why {
+		case capture.Finished:
+			p.say(" by %s", e.Src())
+		case capture.Reset:
+			p.say(" by %s, with a reset", e.Src())
+		default:
+			p.say(" because %s", e.Why)
+		}
 	case capture.Gap, capture.Skipped:
 		if p.say(" %d bytes: %s", e.Size, e.Why); e.Detail != "" {
 			p.word("error", []byte(e.Detail))
@@ -258,7 +265,9 @@ func (p *Printer) briefMessages(e *capture.Event) {
 				}
 			case message.PropDelayLevel, message.PropTimerDeliverMs, message.PropTimerDelayMs, message.PropTimerDelaySec,
 				message.PropTransaction:
-				p.word(string(name), p.mask(value))
+				if m.record == nil { // in a delivery they are left over
+					p.word(string(name), p.mask(value))
+				}
 			}
 		}
 		if codec := compression(m.sysFlag); codec != "" {
@@ -297,6 +306,14 @@ func (p *Printer) briefBody(e *capture.Event) {
 		p.count("queues", len(lock.Queues))
 	case answers(e, protocol.LockBatchMQ) && unmarshal(f, &locked):
 		p.say(" granted=%d", len(locked.Granted))
+	case !f.IsResponse():
+		// Other requests name their subject at the top of the body.
+		tree, _ := p.tree(e)
+		for _, m := range tree.Members[:min(len(tree.Members), maxWords)] {
+			if key := m.Key.Text; m.Value.Text != "" && (len(key) > 1 && (isTopicKey(key) || isGroupKey(key)) || key == "clientId" || key == "mode") {
+				p.words(key, []string{m.Value.Text})
+			}
+		}
 	}
 }
 

@@ -48,10 +48,11 @@ type side struct {
 	started bool
 	opened  bool // its SYN was seen
 	ended   bool
-	first   uint32 // the sequence number of position 0
-	next    int64  // what the sink gets next
-	sent    int64  // how far the side is known to have sent
-	held    queue.Heap[*piece]
+	first   uint32               // the sequence number of position 0
+	next    int64                // what the sink gets next
+	sent    int64                // how far the side is known to have sent
+	early   queue.Heap[*piece]   // wait for bytes of this side
+	due     queue.Heap[duePiece] // wait only for bytes of the other
 }
 
 type piece struct {
@@ -66,6 +67,23 @@ type piece struct {
 
 func (p *piece) Before(q *piece) bool { return p.at < q.at || p.at == q.at && p.arrival < q.arrival }
 func (p *piece) end() int64           { return p.at + int64(len(p.data)+p.missing) }
+
+// duePiece orders pieces by what they need, since a retransmission may acknowledge more than its original.
+type duePiece struct{ *piece }
+
+func (p duePiece) Before(q duePiece) bool {
+	return p.needs < q.needs || p.needs == q.needs && p.arrival < q.arrival
+}
+
+// head returns the held segment that is next in line, or nil.
+func (s *side) head() *piece {
+	if len(s.due) > 0 {
+		return s.due[0].piece
+	} else if len(s.early) > 0 {
+		return s.early[0]
+	}
+	return nil
+}
 
 func (s *side) position(seq uint32) int64 {
 	return s.next + int64(int32(seq-s.first-uint32(s.next)))
@@ -112,7 +130,7 @@ func (f *Flow) Add(from int, segment *packet.Segment) {
 	case s.ended || p.end() <= s.next && !p.fin:
 		f.Extra += int64(size)
 	case size == 0 && !p.fin:
-	case len(s.held) == 0 && f.ready(from, &p):
+	case f.ready(from, &p):
 		f.deliver(from, &p)
 		f.drain()
 	default:
@@ -120,7 +138,7 @@ func (f *Flow) Add(from int, segment *packet.Segment) {
 		f.count++
 		held.data, held.arrival = bytes.Clone(p.data), f.count
 		f.Held += len(held.data) + heldOverhead
-		s.held.Push(&held)
+		s.early.Push(&held)
 		f.drain()
 	}
 }
@@ -164,27 +182,32 @@ func (f *Flow) Clock(t time.Time) time.Time {
 // drain delivers the held segments that wait for nothing.
 func (f *Flow) drain() {
 	for f.Held > 0 {
-		from := f.oldest()
-		s, peer := &f.sides[from], &f.sides[1-from]
-		switch {
-		case f.ready(from, s.held[0]):
-		case len(peer.held) > 0 && f.ready(1-from, peer.held[0]):
-			from = 1 - from
-		case len(peer.held) > 0 && s.held[0].at <= s.next && peer.held[0].at <= peer.next:
-			// Each waits for the other, as a retransmission acknowledges more than its original.
-		default:
-			return
+		for from := range f.sides {
+			for s := &f.sides[from]; len(s.early) > 0 && s.early[0].at <= s.next; {
+				s.due.Push(duePiece{s.early.Pop()})
+			}
 		}
-		p := f.sides[from].held.Pop()
+		from := f.oldest()
+		if !f.free(from) {
+			if from = 1 - from; !f.free(from) {
+				return
+			}
+		}
+		p := f.sides[from].due.Pop().piece
 		f.Held -= len(p.data) + heldOverhead
 		f.deliver(from, p)
 	}
 }
 
+// free reports whether a side's next held segment is ready, or has nothing new.
+func (f *Flow) free(from int) bool {
+	s := &f.sides[from]
+	return len(s.due) > 0 && (f.ready(from, s.due[0].piece) || s.due[0].end() <= s.next && !s.due[0].fin)
+}
+
 // oldest returns the side whose next held segment came first.
 func (f *Flow) oldest() int {
-	a, b := f.sides[0].held, f.sides[1].held
-	if len(a) == 0 || len(b) > 0 && b[0].arrival < a[0].arrival {
+	if a, b := f.sides[0].head(), f.sides[1].head(); a == nil || b != nil && b.arrival < a.arrival {
 		return 1
 	}
 	return 0
@@ -192,7 +215,7 @@ func (f *Flow) oldest() int {
 
 // Since returns the earliest time that a held segment can get. Held must not be 0.
 func (f *Flow) Since() time.Time {
-	if t := f.sides[f.oldest()].held[0].time; t.After(f.last) {
+	if t := f.sides[f.oldest()].head().time; t.After(f.last) {
 		return t
 	}
 	return f.last
@@ -201,15 +224,18 @@ func (f *Flow) Since() time.Time {
 // GiveUp takes what the oldest held segment waits for as lost. Held must not be 0.
 func (f *Flow) GiveUp() {
 	from := f.oldest()
-	p := f.sides[from].held[0]
-	to := p.at
-	if to <= f.sides[from].next {
-		from, to = 1-from, p.needs
-		if held := f.sides[from].held; len(held) > 0 {
-			to = min(to, held[0].at)
-		}
+	s, peer := &f.sides[from], &f.sides[1-from]
+	switch p, q := s.head(), peer.head(); {
+	case p.at > s.next:
+		f.skip(from, p.at, p.time)
+	case q == nil:
+		f.skip(1-from, p.needs, p.time)
+	case q.at > peer.next:
+		f.skip(1-from, min(p.needs, q.at), p.time)
+	default:
+		// Each waits for the other, so the later is a retransmission whose original is missing.
+		q.needs, q.time = 0, p.time
 	}
-	f.skip(from, to, p.time)
 	f.drain()
 }
 
@@ -218,7 +244,7 @@ func (f *Flow) skip(from int, to int64, at time.Time) {
 	n := to - s.next
 	s.next = max(s.next, to)
 	// A FIN takes one sequence number, so one byte at the very end is most likely that.
-	if !s.ended && (n > 1 || n == 1 && (to < s.sent || len(s.held) > 0)) {
+	if !s.ended && (n > 1 || n == 1 && (to < s.sent || s.head() != nil)) {
 		f.Sink.Gap(from, f.Clock(at), n, false)
 	}
 }

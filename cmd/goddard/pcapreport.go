@@ -1,0 +1,105 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/goddard-mq/goddard/conformance/capture/page"
+	"github.com/goddard-mq/goddard/internal/launch"
+	"github.com/goddard-mq/goddard/internal/logging"
+)
+
+type report struct {
+	pcapInput
+	output string
+}
+
+func reportCommand(process launch.Process) *cobra.Command {
+	r := &report{pcapInput: pcapInput{Process: process}}
+	command := &cobra.Command{
+		Use:   "report [FILE...]",
+		Short: "Write a capture as one HTML page",
+		Long: `Write one self-contained HTML page about a capture: likely causes of trouble,
+a latency plot, a sequence diagram and a searchable list of frames.
+It reads the same files as decode, and takes the same filters.`,
+		Example: `  goddard pcap report broker.pcap
+  goddard pcap report broker.pcap --replay -o move.html`,
+		RunE: func(command *cobra.Command, args []string) error {
+			r.stdin = command.InOrStdin()
+			return r.run(command.Context(), args)
+		},
+	}
+	flags := command.Flags()
+	flags.SortFlags = false
+	flags.StringVarP(&r.output, "output", "o", "", "the page's `file`, or - for standard output (default: the capture's name with .html)")
+	r.addFlags(flags)
+	return command
+}
+
+func (r *report) run(ctx context.Context, args []string) error {
+	paths, err := captureFiles(args, r.stdin)
+	if err != nil {
+		return err
+	}
+	title := filepath.Base(paths[0])
+	if title == "-" {
+		title = "capture"
+	}
+	output := cmp.Or(r.output, strings.TrimSuffix(strings.TrimSuffix(strings.TrimSuffix(title, ".gz"), ".pcapng"), ".pcap")+".html")
+	if len(paths) > 1 {
+		title += fmt.Sprintf(" and %d more", len(paths)-1)
+	}
+	write := func(to io.Writer) error {
+		out := bufio.NewWriterSize(to, 64<<10)
+		w := page.New(out, r.secrets)
+		summary, err := r.scan(ctx, paths, w.Add)
+		if err != nil {
+			return err
+		}
+		summary.Print(r.Stderr)
+		return cmp.Or(w.Finish(title, summary, nil), out.Flush())
+	}
+	if output == "-" {
+		return write(r.Stdout)
+	}
+	if err := replacePage(output, write); err != nil {
+		return err
+	}
+	fmt.Fprintf(r.Stderr, "\nWrote %s\n", logging.Printable(output))
+	return nil
+}
+
+// replacePage puts a page at path only once it is whole. Like a capture it holds
+// messages, so only its owner may read it.
+func replacePage(path string, write func(io.Writer) error) error {
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a regular file: give another with -o, or - for standard output", path)
+	}
+	if old, err := os.Open(path); err == nil {
+		start, _ := io.ReadAll(io.LimitReader(old, 9))
+		_ = old.Close() // it was only read
+		if len(start) > 0 && !strings.EqualFold(string(start), "<!doctype") {
+			return fmt.Errorf("%s exists and is not an HTML page: give another file with -o", path)
+		}
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), ".goddard-report-*")
+	if err != nil {
+		return fmt.Errorf("cannot write %s: %w", path, cmp.Or(errors.Unwrap(err), err))
+	}
+	if err = cmp.Or(write(file), file.Close()); err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(file.Name()) // the first error says more
+	}
+	return err
+}
