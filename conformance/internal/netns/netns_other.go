@@ -1,0 +1,17 @@
+//go:build !linux
+
+package netns
+
+import (
+	"context"
+	"errors"
+	"os/exec"
+)
+
+var errNoNamespaces = errors.New("network namespaces need Linux")
+
+// Command needs Linux.
+func Command(context.Context, ...string) (*exec.Cmd, error) { return nil, errNoNamespaces }
+
+// SetUp needs Linux.
+func SetUp() error { return errNoNamespaces }
