@@ -1,0 +1,195 @@
+package replay
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/protocol/fastjson"
+	"github.com/goddard-mq/goddard/protocol/message"
+)
+
+// An origin is where a topic or a group on one broker came from.
+type origin int
+
+const (
+	// inherited ones were used with success and not created, so they are made beforehand.
+	inherited origin = iota + 1
+	// defined ones were first seen in a request that may as well have been an update.
+	defined
+	// created ones are known not to have existed when the capture began.
+	created
+)
+
+// A history is what the capture shows of a topic or a group on one broker.
+type history struct {
+	origin origin
+	// maker is the request that first defined or created it.
+	maker *exchange
+	// queues is the topic's route, and seen is one more than its highest queue id in use.
+	queues *body.QueueData
+	seen   int32
+	// group is a group's settings.
+	group *body.GroupConfig
+	// definedAt is the event of the first request that sets its settings, or 0.
+	// Later replies no longer tell how it was at the start.
+	definedAt int64
+}
+
+func (h *history) define(by *exchange) { h.definedAt = cmp.Or(h.definedAt, by.first) }
+
+// isNew reports whether the capture shows a topic's or a group's whole life.
+func (s *server) isNew(h *history) bool { return s.blank || (h != nil && h.origin == created) }
+
+// A surveyor goes through the capture's evidence in order.
+type surveyor struct {
+	*script
+	// missing holds the topics that a server has said do not exist.
+	missing map[string]bool
+}
+
+func (s *script) findEarlierState() {
+	s.findBlankBrokers()
+	type evidence struct {
+		at   int64
+		read func(*exchange)
+		x    *exchange
+	}
+	v := surveyor{s, map[string]bool{}}
+	var all []evidence
+	for _, x := range s.exchanges {
+		// A change may show from its request on, and a use is certain only at its reply.
+		if x.code() != 0 && !x.failed() {
+			all = append(all, evidence{x.first, v.request, x})
+		}
+		if x.code() != 0 && x.reply != nil {
+			all = append(all, evidence{x.last, v.reply, x})
+		}
+	}
+	slices.SortStableFunc(all, func(a, b evidence) int { return cmp.Compare(a.at, b.at) })
+	for _, e := range all {
+		e.read(e.x)
+	}
+}
+
+// findBlankBrokers finds those whose first act is to register a table of topics
+// that has never changed, on a new connection.
+func (s *script) findBlankBrokers() {
+	acted := map[*server]bool{}
+	for _, x := range s.exchanges {
+		if x.code() == protocol.RegisterBroker {
+			if b := s.brokerAt(x.field("brokerAddr")); b != nil && !acted[b] {
+				r := x.registration()
+				acted[b], b.blank = true, r != nil && r.Table.DataVersion.Counter == 0 && !x.conn.MidStream && !b.lossy
+			}
+		} else if x.reply != nil {
+			acted[x.conn.server] = true
+		}
+	}
+}
+
+func note(table map[string]*history, name string, from origin, maker *exchange) *history {
+	if table[name] == nil {
+		table[name] = &history{origin: from, maker: maker}
+	}
+	return table[name]
+}
+
+// origin returns created if the topic was known to be missing, or else otherwise.
+func (v surveyor) origin(b *server, topic string, otherwise origin) origin {
+	if b.blank || v.missing[topic] {
+		return created
+	}
+	return otherwise
+}
+
+func (v surveyor) request(x *exchange) {
+	b := x.conn.server
+	for _, name := range x.definedTopics() {
+		note(b.topics, name, v.origin(b, name, defined), x).define(x)
+	}
+	for _, name := range x.definedGroups() {
+		note(b.groups, name, v.origin(b, message.RetryPrefix+name, defined), x).define(x)
+	}
+	switch code := x.code(); {
+	case isSend(code):
+		if from := v.origin(b, x.topic, inherited); from == created {
+			note(b.topics, x.topic, from, x)
+		} else if x.succeeded() {
+			note(b.topics, x.topic, from, nil)
+		}
+	case code == protocol.Heartbeat:
+		for _, consumer := range x.beat.Consumers {
+			retry := message.RetryPrefix + consumer.Group
+			note(b.topics, retry, v.origin(b, retry, defined), x)
+			if v.origin(b, retry, 0) == created {
+				note(b.groups, consumer.Group, created, x)
+			}
+		}
+	}
+}
+
+func (v surveyor) reply(x *exchange) {
+	b, code := x.conn.server, x.code()
+	if x.answered(protocol.TopicNotExist) && code == protocol.GetRouteInfoByTopic {
+		v.missing[x.topic] = true
+	} else if x.answered(protocol.TopicNotExist) {
+		note(b.topics, x.topic, created, nil)
+	} else if x.answered(protocol.SubscriptionGroupNotExist) {
+		note(b.groups, x.group, created, nil)
+	}
+	if x.failed() {
+		return
+	}
+	for _, queues := range x.route().Queues {
+		if master := v.findBroker(queues.BrokerName, false); master != nil {
+			if h := v.usesTopic(master, x.topic); h.queues == nil && h.definedAt == 0 {
+				h.queues = &queues
+			}
+		}
+	}
+	switch {
+	case isPull(code), code == protocol.UpdateConsumerOffset, code == protocol.PopMessage:
+		v.usesTopic(b, x.topic)
+		v.usesGroup(b, x.group)
+	case code == protocol.GetTopicStatsInfo, code == protocol.GetTopicConfig:
+		v.usesTopic(b, x.topic)
+	case code == protocol.ConsumerSendMsgBack:
+		v.usesGroup(b, x.group)
+	case code == protocol.GetSubscriptionGroupConfig:
+		var config body.GroupConfig
+		if h := v.usesGroup(b, x.group); h.group == nil && h.definedAt == 0 && fastjson.Unmarshal(x.reply.Frame.Body, &config) == nil {
+			h.group = &config
+		}
+	}
+	if id, ok := number(x.request.Frame, sendField(code, "queueId", "e")); ok && b.topics[x.topic] != nil && id < maxQueues {
+		b.topics[x.topic].seen = max(b.topics[x.topic].seen, int32(id)+1)
+	}
+}
+
+// maxQueues is more than any topic has.
+const maxQueues = 1 << 16
+
+func (v surveyor) usesTopic(b *server, name string) *history {
+	return note(b.topics, name, v.origin(b, name, inherited), nil)
+}
+
+func (v surveyor) usesGroup(b *server, name string) *history {
+	return note(b.groups, name, v.origin(b, message.RetryPrefix+name, inherited), nil)
+}
+
+// config returns an inherited topic as its route had it, or with room for the queues in use.
+func (h *history) config(name string) body.TopicConfig {
+	if q := h.queues; q != nil {
+		topic := body.NewTopicConfig(name, q.ReadQueues, q.Perm)
+		topic.WriteQueues, topic.SysFlag = q.WriteQueues, q.SysFlag
+		return topic
+	}
+	usual := int32(4)
+	if strings.HasPrefix(name, "%") {
+		usual = 1
+	}
+	return body.NewTopicConfig(name, max(usual, h.seen), body.PermReadWrite)
+}

@@ -1,0 +1,191 @@
+package replay
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/goddard-mq/goddard/conformance/capture"
+	"github.com/goddard-mq/goddard/conformance/compare"
+	"github.com/goddard-mq/goddard/protocol"
+)
+
+// finish takes the reply to a request, and judges it.
+func (p *player) finish(step *step) error {
+	x, s := step.x, step.x.conn.server
+	defer func() { x.flight = nil }()
+	got := p.await(x)
+	done := got.Reply != nil && !compare.IsError(got.Reply)
+	if x.stored != nil && done {
+		x.queue.advance(x.stored)
+	}
+	s.rewriter.learn(x, got)
+	if got.Reply != nil && done == x.failed() && !isPull(x.code()) {
+		defer p.diverge(x)
+	}
+	defer p.noteChanges(x)
+
+	switch unseen := p.unseenMessages(x); {
+	case x.reply == nil:
+		if x.stored != nil {
+			// This shows the comparer when the message was stored, and its key.
+			got.Reply, got.Closed = nil, false
+			s.comparer.Replies(p.captured(step, got), got)
+		}
+		p.report(x, Outcome{Verdict: Sent})
+		return nil
+	case x.reply.Kind == capture.Partial:
+		p.report(x, Outcome{Verdict: NotComparable, Cause: EarlierState, Reason: "the capture has only a part of the reply", Got: got.Reply})
+		return nil
+	case unseen != "":
+		p.report(x, Outcome{Verdict: NotComparable, Cause: EarlierState, Reason: unseen, Got: got.Reply})
+		return nil
+	}
+	outcome, got, err := p.settle(step, got)
+	if err != nil {
+		return err
+	}
+	// A reply that is set aside would teach the comparer false pairs.
+	if outcome.Verdict == Same || outcome.Verdict == Explained || x.stored != nil {
+		s.comparer.Replies(p.captured(step, got), got)
+		if clock := s.rewriter.clocks[x.topic]; clock != nil && got.Reply != nil {
+			clock.learnRecords(x, got.Reply)
+		}
+	}
+	if outcome.Verdict != Same && x.queue != nil && x.answered(protocol.Success) && isEmptyPoll(got.Reply) {
+		x.queue.stalled = true
+	}
+	p.report(x, outcome)
+	return nil
+}
+
+// captured returns the capture's half of an exchange, in the replay's terms.
+func (p *player) captured(step *step, got compare.Half) compare.Half {
+	x, s := step.x, step.x.conn.server
+	half := compare.Half{Request: x.request.Frame, Began: step.since.Add(s.ahead), Ended: x.ended.Add(s.ahead)}
+	if x.reply != nil {
+		half.Reply = s.rewriter.reply(x, got.Reply)
+	} else if x.stored != nil {
+		half.Ended = half.Ended.Add(lag)
+	}
+	return half
+}
+
+func (p *player) judge(step *step, got compare.Half) Outcome {
+	differences := step.x.conn.server.comparer.Try(p.captured(step, got), got)
+	return verdict(got.Reply, differences, func(d compare.Difference) (Cause, string) { return p.excuse(step.x, got.Reply, d) })
+}
+
+// isExplained leaves out a feature that Goddard refuses: whoever captured it uses it.
+func isExplained(d compare.Difference) bool {
+	return d.Class != compare.Unexplained && d.Class != compare.Refused
+}
+
+func verdict(got *protocol.Frame, differences []compare.Difference, excuse func(compare.Difference) (Cause, string)) Outcome {
+	o := Outcome{Verdict: Same, Got: got, Differences: differences}
+	if len(differences) > 0 {
+		o.Verdict = Explained
+	}
+	var excused []int
+	for i, d := range differences {
+		if isExplained(d) {
+			continue
+		}
+		cause, reason := excuse(d)
+		if cause == "" {
+			o.Verdict = Different
+			continue
+		}
+		if excused = append(excused, i); o.Verdict == Explained {
+			o.Verdict, o.Cause, o.Reason = NotComparable, cause, reason
+		}
+	}
+	if o.Verdict == Different {
+		o.Cause, o.Reason = "", ""
+		for _, i := range slices.Backward(excused) {
+			o.Differences = slices.Delete(o.Differences, i, i+1)
+		}
+	}
+	return o
+}
+
+func isEmptyPoll(reply *protocol.Frame) bool {
+	return reply != nil && (reply.Code == protocol.PullNotFound || reply.Code == protocol.PollingTimeout)
+}
+
+// settle judges a reply. If that differs and the server may only be behind, it
+// asks again, provided that asking changes nothing.
+func (p *player) settle(step *step, got compare.Half) (Outcome, compare.Half, error) {
+	x := step.x
+	if early := x.answeredEarly(got); early != nil && !step.begin {
+		return Outcome{Verdict: Different, Got: got.Reply, Differences: []compare.Difference{*early}}, got, nil
+	}
+	outcome := p.judge(step, got)
+	if got.Reply == nil || !x.isRepeatable() {
+		return outcome, got, nil
+	}
+	// The captured poll was woken later than this one, or this one was not held.
+	stale := !step.begin && x.queue != nil && (!x.answered(protocol.Success) || isEmptyPoll(got.Reply) || x.queue.played > x.flight.played+1)
+	deadline, waited := p.settledBy(x, got), false
+	for pause := time.Millisecond; outcome.Verdict == Different || (stale && outcome.Verdict == NotComparable); stale = false {
+		if !stale {
+			if !time.Now().Before(deadline) || p.ctx.Err() != nil {
+				break
+			}
+			p.sleep(pause)
+			pause, waited = min(2*pause, 200*time.Millisecond), true
+		}
+		if err := p.send(x, false, false); err != nil {
+			return outcome, got, err
+		}
+		again := p.await(x)
+		if next := p.judge(step, again); next.Verdict != Different || outcome.Verdict == Different {
+			outcome, got = next, again
+		}
+	}
+	if waited && outcome.Verdict == Different {
+		p.patience = max(p.patience/2, leastPatience)
+	}
+	return outcome, got, nil
+}
+
+// isRepeatable reports whether a request may be made twice.
+func (x *exchange) isRepeatable() bool {
+	return isPull(x.code()) || (len(x.reads) > 0 && len(x.writes) == 0 && !x.failedChange())
+}
+
+// failedChange reports whether a request that failed would change something if it did not.
+func (x *exchange) failedChange() bool {
+	code := x.code()
+	return x.failed() && (isSend(code) || code == protocol.UpdateConsumerOffset || code == protocol.LockBatchMQ || code == protocol.RegisterBroker)
+}
+
+// settledBy returns when the replay's server must have what a request reads.
+func (p *player) settledBy(x *exchange, got compare.Half) (deadline time.Time) {
+	for _, about := range x.reads {
+		for _, row := range about.rows() {
+			if at := p.touched[row].Add(p.patience); at.After(deadline) {
+				deadline = at
+			}
+		}
+	}
+	// A message that the broker stores by itself, after a delay, may take as long as it did.
+	if q := x.queue; q != nil && isPull(x.code()) && !q.stalled && x.answered(protocol.Success) && isEmptyPoll(got.Reply) && !p.hasDiverged(x) {
+		if offset, _ := number(x.request.Frame, "queueOffset"); !q.covers(offset, offset+1) {
+			return time.Now().Add(x.ended.Sub(p.began) + p.patience)
+		}
+	}
+	return deadline
+}
+
+// answeredEarly finds a server that does not hold a long poll.
+func (x *exchange) answeredEarly(got compare.Half) *compare.Difference {
+	want, took := min(x.ended.Sub(x.began), holdTime(got.Request)), got.Ended.Sub(got.Began)
+	if !isEmptyPoll(got.Reply) || took >= want/2 || want < 100*time.Millisecond {
+		return nil
+	}
+	return &compare.Difference{
+		Path: "held", Want: fmt.Sprint(want.Round(time.Millisecond)), Got: fmt.Sprint(took.Round(time.Millisecond)),
+		Note: "a long poll was answered before its time, with nothing",
+	}
+}
