@@ -17,6 +17,9 @@ func pcapCommand(process launch.Process) *cobra.Command {
 	}
 	command.AddCommand(
 		decodeCommand(process),
+		replayCommand(process),
+		recordCommand(process),
+		reportCommand(process),
 	)
 	return command
 }
