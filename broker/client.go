@@ -94,6 +94,8 @@ func (s *session) unregister(h *header.UnregisterClient) (*protocol.Frame, error
 	}
 	if h.ConsumerGroup != "" {
 		s.clients.Leave(s.conn, clients.Group{Name: h.ConsumerGroup, Consumes: true})
+		// Java auto-creates the group here too, so a late commit finds it.
+		return done(s.groups.AutoCreate(h.ConsumerGroup))
 	}
 	return done(nil)
 }

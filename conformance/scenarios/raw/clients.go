@@ -143,7 +143,7 @@ func producerGroups(s *session) {
 	other.close()
 	b.until(producers("P~"), s.omits("two"))
 	b.ok(producers("P~"), goodbye("one", ""), goodbye("one", "producerGroup=Missing~ consumerGroup=Missing~"), producers("P~"))
-	b.ok(goodbye("one", "producerGroup=P~"))
+	b.ok(goodbye("one", "producerGroup=P~"), goodbye("one", "consumerGroup=New~"), ask(protocol.GetAllSubscriptionGroupConfig))
 	b.gets(protocol.SystemError, producers("P~"))
 	b.do(goodbye("one", "producerGroup=P~ -clientID"))
 }
