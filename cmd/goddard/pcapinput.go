@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -45,7 +46,7 @@ func (in *pcapInput) scan(ctx context.Context, paths []string, show func(inspect
 		return inspect.Summary{}, err
 	}
 	defer inspect.TuneCollector()()
-	if filter.Learns() && regularFiles(paths) {
+	if filter.Learns() && !slices.ContainsFunc(paths, isPipe) {
 		if summary, err := in.pass(ctx, "first pass", paths, filter, func(inspect.Selected) error { return nil }); err != nil {
 			return summary, err
 		}
@@ -68,14 +69,10 @@ func (in *pcapInput) pass(ctx context.Context, doing string, paths []string, fil
 	return summary, err
 }
 
-// regularFiles reports whether every path can be read twice.
-func regularFiles(paths []string) bool {
-	for _, path := range paths {
-		if info, err := os.Stat(path); path == "-" || err != nil || !info.Mode().IsRegular() {
-			return false
-		}
-	}
-	return true
+// isPipe reports whether a path can be read only once.
+func isPipe(path string) bool {
+	info, err := os.Stat(path)
+	return path == "-" || err == nil && !info.Mode().IsRegular() && !info.IsDir()
 }
 
 // showProgress writes a line every two seconds, until the result is called.

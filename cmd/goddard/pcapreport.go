@@ -9,18 +9,23 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/goddard-mq/goddard/conformance/capture/inspect"
 	"github.com/goddard-mq/goddard/conformance/capture/page"
+	"github.com/goddard-mq/goddard/conformance/replay"
 	"github.com/goddard-mq/goddard/internal/launch"
 	"github.com/goddard-mq/goddard/internal/logging"
 )
 
 type report struct {
 	pcapInput
-	output string
+	output  string
+	replay  bool
+	options replay.Options
 }
 
 func reportCommand(process launch.Process) *cobra.Command {
@@ -41,6 +46,10 @@ It reads the same files as decode, and takes the same filters.`,
 	flags := command.Flags()
 	flags.SortFlags = false
 	flags.StringVarP(&r.output, "output", "o", "", "the page's `file`, or - for standard output (default: the capture's name with .html)")
+	flags.BoolVar(&r.replay, "replay", false, "also replay the capture against a fresh Goddard, and show the differences")
+	flags.StringVarP(&r.options.BrokerConfig, "config", "c", "", "with --replay, the brokers' config `file`")
+	flags.StringVar(&r.options.NamesrvConfig, "namesrv-config", "", "with --replay, the name server's config `file`")
+	flags.BoolVar(&r.options.Pace, "pace", false, "with --replay, keep the captured pace")
 	r.addFlags(flags)
 	return command
 }
@@ -49,6 +58,12 @@ func (r *report) run(ctx context.Context, args []string) error {
 	paths, err := captureFiles(args, r.stdin)
 	if err != nil {
 		return err
+	}
+	if !r.replay && (r.options.BrokerConfig+r.options.NamesrvConfig != "" || r.options.Pace) {
+		return errors.New("--config, --namesrv-config and --pace have no effect without --replay")
+	}
+	if r.replay && slices.ContainsFunc(paths, isPipe) {
+		return errors.New("--replay reads the capture twice, so it needs files and not a pipe")
 	}
 	title := filepath.Base(paths[0])
 	if title == "-" {
@@ -65,8 +80,16 @@ func (r *report) run(ctx context.Context, args []string) error {
 		if err != nil {
 			return err
 		}
+		var compared *page.Replay
+		if r.replay {
+			result, err := replayFiles(ctx, r.Stderr, nil, paths, r.options)
+			if err != nil {
+				return fmt.Errorf("replay: %w", err)
+			}
+			compared = result.Page(&inspect.Printer{Secrets: r.secrets})
+		}
 		summary.Print(r.Stderr)
-		return cmp.Or(w.Finish(title, summary, nil), out.Flush())
+		return cmp.Or(w.Finish(title, summary, compared), out.Flush())
 	}
 	if output == "-" {
 		return write(r.Stdout)

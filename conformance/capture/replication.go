@@ -22,12 +22,16 @@ const (
 // has no magic number: it is known by one side naming an offset that the other
 // has just named. Java writes each header by itself, so headers start segments.
 type replicaClues struct {
-	report [2]struct {
-		raw []byte
-		at  time.Time
-	}
-	ends [2][2][4]int64 // where the last transfers ended, by side and stream
+	reports [2][]sighted   // by side; a slave may report a few times before its master speaks
+	ends    [2][2][4]int64 // where the last transfers ended, by side and stream
 }
+
+type sighted struct {
+	raw []byte
+	at  time.Time
+}
+
+const maxSighted = 4
 
 func (s *stream) recogniseReplication(from int, at time.Time, b []byte) {
 	if b[0] != 0 {
@@ -46,19 +50,18 @@ func (s *stream) recogniseReplication(from int, at time.Time, b []byte) {
 					return
 				}
 			}
-			c.report[from].raw, c.report[from].at = bytes.Clone(b), at
+			last := c.reports[from]
+			c.reports[from] = append(last[max(0, len(last)-maxSighted+1):], sighted{bytes.Clone(b), at})
 		}
 		f, size, _ := stream.Head(b, false)
 		if size == 0 || !plausible(&f) || s.client == from {
 			continue
 		}
-		report := c.report[1-from]
-		if said, n, _ := stream.Decode(report.raw, true); n > 0 && n == len(report.raw) && s.answers(&f, &said, from) {
-			s.sides[1-from].skipped -= int64(n)
-			s.openReplication(stream, 1-from, report.at)
-			s.sides[0].synced, s.sides[1].synced = true, true
-			s.readReplication(1-from, report.at, report.raw)
-			return
+		for i, report := range c.reports[1-from] {
+			if said, n, _ := stream.Decode(report.raw, true); n == len(report.raw) && s.answers(&f, &said, from) {
+				s.resumeFrom(stream, 1-from, c.reports[1-from][i:])
+				return
+			}
 		}
 		ends := &c.ends[from][stream]
 		copy(ends[1:], ends[:])
@@ -80,6 +83,19 @@ func (s *stream) answers(master, slave *ha.Frame, from int) bool {
 		return master.Offset%pageSize == 0 && (master.Offset == 0 || s.flow.Opened(from))
 	}
 	return master.Offset == slave.Offset
+}
+
+// resumeFrom opens the stream at a slave's earlier frames, which were passed
+// over. They keep their times, and so are the one exception to the events' order.
+func (s *stream) resumeFrom(stream ha.Stream, slave int, reports []sighted) {
+	s.openReplication(stream, slave, reports[0].at)
+	s.sides[0].synced, s.sides[1].synced = true, true
+	for _, report := range reports {
+		s.sides[slave].skipped -= int64(len(report.raw))
+	}
+	for _, report := range reports {
+		s.readReplication(slave, report.at, report.raw)
+	}
 }
 
 func (s *stream) openReplication(stream ha.Stream, slave int, at time.Time) {

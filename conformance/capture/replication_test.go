@@ -83,3 +83,26 @@ func TestJavasControllerStream(t *testing.T) {
 	assert.Equal(t, events[i].Size-36, events[i+1].HA.Offset)
 	assert.Len(t, frames(events), len(events)-1)
 }
+
+func TestJavasClassicStream(t *testing.T) {
+	var end, records int64
+	for _, e := range drain(t, open(t, nil, "testdata/tour.pcap.gz")) {
+		if e.Conn.Protocol != ClassicHA || e.Kind == Opened {
+			continue
+		}
+		require.Equal(t, Replication, e.Kind, outline([]*Event{e}))
+		if e.FromClient {
+			assert.LessOrEqual(t, e.HA.Offset, end)
+			continue
+		}
+		require.Equal(t, end, e.HA.Offset)
+		end += int64(len(e.HA.Data))
+		for _, record := range e.Records {
+			require.NoError(t, record.Verify())
+			require.Equal(t, records, record.LogOffset())
+			records += int64(len(record))
+		}
+	}
+	assert.Positive(t, end)
+	assert.Equal(t, end, records)
+}

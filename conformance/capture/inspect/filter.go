@@ -167,7 +167,7 @@ func (f *Filter) Learns() bool { return len(f.Clients) > 0 || f.trail != nil }
 func (f *Filter) Rewind() {
 	f.shown, f.opened = map[int64]bool{}, map[int]Selected{}
 	if f.trail != nil {
-		f.trail.deliveries = nil
+		f.trail.places, f.trail.deliveries = nil, nil
 	}
 }
 

@@ -177,7 +177,7 @@ func (t *tally) total(stats capture.Stats) Summary {
 		if len(servers) > maxServers {
 			servers[maxServers] = "and more"
 		}
-		s.Notes = append(s.Notes, fmt.Sprintf("connections to %s. %s", strings.Join(servers, ", "), p.Advice()))
+		s.Notes = append(s.Notes, fmt.Sprintf("for the connections to %s, %s", strings.Join(servers, ", "), p.Advice()))
 	}
 	if stats.Repeated > 0 {
 		s.Notes = append(s.Notes, plural(stats.Repeated, "byte")+" came more than once, retransmitted or captured twice")

@@ -263,9 +263,8 @@ func (p *Printer) briefMessages(e *capture.Event) {
 				if !list {
 					p.word("id", p.mask(value))
 				}
-			case message.PropDelayLevel, message.PropTimerDeliverMs, message.PropTimerDelayMs, message.PropTimerDelaySec,
-				message.PropTransaction:
-				if m.record == nil { // in a delivery they are left over
+			default:
+				if isDeferral(name) && m.record == nil { // in a delivery they are left over
 					p.word(string(name), p.mask(value))
 				}
 			}

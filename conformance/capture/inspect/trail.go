@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"net/netip"
 	"slices"
@@ -23,6 +24,7 @@ type trail struct {
 	keys       []string
 	ids        map[string]bool
 	logOffsets map[int64]bool
+	places     []delivery // where sends put the messages; they have no group
 	deliveries []delivery // not yet acknowledged
 }
 
@@ -76,26 +78,67 @@ func (t *trail) is(m carried, id []byte) bool {
 func (t *trail) step(e *capture.Event) string {
 	switch f := e.Frame; {
 	case f == nil || hasRecords(f):
-		return t.records(e)
+		return cmp.Or(t.records(e), t.passedOver(e))
 	case !f.IsResponse():
 		return t.request(e)
 	case e.Request != nil && isSend(e.Request.Frame):
 		return t.sendReply(e)
 	}
+	return t.passedOver(e)
+}
+
+// passedOver finds a pull that went past a message without delivering it, as the
+// broker's filter did not match.
+func (t *trail) passedOver(e *capture.Event) string {
+	if !answers(e, protocol.PullMessage) && !answers(e, protocol.LitePullMessage) || Failed(e) || e.Kind == capture.Partial {
+		return ""
+	}
+	pull := e.Request.Frame
+	for _, p := range t.places {
+		if p.from(e.Request) && string(field(pull, "topic")) == p.topic && number(pull, "queueId") == p.queue &&
+			number(pull, "queueOffset") <= p.queueOffset && p.queueOffset < number(e.Frame, "nextBeginOffset") {
+			return "passed over"
+		}
+	}
 	return ""
 }
 
 func (t *trail) sendReply(e *capture.Event) (step string) {
-	ids := field(e.Frame, "msgId")
+	ids, send := field(e.Frame, "msgId"), e.Request.Frame
+	place := delivery{
+		server: e.Conn.Server, broker: clip(field(send, "bname")), topic: clip(field(send, "topic")),
+		queue: number(e.Frame, "queueId"), queueOffset: number(e.Frame, "queueOffset"),
+	}
 	for m := range messages(e.Request) {
 		var id []byte
 		if id, ids, _ = bytes.Cut(ids, []byte(",")); t.is(m, id) {
 			if step = "stored"; len(id) == 0 && Failed(e) {
 				step = "refused"
+			} else if len(t.places) < maxTrail && !waits(m) {
+				t.places = append(t.places, place)
 			}
 		}
+		place.queueOffset++
 	}
 	return step
+}
+
+// waits reports whether a message first goes to a queue of the broker's own, whose offset its send is then told.
+func waits(m carried) bool {
+	for name := range m.properties.All() {
+		if isDeferral(name) {
+			return true
+		}
+	}
+	return false
+}
+
+func isDeferral(property []byte) bool {
+	switch string(property) {
+	case message.PropDelayLevel, message.PropTimerDeliverMs, message.PropTimerDelayMs, message.PropTimerDelaySec, message.PropTransaction:
+		return true
+	}
+	return false
 }
 
 func (t *trail) records(e *capture.Event) (step string) {
@@ -208,7 +251,8 @@ func (d delivery) from(e *capture.Event) bool {
 		return string(name) == d.broker
 	}
 	to := e.Conn.Server
-	return to.Addr() == d.server.Addr() && (to.Port() == d.server.Port() || to.Port()+2 == d.server.Port()) // or its fast port
+	apart := int(to.Port()) - int(d.server.Port())
+	return to.Addr() == d.server.Addr() && (apart == 0 || apart == 2 || apart == -2) // the fast port is 2 lower
 }
 
 // in reports whether a request is about the delivery's queue and group.

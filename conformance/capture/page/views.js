@@ -26,7 +26,9 @@ function drawHead() {
       .map(([column, title]) => el('span', column, title)));
   } else {
     head = el('div', 'row lanes', el('span', 'time', 'time (UTC)'), el('span', 'track', ...view.lanes.map((lane, i) => {
-      const node = el('span', 'lane', el('b', '', lane.role), el('span', '', lane.name));
+      // A client's id is host@instance, and the instance tells more.
+      const id = lane.role === 'client' && /^([^@]*)@(.+)$/.exec(lane.name);
+      const node = el('span', 'lane', el('b', '', id ? id[2] : lane.role), el('span', '', id ? id[1] : lane.name));
       node.title = lane.role + ' ' + lane.name;
       Object.assign(node.style, {left: across(i), width: across(1)});
       return node;
