@@ -148,7 +148,7 @@ func TestEveryMistakeIsShownAtOnce(t *testing.T) {
 func TestAcceptedWithARemark(t *testing.T) {
 	for text, want := range map[string]string{
 		"brokerId=1":                "a master's id is 0",
-		"enablePropertyFilter=true": "does not provide SQL filters",
+		"filterSupportRetry=true":   "does not provide filtering of retries",
 		"fileReservedTime=48":       "deletes no messages",
 		"brokerName=a # first":      "comments are part of a text value",
 		"brokerName=节点":             `Java would have run on "è\u008a\u0082ç\u0082¹"`,

@@ -143,7 +143,7 @@ func producerGroups(s *session) {
 	other.close()
 	b.until(producers("P~"), s.omits("two"))
 	b.ok(producers("P~"), goodbye("one", ""), goodbye("one", "producerGroup=Missing~ consumerGroup=Missing~"), producers("P~"))
-	b.ok(goodbye("one", "producerGroup=P~"))
+	b.ok(goodbye("one", "producerGroup=P~"), goodbye("one", "consumerGroup=New~"), ask(protocol.GetAllSubscriptionGroupConfig))
 	b.gets(protocol.SystemError, producers("P~"))
 	b.do(goodbye("one", "producerGroup=P~ -clientID"))
 }
@@ -167,7 +167,7 @@ func checkConfig(s *session) {
 	b.gets(protocol.SystemError, check("SQL92", "a > 1"))
 	b.gets(protocol.SystemError, check("REGEX", "a"))
 	b.gets(protocol.SystemError, check("", "").body("{"))
-	b.do(check("", "").body(""))
+	b.gets(protocol.SystemError, check("", "").body(""))
 }
 
 func locks(s *session) {
