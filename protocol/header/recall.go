@@ -10,5 +10,5 @@ type Recall struct {
 func (h *Recall) bind(b *binder) {
 	may(b, "producerGroup", &h.ProducerGroup)
 	need(b, "topic", &h.Topic)
-	need(b, "recallHandle", &h.Handle)
+	may(b, "recallHandle", &h.Handle)
 }
