@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -22,7 +23,8 @@ func extras() []suite.Scenario {
 		{Name: "consume/heartbeat-v2", Java: v2, Clients: suite.JavaClients, JavaClients: v2, Run: heartbeatV2},
 		{Name: "consume/namespaces", Clients: suite.AllClients, Run: namespaces},
 		{Name: "send/request-reply", Clients: suite.AllClients, Run: requestReply},
-		{Name: "look-up/trace", Clients: suite.AllClients, Run: trace},
+		// 5.x's consumer traces no message that lacks a region, as all of 4.x's do.
+		{Name: "look-up/trace", Clients: suite.AllClients, NoNewerClient: true, Run: trace},
 		{Name: "admin/topic-attributes", Java: java5(), Clients: suite.JavaClients, JavaClients: java5(), Run: topicAttributes},
 	}
 }
@@ -42,16 +44,28 @@ func sqlFilter(t *suite.T) {
 
 func heartbeatV2(t *suite.T) {
 	topic := t.Topic(1)
-	options := driver.ConsumerOptions{Tags: "red", Features: beating()}
-	options.HeartbeatV2 = true
-	consumer := t.ConsumerWith(topic, options)
-	t.Eventually("two heartbeats without subscriptions", func() error {
-		brief := slices.DeleteFunc(t.Wire().Requests(protocol.Heartbeat), func(f wire.Frame) bool {
-			return !bytes.Contains(f.Body, []byte(`"withoutSub":true`))
-		})
-		return equal(2, min(2, len(brief)))
+	options := driver.ConsumerOptions{Tags: "red", Features: driver.Features{HeartbeatV2: true, HeartbeatMillis: 1500}}
+	producer, consumer, since := t.Producer(), t.ConsumerWith(topic, options), time.Now()
+	count := func(match func(wire.Frame) bool) int {
+		return len(slices.DeleteFunc(t.Wire().Frames(), func(f wire.Frame) bool { return f.At.Before(since) || !match(f) }))
+	}
+	first := producer.Send(tagged("red", topic.Message("0")))
+	t.Eventually("a first message", func() error {
+		// If its rebalance meets its timer's heartbeat, the client never sends the
+		// subscription's new version, and stalls for good on any broker.
+		if count(func(f wire.Frame) bool { return f.IsResponse() && f.Code == protocol.SubscriptionNotLatest }) > 2 {
+			consumer.Close()
+			consumer, since = t.ConsumerWith(topic, options), time.Now()
+		}
+		return suite.Missing(first, consumer.Received())
 	})
-	consumer.Receives(t.Producer().Send(tagged("green", topic.Message("1")), tagged("red", topic.Message("2")))[1:])
+	consumer.Receives(first)
+
+	since = time.Now()
+	t.Eventually("two heartbeats without subscriptions", func() error {
+		return equal(2, min(2, count(func(f wire.Frame) bool { return bytes.Contains(f.Body, []byte(`"withoutSub":true`)) })))
+	})
+	consumer.Receives(producer.Send(tagged("green", topic.Message("1")), tagged("red", topic.Message("2")))[1:])
 }
 
 func namespaces(t *suite.T) {
