@@ -91,7 +91,7 @@ var deliberate = []Known{{
 }, {
 	Name: "A displaced broker is told to register again",
 	Reason: "When another address takes a broker's id, Java goes on telling the first that nothing has changed, " +
-		"although it is in no route. Goddard forgets it, so it hears that its data has changed.",
+		"although it is in no route. Goddard forgets it, so it hears that its data has changed, and its topics count when it returns.",
 	signs: []sign{
 		adds("body", protocol.QueryDataVersion).when((*Comparer).displaced),
 		shows("fields/changed", "false", "true", protocol.QueryDataVersion).when((*Comparer).displaced),
@@ -146,19 +146,19 @@ var deliberate = []Known{{
 	signs:  []sign{answers("17", "0", protocol.GetTopicConfig).after(protocol.UpdateAndCreateTopicList)},
 }}
 
-// noteHolder follows which address last registered each broker id.
+// noteHolder follows which id each address last registered, and which address each id.
 func (c *Comparer) noteHolder(request *protocol.Frame) {
 	if request.Code == protocol.RegisterBroker {
-		c.mapping("holder").set(0, brokerID(request), request.Fields.Get("brokerAddr"))
+		id, addr := request.Fields.Get("brokerName")+" "+request.Fields.Get("brokerId"), request.Fields.Get("brokerAddr")
+		c.mapping("holder").set(0, addr, id)
+		c.mapping("holder").set(1, id, addr)
 	}
 }
 
 // displaced reports whether a broker's id has since been registered from another address.
 func (c *Comparer) displaced(request *protocol.Frame) bool {
-	holder, ok := c.mapping("holder").lookup(0, brokerID(request))
-	return ok && holder != request.Fields.Get("brokerAddr")
-}
-
-func brokerID(request *protocol.Frame) string {
-	return request.Fields.Get("brokerName") + " " + request.Fields.Get("brokerId")
+	addr := request.Fields.Get("brokerAddr")
+	id, registered := c.mapping("holder").lookup(0, addr)
+	holder, _ := c.mapping("holder").lookup(1, id)
+	return registered && holder != addr
 }

@@ -26,17 +26,36 @@ var releaseChanges = []Known{{
 }, {
 	Name: "Newer requests", Before: v5,
 	Reason: "The broker answers code 3 to the requests that the table above gives only to 5.5.0.",
-	signs: []sign{answers("3", `\d+`, protocol.LitePullMessage, protocol.GetTopicConfig, protocol.GetSubscriptionGroupConfig,
-		protocol.UpdateAndCreateTopicList, protocol.UpdateAndCreateSubscriptionGroupList)},
+	signs:  []sign{answers("3", `\d+`, protocol.LitePullMessage, protocol.GetTopicConfig, protocol.GetSubscriptionGroupConfig)},
 }, {
-	Name: "Code 29", Before: v5,
+	Name: "Lists of topics and groups", Before: v5_3_3,
+	Reason: "The broker answers code 3 to 18 and 225.",
+	signs:  []sign{answers("3", `\d+`, protocol.UpdateAndCreateTopicList, protocol.UpdateAndCreateSubscriptionGroupList)},
+}, {
+	Name: "Reading an unknown group", From: v5, Before: v5_3_3,
+	Reason: "The broker answers code 1, and does not auto-create it.",
+	signs:  []sign{answers("1", "0|26", protocol.GetSubscriptionGroupConfig)},
+}, {
+	Name: "Topics from a slave", From: v5, Before: v5_3_3,
+	Reason: "They lose their write permission even without `enableActingMaster=true`.",
+	signs:  []sign{shows(`body/queueDatas/[^/]+/perm`, "[0145]", "[2367]", protocol.GetRouteInfoByTopic)},
+}, {
+	Name: "Entries that a filtered pull scans", From: v5, Before: v5_3_3,
+	Reason: "It gives up after 801, not 800.",
+	signs:  []sign{shows("fields/nextBeginOffset", `\d*801`, `\d*800`, pulls...)},
+}, {
+	Name: "`POP_CK` and `topicPutTps`", Before: v5_3_3,
+	Reason: "The broker stores a sender's `POP_CK`, and a topic's statistics have no rate.",
+	signs:  []sign{adds(`body/\d+/properties/POP_CK`, reads...), lacks("body/topicPutTps", stats...)},
+}, {
+	Name: "Code 29", Before: v5_3_3,
 	Reason: "A bad name or queue id gets code 1, not 29.",
-	signs:  []sign{answers("1", "29")},
+	signs:  []sign{answers("1", "29"), shows(`\(empty fields\)`, `.*`, `.*`, protocol.UpdateConsumerOffset).javaSays("is null")},
 }, {
 	Name: "Members that 5.x added", Before: v5,
 	Reason: "Bodies lack attributes, state versions, queue mappings, retry policies, pull offsets and `enableActingMaster`.",
 	signs: []sign{lacks(`body/(.*/)?(enableActingMaster|attributes|stateVersion|mappingDataVersion|topicQueueMapping\w+|forbiddenTable|` +
-		`consumeMessageOrderly|consumeTimeoutMinute|groupRetryPolicy|groupSysFlag|retryMaxTimes|pullOffset|groupTopicMap|topicPutTps)`),
+		`consumeMessageOrderly|consumeTimeoutMinute|groupRetryPolicy|groupSysFlag|retryMaxTimes|pullOffset|groupTopicMap)`),
 		lacks("body/dataVersion", protocol.GetAllConsumerOffset), lacks("fields/version/stateVersion", protocol.GetBrokerConfig)},
 }, {
 	Name: "Fields that 5.x added", Before: v5,
@@ -45,9 +64,9 @@ var releaseChanges = []Known{{
 		shows(`\(empty fields\)`, `.*`, `.*`)},
 }, {
 	Name: "A record's properties", Before: v5,
-	Reason: "The broker adds no `UNIQ_KEY`, `MSG_REGION` or `TRACE_ON`, drops `WAIT`, keeps `POP_CK` and writes no last separator.",
+	Reason: "The broker adds no `UNIQ_KEY`, `MSG_REGION` or `TRACE_ON`, drops `WAIT` and writes no last separator.",
 	signs: []sign{
-		shows(`body/\d+/properties/(UNIQ_KEY|MSG_REGION|TRACE_ON|WAIT|POP_CK|CLUSTER)`, `.*`, `.*`, reads...),
+		shows(`body/\d+/properties/(UNIQ_KEY|MSG_REGION|TRACE_ON|WAIT|CLUSTER)`, `.*`, `.*`, reads...),
 		shows(`body/\d+/\(last separator\)`, `.*`, `.*`, reads...),
 	},
 }, {
@@ -76,7 +95,7 @@ var releaseChanges = []Known{{
 	Reason: "With auto-creation off, a heartbeat still joins a group that does not exist.",
 	signs:  []sign{answers("0", "1", protocol.GetConsumerListByGroup)},
 }, {
-	Name: "Notices to broadcast groups", Before: v5,
+	Name: "Notices to broadcast groups", Before: v5_3_3,
 	Reason: "Members of a broadcast group are told of each change too.",
 	signs:  []sign{answers("40", "silence", protocol.NotifyConsumerIDsChanged)},
 }, {
@@ -84,8 +103,8 @@ var releaseChanges = []Known{{
 	Reason: "The answer is offset 0 for an empty or unknown queue too, and `setZeroIfNotFound` is ignored.",
 	signs:  []sign{answers("0", "22", protocol.QueryConsumerOffset)},
 }, {
-	Name: "Commits", Before: v5,
-	Reason: "The broker takes an offset for an unknown group or topic.",
+	Name: "Commits", Before: v5_3_3,
+	Reason: "The broker takes an offset for an unknown group, and 4.x for an unknown topic too.",
 	signs:  []sign{answers("0", "17|26", protocol.UpdateConsumerOffset)},
 }, {
 	Name: "Offsets after a deletion", Before: v5,
@@ -126,11 +145,11 @@ var releaseChanges = []Known{{
 	Reason: "The broker ignores `order` when a topic is made.",
 	signs:  []sign{shows(`body/(.*/)?topicConfigTable/[^/]+/order`, "false", "true")},
 }, {
-	Name: "Exceptions", Before: v5,
-	Reason: "A pull with a negative `maxMsgNums`, and a check of the data version without a body, get code 1.",
+	Name: "Exceptions", Before: v5_3_3,
+	Reason: "A name server answers code 1 to 217 or 322 without a body, and a 4.x broker to a pull with a negative `maxMsgNums`.",
 	signs: []sign{
 		answers("1", `\d+`, pulls...).javaSays(exception).asked(" maxMsgNums=-"),
-		answers("1", "0", protocol.QueryDataVersion).javaSays(exception),
+		answers("1", "0", protocol.QueryDataVersion, protocol.RegisterTopicInNamesrv).javaSays(exception),
 	},
 }, {
 	Name: "Default settings", Before: v5,

@@ -44,5 +44,9 @@ func infallible(role report.Role) codes {
 	if role == report.Broker {
 		return codes{protocol.GetBrokerConfig, protocol.GetAllConsumerOffset, protocol.UnregisterClient}
 	}
-	return codes{protocol.GetBrokerClusterInfo, protocol.GetSystemTopicListFromNS, protocol.GetNamesrvConfig}
+	return codes{
+		protocol.GetBrokerClusterInfo, protocol.GetSystemTopicListFromNS, protocol.GetNamesrvConfig,
+		protocol.DeleteKVConfig, protocol.UnregisterBroker, protocol.DeleteTopicInNamesrv, protocol.GetBrokerMemberGroup,
+		protocol.WipeWritePermOfBroker, protocol.AddWritePermOfBroker,
+	}
 }

@@ -62,7 +62,7 @@ func (r *row) state() string {
 func (w *writer) codes(run *report.Run) {
 	w.text("## Request codes")
 	w.text("A code is *compared* if the run sent it to Goddard and to Java, and both gave the same response code. " +
-		"One that is *not supported* gets response code 3.")
+		"Where only a success is listed, Java gives no error for the request. A code that is *not supported* gets response code 3.")
 	servers := []struct {
 		name string
 		rows []*row
@@ -156,6 +156,8 @@ func (w *writer) rules() {
 		{"`bodyCrc32`, `totalTopicNum`, `totalGroupNum`", "Relative to the frame's own body"},
 		{"Tables", "Without the entries that belong to another scenario"},
 	})
+	w.text("Beside the written cases, seeded random sequences of requests go to both servers, and one that shows a difference is shrunk to the fewest requests. " +
+		"`GODDARD_RAW_SEEDS` sets how many run.")
 	w.text("Some values must differ between two servers. Each is held to a rule:")
 	var lines [][]string
 	for _, rule := range compare.Rules() {

@@ -47,7 +47,7 @@ func topics(s *session) {
 	b.gets(protocol.TopicNotExist, topicConfig("T~"))
 	b.ok(all, createTopic("T~", 4), topicConfig("T~"), topicConfig("T~").with("lo=true"), all, all)
 	n.soon(protocol.Success, route("T~"))
-	if s.since("5.1") { // Older releases count it as a change.
+	if s.since("5.3") { // Older releases count it as a change.
 		b.ok(createTopic("T~", 4), all)
 	}
 	b.ok(createTopic("T~", 2, "writeQueueNums=7 perm=4 topicFilterType=MULTI_TAG topicSysFlag=2 order=true"), topicConfig("T~"), all)

@@ -58,7 +58,7 @@ func consumerOffsets(s *session) {
 	b.do(commit("queueId=9"))
 	b.gets(protocol.SubscriptionGroupNotExist, commit("consumerGroup=Missing~"))
 	b.gets(protocol.TopicNotExist, commit("topic=Missing~"))
-	if s.since("5") { // 4.x would keep a null, which spoils its file.
+	if s.since("5.3") { // Older releases would keep a null, which spoils their table.
 		b.each(protocol.InvalidParameter, commit(), "-queueId", "-commitOffset")
 		b.each(protocol.SystemError, commit(), "-topic", "-consumerGroup", "commitOffset=last")
 	}

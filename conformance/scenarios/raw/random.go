@@ -36,6 +36,8 @@ type dice struct {
 	// newest says that Java keeps its state as Goddard does in every corner.
 	// Otherwise the sequence stays out of those where releases differ.
 	newest bool
+	// rivals lets brokers take each other's ids.
+	rivals bool
 }
 
 func (d dice) word(words string) string {
@@ -66,7 +68,7 @@ func explore(t *suite.T, dial func(*session) *conn, next func(dice) step) {
 		}
 	}
 	for seed := range seeds {
-		d := dice{rand.New(rand.NewPCG(uint64(seed), 0)), suite.Versions{From: "5.5"}.Has(t.Version())}
+		d := dice{rand.New(rand.NewPCG(uint64(seed), 0)), suite.Versions{From: "5.5"}.Has(t.Version()), seed%4 >= 2}
 		steps := make([]step, sequenceLength)
 		for i := range steps {
 			steps[i] = next(d)
@@ -182,12 +184,17 @@ func (d dice) registration(b broker) broker {
 		table += fmt.Sprintf(" %s:%d:%s", topic, 1+d.IntN(4), d.word("2 4 6 7"))
 	}
 	b = b.topics(table).filterServers(pick(d, "", "", "", `"127.0.0.1:7001"`))
-	if !d.newest {
-		// 4.x takes new topics only with a new data version.
-		return b.counter(3 + d.IntN(1<<30))
+	if !d.newest || d.rivals {
+		// Without a new data version 4.x takes no new topic, and 5.x none from a broker that was displaced.
+		b = b.counter(3 + d.IntN(1<<30))
 	}
-	return b.with(d.word("-_ -_ -_ brokerId=0 brokerId=1"),
-		d.word("-_ enableActingMaster=true enableActingMaster=false"), d.word("-_ __ZONE_NAME=East __ZONE_NAME=West"))
+	if !d.newest {
+		return b
+	}
+	if d.rivals {
+		b = b.with(pick(d, "", "", "brokerId=0", "brokerId=1"))
+	}
+	return b.with(pick(d, "", "enableActingMaster=true", "enableActingMaster=false"), pick(d, "", "__ZONE_NAME=East", "__ZONE_NAME=West"))
 }
 
 func pick[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] }

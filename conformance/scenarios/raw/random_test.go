@@ -22,7 +22,7 @@ func TestShrinkKeepsOnlyWhatAFailureNeeds(t *testing.T) {
 func TestASeedGivesOneSequence(t *testing.T) {
 	for _, next := range []func(dice) step{dice.nameServerStep, dice.brokerStep} {
 		story := func(seed uint64) (requests []string) {
-			d := dice{rand.New(rand.NewPCG(seed, 0)), true}
+			d := dice{rand.New(rand.NewPCG(seed, 0)), true, true}
 			for range sequenceLength {
 				requests = append(requests, next(d).request.String())
 			}
