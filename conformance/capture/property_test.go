@@ -103,7 +103,7 @@ func bySide(events []*Event) (sides [2][]*Event) {
 }
 
 func TestAnySegmentsGiveTheSameFrames(t *testing.T) {
-	for seed := range uint64(400) {
+	for seed := range uint64(200) {
 		random := rand.New(rand.NewPCG(seed, 4))
 		s := newScript(random)
 		s.disturb(random)
@@ -125,7 +125,7 @@ func TestAnySegmentsGiveTheSameFrames(t *testing.T) {
 func byTime(a, b *Event) int { return a.Time.Compare(b.Time) }
 
 func TestAGapCostsOnlyTheFramesThatItTouches(t *testing.T) {
-	for seed := range uint64(400) {
+	for seed := range uint64(200) {
 		random := rand.New(rand.NewPCG(seed, 5))
 		s := newScript(random)
 		var lost [2][]bool

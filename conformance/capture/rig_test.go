@@ -73,9 +73,10 @@ func outline(events []*Event) (lines []string) {
 // frames returns the bytes of each whole frame.
 func frames(events []*Event) (all []string) {
 	for _, e := range events {
-		if e.Kind == Frame {
+		switch e.Kind {
+		case Frame:
 			all = append(all, string(e.Frame.AppendTo(nil)))
-		} else if e.Kind == Replication {
+		case Replication:
 			all = append(all, string(e.HA.AppendTo(nil)))
 		}
 	}

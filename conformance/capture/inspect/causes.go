@@ -72,6 +72,7 @@ type peer struct {
 	own    *sighting
 	groups []string
 	lossy  bool
+	heard  bool // a reply has been seen
 }
 
 func newDetective() *detective {
@@ -123,6 +124,7 @@ func (d *detective) add(e *capture.Event) {
 		d.overdue(e)
 	case e.Frame == nil:
 	case e.Request != nil:
+		d.peer(e.Conn).heard = true
 		d.reply(e)
 	case isRequest(e, protocol.UnregisterClient):
 		d.leave(e.Conn.ID, clip(field(e.Frame, "consumerGroup")))
@@ -135,8 +137,10 @@ func (d *detective) add(e *capture.Event) {
 
 func (d *detective) overdue(e *capture.Event) {
 	name, text := e.Request.Frame.Name(), "Look at that side's log and load."
-	if d.peer(e.Conn).lossy {
+	if p := d.peer(e.Conn); p.lossy {
 		text = "Bytes of this connection could not be decoded, so the reply may have been among them."
+	} else if !p.heard {
+		text = "No request on this connection has a reply. Check that the capture has both directions, and then that side's log."
 	}
 	d.note(unanswered, name+e.Dst().String(), []int64{e.Request.Number}, fmt.Sprintf("%s did not answer %s", e.Dst(), name),
 		"After %s, %s. %s", duration(e.Latency()), e.Why, text)

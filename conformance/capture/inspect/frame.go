@@ -8,6 +8,7 @@ package inspect
 import (
 	"bytes"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/goddard-mq/goddard/conformance/capture"
@@ -47,10 +48,8 @@ func longName(f *protocol.Frame, key []byte) string {
 func field(f *protocol.Frame, name string) []byte {
 	var letter byte
 	if isSend(f) {
-		for i, long := range shortNames {
-			if long == name {
-				letter = 'a' + byte(i)
-			}
+		if i := slices.Index(shortNames[:], name); i >= 0 {
+			letter = 'a' + byte(i)
 		}
 	}
 	for i := len(f.Fields) - 1; i >= 0; i-- {
@@ -142,6 +141,7 @@ type carried struct {
 	flag       int32
 	body       []byte
 	properties message.Properties
+	err        error // why body is no message
 }
 
 func stored(v message.View) carried {
@@ -159,13 +159,13 @@ func hasRecords(f *protocol.Frame) bool {
 
 // messages yields the messages of a send, a batch, a delivery or a transfer to a
 // slave. If a body does not end with a whole message, the last has the error.
-func messages(e *capture.Event) iter.Seq2[carried, error] {
-	return func(yield func(carried, error) bool) {
+func messages(e *capture.Event) iter.Seq[carried] {
+	return func(yield func(carried) bool) {
 		f := e.Frame
 		switch {
 		case f == nil:
 			for _, v := range e.Records {
-				if !yield(stored(v), nil) {
+				if !yield(stored(v)) {
 					return
 				}
 			}
@@ -173,30 +173,30 @@ func messages(e *capture.Event) iter.Seq2[carried, error] {
 			for rest := f.Body; len(rest) > 0; {
 				v, err := message.Parse(rest)
 				if err != nil {
-					yield(carried{body: rest}, err)
+					yield(carried{body: rest, err: err})
 					return
 				}
-				if rest = rest[len(v):]; !yield(stored(v), nil) {
+				if rest = rest[len(v):]; !yield(stored(v)) {
 					return
 				}
 			}
 		case isBatch(f):
 			items(f.Body)(yield)
 		case isSend(f):
-			yield(carried{sysFlag: message.SysFlag(number(f, "sysFlag")), body: f.Body, properties: field(f, "properties")}, nil)
+			yield(carried{sysFlag: message.SysFlag(number(f, "sysFlag")), body: f.Body, properties: field(f, "properties")})
 		}
 	}
 }
 
-func items(batch []byte) iter.Seq2[carried, error] {
-	return func(yield func(carried, error) bool) {
+func items(batch []byte) iter.Seq[carried] {
+	return func(yield func(carried) bool) {
 		for len(batch) > 0 {
 			item, rest, err := message.NextItem(batch)
 			if err != nil {
-				yield(carried{body: batch}, err)
+				yield(carried{body: batch, err: err})
 				return
 			}
-			if batch = rest; !yield(carried{flag: item.Flag, body: item.Body, properties: item.Properties}, nil) {
+			if batch = rest; !yield(carried{flag: item.Flag, body: item.Body, properties: item.Properties}) {
 				return
 			}
 		}

@@ -3,6 +3,7 @@ package inspect
 import (
 	"encoding/base64"
 	"encoding/json"
+	"iter"
 	"strconv"
 	"time"
 	"unicode/utf16"
@@ -34,8 +35,9 @@ type Printer struct {
 
 // AppendJSON adds one object, on one line, for an event that has a frame.
 func (p *Printer) AppendJSON(dst []byte, e *capture.Event, step string) []byte {
-	p.out, p.budget = append(dst, `{"time":"`...), maxInflated
-	p.out = append(e.Time.UTC().AppendFormat(p.out, time.RFC3339Nano), '"')
+	dst = append(dst, `{"time":"`...)
+	p.budget = maxInflated
+	p.out = append(e.Time.UTC().AppendFormat(dst, time.RFC3339Nano), '"')
 	p.int("frame", e.Number)
 	p.int("conn", int64(e.Conn.ID))
 	p.text("src", e.Src().String())
@@ -50,7 +52,8 @@ func (p *Printer) AppendJSON(dst []byte, e *capture.Event, step string) []byte {
 	} else {
 		p.frame(e)
 	}
-	dst, p.out = append(p.out, '}'), nil
+	p.mark('}')
+	dst, p.out = p.out, nil
 	return dst
 }
 
@@ -166,18 +169,18 @@ func (p *Printer) tree(e *capture.Event) (fastjson.Value, bool) {
 }
 
 // list writes a body that is a list of messages.
-func (p *Printer) list(all func(func(carried, error) bool)) {
+func (p *Printer) list(all iter.Seq[carried]) {
 	p.format("messages").mark('[')
 	start, n := len(p.out), 0
-	for m, err := range all {
+	for m := range all {
 		if n++; n > maxListed || p.Clip > 0 && len(p.out)-start > 32*p.Clip {
 			p.mark(']')
 			p.bool("clipped", true)
 			return
 		}
 		p.comma()
-		if p.mark('{'); err != nil {
-			p.text("error", err.Error())
+		if p.mark('{'); m.err != nil {
+			p.text("error", m.err.Error())
 			p.payload(m.body)
 		} else {
 			p.record(m)

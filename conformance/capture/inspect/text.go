@@ -224,8 +224,8 @@ func (p *Printer) briefFrame(e *capture.Event) {
 		p.briefBody(e)
 	}
 	p.count("bytes", len(f.Body))
-	// A pull's remark only repeats its code.
-	if len(f.Remark) > 0 && (Failed(e) || !hasRecords(f) && f.Code == protocol.Success) {
+	// The remark of a pull that found something or nothing only repeats its code.
+	if len(f.Remark) > 0 && !hasRecords(f) && f.Code != protocol.PullNotFound {
 		p.word("remark", p.mask(f.Remark))
 	}
 	if f.IsOneWay() {
@@ -238,9 +238,9 @@ func (p *Printer) briefFrame(e *capture.Event) {
 
 func (p *Printer) briefMessages(e *capture.Event) {
 	n, list := 0, e.Frame == nil || isBatch(e.Frame) || hasRecords(e.Frame)
-	for m, err := range messages(e) {
-		if err != nil {
-			p.say(" (%v)", err)
+	for m := range messages(e) {
+		if m.err != nil {
+			p.say(" (%v)", m.err)
 			break
 		}
 		if n++; n > maxNamed {
