@@ -32,7 +32,7 @@ func TestReplayExitStatuses(t *testing.T) {
 		says   string
 	}{
 		{recording + ".pcap.gz -c " + recording + ".conf", 0, " 0 different"},
-		{recording + ".pcap.gz --timeout 4s", 1, "DIFFERENT: GET_ROUTEINFO_BY_TOPIC"},
+		{recording + ".pcap.gz --timeout 10s", 1, "DIFFERENT: GET_ROUTEINFO_BY_TOPIC"},
 		{recording + ".conf", 2, "capture"},
 		{recording + ".pcap.gz --no-such-flag", 2, "unknown flag"},
 		{recording + ".pcap.gz --access-key a", 2, "GODDARD_SECRET_KEY"},
@@ -65,7 +65,7 @@ func TestWhatTheRelayRecordsReplays(t *testing.T) {
 	require.True(t, found, line)
 	out, err := exec.Command(filepath.Join(ours.Bin, "goddard"), "bench", "-n", relay, "--count", "300", "--size", "20", "--read-back").CombinedOutput()
 	require.NoError(t, err, "%s", out)
-	require.NoError(t, recorder.Process.Signal(syscall.SIGINT))
+	require.NoError(t, recorder.Process.Signal(syscall.SIGTERM))
 	require.NoError(t, recorder.Wait())
 
 	out, err = pcapTool(t, "replay", file).CombinedOutput()

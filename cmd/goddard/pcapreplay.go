@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -100,11 +101,12 @@ func replayFiles(ctx context.Context, stderr io.Writer, stdin io.Reader, paths [
 		return nil, err
 	}
 	defer reader.Close()
-	defer showProgress(stderr, "reading", reader.Progress)()
+	doneReading := sync.OnceFunc(showProgress(stderr, "reading", reader.Progress))
+	defer doneReading()
 	const interval = 2 * time.Second
 	next := time.Now().Add(interval)
 	opts.Progress = func(done, total int) {
-		if time.Now().After(next) {
+		if doneReading(); time.Now().After(next) {
 			fmt.Fprintf(stderr, "replaying: %d of %d steps (%d%%)\n", done, total, 100*done/total)
 			next = time.Now().Add(interval)
 		}

@@ -47,7 +47,7 @@ func (p *player) expect(x *exchange) {
 			patience += x.began.Sub(p.began) - time.Since(p.started)
 		}
 		if got = p.claim(c, want, patience); got == nil && patience > 0 {
-			p.patience = max(p.patience/2, leastPatience)
+			shorten(&p.patience)
 		}
 	}
 	p.report(x, p.judgeCall(c, c.server.rewriter.call(want), got, cause, reason))

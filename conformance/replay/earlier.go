@@ -124,7 +124,7 @@ func (v surveyor) request(x *exchange) {
 		for _, consumer := range x.beat.Consumers {
 			retry := message.RetryPrefix + consumer.Group
 			note(b.topics, retry, v.origin(b, retry, defined), x)
-			if v.origin(b, retry, 0) == created {
+			if v.groupOrigin(x, consumer.Group) == created {
 				note(b.groups, consumer.Group, created, x)
 			}
 		}
@@ -133,11 +133,12 @@ func (v surveyor) request(x *exchange) {
 
 func (v surveyor) reply(x *exchange) {
 	b, code := x.conn.server, x.code()
-	if x.answered(protocol.TopicNotExist) && code == protocol.GetRouteInfoByTopic {
+	switch {
+	case x.answered(protocol.TopicNotExist) && code == protocol.GetRouteInfoByTopic:
 		v.missing[x.topic] = true
-	} else if x.answered(protocol.TopicNotExist) {
+	case x.answered(protocol.TopicNotExist):
 		note(b.topics, x.topic, created, nil)
-	} else if x.answered(protocol.SubscriptionGroupNotExist) {
+	case x.answered(protocol.SubscriptionGroupNotExist):
 		note(b.groups, x.group, created, nil)
 	}
 	if x.failed() {
@@ -153,14 +154,14 @@ func (v surveyor) reply(x *exchange) {
 	switch {
 	case isPull(code), code == protocol.UpdateConsumerOffset, code == protocol.PopMessage:
 		v.usesTopic(b, x.topic)
-		v.usesGroup(b, x.group)
+		v.usesGroup(x)
 	case code == protocol.GetTopicStatsInfo, code == protocol.GetTopicConfig:
 		v.usesTopic(b, x.topic)
 	case code == protocol.ConsumerSendMsgBack:
-		v.usesGroup(b, x.group)
+		v.usesGroup(x)
 	case code == protocol.GetSubscriptionGroupConfig:
 		var config body.GroupConfig
-		if h := v.usesGroup(b, x.group); h.group == nil && h.definedAt == 0 && fastjson.Unmarshal(x.reply.Frame.Body, &config) == nil {
+		if h := v.usesGroup(x); h.group == nil && h.definedAt == 0 && fastjson.Unmarshal(x.reply.Frame.Body, &config) == nil {
 			h.group = &config
 		}
 	}
@@ -176,8 +177,17 @@ func (v surveyor) usesTopic(b *server, name string) *history {
 	return note(b.topics, name, v.origin(b, name, inherited), nil)
 }
 
-func (v surveyor) usesGroup(b *server, name string) *history {
-	return note(b.groups, name, v.origin(b, message.RetryPrefix+name, inherited), nil)
+func (v surveyor) usesGroup(x *exchange) *history {
+	return note(x.conn.server.groups, x.group, v.groupOrigin(x, x.group), nil)
+}
+
+// groupOrigin goes by the group's retry topic. A connection from before the capture
+// may have made the group just then, with that topic still on its way to the routes.
+func (v surveyor) groupOrigin(x *exchange, name string) origin {
+	if x.conn.MidStream {
+		return inherited
+	}
+	return v.origin(x.conn.server, message.RetryPrefix+name, inherited)
 }
 
 // config returns an inherited topic as its route had it, or with room for the queues in use.

@@ -60,7 +60,7 @@ func awaitRoute(t *testing.T, nameServer, topic string) {
 
 // brokers returns the names of those that a recording has traffic for.
 func (r recording) brokers(t *testing.T) (names []string) {
-	result, _ := replay.Run(t.Context(), read(t, r.bytes(t)), replay.Options{BrokerConfig: r.config(), Timeout: 4 * time.Second})
+	result, _ := replay.Run(t.Context(), read(t, r.bytes(t)), replay.Options{BrokerConfig: r.config(), Settle: time.Second})
 	require.NotNil(t, result)
 	for _, o := range result.Outcomes {
 		if strings.HasPrefix(o.Server, "broker-") && !slices.Contains(names, o.Server) {
@@ -169,7 +169,7 @@ func tcpdump(t *testing.T, file string) (stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, "tcpdump", "-i", "any", "-Z", "root", "-B", "65536", "--immediate-mode", "-w", "-")
-	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGINT) }
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.Stdout = out
 	stderr, err := cmd.StderrPipe()
 	require.NoError(t, err)

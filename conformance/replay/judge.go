@@ -8,6 +8,8 @@ import (
 	"github.com/goddard-mq/goddard/conformance/capture"
 	"github.com/goddard-mq/goddard/conformance/compare"
 	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/acl"
+	"github.com/goddard-mq/goddard/protocol/header"
 )
 
 // finish takes the reply to a request, and judges it.
@@ -124,8 +126,30 @@ func (p *player) settle(step *step, got compare.Half) (Outcome, compare.Half, er
 	if got.Reply == nil || !x.isRepeatable() {
 		return outcome, got, nil
 	}
+	askAgain := func() error {
+		if err := p.send(x, false, false); err != nil {
+			return err
+		}
+		again := p.await(x)
+		if next := p.judge(step, again); next.Verdict != Different || outcome.Verdict == Different {
+			outcome, got = next, again
+		}
+		return nil
+	}
 	// The captured poll was woken later than this one, or this one was not held.
-	stale := !step.begin && x.queue != nil && (!x.answered(protocol.Success) || isEmptyPoll(got.Reply) || x.queue.played > x.flight.played+1)
+	stale := !step.begin && x.queue != nil && (!x.answered(protocol.Success) || got.Reply.Code != protocol.Success || x.queue.played > x.flight.played+1)
+	for reached := int64(-1); outcome.Verdict == Different && !stale; {
+		// A broker ends a pull at the first message that is not in memory.
+		next, _ := number(got.Reply, "nextBeginOffset")
+		if next <= reached || !x.wasCutShort(got.Reply) {
+			break
+		}
+		reached = next
+		p.readOnward(x, got.Request, next)
+		if err := askAgain(); err != nil || got.Reply == nil {
+			return outcome, got, err
+		}
+	}
 	deadline, waited := p.settledBy(x, got), false
 	for pause := time.Millisecond; outcome.Verdict == Different || (stale && outcome.Verdict == NotComparable); stale = false {
 		if !stale {
@@ -135,18 +159,29 @@ func (p *player) settle(step *step, got compare.Half) (Outcome, compare.Half, er
 			p.sleep(pause)
 			pause, waited = min(2*pause, 200*time.Millisecond), true
 		}
-		if err := p.send(x, false, false); err != nil {
+		if err := askAgain(); err != nil {
 			return outcome, got, err
-		}
-		again := p.await(x)
-		if next := p.judge(step, again); next.Verdict != Different || outcome.Verdict == Different {
-			outcome, got = next, again
 		}
 	}
 	if waited && outcome.Verdict == Different {
-		p.patience = max(p.patience/2, leastPatience)
+		shorten(&p.settling)
 	}
 	return outcome, got, nil
+}
+
+func (x *exchange) wasCutShort(got *protocol.Frame) bool {
+	return isPull(x.code()) && got.Code == protocol.Success && len(records(x.code(), got)) < len(records(x.code(), x.reply.Frame))
+}
+
+// readOnward has the broker bring the messages from an offset into memory.
+func (p *player) readOnward(x *exchange, pull *protocol.Frame, offset int64) {
+	onward := edit(pull)
+	onward.number("queueOffset", func(int64) int64 { return offset })
+	onward.number("sysFlag", func(flag int64) int64 { return flag &^ (header.PullMayWait | header.PullCommits) })
+	if acl.IsSigned(onward.Frame) {
+		p.sign(onward.Frame)
+	}
+	x.flight.link.send(onward.Frame).wait(p.opts.Timeout)
 }
 
 // isRepeatable reports whether a request may be made twice.
@@ -164,7 +199,7 @@ func (x *exchange) failedChange() bool {
 func (p *player) settledBy(x *exchange, got compare.Half) (deadline time.Time) {
 	for _, about := range x.reads {
 		for _, row := range about.rows() {
-			if at := p.touched[row].Add(p.patience); at.After(deadline) {
+			if at := p.touched[row].Add(p.settling); at.After(deadline) {
 				deadline = at
 			}
 		}
@@ -172,7 +207,7 @@ func (p *player) settledBy(x *exchange, got compare.Half) (deadline time.Time) {
 	// A message that the broker stores by itself, after a delay, may take as long as it did.
 	if q := x.queue; q != nil && isPull(x.code()) && !q.stalled && x.answered(protocol.Success) && isEmptyPoll(got.Reply) && !p.hasDiverged(x) {
 		if offset, _ := number(x.request.Frame, "queueOffset"); !q.covers(offset, offset+1) {
-			return time.Now().Add(x.ended.Sub(p.began) + p.patience)
+			return time.Now().Add(x.ended.Sub(p.began) + p.settling)
 		}
 	}
 	return deadline

@@ -1,6 +1,8 @@
 package replay
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,9 +33,10 @@ type player struct {
 	now atomic.Int64
 	// touched is when the replay last made a change that a server may still be working on.
 	touched map[subject]time.Time
-	// patience is how long to wait for that work. Each wait in vain shortens it,
-	// so that a capture full of differences does not crawl.
-	patience time.Duration
+	// settling is how long to wait for that work, and patience for a server to
+	// notice a connection's end or to make a request. Each wait in vain shortens
+	// the next, so that a capture full of differences does not crawl.
+	settling, patience time.Duration
 	// diverged holds the first change to a subject that only one side made.
 	diverged map[subject]*exchange
 	// told holds the facts that the replay's servers have been given so far.
@@ -47,7 +50,7 @@ const leastPatience = 20 * time.Millisecond
 
 func newPlayer(ctx context.Context, s *script, opts Options) *player {
 	return &player{
-		script: s, ctx: ctx, opts: opts, patience: opts.Timeout / 4,
+		script: s, ctx: ctx, opts: opts, settling: cmp.Or(opts.Settle, opts.Timeout/4), patience: opts.Timeout / 4,
 		touched: map[subject]time.Time{}, diverged: map[subject]*exchange{}, told: map[fact]bool{}, unclaimed: map[*conn][]heard{},
 	}
 }
@@ -181,10 +184,47 @@ func (p *player) hangUp(x *exchange) {
 	if c := x.conn; c.link != nil {
 		c.link.hangUp(p.patience)
 		p.reportUnclaimed(c, x.ended.Add(time.Nanosecond))
+		p.awaitDeparture(x, c.link.socket.LocalAddr().String())
 		c.link = nil
 		p.noteChanges(x)
 	}
 }
+
+// awaitDeparture waits until a server has forgotten the client or the broker on
+// a connection, which it may do after it has closed its end.
+func (p *player) awaitDeparture(x *exchange, local string) {
+	if len(x.writes) == 0 {
+		return
+	}
+	l, err := p.dial(x.conn.server.addr, nil)
+	if err != nil {
+		return // The next request will say so.
+	}
+	defer l.hangUp(0)
+	deadline := time.Now().Add(p.patience)
+	await := func(addr string, code protocol.Code, fields protocol.Fields) {
+		for pause := time.Millisecond; ; pause *= 2 {
+			if reply, err := (admin{p, l}).call(code, fields, nil); err != nil || !bytes.Contains(reply.Body, []byte(addr+`"`)) {
+				return
+			}
+			if time.Now().After(deadline) {
+				shorten(&p.patience)
+				return
+			}
+			p.sleep(min(pause, 200*time.Millisecond))
+		}
+	}
+	for _, c := range x.writes {
+		if c.table == members {
+			await(local, protocol.GetConsumerConnectionList, protocol.Fields{}.With("consumerGroup", c.name))
+		}
+	}
+	for _, b := range x.conn.registrants {
+		await(b.addrs[0], protocol.GetBrokerClusterInfo, nil)
+	}
+}
+
+func shorten(wait *time.Duration) { *wait = max(*wait/2, leastPatience) }
 
 // fence returns once the server has taken up all that was sent on a connection.
 func (p *player) fence(c *conn) {
@@ -208,7 +248,7 @@ func (p *player) begin(x *exchange) error {
 	if err := p.send(x, p.holds(x), true); err != nil {
 		return err
 	}
-	if x.mayWait() && (x.reply == nil || x.last > x.first+1) || x.flight.request.IsOneWay() {
+	if (x.mayWait() && (x.reply == nil || x.last > x.first+1)) || x.flight.request.IsOneWay() {
 		p.fence(x.conn)
 	}
 	return nil

@@ -94,7 +94,7 @@ func TestRecordingsReplayAgainstGoddard(t *testing.T) {
 
 func TestTheConfigMatters(t *testing.T) {
 	t.Parallel()
-	result, err := replay.Run(t.Context(), read(t, recording("5.5.0/java-client-binary").bytes(t)), replay.Options{Timeout: 4 * time.Second})
+	result, err := replay.Run(t.Context(), read(t, recording("5.5.0/java-client-binary").bytes(t)), replay.Options{Settle: 2 * time.Second})
 	require.NoError(t, err)
 	assert.Contains(t, text(result, false), "topic=TBW102")
 	assert.Contains(t, text(result, false), "code: want 17, got 0")
@@ -165,7 +165,7 @@ func TestAnAlteredReplyIsReportedByField(t *testing.T) {
 				return
 			}
 		}
-	}, replay.Options{BrokerConfig: r.config(), Timeout: 4 * time.Second})
+	}, replay.Options{BrokerConfig: r.config(), Settle: 2 * time.Second})
 	require.NoError(t, err)
 	for _, o := range result.Outcomes {
 		if o.Request == nil || want[o.Request.Number] == "" {
@@ -215,7 +215,7 @@ func TestAPartOfARecordingHasNoDifferences(t *testing.T) {
 		t.Run(string(r), func(t *testing.T) {
 			t.Parallel()
 			for from := 0.11; from < 0.9; from += *cutStep {
-				result, err := replay.Run(t.Context(), read(t, cut(t, r, from, from+0.2)), replay.Options{BrokerConfig: r.config(), Timeout: *cutTimeout})
+				result, err := replay.Run(t.Context(), read(t, cut(t, r, from, from+0.2)), replay.Options{BrokerConfig: r.config()})
 				if result == nil {
 					require.NoError(t, err)
 				}
@@ -225,7 +225,4 @@ func TestAPartOfARecordingHasNoDifferences(t *testing.T) {
 	}
 }
 
-var (
-	cutStep    = flag.Float64("cut-step", 0.29, "the share of a recording between the starts of two parts")
-	cutTimeout = flag.Duration("cut-timeout", 0, "the timeout for replaying a part")
-)
+var cutStep = flag.Float64("cut-step", 0.29, "the share of a recording between the starts of two parts")

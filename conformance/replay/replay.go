@@ -39,9 +39,11 @@ type Options struct {
 
 	// Pace keeps the captured pace, and lets long polls run their full time.
 	Pace bool
-	// Timeout is how long a server may take over a reply, or over work that it
-	// does after one. The default is 30 s.
+	// Timeout is how long a server may take over a reply. The default is 30 s.
 	Timeout time.Duration
+	// Settle is how long after a change a read that differs is made again. The
+	// default is a quarter of Timeout.
+	Settle time.Duration
 	// Progress, if set, is called after each step.
 	Progress func(done, total int)
 }

@@ -95,7 +95,7 @@ func TestARaceExcusesOnlyWhatItCanReach(t *testing.T) {
 		b.says(send)
 		s.now = s.now.Add(c.after)
 		nameServer.says(c.route)
-		verdicts, out := s.verdicts(replay.Options{Timeout: 4 * time.Second})
+		verdicts, out := s.verdicts(replay.Options{Settle: time.Second})
 		assert.Equal(t, append(same(2), c.want), verdicts, out)
 	}
 }
@@ -141,7 +141,7 @@ func TestNoCapturedAddressIsDialled(t *testing.T) {
 			s.connect(client, master).says(pair{request(protocol.UpdateBrokerConfig, "", "namesrvAddr="+nameServerAddr), success("")})
 			s.connect(client, slave).says(pair{request(protocol.GetMaxOffset, "topic=a,queueId=0", ""), success("offset=0")})
 		}
-		verdicts, out := s.verdicts(replay.Options{Timeout: 4 * time.Second})
+		verdicts, out := s.verdicts(replay.Options{Settle: time.Second})
 		if withBroker {
 			assert.Equal(t, 5, strings.Count(strings.Join(verdicts, " "), "skipped"), out)
 			assert.Contains(t, out, "3 the captured brokers' own registrations")
@@ -149,7 +149,7 @@ func TestNoCapturedAddressIsDialled(t *testing.T) {
 			assert.NotContains(t, verdicts, "skipped")
 		}
 		l := newLive(t)
-		_, out = s.verdicts(replay.Options{NameServers: []string{l.NamesrvAddr()}, Timeout: 4 * time.Second})
+		_, out = s.verdicts(replay.Options{NameServers: []string{l.NamesrvAddr()}, Settle: time.Second})
 		assert.NotContains(t, out, l.BrokerAddr()+"\n")
 	}
 	for _, l := range traps {
@@ -357,4 +357,33 @@ func TestSilenceAndAHangUpDiffer(t *testing.T) {
 	m = newMock(t, func(*remoting.Conn, *protocol.Frame) *protocol.Frame { cancel(); return nil })
 	_, err := replay.Run(ctx, read(t, s.pcap.Bytes()), m.options())
 	assert.ErrorIs(t, err, context.Canceled)
+}
+
+func TestAPullThatMetColdDataIsMadeAgain(t *testing.T) {
+	t.Parallel()
+	stored := func(n int) *protocol.Frame {
+		reply := success(fmt.Sprintf("nextBeginOffset=%d,maxOffset=2", n))
+		for i := range int64(n) {
+			reply.Body = (&message.Record{Topic: "t", QueueOffset: i, LogOffset: 100 * i, Properties: []byte("REAL_TOPIC\x01t\x02")}).AppendTo(reply.Body)
+		}
+		return reply
+	}
+	s := newStory(t)
+	s.connect(client, broker).says(
+		pair{request(protocol.GetTopicConfig, "topic=t", ""), protocol.NewResponse(protocol.TopicNotExist, nil, nil)},
+		pair{request(protocol.PullMessage, "consumerGroup=g,topic=t,queueId=0,queueOffset=0,sysFlag=0", ""), stored(2)})
+	for warmed, want := range map[int]string{2: "same", 1: "different"} {
+		inMemory := 1
+		m := newMock(t, func(_ *remoting.Conn, f *protocol.Frame) *protocol.Frame {
+			if f.Code == protocol.GetTopicConfig {
+				return protocol.NewResponse(protocol.TopicNotExist, nil, nil)
+			}
+			if f.Fields.Get("queueOffset") == "1" {
+				inMemory = warmed
+			}
+			return stored(inMemory)
+		})
+		verdicts, out := s.verdicts(m.options())
+		assert.Equal(t, []string{"same", want}, verdicts, out)
+	}
 }

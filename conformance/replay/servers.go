@@ -187,7 +187,7 @@ func (s *script) owner(e *endpoint) (_ *server, vip bool) {
 		return s.broker(e.brokerName, false), vip
 	}
 	samePort := slices.DeleteFunc(slices.Clone(s.servers), func(b *server) bool {
-		return !b.isBroker || b.addressed || !strings.HasSuffix(b.addrs[0], fmt.Sprint(":", e.addr.Port()))
+		return !b.isBroker || b.addressed || len(b.addrs) == 0 || !strings.HasSuffix(b.addrs[0], fmt.Sprint(":", e.addr.Port()))
 	})
 	if len(samePort) == 1 {
 		return samePort[0], false

@@ -18,7 +18,7 @@ import (
 
 // Unless all is asked for, a text lists this many differing replies, this many
 // fields of each, and this many reasons for each other verdict.
-const maxShown, maxFields, maxReasons = 50, 12, 12
+const maxShown, maxFields, maxReasons = 50, 8, 12
 
 // WriteText writes each difference and then a summary. With all set it writes
 // every outcome that is not the same. What it writes is safe in a terminal.
@@ -63,7 +63,8 @@ func (o *Outcome) write(out io.Writer, printer *inspect.Printer, all bool) {
 	}
 	fmt.Fprintf(out, "  replayed  %s\n", o.gotText(printer))
 	shown := 0
-	for _, d := range o.Differences {
+	// A header's few fields say more than a body's many.
+	for _, d := range slices.SortedStableFunc(slices.Values(o.Differences), func(a, b compare.Difference) int { return depth(a) - depth(b) }) {
 		if isExplained(d) && !all {
 			continue
 		}
@@ -78,6 +79,13 @@ func (o *Outcome) write(out io.Writer, printer *inspect.Printer, all bool) {
 		}
 		fmt.Fprintln(out)
 	}
+}
+
+func depth(d compare.Difference) int {
+	if strings.HasPrefix(d.Path, "body") {
+		return 1
+	}
+	return 0
 }
 
 func masked(printer *inspect.Printer, name, value string) string {

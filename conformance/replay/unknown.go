@@ -7,6 +7,8 @@ import (
 
 	"github.com/goddard-mq/goddard/conformance/compare"
 	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/protocol/fastjson"
 	"github.com/goddard-mq/goddard/protocol/header"
 )
 
@@ -16,12 +18,13 @@ type fact struct {
 	kind   factKind
 	name   string
 	queue  *queue
+	conn   *conn
 }
 
 type factKind int
 
 const (
-	heartbeatOfGroup factKind = iota
+	heartbeatOfGroup factKind = iota // on conn
 	heartbeatOfClient
 	commitOfGroup // to queue
 	registeredName
@@ -32,6 +35,12 @@ func (p *player) knows(s *server, kind factKind, name string) bool {
 	return p.told[fact{server: s, kind: kind, name: name}]
 }
 
+func (c *conn) heartbeatOf(group string) fact {
+	return fact{kind: heartbeatOfGroup, name: group, conn: c}
+}
+
+func (x *exchange) commit() fact { return fact{kind: commitOfGroup, name: x.group, queue: x.queue} }
+
 func (p *player) noteFacts(x *exchange) {
 	tell := func(kind factKind, name string) { p.told[fact{server: x.conn.server, kind: kind, name: name}] = true }
 	switch code := x.code(); {
@@ -39,14 +48,11 @@ func (p *player) noteFacts(x *exchange) {
 		tell(heartbeatOfClient, x.beat.ClientID)
 		for _, consumer := range x.beat.Consumers {
 			if !x.beat.WithoutSub {
-				tell(heartbeatOfGroup, consumer.Group)
+				p.told[x.conn.heartbeatOf(consumer.Group)] = true
 			}
 		}
-		for _, producer := range x.beat.Producers {
-			tell(heartbeatOfGroup, producer.Group)
-		}
 	case code == protocol.UpdateConsumerOffset || x.pullFlag(header.PullCommits):
-		p.told[fact{x.conn.server, commitOfGroup, x.group, x.queue}] = true
+		p.told[x.commit()] = true
 	case code == protocol.PutKVConfig:
 		tell(kvKey, x.field("key"))
 	case code == protocol.RegisterBroker:
@@ -103,7 +109,7 @@ func (p *player) earlierState(d dispute) string {
 				return reason
 			}
 		case offsets:
-			if oldGroup && oldTopic && !p.told[fact{b, commitOfGroup, d.group, d.queue}] || d.queue == nil && oldGroup {
+			if oldGroup && oldTopic && !p.told[d.commit()] || d.queue == nil && oldGroup {
 				return "it depends on offsets that were committed before the capture"
 			}
 		case messages:
@@ -131,18 +137,34 @@ func (p *player) earlierState(d dispute) string {
 
 func (p *player) earlierMembers(d dispute, group string) string {
 	b := d.conn.server
-	client, isMember := strings.CutPrefix(d.Path, "body/consumerIdList/")
-	if !isMember {
-		client, isMember = strings.CutPrefix(d.Path, "body/connectionSet/")
+	if b.isNew(b.groups[group]) {
+		return ""
 	}
-	switch {
-	case b.isNew(b.groups[group]):
-	case !p.knows(b, heartbeatOfGroup, group) && (d.replayLacks() || d.code() == protocol.Heartbeat):
+	for _, client := range d.listedClients() {
+		if !p.knows(b, heartbeatOfClient, client) && d.Want != compare.Absent {
+			return fmt.Sprintf("the capture has had no heartbeat from %s", quoted(client))
+		}
+	}
+	// The reply to a heartbeat depends on the one before, and a pull on its client's.
+	if code := d.code(); (code == protocol.Heartbeat || (isPull(code) && d.replayLacks())) && !p.told[d.conn.heartbeatOf(group)] {
 		return fmt.Sprintf("it depends on a heartbeat of %s from before the capture", quoted(group))
-	case isMember && d.Got == compare.Absent && !p.knows(b, heartbeatOfClient, client):
-		return fmt.Sprintf("the capture has had no heartbeat from %s", quoted(client))
 	}
 	return ""
+}
+
+// listedClients returns the ids in a captured list of a group's members.
+func (x *exchange) listedClients() []string {
+	var list struct {
+		body.ConsumerList
+		body.ProducerConnections
+	}
+	if code := x.code(); code == protocol.GetConsumerListByGroup || code == protocol.GetConsumerConnectionList || code == protocol.GetProducerConnectionList {
+		_ = fastjson.Unmarshal(x.reply.Frame.Body, &list)
+	}
+	for _, c := range list.Connections {
+		list.ClientIDs = append(list.ClientIDs, c.ClientID)
+	}
+	return list.ClientIDs
 }
 
 // earlierSettings covers topics and groups whose settings the capture does not give.
@@ -175,18 +197,33 @@ func (p *player) earlierOnNameServer(d dispute) string {
 	switch {
 	case code == protocol.GetKVConfig && d.replayLacks() && !p.knows(s, kvKey, d.field("key")),
 		strings.HasPrefix(d.Path, "body/table/") && d.replayLacks() && !p.knows(s, kvKey, last),
+		(code == protocol.RegisterBroker && d.Path == "body" || code == protocol.GetKVListByNamespace && d.Path == "code") && d.replayLacks(),
 		d.Path == "body/orderTopicConf" && !p.knows(s, kvKey, d.topic):
 		return "it depends on KV config from before the capture"
 	case code == protocol.WipeWritePermOfBroker || code == protocol.AddWritePermOfBroker:
 		if b := p.findBroker(d.field("brokerName"), false); strings.HasSuffix(d.Path, "TopicCount") && (b == nil || !b.blank) {
 			return "it counts topics from before the capture"
 		}
+	case p.wasWiped(d):
+		return "the broker's write permission may have been taken away before the capture"
 	case p.registers && p.awaitsRegistration(d, last):
 		return "it depends on a registration from before the capture"
 	case !p.registers && strings.HasPrefix(d.Path, "body/topicList/") && d.Got == compare.Absent && !p.isUsed(last):
 		return "it lists topics that the capture neither creates nor uses"
 	}
 	return ""
+}
+
+// wasWiped reports whether a route lacks only the write bit, as after mqadmin
+// wipeWritePerm, and no request in the capture has set that bit.
+func (p *player) wasWiped(d dispute) bool {
+	name, isPerm := strings.CutSuffix(strings.TrimPrefix(d.Path, "body/queueDatas/"), "/perm")
+	got, _ := strconv.Atoi(d.Got)
+	b := p.findBroker(name, false)
+	if !isPerm || b == nil || b.blank || d.Want != strconv.Itoa(got&^int(body.PermWrite)) {
+		return false
+	}
+	return b.topics[d.topic] == nil || b.topics[d.topic].origin == inherited
 }
 
 // isUsed reports whether the replay's brokers should have a topic.
