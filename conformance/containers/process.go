@@ -24,8 +24,9 @@ import (
 	"github.com/goddard-mq/goddard/conformance/oracle"
 )
 
-// bootTimeout allows for many JVMs starting at once on a small machine.
-const bootTimeout = 3 * time.Minute
+// bootTimeout allows for many JVMs starting at once on a small machine. There
+// the kernel may give all containers together the share of one busy thread.
+const bootTimeout = 6 * time.Minute
 
 // A process is an [oracle.Command] running in a container. Once it has ended
 // the container is gone, and its address is free for the next.

@@ -77,7 +77,7 @@ func (o *options) run(ctx context.Context, stdout, stderr io.Writer) error {
 		return nil
 	}
 	var notes []string
-	if !o.prepare && config.NeedsRuntime(scenarios()) {
+	if !o.prepare {
 		closeRuntime, note, err := o.chooseRuntime(ctx, &config, stderr)
 		if err != nil {
 			return err

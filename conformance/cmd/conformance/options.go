@@ -50,7 +50,7 @@ func parse(args []string, stderr io.Writer) (*options, error) {
 	servers := flags.String("servers", "java,goddard", "the `servers` to run on: java, goddard or both")
 	run := flags.String("run", "", "run only what matches this `regexp`, of the names that -list prints")
 	flags.BoolVar(&o.list, "list", false, "print the names of the selected scenarios, and run nothing")
-	flags.StringVar(&o.containers, "containers", auto, "`when` mixed clusters run in containers: auto, always or never")
+	flags.StringVar(&o.containers, "containers", auto, "`when` servers run in containers: auto, always or never")
 	flags.BoolVar(&o.prepare, "prepare", false, "fetch and compile all that an offline run needs, and run nothing")
 	flags.BoolVar(&o.update, "update", false, "rewrite docs/compatibility.md from the results")
 	flags.IntVar(&o.parallel, "parallel", 0, "run `N` scenarios at once (default 4 for each CPU, up to 16)")

@@ -71,8 +71,13 @@ func (o *options) chooseServers(ctx context.Context, config *suite.Config, stdou
 		if slices.ContainsFunc(java, func(j oracle.Java) bool { return j.Version == release.Version }) {
 			return fmt.Errorf("RocketMQ %s is selected twice", release.Version)
 		}
-		// A server otherwise spends half its start on keys that no scenario uses.
-		java = append(java, oracle.Java{Release: release, Options: append(oracle.QuickStart(), "-Dtls.server.mode=disabled")})
+		java = append(java, oracle.Java{Release: release, Options: append(oracle.QuickStart(),
+			// A server otherwise spends half its start on keys that no scenario uses.
+			"-Dtls.server.mode=disabled",
+			// A client fails if an interface vanishes while it lists them, as one
+			// does whenever a container ends. Those have only IPv6 addresses.
+			"-Djava.net.preferIPv4Stack=true",
+		)})
 	}
 	config.Drivers = driver.NewSet(java...)
 	if o.javaServers {
@@ -96,7 +101,7 @@ func (o *options) chooseRuntime(ctx context.Context, config *suite.Config, stder
 	if err != nil {
 		return nil, "", err
 	}
-	config.Runtime = engine
+	config.Runtime, config.Shared = engine, engine
 	return func() {
 		if err := engine.Close(); err != nil {
 			fmt.Fprintln(stderr, "conformance: clean up Docker:", err)
