@@ -177,6 +177,9 @@ func actingMaster(s *session) {
 	n.ok(route("T~"))
 	master.leave(acting(0).unregister())
 	n.ok(route("T~"), route("T~").by(goClient), clusterInfo(), ask(protocol.GetBrokerMemberGroup, "clusterName=C~ brokerName=a~"))
+	n.ok(ask(protocol.AddWritePermOfBroker, "brokerName=a~"), route("T~"))
+	n.leave(acting(0).unregister()) // It has left already.
+	n.ok(route("T~"))
 	s.join(member("b", 1).with("enableActingMaster=false").topics("T~:4:6 U~:1:6"))
 	n.ok(route("T~"))
 }

@@ -27,10 +27,20 @@ func (t *Table) Touch(cluster, addr string, now time.Time) (version body.DataVer
 
 // Unregister drops a group's member at an address.
 func (t *Table) Unregister(brokerName, addr string) []Departure {
-	if b := t.groups[brokerName].member(func(b *broker) bool { return b.addr == addr }); b != nil {
+	g := t.groups[brokerName]
+	if b := g.member(func(b *broker) bool { return b.addr == addr }); b != nil {
 		return []Departure{t.remove(b)}
 	}
+	if g != nil {
+		t.closeIfMasterless(g) // as Java does, although no member has left
+	}
 	return nil
+}
+
+func (t *Table) closeIfMasterless(g *group) {
+	if g.actingMaster && !g.hasMaster() {
+		t.WipeWritePerm(g.name)
+	}
 }
 
 // Disconnect drops every broker whose latest registration came on conn.
@@ -78,9 +88,7 @@ func (t *Table) remove(b *broker) Departure {
 		return d
 	}
 	g.settleCluster()
-	if g.actingMaster && !g.hasMaster() {
-		t.WipeWritePerm(g.name)
-	}
+	t.closeIfMasterless(g)
 	if g.actingMaster && led {
 		d.Notice = g.notice(g.members)
 		d.Notice.OfflineBrokerAddr = b.addr
