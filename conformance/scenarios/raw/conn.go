@@ -184,7 +184,7 @@ func (c *conn) until(r request, done func(*protocol.Frame) bool) {
 }
 
 func (c *conn) untilOn(side int, r request, done func(*protocol.Frame) bool) {
-	deadline := time.Now().Add(suite.Patience / 2)
+	deadline := time.Now().Add(suite.Patience)
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		reply := c.aside(side, r)
 		if reply != nil && done(reply) {

@@ -43,7 +43,11 @@ func slow(name string, run func(*session)) suite.Scenario {
 }
 
 func scenario(name string, run func(*suite.T)) suite.Scenario {
-	return suite.Scenario{Name: group + "/" + name, On: suite.SideBySide, Pool: group, Alone: true, Run: run}
+	return suite.Scenario{Name: group + "/" + name, On: suite.SideBySide, Pool: group, Alone: true, Run: func(t *suite.T) {
+		// On a busy machine Java's broker may time out and hang up on its name server.
+		newSession(t, shared(t), protocol.JSON).try(func(s *session) { s.dialNameServer().until(clusterInfo(), s.mentions(`"broker-a"`)) })
+		run(t)
+	}}
 }
 
 // from limits a scenario to Java's releases from a version on.

@@ -59,6 +59,9 @@ var sessionSuffix = regexp.MustCompile(`_\d{6}`)
 func newSession(t *suite.T, servers servers, codec protocol.Codec) *session {
 	s := &session{t: t, servers: servers, codec: codec, suffix: t.Unique("")}
 	s.comparer = compare.New(compare.Options{Goddard: servers.goddard, Foreign: func(name string) bool {
+		if !servers.goddard && name == "RMQ_SYS_TRANS_HALF_TOPIC" {
+			return true // 4.x makes it on a timer, so two copies disagree for a while.
+		}
 		return sessionSuffix.MatchString(name) && !strings.Contains(name, s.suffix)
 	}})
 	for _, pair := range [][2]string{s.nameServer, s.broker} {
