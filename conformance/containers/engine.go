@@ -12,6 +12,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"net/netip"
 	"os"
 	"runtime"
@@ -22,6 +24,7 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/client"
 	"github.com/testcontainers/testcontainers-go"
+	tclog "github.com/testcontainers/testcontainers-go/log"
 
 	"github.com/goddard-mq/goddard/conformance/oracle"
 )
@@ -59,8 +62,8 @@ type Engine struct {
 // loaded is an image that the engine has.
 type loaded struct{ name, program string }
 
-// Open finds Docker and makes the network. It sets
-// TESTCONTAINERS_RYUK_DISABLED, since Ryuk's image comes from a registry.
+// Open finds Docker and makes the network. For the whole process, it silences
+// testcontainers and turns off Ryuk, whose image comes from a registry.
 func Open(ctx context.Context) (*Engine, error) {
 	if runtime.GOOS != "linux" {
 		return nil, fmt.Errorf("%w: they run this machine's JDK at addresses that it dials directly, which takes Linux", ErrUnavailable)
@@ -68,6 +71,7 @@ func Open(ctx context.Context) (*Engine, error) {
 	if err := os.Setenv("TESTCONTAINERS_RYUK_DISABLED", "true"); err != nil {
 		return nil, err
 	}
+	tclog.SetDefault(log.New(io.Discard, "", 0))
 	docker, err := testcontainers.NewDockerClientWithOpts(ctx)
 	if err == nil {
 		_, err = docker.Ping(ctx, client.PingOptions{})

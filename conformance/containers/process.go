@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -112,8 +111,7 @@ func (e *Engine) request(host netip.Addr, image loaded, c oracle.Command) testco
 		key, value, _ := strings.Cut(pair, "=")
 		env[key] = value
 	}
-	quiet := log.New(io.Discard, "", 0)
-	return testcontainers.GenericContainerRequest{Logger: quiet, ContainerRequest: testcontainers.ContainerRequest{
+	return testcontainers.GenericContainerRequest{ContainerRequest: testcontainers.ContainerRequest{
 		Name:       e.name + "-" + host.String(),
 		Image:      image.name,
 		Entrypoint: []string{image.program},
