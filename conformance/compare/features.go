@@ -43,6 +43,11 @@ var featureRules = []Rule{{
 	},
 	check: sameHalfOffset,
 }, {
+	Name: "End of a wait", Where: "The store time of a message that has waited at a delay level or for a timer",
+	Holds:  "Each is a real time. The broker's timer sets it, and no exchange does",
+	places: []place{at(`body/\d+/releaseTimestamp`, reads...)},
+	check:  both(whole(`[1-9]\d{12}`), "not a time"),
+}, {
 	Name: "Pushed reply", Where: "The hosts and times in a reply that a broker pushes to its requester", Holds: "As for an address and a time",
 	places: []place{at(`fields/((born|store)Host|storeTimestamp|properties/PUSH_REPLY_TIME)`, protocol.PushReplyMessageToClient)},
 	check: func(w *walk, path, want, got string) error {
@@ -52,6 +57,14 @@ var featureRules = []Rule{{
 		return sameTime(w, "", want, got)
 	},
 }}
+
+// storeTimeName sets the store time of a record that has waited apart from others.
+func storeTimeName(p message.Properties) string {
+	if p.Get(message.PropRealTopic) != nil && (p.Get(message.PropDelayLevel) != nil || p.Get("TIMER_OUT_MS") != nil) {
+		return "releaseTimestamp"
+	}
+	return "storeTimestamp"
+}
 
 func unlessEqual(check func(*walk, string, string, string) error) func(*walk, string, string, string) error {
 	return func(w *walk, path, want, got string) error {
@@ -71,7 +84,7 @@ func sameHalfOffset(w *walk, path, want, got string) error {
 	case fields.Get("topic") == "TRANS_CHECK_MAX_TIME_TOPIC":
 		return both(whole(`\d+`), "not an offset")(w, path, want, got)
 	case want != got:
-		return errors.New("not equal")
+		return errors.New("") // a plain difference, which needs no note
 	}
 	return nil
 }
@@ -151,6 +164,10 @@ var featureChanges = []Known{{
 		lacks(`body/\d+/properties/__transactionId__`, reads...), adds(`body/\d+/properties/REAL_(TOPIC|QID)`, reads...),
 		lacks("fields/(bname|topic)", protocol.CheckTransactionState), answers("0", "604", protocol.EndTransaction).weSay("immunity"),
 	},
+}, {
+	Name: "The interval between checks", Before: protocol.V5_0_0,
+	Reason: "`transactionCheckInterval` is 60000 by default.",
+	signs:  []sign{shows("body/transactionCheckInterval", "60000", "30000", configs...)},
 }, {
 	Name: "Pushed replies", Before: protocol.V5_0_0,
 	Reason: "A reply's properties lack `MSG_REGION` and `TRACE_ON`.",

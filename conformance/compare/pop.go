@@ -20,7 +20,7 @@ var (
 var popRules = []Rule{{
 	Name: "Pop time", Where: "`popTime`, and `1ST_POP_TIME` in a revived message", Holds: "As for a time",
 	places: []place{at(`fields/popTime`, pops...), at(`body/\d+/properties/1ST_POP_TIME`, reads...)},
-	check:  sameTime,
+	check:  unlessEqual(sameTime), // a replay has put its own in the captured reply
 }, {
 	Name: "Revive queue", Where: "`reviveQid`, which each server takes in turn", Holds: "Equal, or each is one of the eight queues",
 	places: []place{at(`fields/reviveQid`, pops...)},

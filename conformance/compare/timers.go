@@ -26,7 +26,7 @@ var timerRules = []Rule{{
 	Name: "Recall handle", Where: "`recallHandle` in the reply to a send",
 	Holds:  "The same version, topic and broker, a time just after the start of a slot, and unique keys that pass their rule",
 	places: []place{at(`fields/recallHandle`, sends...)},
-	check:  sameHandle,
+	check:  unlessEqual(sameHandle), // a replay has put its own in the captured reply
 }}
 
 // bornTime restates the born time of a recall's marker, which is from the broker's clock.

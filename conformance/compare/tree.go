@@ -255,7 +255,7 @@ func recordsTree(body []byte) *node {
 			"topic": leaf(r.Topic), "queueId": leaf(r.Queue), "queueOffset": leaf(r.QueueOffset), "logOffset": leaf(r.LogOffset),
 			"flag": leaf(r.Flag), "sysFlag": leaf(r.SysFlag), "reconsumeTimes": leaf(r.ReconsumeTimes),
 			"bornTimestamp": bornTime(&r), "bornHost": leaf(r.BornHost),
-			"storeTimestamp": leaf(r.StoreTime), "storeHost": leaf(r.StoreHost),
+			storeTimeName(r.Properties): leaf(r.StoreTime), "storeHost": leaf(r.StoreHost),
 			"preparedTransactionOffset": leaf(r.PreparedOffset), "body": bytesLeaf(r.Body), "properties": properties,
 			"(last separator)": agreement(bytes.HasSuffix(r.Properties, []byte{2}), "written", "left out"),
 		}})

@@ -54,10 +54,10 @@ func (s *script) order() {
 			x.queue.noteSeen(seen, x.last)
 		}
 		switch {
-		case ok && x.wasHeld():
+		case ok && x.wasHeld() && !x.gotRelayed():
 			s.steps = append(s.steps, step{x: x, position: at, begin: true},
 				step{x: x, position: x.between(seen, at.nudged(1), at.nudged(1)), finish: true})
-		case !ok && x.reply != nil && x.mayWait():
+		case ok && x.wasHeld(), !ok && x.reply != nil && x.mayWait():
 			s.steps = append(s.steps, step{x: x, position: at, begin: true}, step{x: x, position: position{event: x.last}, finish: true})
 		case ok:
 			at = x.between(seen, at, x.earliest(settled))
@@ -135,6 +135,13 @@ func (x *exchange) wasHeld() bool {
 	offset, _ := number(x.request.Frame, "queueOffset")
 	i := x.queue.from(offset)
 	return i == len(x.queue.sends) || x.queue.sends[i].position.event > x.first
+}
+
+// gotRelayed reports whether a pull's first message came from no send to its queue.
+// A retry, a delay or a commit put it there, at any time up to the reply.
+func (x *exchange) gotRelayed() bool {
+	offset, _ := number(x.request.Frame, "queueOffset")
+	return x.answered(protocol.Success) && !x.queue.covers(offset, offset+1)
 }
 
 // earliest is how far a reader may be brought forward: not past a change to
