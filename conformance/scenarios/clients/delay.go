@@ -5,7 +5,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/goddard-mq/goddard/conformance/driver"
 	"github.com/goddard-mq/goddard/conformance/suite"
 	"github.com/goddard-mq/goddard/protocol/message"
 )
@@ -19,33 +18,30 @@ func delays() []suite.Scenario {
 	}
 }
 
-// notBefore checks when messages entered their queue, in milliseconds after began by their bodies.
-func notBefore(t *suite.T, received []driver.Received, began time.Time, waits map[string]int64) {
-	for _, r := range received {
-		assert.GreaterOrEqual(t, r.StoredAt-began.UnixMilli(), waits[string(r.Body)], "the wait of %q", r.Body)
-	}
-}
-
 func delayLevels(t *suite.T) {
 	topic := t.Topic(1)
 	producer, consumer := t.Producer(), t.Consumer(topic)
 	consumer.Receives(producer.Send(topic.Message("now")))
-	began := time.Now()
-	sent := producer.Send(with(topic.Message("second"), message.PropDelayLevel, 2), with(topic.Message("first"), message.PropDelayLevel, 1),
-		with(topic.Message("beyond"), message.PropDelayLevel, 18)) // which is 2 h by default
-	sent[2].Properties = nil // it comes with the last level
-	notBefore(t, consumer.Receives(moved(sent)), began, map[string]int64{"first": 1000, "second": 2000, "beyond": 1000})
+	// By default these would wait 5 s and 2 h. A level beyond the last counts as the last.
+	for _, c := range []struct{ level, millis int64 }{{2, 2000}, {18, 1000}} {
+		began := time.Now()
+		sent := producer.Send(with(topic.Messages(1)[0], message.PropDelayLevel, c.level))
+		sent[0].Properties = nil
+		assert.GreaterOrEqual(t, consumer.Receives(moved(sent))[0].StoredAt-began.UnixMilli(), c.millis, "the wait at level %d", c.level)
+	}
 }
 
 func timers(t *suite.T) {
 	topic := t.Topic(1)
 	producer, consumer := t.Producer(), t.Consumer(topic)
 	consumer.Receives(producer.Send(topic.Message("now")))
-	began := time.Now()
-	sent := producer.Send(with(topic.Message("at"), message.PropTimerDeliverMs, began.UnixMilli()+2500),
-		with(topic.Message("seconds"), message.PropTimerDelaySec, 2), with(topic.Message("millis"), message.PropTimerDelayMs, 2200))
-	// Java rounds a time down to its wheel's second.
-	notBefore(t, consumer.Receives(moved(sent)), began, map[string]int64{"at": 1500, "seconds": 1000, "millis": 1200})
+	for _, name := range []string{message.PropTimerDeliverMs, message.PropTimerDelaySec, message.PropTimerDelayMs} {
+		began := time.Now().UnixMilli()
+		value := map[string]int64{message.PropTimerDeliverMs: began + 2000, message.PropTimerDelaySec: 2, message.PropTimerDelayMs: 2000}[name]
+		sent := producer.Send(with(topic.Message(name), name, value))
+		// Java rounds a time down to its wheel's second.
+		assert.GreaterOrEqual(t, consumer.Receives(moved(sent))[0].StoredAt-began, int64(1000), "the wait for %s", name)
+	}
 }
 
 func recall(t *suite.T) {

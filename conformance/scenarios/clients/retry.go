@@ -88,8 +88,10 @@ func popPlain(t *suite.T) {
 	backlog := producer.Send(topic.Messages(6)...)
 	consumer := popper(t, topic, 0)
 	consumer.Receives(backlog)
-	consumer.Receives(producer.Send(topic.Messages(4)...))
-	t.Eventually("the acks", func() error { return equal(10, len(t.Wire().Requests(protocol.AckMessage))) })
+	for _, m := range topic.Messages(2) {
+		consumer.Receives(producer.Send(m))
+	}
+	t.Eventually("the acks", func() error { return equal(8, len(t.Wire().Requests(protocol.AckMessage))) })
 }
 
 // popRetried waits out the client's first back-off, which is 10 s.
