@@ -42,6 +42,9 @@ type limits struct {
 const (
 	// holeWait is how long a missing segment may take to be sent again.
 	holeWait = 10 * time.Second
+	// linger is how long a closed connection is remembered, and so how far the
+	// clocks of two hosts that captured it may differ.
+	linger = 2 * time.Minute
 	// replyWait is far above any client's timeout.
 	replyWait = 5 * time.Minute
 )

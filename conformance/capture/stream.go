@@ -111,6 +111,9 @@ func (r *Reader) add(segment *packet.Segment) {
 }
 
 func (r *Reader) newStream(ends endpoints) *stream {
+	for k := r.closed.First(); k != nil && r.now.Sub(k.Item.flow.Clock(time.Time{})) > linger; k = r.closed.First() {
+		k.Item.forget(0, Finished)
+	}
 	if len(r.streams) >= r.limits.connections {
 		oldest := r.closed.First()
 		if oldest == nil {

@@ -147,6 +147,19 @@ func TestPortsUsedAgain(t *testing.T) {
 	assert.Equal(t, append(oneCall(broker), oneCall(broker)...), outline(read(t, c)))
 }
 
+func TestClosedConnectionsAreForgotten(t *testing.T) {
+	c := synth.New()
+	for i := range 50 {
+		conn := c.Dial(fmt.Sprint("10.0.0.3:", 1+i), broker)
+		conn.Call(route(), ok())
+		conn.Close(synth.Client)
+		c.Wait(linger / 4)
+	}
+	r := open(t, c.Reader())
+	drain(t, r)
+	assert.Len(t, r.streams, 4)
+}
+
 func TestProxyHeaders(t *testing.T) {
 	for header, origin := range map[string]string{
 		"PROXY TCP4 192.0.2.7 10.0.0.1 555 10911\r\n":                                "192.0.2.7:555",

@@ -23,6 +23,7 @@ import (
 // its time includes making the capture up, and only its memory is of interest.
 func BenchmarkDecode(b *testing.B) {
 	const gib = 1 << 30
+	defer TuneCollector()() // once, as in the command: a second ballast would lie on touched memory
 	path := filepath.Join(b.TempDir(), "busy.pcap")
 	file, err := os.Create(path)
 	require.NoError(b, err)
@@ -81,7 +82,6 @@ func measure(b *testing.B, run func() (size int64)) {
 		require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
 		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 	}
-	defer TuneCollector()()
 	debug.FreeOSMemory()
 	_ = os.WriteFile("/proc/self/clear_refs", []byte("5"), 0) // resets the peak; failing only overstates it
 	start, total := cpu(), int64(0)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"os"
+	"runtime"
 	"runtime/debug"
 
 	"github.com/goddard-mq/goddard/conformance/capture"
@@ -41,9 +42,10 @@ func TuneCollector() (undo func()) {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return func() {}
 	}
-	percent, limit := debug.SetGCPercent(600), debug.SetMemoryLimit(208<<20)
+	// Untouched memory buys a fixed amount of room. A higher GOGC would multiply whatever is kept.
+	ballast, limit := make([]byte, 32<<20), debug.SetMemoryLimit(224<<20)
 	return func() {
-		debug.SetGCPercent(percent)
+		runtime.KeepAlive(ballast)
 		debug.SetMemoryLimit(limit)
 	}
 }
