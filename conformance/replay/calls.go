@@ -40,7 +40,8 @@ func (p *player) expect(x *exchange) {
 		p.fence(c)
 		p.reportUnclaimed(c, x.began.Add(-lag))
 		patience := p.patience
-		if cause != "" {
+		// Goddard's notices come before the fence, so one that it may lack is not awaited.
+		if cause != "" || (!p.opts.isExternal() && p.judgeCall(c, want, nil, "", "").Verdict == Explained) {
 			patience = 0
 		} else if want.Code == protocol.CheckTransactionState {
 			// It comes on the broker's timer.
