@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [conformance]
+  build-tags: [conformance, twins]
   timeout: 10m
   allow-serial-runners: true
 

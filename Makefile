@@ -20,15 +20,17 @@ race:
 
 lint:
 	golangci-lint run
-	go vet -tags conformance ./...
+	go vet -tags conformance,twins ./...
 
-# One suite on Java and on Goddard. It needs a JDK and Maven, and uses Docker.
+# The recordings in pcaps/, then one suite on Java and on Goddard. It needs a JDK
+# and Maven, and uses Docker.
 conformance:
+	go test ./conformance/replay
 	go run ./conformance/cmd/conformance $(ARGS)
 
 # The packages' own checks against Java, Docker, tcpdump and Chromium.
 java-tests:
-	go test -tags conformance -timeout 20m $(ARGS) $(shell git grep -l '^//go:build conformance' -- '*_test.go' | sed 's|^|./|; s|/[^/]*$$||' | sort -u)
+	go test -tags conformance -p 3 -timeout 20m $(ARGS) $(shell git grep -l '^//go:build .*conformance' -- '*_test.go' | sed 's|^|./|; s|/[^/]*$$||' | sort -u)
 
 # Goddard beside Java. Run it on an idle machine.
 bench:

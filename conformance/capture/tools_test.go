@@ -3,6 +3,7 @@
 package capture
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -76,9 +77,9 @@ func TestEveryByteThatTsharkSeesIsAccountedFor(t *testing.T) {
 // TestCapturesMadeElsewhere reads the RocketMQ captures of deepflowio/deepflow,
 // from its folder agent/resources/test/flow_generator/rocketmq.
 func TestCapturesMadeElsewhere(t *testing.T) {
-	dir := os.Getenv("GODDARD_CAPTURES")
-	if dir == "" {
-		t.Skip("GODDARD_CAPTURES names no folder of deepflow's captures")
+	dir := cmp.Or(os.Getenv("GODDARD_CAPTURES"), "../../../shared/captures")
+	if _, err := os.Stat(dir); err != nil {
+		t.Skip("deepflow's captures are neither beside the checkout nor named by GODDARD_CAPTURES")
 	}
 	for name, want := range map[string][]protocol.Code{
 		"send-message-v2":        {310, 0, 310, 0},

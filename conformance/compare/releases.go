@@ -22,7 +22,7 @@ var releaseChanges = []Known{{
 }, {
 	Name: "Unknown codes at a name server", Before: v5,
 	Reason: "A name server does not answer a code that it lacks.",
-	signs:  []sign{answers("silence", `\d+`).when(notNameServer4)},
+	signs:  []sign{answers("silence", "[013]").when(notNameServer4)},
 }, {
 	Name: "Newer requests", Before: v5,
 	Reason: "The broker answers code 3 to the requests that the table above gives only to 5.5.0.",

@@ -115,10 +115,21 @@ func (w *writer) differences(run *report.Run) {
 	w.text("## Features refused by name")
 	w.text("These requests get response code 3 and a remark that names the feature. Nothing is stored.")
 	w.table("Feature,Request", refused)
-	w.text("A filter that is not on tags, such as SQL92, gets code 1, as it does from Java without `enablePropertyFilter`.")
 	w.text("## Deliberate differences")
 	w.text("Where Java loses data, fails silently or throws, Goddard takes the safe side. The suite fails if one of these stops showing.")
 	w.table("Goddard,Seen against,Reason", deliberate)
+	w.text("These need a fault or a long wait, so the packages' own tests cover them:")
+	w.table("Goddard,Reason", [][]string{
+		{"A bad setting, or one that promises safety which Goddard lacks, stops the start", "Java runs on its default in silence. See [Configuration](configuration.md)."},
+		{"Damage in the middle of the log stops the start", "Java cuts the log there, with the good records after it. See [Storage](storage.md)."},
+		{"A key query returns only messages that have the key", "Java compares hashes alone."},
+		{"A failed sync is an error, and ends all writes", "Code 10 would say that the message is stored."},
+		{"A held pull or pop gets code 14 at a stop", "The client would otherwise wait on a dead connection."},
+		{"A member whose heartbeats stop leaves its group, which is told", "Java closes the connection, which other groups may share."},
+		{"A short heartbeat is asked for its subscriptions after a restart", "The group's pulls would otherwise be refused."},
+		{"A transaction's check counts only if there is a producer to ask", "Java can use all the checks up unsent."},
+		{"Delayed messages outlive the removal of their level, and timers a stop of any length", "Java strands the first, and drops timers that are 7 days overdue."},
+	})
 	w.text("## Differences between Java releases")
 	w.text("In each of these Goddard follows %s. The ranges rest on runs against 4.9.7, 5.1.4, 5.3.3 and 5.5.0, so a change may have come in any release between two of them.", oracle.Reference5)
 	w.table("Subject,Releases,What those releases do", releases)

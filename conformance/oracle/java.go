@@ -9,9 +9,10 @@ import (
 )
 
 // QuickStart returns JVM options for tests: a JVM that starts fast and idles
-// cheaply, at the price of its top speed.
+// cheaply, at the price of its top speed. TLS is off, since a server would spend
+// half its start on keys.
 func QuickStart() []string {
-	return []string{"-Xmx1g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"}
+	return []string{"-Xmx1g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Dtls.server.mode=disabled"}
 }
 
 // FullSpeed returns JVM options for benchmarks: every compiler, and the

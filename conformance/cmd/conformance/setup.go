@@ -72,8 +72,6 @@ func (o *options) chooseServers(ctx context.Context, config *suite.Config, stdou
 			return fmt.Errorf("RocketMQ %s is selected twice", release.Version)
 		}
 		java = append(java, oracle.Java{Release: release, Options: append(oracle.QuickStart(),
-			// A server otherwise spends half its start on keys that no scenario uses.
-			"-Dtls.server.mode=disabled",
 			// A client fails if an interface vanishes while it lists them, as one
 			// does whenever a container ends. Those have only IPv6 addresses.
 			"-Djava.net.preferIPv4Stack=true",
