@@ -54,8 +54,15 @@ func adminTopic(t *suite.T) {
 	assert.Regexp(t, row("broker-a", 0, 0, 0), status)
 	assert.Regexp(t, row("broker-a", 1, 0, 3), status)
 
-	t.Admin("updateTopic", "-b", t.AddrOf(t.Cluster().Broker()), "-t", topic.Name, "-r", "5", "-w", "3", "-p", "4")
-	awaitAdmin(t, `"perm":4,\s*"readQueueNums":5,\s*"topicSysFlag":0,\s*"writeQueueNums":3`, "topicRoute", "-t", topic.Name)
+	// Java's name server loses a change whose data version it has already seen
+	// with another topic's, so each try is a new change.
+	queues := 4
+	t.Eventually("the route to show a change", func() error {
+		queues++
+		t.Admin("updateTopic", "-b", t.AddrOf(t.Cluster().Broker()), "-t", topic.Name, "-r", fmt.Sprint(queues), "-w", "3", "-p", "4")
+		route := fmt.Sprintf(`"perm":4,\s*"readQueueNums":%d,\s*"topicSysFlag":0,\s*"writeQueueNums":3`, queues)
+		return equal(true, regexp.MustCompile(route).MatchString(t.Admin("topicRoute", "-t", topic.Name)))
+	})
 
 	// Java's broker may still have a registration under way that lists the
 	// topic, and so bring its route back.
