@@ -100,7 +100,15 @@ func (r *rewriter) request(x *exchange) *protocol.Frame {
 	if clock := r.clocks[x.topic]; clock != nil {
 		for _, key := range timeFields {
 			ends := key == "endTimestamp" || strings.EqualFold(x.field("boundaryType"), "UPPER")
-			e.number(key, func(at int64) int64 { return clock.shift(at, ends, x.began.Add(x.conn.server.ahead)) })
+			e.number(key, func(at int64) int64 {
+				shifted := clock.shift(at, ends, x.began.Add(x.conn.server.ahead))
+				// The key index rounds times down by up to a second. Clients allow for
+				// that when they look an id up, and a faster replay must not take it away.
+				if key == "beginTimestamp" && isTime(at) && x.field("_UNIQUE_KEY_QUERY") == "true" {
+					shifted -= time.Second.Milliseconds()
+				}
+				return shifted
+			})
 		}
 	}
 	if key := logOffsetField(code); key != "" {
