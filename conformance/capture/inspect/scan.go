@@ -15,15 +15,15 @@ import (
 func Scan(ctx context.Context, r *capture.Reader, filter *Filter, show func(Selected) error) (Summary, error) {
 	t := newTally()
 	err := func() error {
-		for e, err := range r.All() {
+		for e, err := range ahead(r) {
 			if err != nil {
 				return err
 			}
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			t.see(e)
-			for _, selected := range filter.Select(e, r.Start()) {
+			t.see(e.Event)
+			for _, selected := range filter.Select(e.Event, e.start) {
 				t.count(selected.Event)
 				if err := show(selected); err != nil {
 					return err
