@@ -28,10 +28,11 @@ type settings = map[string]string
 type rig struct {
 	*Broker
 	*client
-	t        *testing.T
-	settings settings
-	network  memnet.Network
-	disk     *crashfs.FS
+	t          *testing.T
+	settings   settings
+	holdTimers bool
+	network    memnet.Network
+	disk       *crashfs.FS
 }
 
 func withRig(t *testing.T, extra settings, test func(*testing.T, *rig)) {
@@ -52,6 +53,7 @@ func (r *rig) start() error {
 	cfg, err := conf.NewBroker(r.settings)
 	require.NoError(r.t, err)
 	cfg.TimerWheelPlaces = 2048 // Java's has 37 MiB
+	cfg.TimerStopDequeue = r.holdTimers
 	b, err := Start(cfg, Options{FS: r.disk, Listen: r.network.Listen, Dial: r.network.Dial})
 	if err == nil {
 		r.Broker = b

@@ -253,14 +253,16 @@ func TestTimerFilesAheadOfTheCommitLogSkipNothing(t *testing.T) {
 }
 
 func TestIntakeWithoutDeliveryKeepsTheFilesCurrent(t *testing.T) {
-	withRig(t, settings{"timerStopDequeue": "true"}, func(t *testing.T, r *rig) {
+	withRig(t, nil, func(t *testing.T, r *rig) {
+		r.holdTimers = true
+		r.restartOn(r.disk)
 		r.sendAfter("m", time.Second)
 		time.Sleep(5 * time.Second)
 		require.Empty(t, r.stored("t"))
 		check, err := vfs.ReadFile(r.disk, "/store/config/timercheck")
 		require.NoError(t, err)
 		assert.Equal(t, []byte{52, 1, 1}, []byte{check[15], check[23], check[31]})
-		r.settings["timerStopDequeue"] = "false"
+		r.holdTimers = false
 		r.restartOn(r.disk.Crash())
 		assert.Equal(t, []string{"m"}, texts(r.stored("t")))
 	})

@@ -21,7 +21,7 @@ func localAddress() string {
 	var candidates []netip.Addr
 	// The JVM lists interfaces, and each one's addresses, last first.
 	for _, nic := range slices.Backward(interfaces) {
-		if nic.Flags&net.FlagUp == 0 || nic.Flags&net.FlagPointToPoint != 0 || isBridge(nic.Name) {
+		if nic.Flags&net.FlagRunning == 0 || nic.Flags&net.FlagPointToPoint != 0 || isBridge(nic.Name) {
 			continue
 		}
 		addrs, _ := nic.Addrs()

@@ -12,7 +12,7 @@ type Timers struct {
 	TimerPrecision         time.Duration
 	TimerRollWindowSlot    int
 	TimerFlushInterval     time.Duration
-	TimerStopDequeue       bool
+	TimerStopDequeue       bool // take messages in and deliver none; no key sets it, as Java reads none
 	MappedFileSizeTimerLog int64
 	// TimerWheelPlaces has no key, since Java takes a wheel of only one size, which
 	// 0 stands for. Tests on a disk in memory use a smaller one.
@@ -31,14 +31,13 @@ func (b *Broker) timerKeys() table {
 		honour("timerRollWindowSlot", integer(&b.TimerRollWindowSlot, math.MinInt32, math.MaxInt32), "172800",
 			"A timer message that is further off than this many slots is stored again on its way."),
 		honour("timerFlushIntervalMs", millis(&b.TimerFlushInterval, 1), "1000", "Milliseconds between saves of the timer files."),
-		honour("timerStopDequeue", boolean(&b.TimerStopDequeue), "false", "Accept timer messages, and deliver none."),
 		honour("mappedFileSizeTimerLog", size(&b.MappedFileSizeTimerLog, 1024), "104857600", "Bytes in a timer log file. It must match an existing store."),
 		honour("recallMessageEnable", boolean(&b.RecallMessageEnable), "false", "Let producers recall timer messages."),
 		honour("allowRecallWhenBrokerNotWriteable", boolean(&b.AllowRecallWhenBrokerNotWriteable), "true", "Allow recalls while `brokerPermission` forbids writes."),
 		honour("appendTopicForTimerDeleteKey", boolean(&b.AppendTopicForTimerDeleteKey), "false", "Match a recall by topic as well as by unique key."),
 	},
 		lack("a limit on the timer messages of one slot", `timerCongestNumEachSlot=2147483647`),
-		lack("pausing the intake of timer messages", `timerStopEnqueue=false`),
+		lack("pausing timer messages", `timerStopDequeue=false timerStopEnqueue=false`),
 		lack("snapshots of the timer wheel", `timerWheelSnapshotFlush=false timerWheelSnapshotIntervalMs=10000`),
 		lack("timer metrics", `timerCheckMetricsWhen=05 timerEnableCheckMetrics=true timerMetricSmallThreshold=1000000`),
 		needless("Java's timer threads", `

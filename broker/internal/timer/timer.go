@@ -87,7 +87,7 @@ func (t *Timers) Grew() {
 	}
 }
 
-// Run takes messages in and, unless timerStopDequeue is set, delivers them. When
+// Run takes messages in and, unless TimerStopDequeue is set, delivers them. When
 // ctx ends it saves its progress and closes the files.
 func (t *Timers) Run(ctx context.Context) error {
 	defer t.close()
