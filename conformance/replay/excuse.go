@@ -192,8 +192,11 @@ func (p *player) race(d dispute) string {
 
 func (d dispute) raced(c change) bool {
 	if c.by.first > d.first {
-		// The replay has yet to make it, and the captured server may have.
-		return d.mirrored().lacksEffectOf(c)
+		// The replay has yet to make it, and the captured server may have. But a
+		// heartbeat that overlapped a pull can overtake it in the replay too, since
+		// a pull that may be held is not waited for.
+		overtook := isPull(d.code()) && c.by.code() == protocol.Heartbeat && c.by.began.Before(d.ended) && d.captureLacks()
+		return overtook || d.mirrored().lacksEffectOf(c)
 	}
 	pending := c.by.last > d.first || c.isBackground()
 	if s := c.by.stored; s != nil && c.table == messages && d.code() != protocol.QueryMessage {
