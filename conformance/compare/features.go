@@ -118,10 +118,6 @@ var featureDifferences = []Known{{
 		"Java delivers the message once for each commit, even after a rollback.",
 	signs: []sign{answers("0", "604", protocol.EndTransaction).weSay("ended already")},
 }, {
-	Name:   "An unknown outcome is refused",
-	Reason: "Java does not answer a `commitOrRollback` other than 8 or 12. Goddard is silent only for 0, which means not yet known.",
-	signs:  []sign{answers("silence", "1", protocol.EndTransaction).weSay("commitOrRollback is")},
-}, {
 	Name: "A transaction that could not work is refused",
 	Reason: "A half message without `PGROUP` can never end on Java, and one with a delay level is committed late or lost. " +
 		"Goddard answers code 13.",

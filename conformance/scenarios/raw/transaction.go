@@ -56,14 +56,16 @@ func outcomeErrors(s *session) {
 	commit := b.opens(half("P~"))
 	b.each(protocol.SystemError, commit, "producerGroup=Other~", "tranStateTableOffset=99999", "commitLogOffset=60000000",
 		"-commitLogOffset", "-tranStateTableOffset", "-producerGroup", "-commitOrRollback")
-	for _, outcome := range []string{"0", "7"} {
-		k := b.begin(commit.set("commitOrRollback", outcome))
-		b.fence()
-		k.finish(0)
-	}
+	b.gets(protocol.SystemError, commit.with("commitOrRollback=7"))
+	unknown := b.begin(commit.with("commitOrRollback=0")) // which gets no answer
+	b.fence()
+	unknown.finish(0)
 	b.gets(protocol.PullNotFound, pull())
 	b.ok(commit)
-	b.gets(protocol.SystemError, commit.set("commitLogOffset", b.arrives().LogOffset))
+	// 4.x takes a delivered message for a half if their queue offsets happen to be equal.
+	if delivered := b.arrives(); s.since("5") {
+		b.gets(protocol.SystemError, commit.set("commitLogOffset", delivered.LogOffset))
+	}
 
 	b.gets(protocol.MessageIllegal, half("Q~", "DELAY=6"))
 	b.gets(protocol.MessageIllegal, half("Q~").carrying("TRAN_MSG=true"))
