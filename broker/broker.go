@@ -33,7 +33,6 @@ import (
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
-	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/remoting"
 	"github.com/goddard-mq/goddard/store"
 	"github.com/goddard-mq/goddard/store/vfs"
@@ -56,7 +55,6 @@ type Options struct {
 type Broker struct {
 	cfg       conf.Broker
 	log       *slog.Logger
-	role      roles
 	routes    map[protocol.Code]route
 	started   time.Time
 	storeHost netip.AddrPort // in every record and offset message id
@@ -74,15 +72,14 @@ type Broker struct {
 	registrar *registrar.Registrar
 	server    *remoting.Server
 
-	pops        *pop.Pops
-	stopRevival func()
-	modes       *snapshot.File[body.ModeTable]
-	routers     *remoting.Client // asks name servers for routes
-	lastRouter  atomic.Int32
+	pops       *pop.Pops
+	modes      *snapshot.File[body.ModeTable]
+	routers    *remoting.Client // calls name servers and other brokers
+	lastRouter atomic.Int32
 
 	duties
-	stopDuties func() error
-	goingAway  atomic.Bool
+	replication
+	goingAway atomic.Bool
 
 	stamp   stamp
 	pushing *semaphore.Weighted // bytes of replies on their way to clients
@@ -105,7 +102,7 @@ func Start(cfg *conf.Broker, opts Options) (_ *Broker, err error) {
 		opts.FS = vfs.OS()
 	}
 	b := &Broker{
-		cfg: *cfg, log: opts.Log, role: master, routes: dispatchTable(), started: time.Now(),
+		cfg: *cfg, log: opts.Log, routes: dispatchTable(), started: time.Now(),
 		clients: clients.New(opts.Log), locks: locks.New(cfg.LockLifetime),
 		parked: semaphore.NewWeighted(maxParked), pushing: semaphore.NewWeighted(maxPushing),
 	}
@@ -130,7 +127,7 @@ func Start(cfg *conf.Broker, opts Options) (_ *Broker, err error) {
 	b.server.Serve(main)
 	b.server.Serve(fast)
 	b.startChores()
-	b.stopDuties, b.stopRevival = b.startDuties(), b.startRevival()
+	b.takeRole()
 	return b, nil
 }
 
@@ -175,42 +172,6 @@ func (b *Broker) open(fs vfs.FS) (err error) {
 	return nil
 }
 
-func (b *Broker) register(wire remoting.Config) {
-	cfg := &b.cfg
-	if len(cfg.NamesrvAddr) == 0 {
-		b.log.Warn("no name server is set, so clients will not find this broker: use -n, namesrvAddr or NAMESRV_ADDR")
-	}
-	b.registrar = registrar.Start(registrar.Config{
-		NameServers: cfg.NamesrvAddr,
-		Header: header.RegisterBroker{
-			BrokerIdentity: header.BrokerIdentity{
-				ClusterName: cfg.BrokerClusterName, BrokerName: cfg.BrokerName, BrokerAddr: b.Addr(), BrokerID: cfg.BrokerID,
-			},
-			HAServerAddr:       net.JoinHostPort(cfg.BrokerIP2, strconv.Itoa(cfg.HAListenPort)),
-			EnableActingMaster: header.Some(false),
-			Zone:               cfg.Zone,
-		},
-		Permission: body.Perm(cfg.BrokerPermission), Period: cfg.RegisterNameServerPeriod, Timeout: cfg.RegisterBrokerTimeoutMills,
-		Compress: cfg.CompressedRegister, Force: cfg.ForceRegister, Remoting: wire, Log: b.log,
-		Topics: b.topics.All,
-		OrderTopics: func(names map[string]string) bool {
-			changed, err := b.topics.MarkOrdered(names)
-			if err != nil {
-				b.log.Error("cannot save the name server's order topics", "error", err)
-			}
-			return changed
-		},
-	})
-}
-
-// announce takes the result of a change to the topics, and tells the name servers.
-func (b *Broker) announce(changed bool, err error) error {
-	if changed {
-		b.registrar.Announce()
-	}
-	return err
-}
-
 func (b *Broker) startChores() {
 	ctx, cancel := context.WithCancel(context.Background())
 	b.stopChores = cancel
@@ -253,8 +214,7 @@ func (b *Broker) stop() error {
 	}
 	patiently(b.server.Drain)
 	b.pops.Waiters.Close()
-	b.stopRevival()
-	unfinished := b.stopDuties()
+	unfinished := b.leaveRole()
 	// The store ends every wait, at the latest by its timeout.
 	_ = b.parked.Acquire(context.Background(), maxParked)
 	b.polls.Close()

@@ -129,6 +129,14 @@ func dispatchTable() map[protocol.Code]route {
 		protocol.GetTopicStatsInfo: {headed(s.topicStats), slow, onTopic, view, anyRole},
 		protocol.GetConsumeStats:   {headed(s.consumeStats), slow, onTopic | onGroup, view, anyRole},
 		protocol.GetBrokerConfig:   {s.settings, slow, onCluster, view, anyRole},
+
+		// Managing topics, groups and the store.
+
+		// Figures.
+
+		// Users and their rights.
+
+		// Replicas.
 	}
 }
 

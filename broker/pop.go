@@ -4,7 +4,6 @@ package broker
 // (200054) and counting those who wait (200055). Package pop has the state.
 
 import (
-	"context"
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/filter"
@@ -41,20 +40,6 @@ func (b *Broker) openPops(fs vfs.FS) (err error) {
 		Postpone: func(record *message.Record, due int64) { b.timers.ParkUntil(record, due) },
 	})
 	return err
-}
-
-// startRevival returns the function that stops it.
-func (b *Broker) startRevival() (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		b.pops.Run(ctx)
-	}()
-	return func() {
-		cancel()
-		<-stopped
-	}
 }
 
 // refuseWith gives an error the fields of an empty reply, as Java does for these requests.

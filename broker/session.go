@@ -33,7 +33,7 @@ func (s *session) Request(req *protocol.Frame) {
 		resp = remoting.NotSupported(req)
 	case req.Version > protocol.V5_3_1 && s.goingAway.Load():
 		resp = protocol.ErrorResponse(protocol.Errorf(protocol.GoAway, "the broker is stopping"))
-	case r.roles&s.role == 0:
+	case r.roles&s.role() == 0:
 		resp = protocol.ErrorResponse(protocol.Errorf(protocol.ServiceNotAvailable, "only a master serves %s", req.Name()))
 	case r.lane == slow, r.lane == mainSlow:
 		s.conn.AwaitRoom()

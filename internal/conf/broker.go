@@ -72,14 +72,6 @@ type Broker struct {
 	SyncFlushTimeout            time.Duration
 	FlushConsumerOffsetInterval time.Duration
 
-	// Nothing deletes messages. FileReservedTime only limits how long a transaction stays open.
-	FileReservedTime            time.Duration
-	DeleteWhen                  string
-	DiskMaxUsedSpaceRatio       int
-	DiskSpaceCleanForciblyRatio int
-	DiskSpaceWarningLevelRatio  int
-	CleanFileForciblyEnable     bool
-
 	MaxTransferCountOnMessageInMemory int
 	MaxTransferBytesOnMessageInMemory int
 	MaxTransferCountOnMessageInDisk   int
@@ -99,6 +91,11 @@ type Broker struct {
 	Timers
 	Pop
 	Filters
+	Retention
+	Replication
+	Access
+	Network
+	Metrics
 
 	// These come from the environment, not from keys.
 	Codec        protocol.Codec

@@ -14,7 +14,7 @@ const (
 // keys is the broker's table, tied to b's fields.
 func (b *Broker) keys() table {
 	return slices.Concat(b.identityKeys(), b.topicKeys(), b.storeKeys(), b.clientKeys(), b.retentionKeys(),
-		b.timerKeys(), b.popKeys(), b.filterKeys(),
+		b.timerKeys(), b.popKeys(), b.filterKeys(), b.replicaKeys(), b.accessKeys(), b.networkKeys(), b.metricsKeys(),
 		brokerGuards(), brokerLacks(), brokerNeedless(), remotingKeys())
 }
 
@@ -99,31 +99,9 @@ func (b *Broker) clientKeys() table {
 	}
 }
 
-func (b *Broker) retentionKeys() table {
-	return table{
-		honour("fileReservedTime", hours(&b.FileReservedTime), "72", "Hours to keep messages.").asleep().vital().risky(lower),
-		honour("deleteWhen", hoursOfDay(&b.DeleteWhen), "04", "The hours of the day at which to delete.").asleep().vital(),
-		honour("diskMaxUsedSpaceRatio", integer(&b.DiskMaxUsedSpaceRatio, 0, 100), "75", "Disk use, in percent, at which expired files go at once.").asleep().risky(lower),
-		honour("diskSpaceCleanForciblyRatio", integer(&b.DiskSpaceCleanForciblyRatio, 0, 100), "85", "Disk use at which files go before they expire.").asleep().risky(lower),
-		honour("cleanFileForciblyEnable", boolean(&b.CleanFileForciblyEnable), "true", "Allow that early deletion.").asleep().vital().risky(turnedOn),
-		honour("diskSpaceWarningLevelRatio", integer(&b.DiskSpaceWarningLevelRatio, 0, 100), "90", "Disk use at which sends are refused.").asleep().risky(lower),
-	}
-}
-
 func brokerGuards() table {
-	const access = "access control"
 	return table{
-		guardOff("aclEnable", access).vital(),
-		guardOff("authenticationEnabled", access),
-		guardOff("authorizationEnabled", access),
-		guard("brokerRole", choice(new(string), "ASYNC_MASTER", "SYNC_MASTER", "SLAVE"), "ASYNC_MASTER", "replication").vital(),
-		guardOne("totalReplicas"),
-		guardOne("inSyncReplicas"),
-		guardOne("minInSyncReplicas"),
-		guardOff("allAckInSyncStateSet", "replication"),
 		guardOff("duplicationEnable", "replication"),
-		guardOff("enableSlaveActingMaster", "failover"),
-		guardOff("enableControllerMode", "failover"),
 		guardOff("enableDLegerCommitLog", "DLedger"),
 		guard("storeType", checked(new(string), "a store type", anyText), "default", rocksDB, ""),
 		guard("configManagerVersion", checked(new(string), "v1 or v2", anyText), "v1", rocksDB, ""),

@@ -7,16 +7,6 @@ import "slices"
 
 func brokerLacks() table {
 	return slices.Concat(
-		lack("replication", `
-			enableAutoInSyncReplicas=false enableRemoteEscape=false haFlowControlEnable=false
-			haHousekeepingInterval=20000 haMasterAddress= haMaxGapNotInSync=268435456 haMaxTimeSlaveNotCatchup=15000
-			haSendHeartbeatInterval=5000 haSlaveFallbehindMax=268435456 haTransferBatchSize=32768
-			lockInStrictMode=false maxChecksumRange=1073741824 maxHaTransferByteInSecond=104857600
-			maxSlaveResendLength=268435456 offsetCheckInSlave=false replicasPerDiskPartition=1 slaveReadEnable=false
-			slaveTimeout=3000 syncMasterFlushOffsetWhenStartup=false`),
-		lack("name server discovery", `
-			fetchNameSrvAddrByDnsLookup=false fetchNamesrvAddrByAddressServer=false fetchNamesrvAddrInterval=10000
-			rmqAddressServerDomain=jmenv.tbsite.net rmqAddressServerSubGroup=nsaddr updateNameServerAddrPeriod=120000`),
 		lack("lite topics", `
 			enableLiteEventMode=true enableLitePopLog=false liteEventCheckInterval=10000
 			liteEventFullDispatchDelayTime=10000 liteEventFullDispatchDelayTimeForWildcardGroup=10000
@@ -25,14 +15,6 @@ func brokerLacks() table {
 			liteTtlCheckInterval=120000 maxClientEventCount=100 maxLiteSubscriptionCount=100000 minLiteTTl=900000`),
 		lack("counts of open transactions", `
 			transactionMetricFlushInterval=10000`),
-		lack("metrics", `
-			enableConnectionMetrics=true enableLagAndDlqMetrics=true enableMessageStoreMetrics=true
-			enableRemotingMetrics=true enableRequestMetrics=true enableStatsMetrics=true
-			enableTransactionMetrics=true metricGrpcExporterIntervalInMills=60000
-			metricGrpcExporterTimeOutInMills=3000 metricLoggingExporterIntervalInMills=10000
-			metricsExportBatchMaxDataPoints=1000 metricsExporterType=DISABLE metricsGrpcExporterHeader=
-			metricsGrpcExporterTarget= metricsInDelta=false metricsLabel= metricsOtelCardinalityLimit=50000
-			metricsPromExporterHost= metricsPromExporterPort=5557`),
 		lack("compacted topics and batch queues", `
 			compactionCqMappedFileSize=10485760 compactionMappedFileSize=104857600 compactionScheduleInternal=900000
 			enableCompaction=true mapperFileSizeBatchConsumeQueue=13800000 maxOffsetMapSize=104857600
@@ -85,26 +67,15 @@ func brokerNeedless() table {
 			authConfigPath brokerConfigPath clusterName configName inBrokerContainer isBrokerContainer
 			isInBrokerContainer rocketmqHome`),
 		needless("details of features that stop the start when turned on", `
-			aclCacheExpiredSecond aclCacheMaxNum aclCacheRefreshSecond asyncLearner authenticationMetadataProvider
-			authenticationProvider authenticationStrategy authenticationWhitelist authorizationMetadataProvider
-			authorizationProvider authorizationStrategy authorizationWhitelist
-			bottomMostCompressionTypeForConsumeQueueStore brokerElectionPriority brokerHeartbeatInterval
-			checkSyncStateSetPeriod cleanRocksDBDirtyCQIntervalMin combineAssignOffsetCQType combineCQEnableCheckSelf
-			combineCQLoadingCQTypes combineCQMaxExtraSearchCommitLogFiles combineCQPreferCQType
-			combineCQUseRocksdbForLmq controllerAddr controllerHeartBeatTimeoutMills dLegerGroup dLegerPeers
-			dLegerSelfId enableBatchPush enableLmqQuota enableLmqStats enableRocksDBLog
-			fetchControllerAddrByDnsLookup initAuthenticationUser innerClientAuthenticationCredentials
-			isEnableBatchPush iteratorWhenUseRocksdbConsumeQueue maxLmqConsumeQueueNum maxRocksDBIndexQueryDays
-			memTableFlushIntervalMs migrateAuthFromV1Enabled popConsumerKVServiceLog preferredLeaderId
-			realTimePersistRocksDBConfig rocksdbCompressionType rocksdbFlushWalFrequency
-			rocksdbWalFileRollingThreshold sendHeartbeatTimeoutMillis skipPreOnline statRocksDBCQIntervalSec
-			statefulAuthenticationCacheExpiredSecond statefulAuthenticationCacheMaxNum
-			statefulAuthorizationCacheExpiredSecond statefulAuthorizationCacheMaxNum storePathBrokerIdentity
-			storePathDLedgerCommitLog storePathEpochFile syncBrokerMemberGroupPeriod syncBrokerMetadataPeriod
-			syncControllerMetadataPeriod syncFromLastFile timerRocksDBPrecisionMs timerRocksDBRollIntervalHours
+			bottomMostCompressionTypeForConsumeQueueStore cleanRocksDBDirtyCQIntervalMin combineAssignOffsetCQType
+			combineCQEnableCheckSelf combineCQLoadingCQTypes combineCQMaxExtraSearchCommitLogFiles combineCQPreferCQType
+			combineCQUseRocksdbForLmq dLegerGroup dLegerPeers dLegerSelfId enableBatchPush enableLmqQuota enableLmqStats
+			enableRocksDBLog isEnableBatchPush iteratorWhenUseRocksdbConsumeQueue maxLmqConsumeQueueNum
+			maxRocksDBIndexQueryDays memTableFlushIntervalMs popConsumerKVServiceLog preferredLeaderId
+			realTimePersistRocksDBConfig rocksdbCompressionType rocksdbFlushWalFrequency rocksdbWalFileRollingThreshold
+			statRocksDBCQIntervalSec storePathDLedgerCommitLog timerRocksDBPrecisionMs timerRocksDBRollIntervalHours
 			timerRocksDBRollMaxTps timerRocksDBRollRangeHours timerRocksDBStopScan timerRocksDBTimeExpiredMaxTps
-			useSeparateStorePathForRocksdbCQ useSingleRocksDBForAllConfigs userCacheExpiredSecond userCacheMaxNum
-			userCacheRefreshSecond`),
+			useSeparateStorePathForRocksdbCQ useSingleRocksDBForAllConfigs`),
 		needless("statistics and logs", `
 			accountStatsEnable accountStatsPrintZeroValues autoDeleteUnusedStats commercialBaseCount
 			commercialBigCount commercialEnable commercialSizePerMsg commercialTimerCount commercialTransCount

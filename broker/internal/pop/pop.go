@@ -84,7 +84,7 @@ func (p *Pops) Grew(ends []store.QueueEnd) {
 }
 
 // Run brings messages back as they fall due, until ctx ends.
-func (p *Pops) Run(ctx context.Context) {
+func (p *Pops) Run(ctx context.Context) error {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
@@ -93,7 +93,7 @@ func (p *Pops) Run(ctx context.Context) {
 			if err := p.ledger.retireAll(); err != nil {
 				p.cfg.Log.Warn("long pops were left in the revive topic, where they would hold up Java's", "error", err)
 			}
-			return
+			return nil
 		case <-p.ledger.grew:
 		case <-timer.C:
 		}

@@ -21,11 +21,12 @@ const dialTimeout = 3 * time.Second
 type link struct {
 	*Registrar
 	addr string
+	stop context.CancelFunc
 	kick chan struct{}
 
 	// These belong to run.
 	conn       *remoting.Conn
-	registered *body.TopicTable // over conn
+	registered content // over conn
 
 	state sync.Mutex
 	round chan struct{} // closed when the next attempt to start has ended
@@ -100,22 +101,27 @@ func (l *link) register(ctx context.Context, fresh bool) (err error) {
 	if fresh {
 		dialling, cancel := context.WithTimeout(ctx, dialTimeout)
 		defer cancel()
-		l.registered = nil
+		l.registered = content{}
 		if l.conn, err = remoting.Dial(dialling, l.addr, l.cfg.Remoting, nil); err != nil {
 			return err
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, l.cfg.Timeout)
 	defer cancel()
-	table := l.cfg.Topics()
-	if !l.cfg.Force && table == l.registered && l.hasVersion(ctx, table.DataVersion) {
+	now := content{l.Identity(), l.cfg.Topics()}
+	// A slave learns its master only from the reply to a registration.
+	if !l.cfg.Force && now == l.registered && now.Header.BrokerID == 0 && l.hasVersion(ctx, now.table.DataVersion) {
 		return nil
 	}
-	resp, err := l.call(ctx, l.registration(table))
+	resp, err := l.call(ctx, l.registration(now))
 	if err != nil {
 		return err
 	}
-	l.registered = table
+	l.registered = now
+	var master header.RegisterBrokerReply
+	if header.Decode(resp.Fields, &master) == nil && master.MasterAddr != "" && l.cfg.Master != nil {
+		l.cfg.Master(master)
+	}
 	if len(resp.Body) > 0 {
 		var ordered body.KVTable
 		if err := fastjson.Unmarshal(resp.Body, &ordered); err != nil {
@@ -131,7 +137,7 @@ func (l *link) register(ctx context.Context, fresh bool) (err error) {
 // hasVersion asks whether the name server has these topics, which also tells it
 // that the broker is alive.
 func (l *link) hasVersion(ctx context.Context, version body.DataVersion) bool {
-	h := header.QueryDataVersion{BrokerIdentity: l.cfg.Header.BrokerIdentity}
+	h := header.QueryDataVersion{BrokerIdentity: l.Identity().Header.BrokerIdentity}
 	resp, err := l.call(ctx, protocol.NewRequest(protocol.QueryDataVersion, header.Encode(&h), fastjson.Marshal(&version)))
 	var reply header.QueryDataVersionReply
 	return err == nil && header.Decode(resp.Fields, &reply) == nil && !reply.Changed
@@ -156,7 +162,7 @@ func (l *link) unregister() {
 	defer l.conn.Abort(remoting.ErrClosed)
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	h := header.UnregisterBroker{BrokerIdentity: l.cfg.Header.BrokerIdentity}
+	h := header.UnregisterBroker{BrokerIdentity: l.Identity().Header.BrokerIdentity}
 	if _, err := l.call(ctx, protocol.NewRequest(protocol.UnregisterBroker, header.Encode(&h), nil)); err != nil {
 		l.cfg.Log.Warn("cannot unregister from a name server", "nameServer", l.addr, "error", err)
 	}

@@ -7,7 +7,9 @@ import (
 	"context"
 	"log/slog"
 	"maps"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/goddard-mq/goddard/protocol"
@@ -26,14 +28,19 @@ const (
 	patience = 1500 * time.Millisecond
 )
 
-// Config says whom to tell what.
-type Config struct {
+// Identity is what may change while the broker runs.
+type Identity struct {
 	NameServers []string
 	Header      header.RegisterBroker
 	Permission  body.Perm // the broker's, which caps every topic's
-	Period      time.Duration
-	Timeout     time.Duration // of one registration
-	Compress    bool
+}
+
+// Config says whom to tell what.
+type Config struct {
+	Identity
+	Period   time.Duration
+	Timeout  time.Duration // of one registration
+	Compress bool
 	// Force sends the topics every period, not only to a name server that lacks them.
 	Force    bool
 	Remoting remoting.Config
@@ -44,41 +51,83 @@ type Config struct {
 	// OrderTopics takes the name server's order topics, and reports whether that
 	// changed the table.
 	OrderTopics func(map[string]string) bool
+	// Master, unless nil, takes the master that a name server names to a slave.
+	Master func(header.RegisterBrokerReply)
 }
 
 // Registrar is the broker's links to its name servers.
 type Registrar struct {
-	cfg     Config
-	links   []*link
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	cfg      Config
+	identity atomic.Pointer[Identity]
+	running  sync.WaitGroup
+
+	linksMu sync.Mutex
+	links   map[string]*link // nil once stopped
 
 	mu      sync.Mutex
-	encoded *body.TopicTable // what request was made from
+	encoded content // what request was made from
 	request *protocol.Frame
+}
+
+// content is what a registration says. Both parts are immutable.
+type content struct {
+	*Identity
+	table *body.TopicTable
 }
 
 // Start begins registering, and waits a moment for the first round.
 func Start(cfg Config) *Registrar {
-	ctx, cancel := context.WithCancel(context.Background())
-	r := &Registrar{cfg: cfg, stop: cancel}
-	var rounds []<-chan struct{}
-	for _, addr := range cfg.NameServers {
-		l := &link{Registrar: r, addr: addr, kick: make(chan struct{}, 1), round: make(chan struct{})}
-		r.links, rounds = append(r.links, l), append(rounds, l.round)
-	}
-	for _, l := range r.links {
-		r.running.Go(func() { l.run(ctx) })
-	}
-	await(rounds)
+	r := &Registrar{cfg: cfg, links: map[string]*link{}}
+	r.identity.Store(&cfg.Identity)
+	r.Change(func(*Identity) {})
 	return r
+}
+
+// Identity returns what is being registered, which nobody may change.
+func (r *Registrar) Identity() *Identity { return r.identity.Load() }
+
+// Change registers a changed copy of the identity, as Announce does. The broker
+// leaves the name servers that are no longer listed.
+func (r *Registrar) Change(change func(*Identity)) { await(r.change(change)) }
+
+func (r *Registrar) change(change func(*Identity)) (rounds []<-chan struct{}) {
+	r.linksMu.Lock()
+	defer r.linksMu.Unlock()
+	if r.links == nil {
+		return nil
+	}
+	next := *r.Identity()
+	change(&next)
+	r.identity.Store(&next)
+	for addr, l := range r.links {
+		if !slices.Contains(next.NameServers, addr) {
+			l.stop()
+			delete(r.links, addr)
+		}
+	}
+	rounds = r.askAll()
+	for _, addr := range next.NameServers {
+		if r.links[addr] == nil {
+			ctx, stop := context.WithCancel(context.Background())
+			l := &link{Registrar: r, addr: addr, stop: stop, kick: make(chan struct{}, 1), round: make(chan struct{})}
+			r.links[addr], rounds = l, append(rounds, l.round)
+			r.running.Go(func() { l.run(ctx) })
+		}
+	}
+	return rounds
 }
 
 // Announce registers the topics as they are now, and waits a moment for the name
 // servers that are up, so that the caller's client finds the new routes.
 func (r *Registrar) Announce() { await(r.kickAll()) }
 
-func (r *Registrar) kickAll() (rounds []<-chan struct{}) {
+func (r *Registrar) kickAll() []<-chan struct{} {
+	r.linksMu.Lock()
+	defer r.linksMu.Unlock()
+	return r.askAll()
+}
+
+func (r *Registrar) askAll() (rounds []<-chan struct{}) {
 	for _, l := range r.links {
 		if round := l.ask(); round != nil {
 			rounds = append(rounds, round)
@@ -101,28 +150,33 @@ func await(rounds []<-chan struct{}) {
 
 // Stop unregisters from every name server that is up.
 func (r *Registrar) Stop() {
-	r.stop()
+	r.linksMu.Lock()
+	for _, l := range r.links {
+		l.stop()
+	}
+	r.links = nil
+	r.linksMu.Unlock()
 	r.running.Wait()
 }
 
-// registration returns the request for the table, which all links share.
-func (r *Registrar) registration(table *body.TopicTable) *protocol.Frame {
+// registration returns the request for some content, which all links share.
+func (r *Registrar) registration(c content) *protocol.Frame {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.encoded == table {
+	if r.encoded == c {
 		return r.request
 	}
 	var reg body.Registration
-	reg.Table.DataVersion, reg.Table.Topics = table.DataVersion, table.Topics
+	reg.Table.DataVersion, reg.Table.Topics = c.table.DataVersion, c.table.Topics
 	reg.Table.MappingDataVersion.Timestamp = time.Now().UnixMilli()
-	if !r.cfg.Permission.Has(body.PermReadWrite) {
-		reg.Table.Topics = maps.Clone(table.Topics)
+	if !c.Permission.Has(body.PermReadWrite) {
+		reg.Table.Topics = maps.Clone(c.table.Topics)
 		for name, topic := range reg.Table.Topics {
-			topic.Perm &= r.cfg.Permission
+			topic.Perm &= c.Permission
 			reg.Table.Topics[name] = topic
 		}
 	}
-	h := r.cfg.Header
+	h := c.Header
 	var data []byte
 	if !r.cfg.Compress {
 		data, h.BodyCRC32 = reg.Encode(body.Plain)
@@ -131,6 +185,6 @@ func (r *Registrar) registration(table *body.TopicTable) *protocol.Frame {
 	if h.Compressed = r.cfg.Compress || len(data) > protocol.MaxFrame-(64<<10); h.Compressed {
 		data, h.BodyCRC32 = reg.Encode(body.Compressed)
 	}
-	r.encoded, r.request = table, protocol.NewRequest(protocol.RegisterBroker, header.Encode(&h), data)
+	r.encoded, r.request = c, protocol.NewRequest(protocol.RegisterBroker, header.Encode(&h), data)
 	return r.request
 }

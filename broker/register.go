@@ -1,0 +1,49 @@
+package broker
+
+import (
+	"net"
+	"strconv"
+
+	"github.com/goddard-mq/goddard/broker/internal/registrar"
+	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/protocol/header"
+	"github.com/goddard-mq/goddard/protocol/remoting"
+)
+
+func (b *Broker) register(wire remoting.Config) {
+	cfg := &b.cfg
+	if len(cfg.NamesrvAddr) == 0 {
+		b.log.Warn("no name server is set, so clients will not find this broker: use -n, namesrvAddr or NAMESRV_ADDR")
+	}
+	b.registrar = registrar.Start(registrar.Config{
+		Identity: registrar.Identity{
+			NameServers: cfg.NamesrvAddr, Permission: body.Perm(cfg.BrokerPermission),
+			Header: header.RegisterBroker{
+				BrokerIdentity: header.BrokerIdentity{
+					ClusterName: cfg.BrokerClusterName, BrokerName: cfg.BrokerName, BrokerAddr: b.Addr(), BrokerID: cfg.BrokerID,
+				},
+				HAServerAddr:       net.JoinHostPort(cfg.BrokerIP2, strconv.Itoa(cfg.HAListenPort)),
+				EnableActingMaster: header.Some(false),
+				Zone:               cfg.Zone,
+			},
+		},
+		Period: cfg.RegisterNameServerPeriod, Timeout: cfg.RegisterBrokerTimeoutMills,
+		Compress: cfg.CompressedRegister, Force: cfg.ForceRegister, Remoting: wire, Log: b.log,
+		Topics: b.topics.All,
+		OrderTopics: func(names map[string]string) bool {
+			changed, err := b.topics.MarkOrdered(names)
+			if err != nil {
+				b.log.Error("cannot save the name server's order topics", "error", err)
+			}
+			return changed
+		},
+	})
+}
+
+// announce takes the result of a change to the topics, and tells the name servers.
+func (b *Broker) announce(changed bool, err error) error {
+	if changed {
+		b.registrar.Announce()
+	}
+	return err
+}
