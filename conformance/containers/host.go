@@ -17,6 +17,7 @@ import (
 const (
 	nameServerPort = 9876
 	brokerPort     = 10911
+	controllerPort = 9878
 )
 
 // Name implements [suite.Runtime].
@@ -29,8 +30,11 @@ func (e *Engine) NewHost(_ context.Context, role report.Role, dir string) (suite
 		return nil, err
 	}
 	h := &host{engine: e, address: address, port: nameServerPort, dir: dir}
-	if role == report.Broker {
+	switch role {
+	case report.Broker:
 		h.port = brokerPort
+	case report.Controller:
+		h.port = controllerPort
 	}
 	return h, nil
 }

@@ -91,7 +91,11 @@ func newCommand(program string, n Node) Command {
 }
 
 func (c Command) asNameServer(n Node) Command {
-	return c.withConfig(n, "conf/namesrv.conf", "The Name Server boot success", Settings{
+	bootLine := "The Name Server boot success"
+	if n.Settings["enableControllerInNamesrv"] == "true" {
+		bootLine = "The ControllerManager boot success" // it follows the other
+	}
+	return c.withConfig(n, "conf/namesrv.conf", bootLine, Settings{
 		"kvConfigPath": n.Dir + "/namesrv/kvConfig.json",
 	})
 }

@@ -44,13 +44,14 @@ type Result struct {
 	Repeat string `json:"repeat,omitempty"`
 }
 
-// A Role is one of RocketMQ's two servers.
+// A Role is one of RocketMQ's servers.
 type Role string
 
 // The roles.
 const (
 	NameServer Role = "namesrv"
 	Broker     Role = "broker"
+	Controller Role = "controller"
 )
 
 // A Code records that a request went to a Java server and to Goddard, and

@@ -150,6 +150,11 @@ func (n *Node) start(ctx context.Context, server oracle.Server) error {
 	place := n.host.Node()
 	place.Settings = n.settings
 	command := installed.NameServer
+	if n.Role == report.Controller {
+		if command, err = controllerCommand(installed); err != nil {
+			return err
+		}
+	}
 	if n.Role == report.Broker {
 		command = installed.Broker
 		for _, nameServer := range n.cluster.NameServers() {
