@@ -10,10 +10,14 @@ import (
 )
 
 // budget is what the connections of one server share: bytes for frames that are
-// arriving and for output that is leaving, and the slots for slow requests.
+// arriving and for output that is leaving, and the slots for slow requests
+// and TLS handshakes.
 type budget struct {
 	slots  *semaphore.Weighted
 	output sync.Pool // of *[]byte
+
+	handshakes    *semaphore.Weighted
+	wantHandshake atomic.Int32 // connections that wait for one of those
 
 	used atomic.Int64 // written under mu
 
@@ -37,7 +41,7 @@ type claim struct {
 }
 
 func newBudget() *budget {
-	b := &budget{slots: semaphore.NewWeighted(slowSlots)}
+	b := &budget{slots: semaphore.NewWeighted(slowSlots), handshakes: semaphore.NewWeighted(maxHandshakes)}
 	b.output.New = func() any { return new([]byte) }
 	return b
 }

@@ -11,11 +11,12 @@ import (
 // if it is nil they are answered as not supported.
 func Dial(ctx context.Context, addr string, cfg Config, accept func(*Conn) Handler) (*Conn, error) {
 	cfg = cfg.withDefaults()
-	socket, err := cfg.Dial(ctx, addr)
+	socket, stream, err := cfg.open(ctx, addr)
 	if err != nil {
 		return nil, err
 	}
 	c := newConn(&cfg, socket, newBudget())
+	c.stream = stream
 	go c.serve(accept)
 	return c, nil
 }

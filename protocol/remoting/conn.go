@@ -21,6 +21,7 @@ import (
 type Conn struct {
 	cfg      *Config
 	socket   net.Conn
+	stream   net.Conn // what frames are read from and written to: socket, or TLS on it
 	listener net.Addr
 	peer     netip.AddrPort
 	budget   *budget
@@ -36,6 +37,7 @@ type Conn struct {
 	lastActive   atomic.Int64
 	readingSince atomic.Int64 // 0 unless a frame in the budget awaits the peer
 	writingSince atomic.Int64 // 0 unless in a write
+	shakingSince atomic.Int64 // 0 unless in a TLS handshake
 	grown        atomic.Bool  // the read buffer is in the budget
 
 	mu      sync.Mutex
@@ -50,7 +52,7 @@ type Conn struct {
 }
 
 func newConn(cfg *Config, socket net.Conn, shared *budget) *Conn {
-	c := &Conn{cfg: cfg, socket: socket, budget: shared, born: time.Now(), peer: addrPort(socket.RemoteAddr())}
+	c := &Conn{cfg: cfg, socket: socket, stream: socket, budget: shared, born: time.Now(), peer: addrPort(socket.RemoteAddr())}
 	c.room.L = &c.mu
 	c.open, c.close = context.WithCancelCause(context.Background())
 	c.reading, c.stopReading = context.WithCancel(c.open)
@@ -70,7 +72,7 @@ func addrPort(addr net.Addr) netip.AddrPort {
 // now is the connection's age, which is never 0.
 func (c *Conn) now() int64 { return int64(time.Since(c.born)) + 1 }
 
-// RemoteAddr returns the peer's address.
+// RemoteAddr returns the peer's address: behind a trusted proxy, that of its client.
 func (c *Conn) RemoteAddr() netip.AddrPort { return c.peer }
 
 // LocalAddr returns this end's address.
@@ -107,8 +109,20 @@ func (c *Conn) serve(accept func(*Conn) Handler) {
 	if accept == nil {
 		accept = Answer(func(_ *Conn, req *protocol.Frame) *protocol.Frame { return NotSupported(req) })
 	}
-	r := reader{Conn: c, handler: accept(c)}
-	if err := r.run(); err != nil {
+	r := reader{Conn: c, buf: make([]byte, 0, smallBuffer)}
+	var err error
+	if c.listener != nil && c.cfg.greets() {
+		if err = r.greet(); errors.Is(err, errDiverted) {
+			r.divert()
+			return
+		} else if err != nil && c.reading.Err() != nil {
+			err = ErrClosed // the server is stopping
+		}
+	}
+	if r.handler = accept(c); err == nil {
+		err = r.run()
+	}
+	if err != nil {
 		c.Abort(err)
 	}
 	c.work.Done()

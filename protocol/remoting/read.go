@@ -1,6 +1,7 @@
 package remoting
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -21,14 +22,16 @@ type reader struct {
 
 // run reads until the connection fails, or returns nil when told to stop.
 func (r *reader) run() error {
-	r.buf = make([]byte, 0, smallBuffer)
 	defer func() {
 		r.readingSince.Store(0)
 		r.budget.release(r.Conn, cap(r.buf)-smallBuffer)
 	}()
-	for r.reading.Err() == nil {
-		n, err := r.socket.Read(r.buf[len(r.buf):cap(r.buf)])
-		r.buf = r.buf[:len(r.buf)+n]
+	for early := len(r.buf); r.reading.Err() == nil; early = 0 {
+		n, err := early, error(nil) // what greet read comes first
+		if n == 0 {
+			n, err = r.stream.Read(r.buf[len(r.buf):cap(r.buf)])
+			r.buf = r.buf[:len(r.buf)+n]
+		}
 		filled := len(r.buf) == cap(r.buf)
 		if n > 0 {
 			r.lastActive.Store(r.now())
@@ -79,14 +82,25 @@ func (r *reader) batch() (err error) {
 		r.handler.Drained()
 		r.uncork()
 	}
-	if err != nil && len(rest) > 1 && rest[0] == 0x16 && rest[1] == 0x03 {
-		return fmt.Errorf("%w: it is a TLS handshake, and this port serves plain text", protocol.ErrMalformed)
+	if err != nil {
+		return explain(err, rest)
 	}
 	if len(rest) < len(r.buf) {
 		r.buf = r.buf[:copy(r.buf, rest)]
 		if cap(r.buf) > smallBuffer {
 			r.budget.release(r.Conn, 0) // a frame is whole, which ends an overdraft
 		}
+	}
+	return nil
+}
+
+// explain names what came in place of a frame, if it is something well known.
+func explain(err error, input []byte) error {
+	switch begins := func(s string) bool { return bytes.HasPrefix(input, []byte(s)) }; {
+	case begins(tlsRecord):
+		return fmt.Errorf("%w: it is a TLS handshake, and this port serves plain text", protocol.ErrMalformed)
+	case begins(proxyV1[:4]), begins(proxyV2[:4]):
+		return fmt.Errorf("%w: %w", protocol.ErrMalformed, ErrUntrusted)
 	}
 	return err
 }

@@ -10,15 +10,20 @@
 // it short is not read until there is room, and room is made by closing those
 // that hold some and have stalled.
 //
+// One port serves plain text, TLS and the PROXY protocol, which a server tells
+// apart by a connection's first bytes.
+//
 // Lock order: Conn.mu, then budget.mu. Server.mu is never held with either.
 package remoting
 
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
+	"net/netip"
 	"time"
 
 	"github.com/goddard-mq/goddard/protocol"
@@ -67,6 +72,16 @@ type Config struct {
 	Dial func(ctx context.Context, addr string) (net.Conn, error)
 	// Sign may change every outgoing request. It is given a copy.
 	Sign func(*protocol.Frame)
+
+	// ServerTLS, unless nil, lets a server's peers begin with a TLS handshake, and
+	// RequireTLS makes them. ClientTLS, unless nil, secures what this end dials.
+	// Each is called for every handshake, so certificates may change.
+	ServerTLS, ClientTLS func() (*tls.Config, error)
+	RequireTLS           bool
+	// Proxies are the peers whose PROXY header a server believes.
+	Proxies []netip.Prefix
+	// Divert takes the connections of another protocol away from a server.
+	Divert Diversion
 }
 
 func (c Config) withDefaults() Config {

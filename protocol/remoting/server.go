@@ -101,14 +101,18 @@ func (s *Server) sweep(ctx context.Context) {
 		case <-ticker.C:
 		}
 		short, wall := s.budget.short(), time.Now()
+		crowded := s.budget.wantHandshake.Load() > 0
 		conns = s.appendConns(conns[:0])
 		for _, c := range conns {
 			now := int64(wall.Sub(c.born)) + 1
 			stalled := func(since int64) bool { return since != 0 && now-since >= int64(stallGrace) }
+			shaking := c.shakingSince.Load()
 			switch quiet := time.Duration(now - c.lastActive.Load()); {
 			case s.cfg.MaxIdle > 0 && quiet >= s.cfg.MaxIdle:
 				c.Abort(ErrIdle)
 			case short && (stalled(c.readingSince.Load()) || stalled(c.writingSince.Load())):
+				c.Abort(ErrStalled)
+			case crowded && shaking != 0 && now-shaking >= int64(handshakeGrace):
 				c.Abort(ErrStalled)
 			case quiet >= sweepInterval && c.grown.Load():
 				c.nudge()

@@ -85,7 +85,7 @@ func (c *Conn) send(out []byte) {
 		now := c.now()
 		c.writingSince.Store(now)
 		c.lastActive.Store(now)
-		n, err := c.socket.Write(out[:min(len(out), highWater)])
+		n, err := c.stream.Write(out[:min(len(out), highWater)])
 		if err != nil {
 			c.Abort(err)
 			return
