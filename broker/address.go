@@ -47,19 +47,19 @@ func listen(cfg *conf.Broker, open func(string) (net.Listener, error)) (main, fa
 }
 
 // resolveStoreHost returns brokerIP1 as the numeric address that records need.
-func (b *Broker) resolveStoreHost() netip.AddrPort {
-	ip, err := netip.ParseAddr(b.cfg.BrokerIP1)
+func (b *Broker) resolveStoreHost(cfg *conf.Broker) netip.AddrPort {
+	ip, err := netip.ParseAddr(cfg.BrokerIP1)
 	if err != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 		defer cancel()
-		found, err := net.DefaultResolver.LookupNetIP(ctx, "ip", b.cfg.BrokerIP1)
+		found, err := net.DefaultResolver.LookupNetIP(ctx, "ip", cfg.BrokerIP1)
 		if ip = netip.IPv4Unspecified(); err != nil {
 			// The name may be one that only clients can resolve, as with Docker.
 			b.log.Warn("brokerIP1 does not resolve here, so look-ups by offset message id will not find this broker",
-				"brokerIP1", b.cfg.BrokerIP1, "error", err)
+				"brokerIP1", cfg.BrokerIP1, "error", err)
 		} else { // Java prefers IPv4
 			ip = found[max(0, slices.IndexFunc(found, func(a netip.Addr) bool { return a.Unmap().Is4() }))]
 		}
 	}
-	return netip.AddrPortFrom(ip.Unmap().WithZone(""), uint16(b.cfg.ListenPort))
+	return netip.AddrPortFrom(ip.Unmap().WithZone(""), uint16(cfg.ListenPort))
 }

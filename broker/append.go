@@ -73,7 +73,7 @@ func (s *session) Drained() {
 	}
 	if err := s.store.Append(&g.batch); err != nil {
 		s.log.Error("sends were refused: the store could not append", "sends", len(g.receipts), "error", err)
-		refusal := s.stamp.refusal(protocol.Errorf(protocol.ServiceNotAvailable, "the message was not stored: %v", err))
+		refusal := s.live().stamp.refusal(protocol.Errorf(protocol.ServiceNotAvailable, "the message was not stored: %v", err))
 		for _, r := range g.receipts {
 			s.conn.Reply(r.ticket, refusal)
 		}
@@ -123,7 +123,7 @@ func (s *session) park(g *sends) {
 			case errors.Is(err, store.ErrTimeout):
 				s.acknowledge(g, &r, protocol.FlushDiskTimeout)
 			default: // code 10 would tell the client that the message is stored
-				s.conn.Reply(r.ticket, s.stamp.refusal(protocol.Errorf(protocol.ServiceNotAvailable, "the message may be lost: %v", err)))
+				s.conn.Reply(r.ticket, s.live().stamp.refusal(protocol.Errorf(protocol.ServiceNotAvailable, "the message may be lost: %v", err)))
 			}
 		}
 		s.recycle(g)
@@ -134,7 +134,7 @@ func (s *session) park(g *sends) {
 // acknowledge sends a header.SendReply, written out by hand to spare allocations.
 func (s *session) acknowledge(g *sends, r *receipt, code protocol.Code) {
 	g.text, g.fields = g.text[:0], g.fields[:0]
-	start := 0
+	now, start := s.live(), 0
 	field := func(name string) { // whose value has just been added to the text
 		value := g.text[start:]
 		g.text = append(g.text, name...)
@@ -151,10 +151,10 @@ func (s *session) acknowledge(g *sends, r *receipt, code protocol.Code) {
 		if i > 0 {
 			g.text = append(g.text, ',')
 		}
-		g.text = message.OffsetID{Host: s.storeHost, LogOffset: g.batch.Placed(r.first + i).LogOffset}.AppendTo(g.text)
+		g.text = message.OffsetID{Host: now.storeHost, LogOffset: g.batch.Placed(r.first + i).LogOffset}.AppendTo(g.text)
 	}
 	field("msgId")
-	g.fields = append(g.fields, s.stamp.fields...)
+	g.fields = append(g.fields, now.stamp.fields...)
 	g.text = strconv.AppendInt(g.text, g.batch.Placed(r.first).QueueOffset, 10)
 	field("queueOffset")
 	if r.slot != 0 {

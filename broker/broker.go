@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/netip"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -53,12 +52,11 @@ type Options struct {
 
 // Broker is a running broker.
 type Broker struct {
-	cfg       conf.Broker
-	log       *slog.Logger
-	routes    map[protocol.Code]route
-	started   time.Time
-	storeHost netip.AddrPort // in every record and offset message id
-	fastPort  net.Addr
+	cfg      conf.Broker // as at the start; live has the settings that can change
+	log      *slog.Logger
+	routes   map[protocol.Code]route
+	started  time.Time
+	fastPort net.Addr
 
 	store     *store.Store
 	relay     *relay.Relay
@@ -77,11 +75,11 @@ type Broker struct {
 	routers    *remoting.Client // calls name servers and other brokers
 	lastRouter atomic.Int32
 
+	tuning
 	duties
 	replication
 	goingAway atomic.Bool
 
-	stamp   stamp
 	pushing *semaphore.Weighted // bytes of replies on their way to clients
 	parked  *semaphore.Weighted // bytes of sends whose replies wait for a sync
 	batches sync.Pool           // of *sends
@@ -114,8 +112,8 @@ func Start(cfg *conf.Broker, opts Options) (_ *Broker, err error) {
 	if err != nil {
 		return nil, err
 	}
-	b.fastPort, b.storeHost = fast.Addr(), b.resolveStoreHost()
-	b.stamp.init(&b.cfg, b.storeHost.Addr())
+	b.fastPort = fast.Addr()
+	b.current.Store(newLiveSettings(&b.cfg, b.resolveStoreHost(&b.cfg), body.DataVersion{Timestamp: b.started.UnixMilli()}))
 	if err := b.open(opts.FS); err != nil {
 		return nil, errors.Join(err, main.Close(), fast.Close())
 	}
@@ -133,7 +131,8 @@ func Start(cfg *conf.Broker, opts Options) (_ *Broker, err error) {
 
 // Addr returns the address that the broker gives to name servers.
 func (b *Broker) Addr() string {
-	return net.JoinHostPort(b.cfg.BrokerIP1, strconv.Itoa(b.cfg.ListenPort))
+	now := b.live()
+	return net.JoinHostPort(now.BrokerIP1, strconv.Itoa(now.ListenPort))
 }
 
 // Close unregisters, answers the requests that it has read, syncs and stops.
@@ -196,7 +195,7 @@ func (b *Broker) startChores() {
 	})
 	every(rate.Interval, func() {
 		b.rates.Sample()
-		b.clients.Expire(b.cfg.ChannelExpiredTimeout)
+		b.clients.Expire(b.live().ChannelExpiredTimeout)
 		b.locks.Sweep()
 	})
 }
@@ -208,9 +207,9 @@ func (b *Broker) stop() error {
 		wait(ctx)
 	}
 	b.registrar.Stop()
-	if b.cfg.EnableShutdownGracefully {
+	if b.live().EnableShutdownGracefully {
 		b.goingAway.Store(true)
-		time.Sleep(b.cfg.ShutdownWaitTime)
+		time.Sleep(b.live().ShutdownWaitTime)
 	}
 	patiently(b.server.Drain)
 	b.pops.Waiters.Close()

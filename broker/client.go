@@ -26,7 +26,7 @@ func (s *session) heartbeat(req *protocol.Frame) (*protocol.Frame, error) {
 	if beat.ClientID == "" && len(beat.Consumers)+len(beat.Producers) > 0 {
 		return nil, missingInBody("clientID")
 	}
-	if s.cfg.RejectPullConsumerEnable {
+	if s.live().RejectPullConsumerEnable {
 		beat.Consumers = slices.DeleteFunc(beat.Consumers, func(c body.ConsumerData) bool { return c.ConsumeType == body.ConsumeActively })
 	}
 	// If the disk fails, the groups that exist must still keep their members.
@@ -38,12 +38,12 @@ func (s *session) heartbeat(req *protocol.Frame) (*protocol.Frame, error) {
 		group, exists := s.groups.Get(consumer.Group)
 		if !exists {
 			s.log.Warn("a consumer was left out: its group does not exist and was not auto-created",
-				"group", consumer.Group, "client", beat.ClientID, "autoCreateSubscriptionGroup", s.cfg.AutoCreateSubscriptionGroup)
+				"group", consumer.Group, "client", beat.ClientID, "autoCreateSubscriptionGroup", s.live().AutoCreateSubscriptionGroup)
 			continue
 		}
 		stale, err := s.clients.Consume(client, clients.Beat{
 			ConsumerData: consumer, Fingerprint: beat.Fingerprint, KeepSubscriptions: beat.WithoutSub && beat.Fingerprint != 0,
-			Notify: group.NotifyConsumerIDsChanged && s.cfg.NotifyConsumerIDsChangedEnable,
+			Notify: group.NotifyConsumerIDsChanged && s.live().NotifyConsumerIDsChangedEnable,
 		})
 		if resend = resend || stale; err != nil {
 			failure = err

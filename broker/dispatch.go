@@ -131,6 +131,7 @@ func dispatchTable() map[protocol.Code]route {
 		protocol.GetBrokerConfig:   {s.settings, slow, onCluster, view, anyRole},
 
 		// Managing topics, groups and the store.
+		protocol.UpdateBrokerConfig: {s.changeSettings, slow, onCluster, change, anyRole},
 
 		// Figures.
 

@@ -26,9 +26,8 @@ type duties struct {
 func (b *Broker) openDuties(fs vfs.FS) (err error) {
 	cfg := &b.cfg
 	b.transactions = txn.New(txn.Config{
-		Relay: b.relay, Offsets: b.offsets, Log: b.log, Host: b.storeHost, BrokerName: cfg.BrokerName,
-		Timeout: cfg.TransactionTimeOut, Interval: cfg.TransactionCheckInterval, MaxChecks: cfg.TransactionCheckMax, MaxAge: cfg.FileReservedTime,
-		Producer: b.clients.AnyProducer,
+		Relay: b.relay, Offsets: b.offsets, Log: b.log, Host: b.live().storeHost, BrokerName: cfg.BrokerName,
+		Settings: b.liveConf, Producer: b.clients.AnyProducer,
 		EnsureTopic: func() error {
 			_, err := b.ownTopic(groupTopic(txn.AbandonedTopic, 1, false))
 			return err
@@ -78,7 +77,7 @@ func (b *Broker) divert(record *message.Record, asked asks) error {
 		return protocol.Errorf(protocol.SystemError, "the property %s is not a whole number", message.PropDelayLevel)
 	// Old clients leave the mark on a message that they send to their retry topic.
 	case asked.half && (record.ReconsumeTimes <= 0 || asked.delayLevel <= 0):
-		if b.cfg.RejectTransactionMessage {
+		if b.live().RejectTransactionMessage {
 			return protocol.Errorf(protocol.NoPermission, "rejectTransactionMessage closes this broker to transactional messages")
 		}
 		if asked.delayLevel > 0 || asked.hasTime {

@@ -32,7 +32,7 @@ func (b *Broker) openPops(fs vfs.FS) (err error) {
 		return err
 	}
 	b.pops, err = pop.Open(pop.Config{
-		Settings: &b.cfg, FS: fs, Log: b.log, Host: b.storeHost, Relay: b.relay, Offsets: b.offsets, Topics: b.topics,
+		Settings: &b.cfg, Live: b.liveConf, FS: fs, Log: b.log, Host: b.live().storeHost, Relay: b.relay, Offsets: b.offsets, Topics: b.topics,
 		EnsureTopic: func(name string) error {
 			_, err := b.ownTopic(groupTopic(name, 1, false))
 			return err
@@ -57,7 +57,7 @@ func noSuchQueue(code protocol.Code, topic body.TopicConfig, queue int32) error 
 func (s *session) mayPop(h *header.PopQueue) error {
 	topic, exists := s.topics.Get(h.Topic)
 	switch {
-	case !body.Perm(s.cfg.BrokerPermission).Has(body.PermRead):
+	case !body.Perm(s.live().BrokerPermission).Has(body.PermRead):
 		return protocol.Errorf(protocol.NoPermission, "brokerPermission closes this broker to pops")
 	case !exists:
 		return topics.NotFound(h.Topic)

@@ -85,7 +85,7 @@ func (s *session) assign(query *body.AssignmentQuery) (*protocol.Frame, error) {
 	}
 	setting, set := s.modes.Get().Modes[query.Topic][query.Group]
 	if !set && !strings.HasPrefix(query.Topic, message.RetryPrefix) {
-		setting = body.ModeSetting{Mode: body.RequestMode(s.cfg.DefaultMessageRequestMode), Share: int32(s.cfg.DefaultPopShareQueueNum)}
+		setting = body.ModeSetting{Mode: body.RequestMode(s.live().DefaultMessageRequestMode), Share: int32(s.live().DefaultPopShareQueueNum)}
 	}
 	queues, err := s.readableQueues(query.Topic)
 	switch {
@@ -93,7 +93,7 @@ func (s *session) assign(query *body.AssignmentQuery) (*protocol.Frame, error) {
 		return nil, err
 	case query.MessageModel == body.LiteSelective:
 		return nil, unsupported("lite topics")
-	case queues != nil && query.MessageModel == body.Clustering && s.cfg.ServerLoadBalancerEnable:
+	case queues != nil && query.MessageModel == body.Clustering && s.live().ServerLoadBalancerEnable:
 		group := s.clients.Consumers(query.Group)
 		if group == nil {
 			return reply(nil, new(body.Assignments))
@@ -143,7 +143,7 @@ func (b *Broker) readableQueues(topic string) ([]body.MessageQueue, error) {
 
 // route asks the name servers in turn, from the last one that knew a route.
 func (b *Broker) route(topic string) *body.Route {
-	servers, first := b.cfg.NamesrvAddr, int(b.lastRouter.Load())
+	servers, first := b.registrar.Identity().NameServers, int(b.lastRouter.Load())
 	for i := range servers {
 		i = (first + i) % len(servers)
 		ctx, cancel := context.WithTimeout(context.Background(), routePatience)

@@ -93,7 +93,7 @@ func (s *session) admit(p *pull) (pass admission, refusal *protocol.Frame) {
 		resp.Fields = header.Encode(&header.PullRefusal{ForbiddenType: kind})
 		return pass, resp
 	}
-	if !body.Perm(s.cfg.BrokerPermission).Has(body.PermRead) {
+	if !body.Perm(s.live().BrokerPermission).Has(body.PermRead) {
 		return forbid(header.BrokerForbidden, "brokerPermission closes this broker to pulls")
 	}
 	group, err := s.groups.Find(p.Group)
@@ -139,14 +139,14 @@ func (s *session) admit(p *pull) (pass admission, refusal *protocol.Frame) {
 		return forbid(header.SubscriptionForbidden, "group %s is forbidden to read topic %s", p.Group, p.Topic)
 	case s.filterAllowed(expressionType) != nil:
 		return refuse(s.filterAllowed(expressionType))
-	case s.cfg.RejectPullConsumerEnable && !s.clients.IsMember(s.conn, p.Group):
+	case s.live().RejectPullConsumerEnable && !s.clients.IsMember(s.conn, p.Group):
 		return refuse(protocol.Errorf(protocol.SubscriptionNotExist, "rejectPullConsumerEnable admits only the push consumers of group %s", p.Group))
 	}
 	return pass, nil
 }
 
 func (b *Broker) filterAllowed(expressionType string) error {
-	if filter.IsTagType(expressionType) || b.cfg.EnablePropertyFilter {
+	if filter.IsTagType(expressionType) || b.live().EnablePropertyFilter {
 		return nil
 	}
 	return protocol.Errorf(protocol.SystemError, "filters of type %.32q need enablePropertyFilter=true", expressionType)
@@ -168,8 +168,8 @@ func (s *session) read(p *pull, pass admission, residentOnly bool) error {
 	buffer := s.buffers.Get().(*[]byte)
 	records, found, err := s.store.Read((*buffer)[:0], store.ReadRequest{
 		QueueID: store.QueueID{Topic: p.Topic, Queue: p.Queue}, Offset: p.from, Match: pass.filter.Matcher(), Keep: pass.filter.Keeper(),
-		MaxCount: max(1, min(int(p.MaxCount), s.cfg.MaxTransferCountOnMessageInMemory)), MaxBytes: s.cfg.MaxTransferBytesOnMessageInMemory,
-		ColdMaxCount: s.cfg.MaxTransferCountOnMessageInDisk, ColdMaxBytes: s.cfg.MaxTransferBytesOnMessageInDisk,
+		MaxCount: max(1, min(int(p.MaxCount), s.live().MaxTransferCountOnMessageInMemory)), MaxBytes: s.live().MaxTransferBytesOnMessageInMemory,
+		ColdMaxCount: s.live().MaxTransferCountOnMessageInDisk, ColdMaxBytes: s.live().MaxTransferBytesOnMessageInDisk,
 		ResidentOnly: residentOnly,
 	})
 	if cap(records) <= 1<<20 {
@@ -230,8 +230,8 @@ func (s *session) timeToHold(p *pull, code protocol.Code, found store.ReadResult
 	switch held := !p.deadline.IsZero(); {
 	case code == protocol.PullNotFound && !held:
 		wait := time.Duration(min(p.WaitMillis, maxHold.Milliseconds())) * time.Millisecond
-		if !s.cfg.LongPollingEnable {
-			wait = s.cfg.ShortPollingTimeMills
+		if !s.live().LongPollingEnable {
+			wait = s.live().ShortPollingTimeMills
 		}
 		p.deadline = now.Add(max(0, wait))
 	case code == protocol.PullRetryImmediately && held && found.Next == found.Max:

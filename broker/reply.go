@@ -34,23 +34,23 @@ func (s *session) sendReply(req *protocol.Frame) (*protocol.Frame, error) {
 	}
 	record, err := s.recordOf(req, &h)
 	if err != nil {
-		return s.stamp.refusal(err), nil
+		return s.live().stamp.refusal(err), nil
 	}
 	// As on Java, it is stored without its sysFlag, and with nothing added but the region.
 	record.Body, record.SysFlag = bytes.Clone(record.Body), 0
-	record.Properties = message.Properties(h.Properties).With(regionKey, s.cfg.RegionID).With(traceKey, strconv.FormatBool(s.cfg.TraceOn))
+	record.Properties = message.Properties(h.Properties).With(regionKey, s.live().RegionID).With(traceKey, strconv.FormatBool(s.live().TraceOn))
 	if err := s.storable(&record, inspect(record.Properties)); err != nil {
-		return s.stamp.refusal(err), nil
+		return s.live().stamp.refusal(err), nil
 	}
 	size := min(int64(record.Size()+pushOverhead), maxPushing)
 	if !s.pushing.TryAcquire(size) {
-		return s.stamp.refusal(protocol.Errorf(protocol.SystemBusy, "%d MiB of replies are waiting for clients, which is the limit", maxPushing>>20)), nil
+		return s.live().stamp.refusal(protocol.Errorf(protocol.SystemBusy, "%d MiB of replies are waiting for clients, which is the limit", maxPushing>>20)), nil
 	}
 	now := strconv.FormatInt(time.Now().UnixMilli(), 10)
 	h.Properties, h.MaxReconsumeTimes, h.BrokerName = record.Properties.With("PUSH_REPLY_TIME", now), header.Optional[int32]{}, nil
 	fields := h.Fields(protocol.SendMessage).Clone()
 	fields = slices.DeleteFunc(fields, func(f protocol.Field) bool { return string(f.Key) == "batch" }).
-		With("bornHost", javaAddress(record.BornHost)).With("storeHost", javaAddress(s.storeHost)).With("storeTimestamp", now)
+		With("bornHost", javaAddress(record.BornHost)).With("storeHost", javaAddress(s.live().storeHost)).With("storeTimestamp", now)
 	ticket := remoting.TicketOf(req)
 	go func() {
 		defer s.pushing.Release(size)
@@ -70,12 +70,12 @@ func (b *Broker) pushAndStore(push *protocol.Frame, record *message.Record) *pro
 	if err := b.push(string(record.Properties.Get("REPLY_TO_CLIENT")), push); err != nil {
 		resp = protocol.ErrorResponse(protocol.Errorf(protocol.SystemError, "the reply was not delivered: %v", err))
 	}
-	h := header.SendReply{MessageID: "0", Queue: record.Queue, Region: b.cfg.RegionID, TraceOn: b.cfg.TraceOn}
-	if b.cfg.StoreReplyMessageEnable {
+	h := header.SendReply{MessageID: "0", Queue: record.Queue, Region: b.live().RegionID, TraceOn: b.live().TraceOn}
+	if b.live().StoreReplyMessageEnable {
 		if err := b.relay.Append(record); err != nil {
 			b.log.Error("a reply was not stored", "topic", record.Topic, "error", err)
 		} else {
-			h.MessageID, h.QueueOffset = message.OffsetID{Host: b.storeHost, LogOffset: record.LogOffset}.String(), record.QueueOffset
+			h.MessageID, h.QueueOffset = message.OffsetID{Host: b.live().storeHost, LogOffset: record.LogOffset}.String(), record.QueueOffset
 			b.rates.Add(rate.Key{Topic: record.Topic}, 1)
 		}
 	}

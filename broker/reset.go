@@ -29,7 +29,7 @@ func (s *session) resetOffset(req *protocol.Frame) (*protocol.Frame, error) {
 	if !exists {
 		return nil, topics.NotFound(h.Topic)
 	}
-	if _, exists := s.groups.Get(h.Group); !exists && s.cfg.UseServerSideResetOffset {
+	if _, exists := s.groups.Get(h.Group); !exists && s.live().UseServerSideResetOffset {
 		return nil, groups.NotFound(h.Group)
 	}
 	targets, err := s.resetTargets(&h, topic)
@@ -39,7 +39,7 @@ func (s *session) resetOffset(req *protocol.Frame) (*protocol.Frame, error) {
 	switch _, model := s.clients.Subscription(h.Group, h.Topic); {
 	case model == body.Broadcasting:
 		err = s.resetByMembers(&h, targets, req.Language)
-	case s.cfg.UseServerSideResetOffset:
+	case s.live().UseServerSideResetOffset:
 		err = s.resetByPulls(&h, targets)
 	default:
 		if err = s.holdBack(&h, targets); err == nil {

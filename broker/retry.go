@@ -27,7 +27,7 @@ func (s *session) sendBack(req *protocol.Frame) (*protocol.Frame, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case !body.Perm(s.cfg.BrokerPermission).Has(body.PermWrite):
+	case !body.Perm(s.live().BrokerPermission).Has(body.PermWrite):
 		return nil, errClosedToSends()
 	case group.RetryQueues <= 0: // the group has asked for no retries
 		return done(nil)
@@ -52,7 +52,7 @@ func (s *session) sendBack(req *protocol.Frame) (*protocol.Frame, error) {
 		p = p.With(message.PropOriginID, message.OffsetID{Host: record.StoreHost, LogOffset: record.LogOffset}.String())
 	}
 	failures := record.ReconsumeTimes
-	record.Properties, record.StoreHost, record.PreparedOffset, record.ReconsumeTimes = p, s.storeHost, 0, failures+1
+	record.Properties, record.StoreHost, record.PreparedOffset, record.ReconsumeTimes = p, s.live().storeHost, 0, failures+1
 	if !record.SysFlag.Queued() {
 		return nil, illegal("the message at offset %d of the log was never in a queue", h.LogOffset)
 	}

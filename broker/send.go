@@ -28,7 +28,7 @@ func (s *session) send(req *protocol.Frame) (*protocol.Frame, error) {
 		return nil, err
 	}
 	if err := s.gather(req, &h); err != nil {
-		return s.stamp.refusal(err), nil
+		return s.live().stamp.refusal(err), nil
 	}
 	if s.sends.batch.Size() >= maxBatchBytes {
 		s.Drained()
@@ -58,7 +58,7 @@ func (s *session) recordOf(req *protocol.Frame, h *header.Send) (record message.
 	}
 	record = message.Record{
 		Topic: topic.Name, Queue: h.Queue, Flag: h.Flag, SysFlag: message.SysFlag(h.SysFlag), ReconsumeTimes: h.ReconsumeTimes,
-		BornTime: h.BornTime, BornHost: s.conn.RemoteAddr(), StoreHost: s.storeHost, Body: req.Body,
+		BornTime: h.BornTime, BornHost: s.conn.RemoteAddr(), StoreHost: s.live().storeHost, Body: req.Body,
 	}
 	switch queues := max(topic.ReadQueues, topic.WriteQueues); {
 	case h.Queue >= queues, h.Queue < 0 && topic.WriteQueues <= 0:
@@ -73,8 +73,8 @@ func (s *session) recordOf(req *protocol.Frame, h *header.Send) (record message.
 	switch {
 	case len(req.Body) == 0:
 		return record, illegal("the message has no body")
-	case len(req.Body) > s.cfg.MaxMessageSize:
-		return record, illegal("the body has %d bytes, and maxMessageSize is %d", len(req.Body), s.cfg.MaxMessageSize)
+	case len(req.Body) > s.live().MaxMessageSize:
+		return record, illegal("the body has %d bytes, and maxMessageSize is %d", len(req.Body), s.live().MaxMessageSize)
 	case len(topic.Name) > message.MaxTopicV1 && !strings.HasPrefix(topic.Name, message.RetryPrefix):
 		return record, illegal("only a retry topic may be longer than %d characters", message.MaxTopicV1)
 	case record.SysFlag&message.InnerBatch != 0:
@@ -97,11 +97,11 @@ func (s *session) sendTopic(h *header.Send) (body.TopicConfig, error) {
 	if !exists {
 		topic.Name = string(h.Topic)
 	}
-	if opens := s.cfg.StartAcceptSendRequestTimeStamp; opens > 0 && time.Now().UnixMilli() < opens {
+	if opens := s.live().StartAcceptSendRequestTimeStamp; opens > 0 && time.Now().UnixMilli() < opens {
 		return topic, protocol.Errorf(protocol.SystemError, "this broker takes no sends until %v", time.UnixMilli(opens))
 	}
 	// As on Java, the permission otherwise acts only through the routes.
-	if topic.Order && !body.Perm(s.cfg.BrokerPermission).Has(body.PermWrite) {
+	if topic.Order && !body.Perm(s.live().BrokerPermission).Has(body.PermWrite) {
 		return topic, errClosedToSends()
 	}
 	if err := topics.CheckName(topic.Name); err != nil {
@@ -132,7 +132,7 @@ func (s *session) createForSend(name string, h *header.Send) (body.TopicConfig, 
 	if err == nil && !exists {
 		err = topics.NotFound(name)
 		s.log.Warn("a send was refused: its topic does not exist and may not be auto-created",
-			"topic", name, "autoCreateTopicEnable", s.cfg.AutoCreateTopicEnable, "peer", s.conn.RemoteAddr())
+			"topic", name, "autoCreateTopicEnable", s.live().AutoCreateTopicEnable, "peer", s.conn.RemoteAddr())
 	}
 	return topic, err
 }
@@ -149,7 +149,7 @@ func (s *session) gatherOne(req *protocol.Frame, h *header.Send, record *message
 		}
 	}
 	var asked asks
-	record.Properties, asked = s.stamp.properties(s.sends.properties[:0], h.Properties, dead)
+	record.Properties, asked = s.live().stamp.properties(s.sends.properties[:0], h.Properties, dead)
 	s.sends.properties = record.Properties
 	topic, queue := record.Topic, record.Queue // which the reply gives, wherever the record waits
 	var slot int64
@@ -224,7 +224,7 @@ func (s *session) gatherBatch(ticket remoting.Ticket, h *header.Send, record *me
 	if err != nil {
 		return err
 	}
-	if limit := min(s.cfg.MaxMessageSize+recordAllowance, s.store.MaxJoinedSize()); size > limit {
+	if limit := min(s.live().MaxMessageSize+recordAllowance, s.store.MaxJoinedSize()); size > limit {
 		return illegal("the batch makes %d bytes of records, and the limit is %d", size, limit)
 	}
 	_ = each(func() error { // it has just passed

@@ -1,7 +1,6 @@
 package broker
 
-// What operators ask: a topic's extent (202), a group's progress (208) and the
-// broker's settings (26).
+// What operators ask: a topic's extent (202) and a group's progress (208).
 
 import (
 	"slices"
@@ -12,7 +11,6 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/topics"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
-	"github.com/goddard-mq/goddard/protocol/fastjson"
 	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/store"
 )
@@ -91,9 +89,4 @@ func (s *session) topicsToReport(h *header.ConsumeStats) (names []string) {
 		})
 	}
 	return names
-}
-
-func (s *session) settings(*protocol.Frame) (*protocol.Frame, error) {
-	version := fastjson.Marshal(&body.DataVersion{Timestamp: s.started.UnixMilli()})
-	return protocol.NewResponse(protocol.Success, header.Encode(&header.BrokerConfigReply{Version: string(version)}), []byte(s.cfg.Text())), nil
 }

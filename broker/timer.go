@@ -21,13 +21,13 @@ func (s *session) recall(h *header.Recall) (*protocol.Frame, error) {
 	} else {
 		resp.Fields = resp.Fields.With("msgId", id)
 	}
-	resp.Fields = resp.Fields.With(regionKey, s.cfg.RegionID)
+	resp.Fields = resp.Fields.With(regionKey, s.live().RegionID)
 	return resp, nil
 }
 
 // storeMarker returns the unique key of the message that is recalled.
 func (s *session) storeMarker(h *header.Recall) (string, error) {
-	cfg := &s.cfg
+	cfg := s.live()
 	switch _, exists := s.topics.Get(h.Topic); {
 	case !cfg.RecallMessageEnable:
 		return "", protocol.Errorf(protocol.NoPermission, "this broker recalls no messages: recallMessageEnable is false")
@@ -51,7 +51,7 @@ func (s *session) storeMarker(h *header.Recall) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	marker.BornHost, marker.StoreHost = s.conn.RemoteAddr(), s.storeHost
+	marker.BornHost, marker.StoreHost = s.conn.RemoteAddr(), s.live().storeHost
 	if err := s.storable(&marker, asks{}); err != nil {
 		return "", err
 	}

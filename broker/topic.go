@@ -47,7 +47,7 @@ func (s *session) putTopics(list *body.CreateTopicList) (*protocol.Frame, error)
 }
 
 func (s *session) mayAdminister(topic string) error {
-	if s.cfg.ValidateSystemTopicWhenUpdateTopic && s.topics.IsSystem(topic) {
+	if s.live().ValidateSystemTopicWhenUpdateTopic && s.topics.IsSystem(topic) {
 		return protocol.Errorf(protocol.InvalidParameter, "topic %.255q is a system topic", topic)
 	}
 	return nil

@@ -75,7 +75,7 @@ func TestChecksAreNotUsedUpByImmunityOrAnAbsentProducer(t *testing.T) {
 
 		abandoned := r.stored(txn.AbandonedTopic)
 		require.Equal(t, []string{"orphan", "immune"}, texts(abandoned))
-		id := message.OffsetID{Host: r.storeHost, LogOffset: abandoned[0].LogOffset}
+		id := message.OffsetID{Host: r.live().storeHost, LogOffset: abandoned[0].LogOffset}
 		require.NoError(t, r.ask(protocol.ResumeCheckHalfMessage, &header.ResumeCheck{OffsetID: id.String()}, nil).Err())
 		time.Sleep(30 * time.Second)
 		assert.Equal(t, protocol.Success, r.end(r.checks()[0].Half, message.Committed))

@@ -55,7 +55,9 @@ func (s *session) updateSettings(req *protocol.Frame) (reply, error) {
 	s.updating.Lock()
 	defer s.updating.Unlock()
 	next, err := s.cfg.Load().Update(req.Body)
-	if err != nil {
+	if errors.Is(err, conf.ErrReadOnly) {
+		s.log.Warn("a change of settings will be lost at the next start", "cause", err)
+	} else if err != nil {
 		s.log.Warn("refused a change of settings", "peer", s.conn.RemoteAddr(), "cause", err)
 		if errors.Is(err, conf.ErrForbidden) {
 			err = protocol.Errorf(protocol.NoPermission, "%v", err)

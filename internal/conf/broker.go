@@ -34,6 +34,7 @@ type Broker struct {
 	HAListenPort      int // 0 only when ListenPort is
 	BrokerPermission  int
 	RegionID          string
+	ConfigBlackList   []string
 
 	AutoCreateTopicEnable              bool
 	AutoCreateSubscriptionGroup        bool
@@ -102,6 +103,9 @@ type Broker struct {
 	MaxFrame     int
 	Zone         string
 	LockLifetime time.Duration
+
+	// ConfigFile is where remote changes are saved: the file that was read, if any.
+	ConfigFile string
 }
 
 // Sizes in the store's files, in bytes.
@@ -121,7 +125,7 @@ func NewBroker(settings map[string]string) (*Broker, error) {
 
 // LoadBroker reads a broker's settings from src. The report is never nil.
 func LoadBroker(src Sources) (*Broker, *Report, error) {
-	b := new(Broker)
+	b := &Broker{ConfigFile: src.File}
 	l := newLoader(b.keys(), src)
 	b.BrokerName = hostName()
 	b.BrokerIP1 = localAddress()

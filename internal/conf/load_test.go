@@ -95,6 +95,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b, report, err := LoadBroker(Sources{File: configFile(t, form.text)})
 			require.NoError(t, err)
+			want.ConfigFile = b.ConfigFile
 			assert.Equal(t, want, b)
 			assert.Equal(t, form.notes, notes(report))
 		})
@@ -213,6 +214,7 @@ func TestPrintedSettingsReadBack(t *testing.T) {
 	for _, text := range []string{b.Text(), b.Listing(false)} {
 		again, _, err := LoadBroker(Sources{File: configFile(t, text)})
 		require.NoError(t, err)
+		again.ConfigFile = ""
 		assert.Equal(t, b, again)
 	}
 	assert.Contains(t, b.Listing(true), "brokerName=节点😀\n")

@@ -35,15 +35,13 @@ type Namesrv struct {
 
 // keys is the name server's table, tied to n's fields.
 func (n *Namesrv) keys() table {
-	isName := func(s string) bool { return madeOf(s, "._-") }
 	return slices.Concat(table{
 		honour("listenPort", port(&n.ListenPort), "9876", "The port to listen on."),
 		honour("bindAddress", host(&n.BindAddress), "0.0.0.0", "The address to listen on."),
 		derive("kvConfigPath", text(&n.KVConfigPath), "`namesrv/kvConfig.json` in the home directory", "Where KV config is kept."),
 		derive("configStorePath", text(&n.ConfigStorePath), "`namesrv/namesrv.properties` in the home directory",
 			"Where remote changes are saved. With `-c` it is always that file, as on Java."),
-		honour("configBlackList", list(&n.ConfigBlackList, "keys separated by ';'", isName), "configBlackList;configStorePath;kvConfigPath",
-			"More keys that may not be changed remotely."),
+		blackListKey(&n.ConfigBlackList, "configBlackList;configStorePath;kvConfigPath"),
 		honour("orderMessageEnable", boolean(&n.OrderMessageEnable), "false", "Add a topic's order config to its route.").remotely(),
 		honour("returnOrderTopicConfigToBroker", boolean(&n.ReturnOrderTopicConfigToBroker), "true", "Answer a registration with the order topics.").remotely(),
 		honour("scanNotActiveBrokerInterval", longMillis(&n.ScanNotActiveBrokerInterval, 1), "5000", "Milliseconds between looks for silent brokers.").remotely(),

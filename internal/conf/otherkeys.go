@@ -25,8 +25,6 @@ func brokerLacks() table {
 			enableNetWorkFlowControl=false globalColdReadThreshold=104857600 usePIDColdCtrStrategy=true`),
 		lack("checksums of message properties", `
 			enabledAppendPropCRC=false`),
-		lack("remote changes to a broker's settings", `
-			configBlackList=configBlackList;brokerConfigPath`),
 		lack("a choice in this behaviour", `
 			autoMessageVersionOnTopicLen=true broadcastOffsetExpireMaxSecond=300 broadcastOffsetExpireSecond=120
 			brokerNotActiveTimeoutMillis=10000 clearRetryTopicWhenDeleteTopic=true defaultQueryMaxNum=32

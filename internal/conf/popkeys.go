@@ -25,10 +25,10 @@ func (b *Broker) popKeys() table {
 	return slices.Concat(
 		table{
 			honour("defaultMessageRequestMode", choice(&b.DefaultMessageRequestMode, "PULL", "POP"), "PULL",
-				"How consumers that ask the broker for their queues read them, unless set for the topic and group."),
+				"How consumers that ask the broker for their queues read them, unless set for the topic and group.").remotely(),
 			honour("defaultPopShareQueueNum", integer(&b.DefaultPopShareQueueNum, math.MinInt32, math.MaxInt32), "-1",
-				"How many other members' queues a member also pops. Unless it is positive, all."),
-			honour("serverLoadBalancerEnable", boolean(&b.ServerLoadBalancerEnable), "true", "Divide queues among members that ask. Otherwise each gets all."),
+				"How many other members' queues a member also pops. Unless it is positive, all.").remotely(),
+			honour("serverLoadBalancerEnable", boolean(&b.ServerLoadBalancerEnable), "true", "Divide queues among members that ask. Otherwise each gets all.").remotely(),
 			honour("enableRetryTopicV2", boolean(&b.EnableRetryTopicV2), "false", "Revive popped messages into `%RETRY%group+topic`, not `%RETRY%group_topic`."),
 			honour("retrieveMessageFromPopRetryTopicV1", boolean(&b.RetrieveMessageFromPopRetryTopicV1), "true",
 				"With `enableRetryTopicV2`, still pop from `%RETRY%group_topic`."),

@@ -1,27 +1,38 @@
 package conf
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // ErrForbidden marks an update that names a key which may not be changed remotely.
 var ErrForbidden = errors.New("cannot be changed remotely")
 
-// maxUpdateSize is several times a text that sets every key.
+// maxUpdateSize is several times a text that sets every key that may be changed.
 const maxUpdateSize = 16 << 10
 
-// Update returns a copy of n changed by properties, once the change is safely in
-// the file at ConfigStorePath. It takes all of the text or none. n is not
-// changed, and callers must make one update at a time.
-func (n *Namesrv) Update(properties []byte) (*Namesrv, error) {
+func blackListKey(p *[]string, def string) key {
+	isName := func(s string) bool { return madeOf(s, "._-") }
+	return honour("configBlackList", list(p, "keys separated by ';'", isName), def, "More keys that may not be changed remotely.")
+}
+
+// A Change is an update that has been checked. It holds our spelling of each
+// value, never the peer's text.
+type Change []entry
+
+func (c Change) String() string {
+	settings := make([]string, len(c))
+	for i, e := range c {
+		settings[i] = e.key + "=" + e.value
+	}
+	return strings.Join(settings, ", ")
+}
+
+// update applies properties to a table. After an error its fields are rubbish.
+func (t table) update(properties []byte, blackList []string) (Change, error) {
 	if len(properties) > maxUpdateSize {
 		return nil, fmt.Errorf("the update is over %d bytes", maxUpdateSize)
 	}
@@ -29,115 +40,74 @@ func (n *Namesrv) Update(properties []byte) (*Namesrv, error) {
 	if err != nil {
 		return nil, err
 	}
-	next := *n
-	keys := next.keys()
 	for _, e := range entries {
-		if k := keys.find(e.key); k == nil || !k.remote || slices.Contains(n.ConfigBlackList, e.key) {
-			return nil, fmt.Errorf("%s %w", shown(e.key), ErrForbidden)
+		if why := t.whyFixed(e.key, blackList); why != "" {
+			return nil, fmt.Errorf("%s %w: %s", shown(e.key), ErrForbidden, why)
 		}
 	}
-	for i, e := range entries {
-		k := keys.find(e.key)
-		if strings.ContainsAny(e.value, "\r\n") || !k.set(k.clean(e.value)) {
+	var change Change
+	for _, e := range entries {
+		k := t.find(e.key)
+		s := k.clean(e.value)
+		if strings.ContainsAny(e.value, "\r\n") || strings.ContainsFunc(s, unicode.IsControl) || (s == "" && !k.free) || !k.set(s) {
 			return nil, k.describeBad(k.name, e.value)
 		}
-		// The file gets our spelling of the value, never the peer's text.
-		entries[i].value = k.get()
+		e.value = k.get()
+		change = append(slices.DeleteFunc(change, func(earlier entry) bool { return earlier.key == e.key }), e)
 	}
-	if len(entries) > 0 {
-		if err := save(n.ConfigStorePath, entries); err != nil {
-			return nil, fmt.Errorf("save the change: %w", err)
-		}
-	}
-	return &next, nil
+	return change, nil
 }
 
-func save(path string, changes []entry) error {
-	if path == "" {
-		return errors.New("configStorePath is not set")
-	}
-	// Renaming over a link would cut it.
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
-	data, err := readFile(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	for _, change := range changes {
-		if data, err = rewrite(data, change.key, change.value); err != nil {
-			return fmt.Errorf("%s: %w", path, err)
+// whyFixed returns "" for a key that may be changed remotely.
+func (t table) whyFixed(name string, blackList []string) string {
+	switch k := t.find(name); {
+	case k == nil:
+		if near := t.nearest(name); near != "" {
+			return fmt.Sprintf("there is no such key (did you mean %s?)", near)
 		}
+		return "there is no such key"
+	case slices.Contains(blackList, name):
+		return "configBlackList names it"
+	case k.remote:
+		return ""
+	case k.class == notNeeded:
+		return "Goddard does not need it"
+	case k.class == lacking, k.class == guarded:
+		return "Goddard does not provide " + k.doc
 	}
-	return replaceFile(path, data)
+	return "set it in the config file and restart"
 }
 
-// rewrite sets name in a file's text, and keeps the encoding and every other line.
-func rewrite(data []byte, name, s string) ([]byte, error) {
-	entries, err := parseSaved(data)
+// Update returns a copy of n changed by properties, once the change is safely in
+// the file at ConfigStorePath. It takes all of the text or none. If the file is
+// read-only, it returns both the copy and ErrReadOnly. n is not changed, and
+// callers must make one update at a time.
+func (n *Namesrv) Update(properties []byte) (*Namesrv, error) {
+	next := *n
+	change, err := next.keys().update(properties, n.ConfigBlackList)
 	if err != nil {
 		return nil, err
 	}
-	text, order := fromUTF16(data)
-	end := "\n"
-	if bytes.Contains(text, []byte("\r\n")) {
-		end = "\r\n"
+	if len(change) > 0 && n.ConfigStorePath == "" {
+		return nil, errors.New("save the change: configStorePath is not set")
 	}
-	lines, setting := splitLines(text), name+"="+escape(s, true)+end
-	for _, e := range slices.Backward(entries) {
-		if e.key != name {
-			continue
-		}
-		if bytes.HasPrefix(lines[e.first-1], []byte(byteOrderMark)) {
-			setting = byteOrderMark + setting
-		}
-		lines = slices.Replace(lines, e.first-1, e.last, []byte(setting))
-		return toUTF16(bytes.Join(lines, nil), order), nil
+	if err = change.Save(n.ConfigStorePath); err != nil && !errors.Is(err, ErrReadOnly) {
+		return nil, fmt.Errorf("save the change: %w", err)
 	}
-	if len(lines) > 0 {
-		last := lines[len(lines)-1]
-		content := bytes.TrimRight(last, "\r\n")
-		// A final backslash would swallow the new line. The blank line that stops it
-		// ends in CRLF so that it can't pair with a CR before it.
-		if bytes.HasSuffix(content, []byte(`\`)) {
-			setting = "\r\n" + setting
-		}
-		if len(content) == len(last) {
-			setting = end + setting
-		}
-	}
-	return toUTF16(slices.Concat(text, []byte(setting)), order), nil
+	return &next, err
 }
 
-// replaceFile leaves the old content or the new after a crash, never a mixture.
-func replaceFile(path string, data []byte) error {
-	dir, mode := filepath.Dir(path), fs.FileMode(0o644)
-	if info, err := os.Stat(path); err == nil {
-		if !info.Mode().IsRegular() {
-			return fmt.Errorf("%s is not a regular file", path)
-		}
-		mode = info.Mode().Perm()
+// Changed returns a copy of b changed by all of properties, and saves nothing.
+func (b *Broker) Changed(properties []byte) (*Broker, Change, error) {
+	next := *b
+	change, err := next.keys().update(properties, b.ConfigBlackList)
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case next.ListenPort != b.ListenPort && next.ListenPort < 3: // the next start would fail, or pick a port
+		return nil, nil, fmt.Errorf("listenPort=%d: expected a whole number from 3 to 65535", next.ListenPort)
+	case len(next.NamesrvAddr) == 0 && len(b.NamesrvAddr) > 0:
+		return nil, nil, errors.New("namesrvAddr: expected at least one name server")
 	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	f, err := os.CreateTemp(dir, filepath.Base(path)+".*.tmp")
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(data)
-	if err = errors.Join(err, f.Chmod(mode), f.Sync(), f.Close()); err == nil {
-		err = os.Rename(f.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(f.Name()))
-	}
-	if runtime.GOOS == "windows" { // which can't sync a directory
-		return nil
-	}
-	d, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(d.Sync(), d.Close())
+	return &next, change, nil
 }

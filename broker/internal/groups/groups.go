@@ -9,6 +9,7 @@ import (
 	"maps"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/attribute"
@@ -31,13 +32,13 @@ const (
 type Table struct {
 	file       *snapshot.File[body.GroupTable]
 	log        *slog.Logger
-	autoCreate bool
+	autoCreate atomic.Bool
 	rules      attribute.Rules
 }
 
 // Open loads the table. As in Java, the file overrides the built-in groups.
 func Open(fs vfs.FS, log *slog.Logger, cfg *conf.Broker) (*Table, error) {
-	t := &Table{log: log, autoCreate: cfg.AutoCreateSubscriptionGroup, rules: attribute.Rules{
+	t := &Table{log: log, rules: attribute.Rules{
 		"priority.factor": {Check: attribute.Between(0, 100)},
 	}}
 	for _, name := range []string{
@@ -46,6 +47,7 @@ func Open(fs vfs.FS, log *slog.Logger, cfg *conf.Broker) (*Table, error) {
 	} {
 		t.rules["lite."+name] = attribute.Rule{Check: attribute.Lacking}
 	}
+	t.SetAutoCreate(cfg.AutoCreateSubscriptionGroup)
 	var err error
 	t.file, err = snapshot.Open(fs, log, filepath.Join(cfg.StorePathRootDir, "config", "subscriptionGroup.json"), complete)
 	return t, err
@@ -96,12 +98,15 @@ func (t *Table) Find(name string) (body.GroupConfig, error) {
 	return group, nil
 }
 
+// SetAutoCreate says whether groups may be made unasked.
+func (t *Table) SetAutoCreate(on bool) { t.autoCreate.Store(on) }
+
 // AutoCreate creates those of the groups that are missing and may be made unasked.
 func (t *Table) AutoCreate(names ...string) error {
 	missing := func(table *body.GroupTable) (groups []body.GroupConfig, _ error) {
 		for _, name := range names {
 			if _, exists := table.Groups[name]; !exists &&
-				(t.autoCreate || strings.HasPrefix(name, "CID_RMQ_SYS_")) && message.CheckGroup(name) == nil {
+				(t.autoCreate.Load() || strings.HasPrefix(name, "CID_RMQ_SYS_")) && message.CheckGroup(name) == nil {
 				groups = append(groups, body.NewGroupConfig(name))
 			}
 		}

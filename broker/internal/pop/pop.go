@@ -31,6 +31,7 @@ import (
 // Config is what pops work with.
 type Config struct {
 	Settings *conf.Broker
+	Live     func() *conf.Broker // for the settings that can change
 	FS       vfs.FS
 	Log      *slog.Logger
 	Host     netip.AddrPort

@@ -80,7 +80,7 @@ func (p *Pops) newcomer(at place, first, end int64) int64 {
 }
 
 func (p *Pops) read(at place, from int64, count int, wanted *filter.Filter) ([]byte, store.ReadResult, error) {
-	s := p.cfg.Settings
+	s := p.cfg.Live()
 	return p.cfg.Relay.Store.Read(nil, store.ReadRequest{
 		QueueID: at.queueID(), Offset: from, Match: wanted.Matcher(), Keep: wanted.Keeper(),
 		MaxCount: min(count, s.MaxTransferCountOnMessageInMemory), MaxBytes: s.MaxTransferBytesOnMessageInMemory,

@@ -1,6 +1,7 @@
 package registrar
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -110,8 +111,12 @@ func (l *link) register(ctx context.Context, fresh bool) (err error) {
 	defer cancel()
 	now := content{l.Identity(), l.cfg.Topics()}
 	// A slave learns its master only from the reply to a registration.
-	if !l.cfg.Force && now == l.registered && now.Header.BrokerID == 0 && l.hasVersion(ctx, now.table.DataVersion) {
+	if !l.cfg.Force && now == l.registered && now.Header.BrokerID == 0 && l.hasVersion(ctx, now.version()) {
 		return nil
+	}
+	// An address that was left to expire would take the connection with it.
+	if old := l.registered.Identity; old != nil && old.Header.BrokerAddr != now.Header.BrokerAddr {
+		l.leave(ctx, old)
 	}
 	resp, err := l.call(ctx, l.registration(now))
 	if err != nil {
@@ -162,7 +167,11 @@ func (l *link) unregister() {
 	defer l.conn.Abort(remoting.ErrClosed)
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	h := header.UnregisterBroker{BrokerIdentity: l.Identity().Header.BrokerIdentity}
+	l.leave(ctx, cmp.Or(l.registered.Identity, l.Identity()))
+}
+
+func (l *link) leave(ctx context.Context, as *Identity) {
+	h := header.UnregisterBroker{BrokerIdentity: as.Header.BrokerIdentity}
 	if _, err := l.call(ctx, protocol.NewRequest(protocol.UnregisterBroker, header.Encode(&h), nil)); err != nil {
 		l.cfg.Log.Warn("cannot unregister from a name server", "nameServer", l.addr, "error", err)
 	}

@@ -75,6 +75,16 @@ type content struct {
 	table *body.TopicTable
 }
 
+// version differs for each permission that caps the topics, since a name server
+// ignores the topics of a version that it has.
+func (c content) version() body.DataVersion {
+	v := c.table.DataVersion
+	if !c.Permission.Has(body.PermReadWrite) {
+		v.Timestamp -= 1 + int64(c.Permission)
+	}
+	return v
+}
+
 // Start begins registering, and waits a moment for the first round.
 func Start(cfg Config) *Registrar {
 	r := &Registrar{cfg: cfg, links: map[string]*link{}}
@@ -167,7 +177,7 @@ func (r *Registrar) registration(c content) *protocol.Frame {
 		return r.request
 	}
 	var reg body.Registration
-	reg.Table.DataVersion, reg.Table.Topics = c.table.DataVersion, c.table.Topics
+	reg.Table.DataVersion, reg.Table.Topics = c.version(), c.table.Topics
 	reg.Table.MappingDataVersion.Timestamp = time.Now().UnixMilli()
 	if !c.Permission.Has(body.PermReadWrite) {
 		reg.Table.Topics = maps.Clone(c.table.Topics)

@@ -31,6 +31,21 @@ func (t *Table) IsSystem(name string) bool {
 		name == template || name == "RMQ_SYS_TRACE_TOPIC" || name == "CHECKPOINT_TOPIC"
 }
 
+// SetAutoCreate says whether sends may create topics. Allowing it creates the
+// template, without which clients would not try. If that fails, nothing has changed.
+func (t *Table) SetAutoCreate(cfg *conf.Broker) (changed bool, err error) {
+	changed, err = t.put(func(topics map[string]body.TopicConfig) ([]body.TopicConfig, error) {
+		if _, exists := topics[template]; exists || !cfg.AutoCreateTopicEnable {
+			return nil, nil
+		}
+		return []body.TopicConfig{builtIn(cfg)[template]}, nil
+	})
+	if err == nil {
+		t.autoCreate.Store(cfg.AutoCreateTopicEnable)
+	}
+	return changed, err
+}
+
 // builtIn returns the topics that every Java broker with these settings has.
 func builtIn(cfg *conf.Broker) map[string]body.TopicConfig {
 	topics := map[string]body.TopicConfig{}

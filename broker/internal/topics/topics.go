@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/attribute"
@@ -32,13 +33,13 @@ type Table struct {
 	file       *snapshot.File[body.TopicTable]
 	log        *slog.Logger
 	builtIn    map[string]body.TopicConfig
-	autoCreate bool
+	autoCreate atomic.Bool
 	rules      attribute.Rules
 }
 
 // Open loads the table. As in Java, the file overrides the built-in topics.
 func Open(fs vfs.FS, log *slog.Logger, cfg *conf.Broker) (*Table, error) {
-	t := &Table{log: log, builtIn: builtIn(cfg), autoCreate: cfg.AutoCreateTopicEnable, rules: attribute.Rules{
+	t := &Table{log: log, builtIn: builtIn(cfg), rules: attribute.Rules{
 		"queue.type":     {Fixed: true, Check: attribute.OneOf([]string{"SimpleCQ"}, "BatchCQ")},
 		"cleanup.policy": {Fixed: true, Check: attribute.OneOf([]string{"DELETE"}, "COMPACTION")},
 		"message.type": {Check: attribute.OneOf(
@@ -46,6 +47,7 @@ func Open(fs vfs.FS, log *slog.Logger, cfg *conf.Broker) (*Table, error) {
 		"reserve.time":          {Check: attribute.Between(-1, math.MaxInt64)},
 		"lite.topic.expiration": {Check: attribute.Lacking},
 	}}
+	t.autoCreate.Store(cfg.AutoCreateTopicEnable)
 	var err error
 	t.file, err = snapshot.Open(fs, log, filepath.Join(cfg.StorePathRootDir, "config", "topics.json"), func(table *body.TopicTable) {
 		topics := maps.Clone(t.builtIn)
@@ -164,7 +166,7 @@ func (t *Table) Inherit(name, parent string, queues, sysFlag int32) (changed boo
 		_, exists := topics[name]
 		from := topics[parent]
 		// The file keeps the template even after auto-creation is turned off.
-		if exists || !from.Perm.Has(body.PermInherit) || (parent == template && !t.autoCreate) {
+		if exists || !from.Perm.Has(body.PermInherit) || (parent == template && !t.autoCreate.Load()) {
 			return nil, nil
 		}
 		if queues = min(queues, from.WriteQueues); queues <= 0 {

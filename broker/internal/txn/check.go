@@ -24,12 +24,15 @@ const (
 
 // Run checks open transactions with their producers until ctx ends.
 func (t *Transactions) Run(ctx context.Context) error {
-	ticker := time.NewTicker(t.Interval)
+	ticker := time.NewTicker(t.Settings().TransactionCheckInterval)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return t.saveProgress()
+		case <-t.retime:
+			ticker.Reset(t.Settings().TransactionCheckInterval)
+			continue
 		case <-ticker.C:
 		}
 		err := t.round(ctx)
@@ -39,6 +42,14 @@ func (t *Transactions) Run(ctx context.Context) error {
 		if err != nil {
 			t.Log.Error("cannot check transactions, and will try again", "error", err)
 		}
+	}
+}
+
+// Retime starts the wait for the next round anew, at the interval that is now set.
+func (t *Transactions) Retime() {
+	select {
+	case t.retime <- struct{}{}:
+	default:
 	}
 }
 
@@ -108,7 +119,7 @@ func (t *Transactions) examine(c candidate) (check func(), err error) {
 	if overdue > 0 {
 		notify = t.Producer(group)
 	}
-	abandon := checks >= t.MaxChecks || (notify == nil && overdue > t.MaxAge)
+	abandon := checks >= t.Settings().TransactionCheckMax || (notify == nil && overdue > t.Settings().FileReservedTime)
 	if abandon {
 		if err := t.EnsureTopic(); err != nil {
 			return nil, err

@@ -16,6 +16,7 @@ import (
 
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/broker/internal/relay"
+	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -52,10 +53,8 @@ type Config struct {
 	Host       netip.AddrPort
 	BrokerName string
 
-	Timeout   time.Duration // before the first check, unless the message says otherwise
-	Interval  time.Duration // between checks
-	MaxChecks int
-	MaxAge    time.Duration // of a half whose producers stay away
+	// Settings returns the settings as they are now.
+	Settings func() *conf.Broker
 
 	// Producer returns a way to send a one-way request to a live member of a group, or nil.
 	Producer func(group string) func(*protocol.Frame) error
@@ -69,6 +68,7 @@ type Transactions struct {
 
 	// backlog and the end of the half queue add up to at least the number open.
 	backlog atomic.Int64
+	retime  chan struct{}
 
 	mu sync.Mutex // held from looking a half up until what follows from that is appended
 	ledger
@@ -77,7 +77,7 @@ type Transactions struct {
 
 // New returns transactions that read their state when it is first needed.
 func New(cfg Config) *Transactions {
-	t := &Transactions{Config: cfg, moved: map[int64]struct{}{}}
+	t := &Transactions{Config: cfg, moved: map[int64]struct{}{}, retime: make(chan struct{}, 1)}
 	_, end := cfg.Relay.Store.Bounds(halves())
 	t.backlog.Store(-end)
 	return t
@@ -112,7 +112,7 @@ func (t *Transactions) Park(record *message.Record) error {
 func (t *Transactions) immunity(record *message.Record) time.Duration {
 	seconds, err := strconv.ParseInt(string(record.Properties.Get(propImmunity)), 10, 32)
 	if err != nil || seconds < 0 {
-		return t.Timeout
+		return t.Settings().TransactionTimeOut
 	}
 	return time.Duration(seconds) * time.Second
 }
@@ -126,7 +126,7 @@ func (t *Transactions) End(h *header.EndTransaction) error {
 	case record.Topic != halves().Topic:
 		return protocol.Errorf(protocol.SystemError, "the message at commitLogOffset %d is not a half message", h.LogOffset)
 	case !h.FromCheck && record.Properties.Get(propImmunity) != nil &&
-		time.Since(time.UnixMilli(record.BornTime)) > max(t.immunity(&record), t.Timeout):
+		time.Since(time.UnixMilli(record.BornTime)) > max(t.immunity(&record), t.Settings().TransactionTimeOut):
 		return protocol.Errorf(protocol.IllegalOperation, "the transaction's immunity is over, so only the answer to a check can end it")
 	case string(record.Properties.Get(propGroup)) != h.ProducerGroup:
 		return protocol.Errorf(protocol.SystemError, "the half message is not of producerGroup %.255q", h.ProducerGroup)
