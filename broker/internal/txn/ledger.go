@@ -48,6 +48,20 @@ func progressKey(queue store.QueueID) offsets.Key {
 	return offsets.Key{Topic: queue.Topic, Group: progressGroup}
 }
 
+// mendProgress is for a Java that saved its offsets and lost the end of its log.
+// A replay would pass over the records that take the lost ones' place.
+func (t *Transactions) mendProgress() {
+	for _, queue := range []store.QueueID{halves(), outcomes()} {
+		saved, _ := t.Offsets.Get(progressKey(queue), 0)
+		if _, end := t.Relay.Store.Bounds(queue); saved > end {
+			_ = t.Offsets.Advance(progressKey(queue), 0, saved, end) // it has its entry
+			if err := t.Offsets.Flush(); err != nil {
+				t.Log.Error("cannot save the progress of transactions", "error", err)
+			}
+		}
+	}
+}
+
 // each visits a queue's records from an offset on, and returns its end.
 func (t *Transactions) each(queue store.QueueID, from int64, visit func(*message.Record)) (int64, error) {
 	for {
@@ -93,21 +107,19 @@ func (t *Transactions) replay() error {
 		return max(0, min(offset, end))
 	}
 	firstHalf, firstOp := saved(halves()), saved(outcomes())
-	ended := map[int64]bool{}
-	if _, err := t.each(outcomes(), firstOp, func(op *message.Record) {
-		// 5.x lists several, with a comma after each.
-		for text := range bytes.SplitSeq(op.Body, []byte(",")) {
-			if offset, ok := protocol.ParseInt(text); ok && offset >= firstHalf && string(op.Properties.Get(message.PropTags)) == endedTag {
-				ended[offset] = true
-			}
-		}
-	}); err != nil {
+	named, endedAt, err := t.readOutcomes(firstOp, firstHalf)
+	if err != nil {
 		return err
 	}
 	open := map[identity]half{}
 	next, err := t.each(halves(), firstHalf, func(record *message.Record) {
-		if ended[record.QueueOffset] {
-			delete(open, identify(record))
+		id := identify(record)
+		at, isNamed := named[record.QueueOffset]
+		if at > 0 {
+			endedAt[id] = at
+		}
+		if isNamed || record.LogOffset < endedAt[id] {
+			delete(open, id)
 		} else {
 			t.enter(open, record, firstOp)
 		}
@@ -117,6 +129,34 @@ func (t *Transactions) replay() error {
 		t.backlog.Store(int64(len(open)) - next)
 	}
 	return err
+}
+
+// readOutcomes returns where in the log each half ended: by offset for those from
+// firstHalf on, with 0 for a copy that was only replaced, and by identity for the
+// earlier. Java names the copy that the producer answered for, and not the latest,
+// so an outcome ends every copy that the log has before it.
+func (t *Transactions) readOutcomes(firstOp, firstHalf int64) (named map[int64]int64, earlier map[identity]int64, err error) {
+	named, earlier = map[int64]int64{}, map[identity]int64{}
+	_, err = t.each(outcomes(), firstOp, func(op *message.Record) {
+		at := op.LogOffset
+		if op.Properties.Get(propReplaced) != nil {
+			at = 0
+		}
+		// 5.x lists several, with a comma after each.
+		for text := range bytes.SplitSeq(op.Body, []byte(",")) {
+			switch offset, ok := protocol.ParseInt(text); {
+			case !ok || string(op.Properties.Get(message.PropTags)) != endedTag:
+			case offset >= firstHalf:
+				named[offset] = max(named[offset], at)
+			case at > 0:
+				// A half that can't be read only has its producer asked again.
+				if found, _ := t.Relay.Read(halves(), offset, 1); len(found) > 0 && found[0].QueueOffset == offset {
+					earlier[identify(&found[0])] = at
+				}
+			}
+		}
+	})
+	return named, earlier, err
 }
 
 // outcome returns the record which says that a half has ended. It names one,

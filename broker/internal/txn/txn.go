@@ -3,7 +3,8 @@
 // ended. A commit and that record are one write, so a half has one outcome, once.
 //
 // As on Java, each check of a half appends a copy that counts it, and producers
-// may answer for any copy.
+// may answer for any copy. Java knows a copy to be out of date only by being past
+// it, so here the copy before gets a record too, marked as replaced.
 package txn
 
 import (
@@ -37,6 +38,7 @@ const (
 	propID       = "__transactionId__"
 	propChecks   = "TRANSACTION_CHECK_TIMES"
 	propImmunity = "CHECK_IMMUNITY_TIME_IN_SECONDS"
+	propReplaced = "GODDARD_REPLACED"
 
 	// checksAllowance is the room that a half's properties keep for what a check adds.
 	checksAllowance = len(propChecks) + 12 + len("WAIT=false;")
@@ -80,6 +82,7 @@ func New(cfg Config) *Transactions {
 	t := &Transactions{Config: cfg, moved: map[int64]struct{}{}, retime: make(chan struct{}, 1)}
 	_, end := cfg.Relay.Store.Bounds(halves())
 	t.backlog.Store(-end)
+	t.mendProgress()
 	return t
 }
 
@@ -189,7 +192,13 @@ func (t *Transactions) Resume(logOffset int64) error {
 // move appends a half again, as the latest copy. t.mu is held.
 func (t *Transactions) move(record *message.Record) error {
 	_, opEnd := t.Relay.Store.Bounds(outcomes())
-	if err := t.Relay.Append(record); err != nil {
+	records := []*message.Record{record}
+	if old, open := t.open[identify(record)]; open {
+		replaced := t.outcome(old)
+		replaced.Properties = replaced.Properties.With(propReplaced, "true")
+		records = append(records, replaced) // last, as a crash may keep just the start
+	}
+	if err := t.Relay.Append(records...); err != nil {
 		return err
 	}
 	// Under SYNC_FLUSH catchUp would see the copy late, perhaps after its end.
