@@ -97,6 +97,9 @@ func (l *Levels) Run(ctx context.Context) error {
 	for {
 		wake := time.Now().Add(time.Hour)
 		for i := range count {
+			// After kill -9, 4.x derives a missing entry without its due time, and delivers
+			// it at once. The store reports a failure when it tries again.
+			_ = l.relay.Store.WriteOut(queueOf(i + 1))
 			if !due[i].After(time.Now()) {
 				due[i] = l.deliver(i + 1)
 			}

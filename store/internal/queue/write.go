@@ -49,6 +49,27 @@ func (s *Set) Write() error {
 	return err
 }
 
+// WriteOut is Write for one queue. It leaves the queue alone while files are still to be removed.
+func (q *Queue) WriteOut() error {
+	q.mu.Lock()
+	idle := len(q.tail) == 0
+	q.mu.Unlock()
+	if idle {
+		return nil
+	}
+	s := q.set
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+	s.dirtyMu.Lock()
+	waits := len(s.doomed) > 0
+	s.dirtyMu.Unlock()
+	if waits {
+		return nil
+	}
+	_, err := q.write()
+	return err
+}
+
 func (s *Set) removeDir(dir string) error {
 	if err := s.fs.Remove(dir); err != nil {
 		return err
