@@ -49,6 +49,7 @@ func (c checkpoint) bytes() []byte {
 func (t *Timers) checkpointPath() string { return filepath.Join(t.root, "config", "timercheck") }
 
 func (t *Timers) save() error {
+	defer t.saveCounts()
 	if !t.dirty {
 		return nil
 	}

@@ -48,7 +48,9 @@ func (t *Timers) deliver(slot int64) (err error) {
 			return err
 		}
 	}
-	t.wheel.dropFirst()
+	if t.wheel.dropFirst(); len(t.wheel.waiting) == 0 {
+		t.census.replace(nil) // whatever a lost record or an old file has left
+	}
 	t.read, t.firing, t.dirty = slot+t.step, nil, true
 	return nil
 }
@@ -90,17 +92,18 @@ func (t *Timers) survey(slot int64) (*firing, error) {
 
 func (t *Timers) relayBatch(f *firing) error {
 	var batch []*message.Record
+	left := map[string]int64{} // by topic
 	rest, now := f.run, time.Now().UnixMilli()
 	for size := 0; len(rest) > 0 && size < batchBytes; rest = rest[1:] {
 		u := rest[0]
-		if u.cancels() {
-			continue
-		}
 		record, err := t.recordOf(u)
 		if err != nil {
 			return err
+		} else if record == nil {
+			continue
 		}
-		if record != nil && !t.isCancelled(f, record) && t.release(record, u, now) {
+		left[string(destination(record))] += u.weight()
+		if !u.cancels() && !t.isCancelled(f, record) && t.release(record, u, now) {
 			batch, size = append(batch, record), size+int(u.size)
 		}
 	}
@@ -108,6 +111,9 @@ func (t *Timers) relayBatch(f *firing) error {
 		if err := t.relay.Append(batch...); err != nil {
 			return err
 		}
+	}
+	for topic, count := range left {
+		t.census.add(topic, -count)
 	}
 	f.run = rest
 	return nil

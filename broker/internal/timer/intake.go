@@ -65,7 +65,7 @@ func (t *Timers) take(record *message.Record) error {
 	// the wheel turns as it would have, and meets each recall before its message.
 	u := unit{
 		flags: flagBase, taken: t.read, slot: max(t.slotOf(due), t.read),
-		logOffset: record.LogOffset, size: int32(record.Size()), topicHash: message.Hash(record.Properties.Get(message.PropRealTopic)),
+		logOffset: record.LogOffset, size: int32(record.Size()), topicHash: message.Hash(destination(record)),
 	}
 	if beyond := (u.slot-t.read)/t.step - t.window; beyond >= 0 {
 		u.flags, u.slot = u.flags|flagRoll, t.read+t.window*t.step
@@ -86,6 +86,7 @@ func (t *Timers) take(record *message.Record) error {
 	if err == nil {
 		u.previous = s.last
 		t.wheel.link(s, u, t.units.add(u))
+		t.census.add(string(destination(record)), u.weight())
 	}
 	return err
 }

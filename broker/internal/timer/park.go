@@ -43,6 +43,9 @@ func (t *Timers) Park(record *message.Record) error {
 	case asked > (now+limit-from)/unit:
 		return protocol.Errorf(protocol.MessageIllegal, "the property %s asks for a longer wait than timerMaxDelaySec, which is %d", name, limit/1000)
 	case asked > now-from:
+		if err := t.wheel.crowds.admit(t.slotOf(from + asked*unit - 1)); err != nil {
+			return err
+		}
 		t.park(record, from+asked*unit)
 	case record.Properties.Get(propCancels) != nil:
 		return protocol.Errorf(protocol.MessageIllegal, "the property %s needs a time that has not passed", propCancels)

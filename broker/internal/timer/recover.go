@@ -19,6 +19,7 @@ func (t *Timers) load() error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	t.loadCounts()
 	c := parseCheckpoint(data)
 	_, end := t.relay.Store.Bounds(queue())
 	if t.unused = end == 0 && c.next == 0 && c.logEnd == 0; t.unused {
@@ -31,6 +32,9 @@ func (t *Timers) load() error {
 	}
 	if err != nil {
 		return err
+	}
+	if err := t.recount(min(t.wheel.oldest, c.logEnd)); err != nil {
+		t.log.Warn("the counts of waiting timer messages may be wrong", "cause", err)
 	}
 	// A full disk must not keep consumers out. Run tries again, and at worst repeats messages.
 	if err := t.intake(context.Background(), skip); err != nil {
@@ -127,6 +131,8 @@ func (t *Timers) discard() error {
 		}
 	}
 	t.units.synced, t.units.tail, t.wheel.changed, t.wheel.waiting = 0, nil, nil, nil
+	t.wheel.crowds.clear()
+	t.census.replace(nil)
 	t.read, t.next, t.saved, t.unused = 0, 0, checkpoint{version: t.saved.version}, false
 	return nil
 }

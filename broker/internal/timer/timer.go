@@ -43,6 +43,7 @@ type Timers struct {
 	step   int64 // the length of a slot
 	window int64 // in slots
 	grew   chan struct{}
+	census census
 
 	// The rest belongs to Run.
 	units unitLog
@@ -67,6 +68,9 @@ func Open(fs vfs.FS, log *slog.Logger, root string, r *relay.Relay, cfg conf.Tim
 	t.wheel = wheel{fs: fs, path: filepath.Join(root, "timerwheel"), step: t.step, places: javaPlaces}
 	if cfg.TimerWheelPlaces > 0 {
 		t.wheel.places = cfg.TimerWheelPlaces
+	}
+	if cfg.TimerCongestNumEachSlot < math.MaxInt32 {
+		t.wheel.crowds = &crowds{limit: int32(cfg.TimerCongestNumEachSlot), counts: map[int64]int32{}}
 	}
 	if widest := t.wheel.places/2 - blankSlots; t.window < 2 || t.window > widest {
 		t.window = widest

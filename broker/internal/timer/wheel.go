@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/goddard-mq/goddard/store/vfs"
@@ -33,6 +34,8 @@ type wheel struct {
 	file    vfs.File            // nil until there is one
 	changed map[int64]slotState // by slot, until a sync succeeds
 	waiting slotHeap            // the slots that are still to be delivered
+	oldest  int64               // the lowest position that load found them to point at
+	crowds  *crowds
 }
 
 func (w *wheel) turn() int64             { return w.places * w.step }
@@ -45,7 +48,7 @@ func (w *wheel) first() (slot int64, ok bool) {
 	return w.waiting[0], true
 }
 
-func (w *wheel) dropFirst() { heap.Pop(&w.waiting) }
+func (w *wheel) dropFirst() { w.crowds.set(heap.Pop(&w.waiting).(int64), 0) }
 
 func (w *wheel) parse(b []byte) (slot int64, s slotState) {
 	return int64At(b, 0) * w.step, slotState{first: int64At(b, 8), last: int64At(b, 16), count: int32At(b, 24)}
@@ -80,11 +83,8 @@ func (w *wheel) link(s slotState, u unit, position int64) {
 		heap.Push(&w.waiting, u.slot)
 	}
 	s.last = position
-	if u.flags&flagMarker != 0 {
-		s.count--
-	} else {
-		s.count++
-	}
+	s.count += int32(u.weight())
+	w.crowds.set(u.slot, s.count)
 	if w.changed == nil {
 		w.changed = map[int64]slotState{}
 	}
@@ -125,7 +125,7 @@ func (w *wheel) save() (err error) {
 
 // load finds the slots from read on, and returns the highest position that they point at.
 func (w *wheel) load(read int64) (highest int64, err error) {
-	highest = noUnit
+	highest, w.oldest = noUnit, math.MaxInt64
 	f, err := w.fs.Edit(w.path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return highest, nil
@@ -160,6 +160,8 @@ func (w *wheel) load(read int64) (highest int64, err error) {
 					return highest, fmt.Errorf("%w: the slot at byte %d of the wheel is out of place", errMismatch, at)
 				}
 				w.waiting, highest = append(w.waiting, slot), max(highest, s.last)
+				w.oldest = min(w.oldest, max(s.first, 0))
+				w.crowds.set(slot, s.count)
 			}
 		}
 	}
