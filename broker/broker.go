@@ -30,6 +30,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/snapshot"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
 	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/internal/wayback"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/remoting"
@@ -65,6 +66,7 @@ type Broker struct {
 	offsets   *offsets.Table
 	clients   *clients.Table
 	locks     *locks.Table
+	wayBack   *wayback.Watch
 	polls     longpoll.Table
 	rates     rate.Meters
 	registrar *registrar.Registrar
@@ -155,7 +157,8 @@ func (b *Broker) open(fs vfs.FS) (err error) {
 		return err
 	}
 	b.relay = &relay.Relay{Store: b.store, SyncFlush: cfg.FlushDiskType == conf.SyncFlush, Timeout: cfg.SyncFlushTimeout}
-	var failed [3]error
+	var failed [4]error
+	b.wayBack, failed[3] = wayback.Open(fs, b.log, cfg.StorePathRootDir)
 	b.topics, failed[0] = topics.Open(fs, b.log, cfg)
 	b.groups, failed[1] = groups.Open(fs, b.log, cfg)
 	b.offsets, failed[2] = offsets.Open(fs, b.log, cfg.StorePathRootDir, b.relay.Settle)

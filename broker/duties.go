@@ -61,6 +61,7 @@ func (b *Broker) startDuties() (stop func() error) {
 func (b *Broker) grew(ends []store.QueueEnd) {
 	b.polls.Grew(ends)
 	for _, end := range ends {
+		b.wayBack.Stored(end.Topic)
 		switch end.Topic {
 		case message.ScheduleTopic:
 			b.delays.Grew()

@@ -11,6 +11,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/pop"
 	"github.com/goddard-mq/goddard/broker/internal/rate"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
+	"github.com/goddard-mq/goddard/internal/wayback"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/header"
@@ -177,6 +178,7 @@ func (s *session) pop(req *protocol.Frame) (*protocol.Frame, error) {
 		}
 		s.offsets.NoteSubscription(p.line.Key)
 		if taken.Count > 0 {
+			s.wayBack.Note(wayback.Pop)
 			s.rates.Add(rate.Key{Topic: h.Topic, Group: h.Group}, taken.Count)
 			if taken.Rest > 0 {
 				s.pops.Waiters.WakeLine(p.line)

@@ -18,6 +18,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/pop"
 	"github.com/goddard-mq/goddard/broker/internal/snapshot"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
+	"github.com/goddard-mq/goddard/internal/wayback"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
@@ -52,7 +53,10 @@ func (s *session) setMode(setting *body.ModeSetting) (*protocol.Frame, error) {
 	if _, err := s.groups.Find(setting.Group); err != nil {
 		return nil, err
 	}
-	setting.Mode = cmp.Or(setting.Mode, body.ModePull)
+	setting.Mode, setting.Unknown = cmp.Or(setting.Mode, body.ModePull), nil // only the file's are kept
+	if setting.Mode == body.ModePop {
+		s.wayBack.Note(wayback.Pop)
+	}
 	_, err := s.modes.Update(func(old *body.ModeTable) (*body.ModeTable, error) {
 		if _, known := old.Modes[setting.Topic][setting.Group]; !known {
 			count := 0

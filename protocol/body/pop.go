@@ -21,7 +21,8 @@ type ModeSetting struct {
 	Mode  RequestMode `fastjson:"mode"`
 	// Share is how many other members' queues each member also pops. Unless it is
 	// positive, each pops them all.
-	Share int32 `fastjson:"popShareQueueNum"`
+	Share   int32             `fastjson:"popShareQueueNum"`
+	Unknown []fastjson.Member `fastjson:",unknown"`
 }
 
 // SetDefaults gives the values of members that a text leaves out.

@@ -34,6 +34,8 @@ type orderedPop struct {
 	LastUse   int64           `fastjson:"l"`
 	Acked     int64           `fastjson:"cm"`
 	AttemptID string          `fastjson:"a,omitzero"`
+
+	Unknown []fastjson.Member `fastjson:",unknown"`
 }
 
 func (o *orderedPop) offsets() []int64 {
