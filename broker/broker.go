@@ -27,6 +27,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/rate"
 	"github.com/goddard-mq/goddard/broker/internal/registrar"
 	"github.com/goddard-mq/goddard/broker/internal/relay"
+	"github.com/goddard-mq/goddard/broker/internal/retention"
 	"github.com/goddard-mq/goddard/broker/internal/snapshot"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
 	"github.com/goddard-mq/goddard/internal/conf"
@@ -61,6 +62,7 @@ type Broker struct {
 
 	store     *store.Store
 	relay     *relay.Relay
+	retention *retention.Keeper
 	topics    *topics.Table
 	groups    *groups.Table
 	offsets   *offsets.Table
@@ -142,8 +144,9 @@ func (b *Broker) Close() error { return b.close() }
 
 func (b *Broker) open(fs vfs.FS) (err error) {
 	cfg := &b.cfg
+	logDirs, readOnlyLogDirs := cfg.CommitLogDirs()
 	b.store, err = store.Open(store.Config{
-		Root: cfg.StorePathRootDir, CommitLogDir: cfg.StorePathCommitLog,
+		Root: cfg.StorePathRootDir, CommitLogDir: logDirs[0], MoreLogDirs: logDirs[1:], ReadOnlyLogDirs: readOnlyLogDirs,
 		SegmentSize: cfg.MappedFileSizeCommitLog, QueueFileSize: cfg.MappedFileSizeConsumeQueue,
 		SyncFlush: cfg.FlushDiskType == conf.SyncFlush, FlushInterval: cfg.FlushIntervalCommitLog,
 		Index: cfg.MessageIndexEnable, IndexSlots: cfg.MaxHashSlotNum, IndexEntries: cfg.MaxIndexNum,
@@ -171,6 +174,7 @@ func (b *Broker) open(fs vfs.FS) (err error) {
 	if err != nil {
 		return errors.Join(err, b.store.Close())
 	}
+	b.openRetention()
 	return nil
 }
 
@@ -196,6 +200,7 @@ func (b *Broker) startChores() {
 			b.log.Error("cannot save the state of pops", "error", err)
 		}
 	})
+	b.chores.Go(func() { b.retention.Run(ctx) })
 	every(rate.Interval, func() {
 		b.rates.Sample()
 		b.clients.Expire(b.live().ChannelExpiredTimeout)

@@ -41,6 +41,9 @@ func (s *session) gather(req *protocol.Frame, h *header.Send) error {
 	if err != nil {
 		return err
 	}
+	if err := s.retention.Refusal(); err != nil {
+		return protocol.Errorf(protocol.ServiceNotAvailable, "the message was not stored: %v", err)
+	}
 	if s.sends == nil {
 		s.sends = s.batches.Get().(*sends)
 	}

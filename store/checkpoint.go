@@ -146,7 +146,7 @@ func (s *Store) DeleteTopic(name string) error {
 	}
 	s.gate.Unlock()
 	if dropped {
-		err = errors.Join(s.takeCheckpoint(), s.cfg.FS.Remove(s.path("consumequeue_ext", name)))
+		err = errors.Join(s.takeCheckpoint(), s.cfg.FS.Remove(s.path(extensionDir, name)))
 	}
 	return s.classify(err)
 }

@@ -7,8 +7,10 @@ import (
 	"log/slog"
 	"math"
 	"path/filepath"
+	"slices"
 	"time"
 
+	"github.com/goddard-mq/goddard/store/internal/commitlog"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
@@ -16,6 +18,9 @@ import (
 type Config struct {
 	Root         string
 	CommitLogDir string // Root/commitlog by default
+	// The log's segments may also lie in MoreLogDirs, which take turns with
+	// CommitLogDir, and in ReadOnlyLogDirs, which take no new ones even if named above.
+	MoreLogDirs, ReadOnlyLogDirs []string
 
 	SegmentSize   int64
 	QueueFileSize int64 // rounded up to whole entries, as in Java
@@ -62,6 +67,8 @@ func (c Config) resolve() (Config, error) {
 	switch {
 	case c.Root == "":
 		return c, errors.New("the store's root directory is not set")
+	case len(c.logDirs().Writable) == 0:
+		return c, errors.New("every directory of the commit log is read-only: take one out of readOnlyCommitLogStorePaths")
 	case c.SegmentSize < minSegmentSize || c.SegmentSize > math.MaxInt32:
 		return c, fmt.Errorf("a commit log segment of %d bytes is outside %d to %d", c.SegmentSize, minSegmentSize, math.MaxInt32)
 	case c.QueueFileSize <= 0 || c.QueueFileSize > math.MaxInt32:
@@ -72,4 +79,21 @@ func (c Config) resolve() (Config, error) {
 		return c, fmt.Errorf("an index file of %d slots and %d entries needs at least 1 and 2, and at most 2 GiB", c.IndexSlots, c.IndexEntries)
 	}
 	return c, nil
+}
+
+func (c *Config) logDirs() (d commitlog.Dirs) {
+	for _, dir := range c.ReadOnlyLogDirs {
+		d.ReadOnly = append(d.ReadOnly, filepath.Clean(dir))
+	}
+	for _, dir := range append([]string{c.CommitLogDir}, c.MoreLogDirs...) {
+		if dir = filepath.Clean(dir); !slices.Contains(d.ReadOnly, dir) && !slices.Contains(d.Writable, dir) {
+			d.Writable = append(d.Writable, dir)
+		}
+	}
+	return d
+}
+
+// loadLog lists the log's segments, and changes nothing.
+func (c *Config) loadLog() (*commitlog.Log, error) {
+	return commitlog.LoadDirs(c.FS, c.logDirs(), c.SegmentSize)
 }

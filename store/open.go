@@ -4,11 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"slices"
-	"strings"
 
-	"github.com/goddard-mq/goddard/store/internal/commitlog"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
@@ -38,7 +35,7 @@ func (s *Store) open() error {
 	before, err := fsys.List(s.cfg.Root)
 	if errors.Is(err, fs.ErrNotExist) {
 		// The log may lie elsewhere, and be a reason not to make the root.
-		if _, err = commitlog.Load(fsys, s.cfg.CommitLogDir, s.cfg.SegmentSize); err == nil {
+		if _, err = s.cfg.loadLog(); err == nil {
 			err = vfs.MkdirAll(fsys, s.cfg.Root)
 		}
 	}
@@ -72,9 +69,6 @@ func (s *Store) examine() (*recovery, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := s.refuseVariants(names); err != nil {
-		return nil, err
-	}
 	checkpoint, checkpointErr := readOptional(fsys, s.path(checkpointFile))
 	saved, stateErr := readOptional(fsys, s.path(ownDir, stateFile))
 	mark, markErr := readOptional(fsys, s.path(ownDir, markFile))
@@ -97,31 +91,23 @@ func (s *Store) examine() (*recovery, error) {
 	if string(token) != lockToken {
 		r.own = nil
 	}
+	if err := s.refuseVariants(string(token) == lockToken); err != nil {
+		return nil, err
+	}
 	if r.own != nil {
 		r.synced = max(r.own.Derived, decodeMark(mark))
 	}
-	if s.log, err = commitlog.Load(fsys, s.cfg.CommitLogDir, s.cfg.SegmentSize); err != nil {
+	if s.log, err = s.cfg.loadLog(); err != nil {
 		return nil, err
 	}
 	return r, r.plan()
 }
 
-// refuseVariants finds stores that keep their messages or queues in other formats.
-func (s *Store) refuseVariants(names []vfs.Entry) error {
-	refuse := func(what, path string) error {
-		return fmt.Errorf("%s shows that the store uses %s, which Goddard does not read: serve it with Java", s.path(path), what)
+func (s *Store) refuseVariants(served bool) error {
+	const shown = 10
+	variants, err := findVariants(s.cfg.FS, s.cfg.Root, served)
+	for _, v := range variants[:min(len(variants), shown)] {
+		err = errors.Join(err, v.Err())
 	}
-	for _, e := range names {
-		if e.Dir && strings.HasPrefix(e.Name, "dledger-") {
-			return refuse("DLedger", e.Name)
-		}
-	}
-	queues, err := s.cfg.FS.List(s.path(queueDir))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if slices.ContainsFunc(queues, func(e vfs.Entry) bool { return e.Name == "CURRENT" && !e.Dir }) {
-		return refuse("RocksDB consume queues", filepath.Join(queueDir, "CURRENT"))
-	}
-	return nil
+	return err
 }

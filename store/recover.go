@@ -80,7 +80,7 @@ func (r *recovery) claim() error {
 		return nil
 	}
 	// What Java wrote is about to be vouched for.
-	for _, dir := range []string{r.cfg.CommitLogDir, r.path(queueDir), r.path(indexDir)} {
+	for _, dir := range append(r.cfg.logDirs().All(), r.path(queueDir), r.path(indexDir)) {
 		if err := fsys.SyncAll(dir); err != nil && !errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

@@ -63,6 +63,7 @@ type Store struct {
 	checkpointMu sync.Mutex
 	saved        state
 	checkpoint   javaCheckpoint
+	tidy         bool // Expire has left nothing undone
 
 	gate       sync.Mutex
 	lastOffset int64 // of the newest record, or whole if that isn't known

@@ -72,11 +72,15 @@ func (s *Store) IsRecent(id QueueID, offset, window int64) bool {
 
 // EarliestTime returns the store time of the oldest record, or -1.
 func (s *Store) EarliestTime() int64 {
-	v, err := s.RecordAt(nil, s.log.Start())
-	if err != nil {
+	s.readers.RLock()
+	defer s.readers.RUnlock()
+	if s.closed || s.visible.Load() == s.log.Start() {
 		return -1
 	}
-	return message.View(v).StoreTime()
+	if storeTime, ok := s.timeAt(s.log.Start()); ok {
+		return storeTime
+	}
+	return -1
 }
 
 func (s *Store) entry(q *queue.Queue, offset int64) (queue.Entry, error) {

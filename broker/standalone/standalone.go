@@ -28,6 +28,9 @@ import (
 
 const loopback = "127.0.0.1"
 
+// developerFloor keeps a disk that is mostly full of other things from costing messages.
+const developerFloor = "268435456"
+
 // Options describe a cluster. The zero value works.
 type Options struct {
 	// Dir holds the cluster's data, and a later cluster may start on it. If it is
@@ -121,6 +124,7 @@ func (c *Cluster) startBroker(name, store string, port int, overrides ...map[str
 	settings := map[string]string{
 		"bindAddress": loopback, "listenPort": strconv.Itoa(port), "haListenPort": "0", "brokerIP1": loopback, "brokerIP2": loopback,
 		"brokerName": name, "namesrvAddr": c.NamesrvAddr(), "storePathRootDir": filepath.Join(c.dir, store), "storePathCommitLog": "",
+		"readOnlyCommitLogStorePaths": "", "diskFreeBytesFloor": developerFloor,
 	}
 	maps.Copy(settings, c.opts.Settings)
 	for _, more := range overrides {

@@ -3,6 +3,7 @@ package oracle
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -45,5 +46,9 @@ func (g Goddard) NameServer(n Node) Command {
 
 // Broker implements [Server].
 func (g Goddard) Broker(n Node) Command {
+	// However full the machine's disk is, that must not refuse sends or delete segments.
+	settings := Settings{"diskFreeBytesFloor": "1"}
+	maps.Copy(settings, n.Settings)
+	n.Settings = settings
 	return newCommand(g.Bin+"/mqbroker", n).asBroker(n)
 }

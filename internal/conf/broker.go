@@ -63,6 +63,7 @@ type Broker struct {
 
 	StorePathRootDir            string
 	StorePathCommitLog          string
+	ReadOnlyCommitLogStorePaths string
 	MappedFileSizeCommitLog     int64
 	MappedFileSizeConsumeQueue  int64 // a multiple of the entry size
 	MessageIndexEnable          bool
@@ -168,10 +169,8 @@ func (b *Broker) settle(l *loader) {
 	if b.StorePathRootDir == "" && l.where("storePathRootDir") == "" {
 		l.fail("", "this account has no home directory: set storePathRootDir")
 	}
-	if splitter := cmp.Or(l.options["rocketmq.broker.multiPathSplitter"], ","); strings.Contains(b.StorePathCommitLog, splitter) {
-		l.refuse(l.where("storePathCommitLog"), "storePathCommitLog", b.StorePathCommitLog, multiPath)
-	}
 	b.StorePathCommitLog = commitLogPath(b.StorePathRootDir, b.StorePathCommitLog)
+	b.settleRetention(l)
 	b.MappedFileSizeConsumeQueue = wholeQueueEntries(b.MappedFileSizeConsumeQueue)
 	if indexHeaderSize+int64(b.MaxHashSlotNum)*indexSlotSize+int64(b.MaxIndexNum)*indexEntrySize > math.MaxInt32 {
 		l.fail(cmp.Or(l.where("maxIndexNum"), l.where("maxHashSlotNum")),

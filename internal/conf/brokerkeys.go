@@ -7,8 +7,7 @@ import (
 )
 
 const (
-	multiPath = "a commit log in several directories"
-	rocksDB   = "RocksDB storage"
+	rocksDB = "RocksDB storage"
 )
 
 // keys is the broker's table, tied to b's fields.
@@ -58,7 +57,8 @@ func (b *Broker) topicKeys() table {
 func (b *Broker) storeKeys() table {
 	return table{
 		derive("storePathRootDir", text(&b.StorePathRootDir), "`store` in the home directory", "Where all data lives.").vital().risky(always),
-		derive("storePathCommitLog", optionalText(&b.StorePathCommitLog), "`commitlog` in the store", "Where the commit log lives.").vital().risky(always),
+		derive("storePathCommitLog", optionalText(&b.StorePathCommitLog), "`commitlog` in the store", "Where the commit log lives. Several directories, separated by commas, take its files in turn.").vital().risky(always),
+		honour("readOnlyCommitLogStorePaths", optionalText(&b.ReadOnlyCommitLogStorePaths), "", "Directories that hold files of such a log and take no new ones.").risky(always),
 		honour("mappedFileSizeCommitLog", size(&b.MappedFileSizeCommitLog, 1024), "1073741824", "Bytes in a commit log file. It must match an existing store.").risky(always),
 		honour("mappedFileSizeConsumeQueue", number(&b.MappedFileSizeConsumeQueue, 1, " of bytes", 1, math.MaxInt32/queueEntrySize*queueEntrySize), "6000000",
 			"Bytes in a queue file, rounded up to a multiple of 20. It must match an existing store.").risky(otherQueueSize),
@@ -112,7 +112,6 @@ func brokerGuards() table {
 		guardOff("timerRocksDBEnable", rocksDB),
 		guardOff("transRocksDBEnable", rocksDB),
 		guardOff("indexRocksDBEnable", rocksDB),
-		guard("readOnlyCommitLogStorePaths", optionalText(new(string)), "", multiPath),
 		guard("messageStorePlugIn", optionalText(new(string)), "", "store plug-ins, such as tiered storage"),
 		guardOff("enableLmq", "light message queues"),
 		guardOff("enableMultiDispatch", "light message queues"),

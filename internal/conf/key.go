@@ -16,7 +16,6 @@ type class int
 
 const (
 	honoured  class = iota
-	dormant         // typed and printed, but not acted on
 	guarded         // any value but a safe one stops the start
 	lacking         // any value but the default draws a warning
 	notNeeded       // tunes machinery that Goddard doesn't have
@@ -29,7 +28,7 @@ type key struct {
 	value          // zero for lacking and notNeeded keys
 	def   string   // Java's default, unless derived is set
 	also  []string // other values that ask for nothing, such as 4.x's default
-	// doc is the meaning of an honoured or dormant key, and otherwise names the
+	// doc is the meaning of an honoured key, and otherwise names the
 	// feature that the key belongs to.
 	doc string
 
@@ -60,7 +59,6 @@ func guardOne(name string) key {
 	return guard(name, integer(new(int), 0, math.MaxInt32), "1", "replication", "0")
 }
 
-func (k key) asleep() key   { k.class = dormant; return k }
 func (k key) vital() key    { k.important = true; return k }
 func (k key) remotely() key { k.remote = true; return k }
 

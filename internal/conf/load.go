@@ -199,7 +199,7 @@ func (l *loader) applyFile(path string) {
 
 // finish judges the last value given to each key.
 func (l *loader) finish() error {
-	var needless, asleep []string
+	var needless []string
 	for i := range l.keys {
 		k := &l.keys[i]
 		given, ok := l.given[k.name]
@@ -215,12 +215,7 @@ func (l *loader) finish() error {
 			l.fail(given.where, "%w", k.describeBad(k.name, strings.TrimSpace(given.value)))
 		case k.class == guarded && !k.asksNothing(k.get()):
 			l.refuse(given.where, k.name, k.get(), k.doc)
-		case k.class == dormant:
-			asleep = append(asleep, k.name)
 		}
-	}
-	if len(asleep) > 0 {
-		l.note(slog.LevelInfo, "", "accepted, but Goddard deletes no messages and keeps no disk limit: %s", strings.Join(asleep, ", "))
 	}
 	if len(needless) > 0 {
 		const most = 20 // a file that Java rewrote holds hundreds

@@ -128,7 +128,7 @@ func TestSettingsThatStopTheStart(t *testing.T) {
 		"brokerRole=slave \nbrokerId=1":  "asks for replication",
 		"inSyncReplicas=2":               "asks for replication",
 		"enableDLegerCommitLog=true":     "asks for DLedger",
-		"storePathCommitLog=/a,/b":       "several directories",
+		"storePathCommitLog=,":           "names no directory",
 		"storeType=defaultRocksDB":       "RocksDB",
 		strings.Repeat("#", 1<<20) + "#": "too large",
 	} {
@@ -148,14 +148,14 @@ func TestEveryMistakeIsShownAtOnce(t *testing.T) {
 
 func TestAcceptedWithARemark(t *testing.T) {
 	for text, want := range map[string]string{
-		"brokerId=1":                "a master's id is 0",
-		"filterSupportRetry=true":   "does not provide filtering of retries",
-		"fileReservedTime=48":       "deletes no messages",
-		"brokerName=a # first":      "comments are part of a text value",
-		"brokerName=节点":             `Java would have run on "è\u008a\u0082ç\u0082¹"`,
-		"traceOn=true ":             "traceOn is read as true; Java would have run on false",
-		"zzzz=1":                    "unknown key zzzz has no effect",
-		strings.Repeat("x\n", 5000): "4960 more unknown keys",
+		"brokerId=1":                     "a master's id is 0",
+		"filterSupportRetry=true":        "does not provide filtering of retries",
+		"readOnlyCommitLogStorePaths=/a": "unless storePathCommitLog has a comma",
+		"brokerName=a # first":           "comments are part of a text value",
+		"brokerName=节点":                  `Java would have run on "è\u008a\u0082ç\u0082¹"`,
+		"traceOn=true ":                  "traceOn is read as true; Java would have run on false",
+		"zzzz=1":                         "unknown key zzzz has no effect",
+		strings.Repeat("x\n", 5000):      "4960 more unknown keys",
 	} {
 		_, report, err := LoadBroker(Sources{File: configFile(t, text)})
 		require.NoError(t, err)

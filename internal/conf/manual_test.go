@@ -34,7 +34,6 @@ func TestManualIsCurrent(t *testing.T) {
 func sections(keys table) map[string]string {
 	return map[string]string{
 		"Honoured":  meanings(keys, honoured),
-		"Dormant":   meanings(keys, dormant),
 		"Guarded":   byFeature(keys, guarded, "| Feature | Keys, with the value that is accepted |"),
 		"Lacking":   byFeature(keys, lacking, "| Feature | Keys, with their defaults |"),
 		"NotNeeded": byFeature(keys, notNeeded, "| Subject | Keys |"),

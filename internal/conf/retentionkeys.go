@@ -1,25 +1,87 @@
 package conf
 
-import "time"
+import (
+	"cmp"
+	"log/slog"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
 
-// Retention holds the settings that say when messages are deleted.
+// Retention holds the settings that say when messages are deleted, and from where.
 type Retention struct {
-	// Nothing deletes messages. FileReservedTime only limits how long a transaction stays open.
 	FileReservedTime            time.Duration
 	DeleteWhen                  string
 	DiskMaxUsedSpaceRatio       int
 	DiskSpaceCleanForciblyRatio int
 	DiskSpaceWarningLevelRatio  int
+	DiskFreeBytesFloor          int64
 	CleanFileForciblyEnable     bool
+	CleanResourceInterval       time.Duration
+	DeleteFileBatchMax          int
+
+	pathSplitter string
 }
 
 func (b *Broker) retentionKeys() table {
 	return table{
-		honour("fileReservedTime", hours(&b.FileReservedTime), "72", "Hours to keep messages.").asleep().vital().risky(lower),
-		honour("deleteWhen", hoursOfDay(&b.DeleteWhen), "04", "The hours of the day at which to delete.").asleep().vital(),
-		honour("diskMaxUsedSpaceRatio", integer(&b.DiskMaxUsedSpaceRatio, 0, 100), "75", "Disk use, in percent, at which expired files go at once.").asleep().risky(lower),
-		honour("diskSpaceCleanForciblyRatio", integer(&b.DiskSpaceCleanForciblyRatio, 0, 100), "85", "Disk use at which files go before they expire.").asleep().risky(lower),
-		honour("cleanFileForciblyEnable", boolean(&b.CleanFileForciblyEnable), "true", "Allow that early deletion.").asleep().vital().risky(turnedOn),
-		honour("diskSpaceWarningLevelRatio", integer(&b.DiskSpaceWarningLevelRatio, 0, 100), "90", "Disk use at which sends are refused.").asleep().risky(lower),
+		honour("fileReservedTime", hours(&b.FileReservedTime), "72", "Hours to keep messages.").vital().risky(lower).remotely(),
+		honour("deleteWhen", hoursOfDay(&b.DeleteWhen), "04", "The local hours of the day at which expired files go.").vital().remotely(),
+		honour("diskMaxUsedSpaceRatio", integer(&b.DiskMaxUsedSpaceRatio, 0, 100), "75",
+			"Disk use, in percent, above which expired files go at once. It counts as 10 to 95.").risky(lower).remotely(),
+		honour("diskSpaceCleanForciblyRatio", integer(&b.DiskSpaceCleanForciblyRatio, 0, 100), "85",
+			"Disk use above which files go before they expire. It counts as at least 30.").risky(lower).remotely(),
+		honour("cleanFileForciblyEnable", boolean(&b.CleanFileForciblyEnable), "true", "Allow that early deletion.").vital().risky(turnedOn).remotely(),
+		honour("diskSpaceWarningLevelRatio", integer(&b.DiskSpaceWarningLevelRatio, 0, 100), "90",
+			"Disk use above which sends are refused. It counts as at least 35.").risky(lower).remotely(),
+		honour("diskFreeBytesFloor", long(&b.DiskFreeBytesFloor), "0",
+			"Goddard's own. While a disk has this many bytes free, no percentage refuses sends or deletes files early. 0 leaves it to the percentages.").remotely(),
+		honour("cleanResourceInterval", millis(&b.CleanResourceInterval, 1), "10000", "Milliseconds between looks at the disk and at the files' ages."),
+		honour("deleteFileBatchMax", count(&b.DeleteFileBatchMax), "10", "The most commit log files that one look deletes."),
 	}
+}
+
+// settleRetention applies the system properties, which beat the keys.
+func (b *Broker) settleRetention(l *loader) {
+	l.option(fraction(&b.DiskSpaceCleanForciblyRatio), "rocketmq.broker.diskSpaceCleanForciblyRatio", "")
+	l.option(fraction(&b.DiskSpaceWarningLevelRatio), "rocketmq.broker.diskSpaceWarningLevelRatio", "")
+	b.pathSplitter = l.options["rocketmq.broker.multiPathSplitter"]
+	switch dirs, readOnly := b.CommitLogDirs(); {
+	case len(dirs) == 0:
+		l.fail(l.where("storePathCommitLog"), "storePathCommitLog=%s names no directory", shown(b.StorePathCommitLog))
+	case readOnly == nil && b.ReadOnlyCommitLogStorePaths != "":
+		l.note(slog.LevelWarn, l.where("readOnlyCommitLogStorePaths"),
+			"readOnlyCommitLogStorePaths has no effect, as on Java, unless storePathCommitLog has a comma in it")
+	}
+}
+
+// fraction reads a part of 1 as a percentage. Disk use is a whole percentage, so rounding down changes no comparison.
+func fraction(p *int) value {
+	return value{form: "a fraction of 1, such as 0.95", set: func(s string) bool {
+		f, err := strconv.ParseFloat(s, 64)
+		ok := err == nil && f >= 0
+		if ok {
+			*p = int(min(f, 1)*100 + 1e-9)
+		}
+		return ok
+	}}
+}
+
+// CommitLogDirs returns the directories that storePathCommitLog names, and those
+// that take no new files. As in Java, spaces after a comma are part of a name.
+func (b *Broker) CommitLogDirs() (dirs, readOnly []string) {
+	splitter := cmp.Or(b.pathSplitter, ",")
+	split := func(s string) []string {
+		return slices.DeleteFunc(strings.Split(s, splitter), func(dir string) bool { return dir == "" })
+	}
+	if strings.Contains(b.StorePathCommitLog, splitter) {
+		readOnly = split(b.ReadOnlyCommitLogStorePaths)
+	}
+	return split(b.StorePathCommitLog), readOnly
+}
+
+// DeletesAt reports whether deleteWhen names the hour of a local time.
+func (r *Retention) DeletesAt(t time.Time) bool {
+	return slices.ContainsFunc(items(r.DeleteWhen), func(hour string) bool { return decimal(hour) == int64(t.Hour()) })
 }

@@ -69,3 +69,5 @@ func mincore(b []byte, pages *[residentPages]byte) bool {
 // setLock ties the lock to the open file. A plain F_SETLK lock is lost when the
 // process closes any descriptor of the file, and flock doesn't exclude a JVM.
 const setLock = unix.F_OFD_SETLK
+
+func blockSize(s *unix.Statfs_t) int64 { return int64(s.Frsize) } //nolint:unconvert // it is narrower on some processors

@@ -4,6 +4,7 @@ package vfs
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -57,4 +58,12 @@ func (m *osMapping) Resident(off, n int64) bool {
 		}
 	}
 	return true
+}
+
+func (osFS) Space(path string) (Space, error) {
+	var s unix.Statfs_t
+	if err := unix.Statfs(path, &s); err != nil {
+		return Space{}, &fs.PathError{Op: "statfs", Path: path, Err: err}
+	}
+	return Space{Used: int64(s.Blocks-s.Bfree) * blockSize(&s), Free: int64(s.Bavail) * blockSize(&s)}, nil
 }

@@ -48,8 +48,11 @@ func (l *Log) Cut(end int64) error {
 	defer l.syncMu.Unlock()
 	l.written.Store(min(l.Written(), end))
 	l.synced.Store(min(l.Synced(), end))
-	for ; len(l.hollow) > 0; l.hollow = l.hollow[1:] {
-		if err := l.remove(l.hollow[0]); err != nil {
+	for ; len(l.spare) > 0; l.spare = l.spare[1:] {
+		l.mu.Lock()
+		l.newNames = true
+		l.mu.Unlock()
+		if err := l.fs.Remove(l.spare[0]); err != nil {
 			return err
 		}
 	}
@@ -106,5 +109,8 @@ func (l *Log) remove(base int64) (err error) {
 	}
 	l.newNames = true
 	l.mu.Unlock()
-	return errors.Join(err, l.fs.Remove(l.Path(base)))
+	if err = errors.Join(err, l.fs.Remove(l.Path(base))); err == nil {
+		l.places.move(base, "")
+	}
+	return err
 }

@@ -9,9 +9,6 @@ package commitlog
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
-	"io/fs"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -29,15 +26,16 @@ const maxOpen = 16
 // Log is a commit log. It has one writer, who alone calls Write, Advance, Cut,
 // Rebase and Settle. Anyone may sync, and read below the written mark.
 type Log struct {
-	fs   vfs.FS
-	dir  string
-	size int64
+	fs     vfs.FS
+	places places
+	size   int64
 
 	start, written, synced atomic.Int64
 
 	bases    []int64 // of the segment files, in order; the writer's
 	anchored bool
-	hollow   []int64 // files that a crash left without a size
+	spare    []string // files that a crash left without a size, and blank twins
+	expired  []string // files that Purge deletes
 
 	// syncMu admits one sync at a time, since the system reports a failure to only one caller.
 	syncMu sync.Mutex
@@ -56,31 +54,9 @@ type openSegment struct {
 	file vfs.File
 }
 
-// Load lists the segments in dir and changes nothing. The marks start at the
-// log's first byte, until Settle moves them.
+// Load is LoadDirs for a log in one directory.
 func Load(fsys vfs.FS, dir string, segmentSize int64) (*Log, error) {
-	entries, err := fsys.List(dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	l := &Log{fs: fsys, dir: dir, size: segmentSize, maps: map[int64]vfs.Mapping{}}
-	for _, e := range entries {
-		base, ok := vfs.ParseOffsetName(e.Name)
-		switch {
-		case !ok || e.Dir:
-		case e.Size == 0:
-			l.hollow = append(l.hollow, base)
-		case e.Size != segmentSize || base%segmentSize != 0:
-			return nil, fmt.Errorf("segment %s has %d bytes and does not fit a log of %d-byte segments: "+
-				"set mappedFileSizeCommitLog to what the store was made with, or restore the file", l.Path(base), e.Size, segmentSize)
-		default:
-			l.bases = append(l.bases, base)
-		}
-	}
-	if len(l.bases) > 0 {
-		l.setMarks(l.bases[0])
-	}
-	return l, nil
+	return LoadDirs(fsys, Dirs{Writable: []string{dir}}, segmentSize)
 }
 
 func (l *Log) setMarks(offset int64) {
@@ -103,11 +79,6 @@ func (l *Log) Base(offset int64) int64 { return offset - offset%l.size }
 
 // Room returns the bytes from offset to the end of its segment.
 func (l *Log) Room(offset int64) int64 { return l.size - offset%l.size }
-
-// Path names the file that holds offset.
-func (l *Log) Path(offset int64) string {
-	return filepath.Join(l.dir, vfs.OffsetName(l.Base(offset)))
-}
 
 // Segments returns the start of each segment file. Only the writer may call it.
 func (l *Log) Segments() []int64 { return l.bases }
@@ -170,10 +141,8 @@ func (l *Log) writable(base int64) (f vfs.File, err error) {
 	_, exists := slices.BinarySearch(l.bases, base)
 	if exists {
 		f, err = l.fs.Edit(l.Path(base))
-	} else if err = vfs.MkdirAll(l.fs, l.dir); err == nil {
-		if f, err = l.fs.Create(l.Path(base), l.size); err == nil {
-			l.bases = append(l.bases, base)
-		}
+	} else {
+		f, err = l.create(base)
 	}
 	if err != nil {
 		return nil, err
@@ -191,7 +160,7 @@ func (l *Log) anchor() error {
 	if l.anchored {
 		return nil
 	}
-	err := vfs.SyncDirAndName(l.fs, l.dir)
+	err := l.eachDir(func(dir string) error { return vfs.SyncDirAndName(l.fs, dir) })
 	l.anchored = err == nil
 	return err
 }
@@ -226,7 +195,7 @@ func (l *Log) syncOpen(done int64) (err error) {
 		err = open[i].file.Sync()
 	}
 	if err == nil && newNames {
-		err = l.fs.SyncDir(l.dir)
+		err = l.eachDir(l.fs.SyncDir)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -6,7 +6,7 @@
 // file is sealed: once it is full, and at a clean stop. After a crash the table
 // is rebuilt from the entries.
 //
-// Nothing here locks. Only Sync and Search.Walk may overlap other calls.
+// Nothing here locks. Only Sync, Purge and Search.Walk may overlap other calls.
 package index
 
 import (
@@ -26,10 +26,11 @@ type Index struct {
 	dir string
 	Geometry
 
-	files []file   // oldest first; only the last takes entries
-	stale []string // found, and not usable
-	next  int64
-	skip  int
+	files   []file   // oldest first; only the last takes entries
+	stale   []string // found, and not usable
+	expired []string // for Purge
+	next    int64
+	skip    int
 
 	// The last file.
 	open    vfs.File

@@ -66,6 +66,7 @@ type Queue struct {
 	// Under set.writeMu.
 	unpadded bool     // the padding before written is still to write
 	stale    []string // files that Trim removes
+	purged   int64    // no file is left before this offset
 }
 
 // Bounds returns the first offset whose record the log still holds, and the visible end.

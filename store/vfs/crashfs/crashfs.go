@@ -39,6 +39,8 @@ type FS struct {
 	root   *node
 	fault  func(Op, string) error
 	cold   bool
+
+	measure func(string) vfs.Space
 }
 
 // New returns an empty file system.

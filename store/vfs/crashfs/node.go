@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"time"
 )
 
 const sectorSize = 512
@@ -19,6 +20,7 @@ type node struct {
 	sectorHistory map[int][][sectorSize]byte
 	lost          map[int]bool // sectors that a failed sync gave up on
 	locked        bool
+	modified      time.Time
 }
 
 func newDir() *node {
@@ -26,7 +28,7 @@ func newDir() *node {
 }
 
 func newFile(data []byte) *node {
-	return &node{data: data, sectorHistory: map[int][][sectorSize]byte{}, lost: map[int]bool{}}
+	return &node{data: data, modified: time.Now(), sectorHistory: map[int][][sectorSize]byte{}, lost: map[int]bool{}}
 }
 
 func (n *node) isDir() bool { return n.names != nil }
@@ -71,6 +73,7 @@ func (n *node) write(p []byte, off int) {
 		delete(n.lost, s)
 	}
 	copy(n.data[off:], p)
+	n.modified = time.Now()
 }
 
 func (n *node) sync() {
@@ -119,6 +122,7 @@ func (n *node) survivor(random *rand.Rand, seen map[*node]*node) *node {
 			copy(data[s*sectorSize:], kept[:])
 		}
 		seen[n] = newFile(data[:pick(random, n.sizeHistory, len(data))])
+		seen[n].modified = n.modified
 		return seen[n]
 	}
 	dir := newDir()
@@ -140,7 +144,7 @@ func (n *node) clone(seen map[*node]*node) *node {
 	}
 	if !n.isDir() {
 		c := newFile(slices.Clone(n.data))
-		c.sizeHistory, c.lost = slices.Clone(n.sizeHistory), maps.Clone(n.lost)
+		c.sizeHistory, c.lost, c.modified = slices.Clone(n.sizeHistory), maps.Clone(n.lost), n.modified
 		for s, history := range n.sectorHistory {
 			c.sectorHistory[s] = slices.Clone(history)
 		}

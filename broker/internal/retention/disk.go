@@ -1,0 +1,72 @@
+package retention
+
+import (
+	"fmt"
+
+	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/store"
+)
+
+// A level is how full a disk is, by the thresholds.
+type level int
+
+const (
+	roomy   level = iota
+	tight         // expired segments go at once
+	crowded       // others may too
+	full          // sends are refused
+)
+
+// The bounds are Java's, but for 5.x's caps of 85 and 90, which 4.x lacks.
+func expireAbove(cfg *conf.Broker) int { return min(max(cfg.DiskMaxUsedSpaceRatio, 10), 95) }
+func forceAbove(cfg *conf.Broker) int  { return max(cfg.DiskSpaceCleanForciblyRatio, 30) }
+func refuseAbove(cfg *conf.Broker) int { return max(cfg.DiskSpaceWarningLevelRatio, 35) }
+
+func levelOf(disk store.DirUsage, cfg *conf.Broker) level {
+	short := cfg.DiskFreeBytesFloor == 0 || disk.Free < cfg.DiskFreeBytesFloor
+	switch used := disk.Percent(); {
+	case short && used > refuseAbove(cfg):
+		return full
+	case short && used > forceAbove(cfg):
+		return crowded
+	case used > min(expireAbove(cfg), forceAbove(cfg), refuseAbove(cfg)):
+		return tight
+	}
+	return roomy
+}
+
+// measure looks at the disks, and acts on what it finds but for deleting. A disk
+// that can't be measured counts as tight, as in Java.
+func (k *Keeper) measure(cfg *conf.Broker) (level, error) {
+	usage, err := k.Store.Usage()
+	if err != nil {
+		return tight, fmt.Errorf("measure the disk: %w", err)
+	}
+	// The log is as well off as the best of its directories.
+	var avoided []string
+	worst := usage.Log
+	for _, disk := range usage.LogDirs {
+		if levelOf(disk, cfg) >= crowded {
+			avoided = append(avoided, disk.Dir)
+		}
+		if levelOf(disk, cfg) < levelOf(worst, cfg) {
+			worst = disk
+		}
+	}
+	k.Store.AvoidLogDirs(avoided)
+	if levelOf(usage.Queues, cfg) > levelOf(worst, cfg) {
+		worst = usage.Queues
+	}
+	if levelOf(worst, cfg) < full {
+		if k.refusal.Swap(nil) != nil {
+			k.Log.Info("the disk has room again, and sends are taken")
+		}
+		return levelOf(worst, cfg), nil
+	}
+	reason := fmt.Errorf("the disk of %s is %d%% full with %d MiB free, and diskSpaceWarningLevelRatio is %d",
+		worst.Dir, worst.Percent(), worst.Free>>20, refuseAbove(cfg))
+	if k.refusal.Swap(&reason) == nil {
+		k.Log.Error("sends are refused until there is room; on a large disk, set diskFreeBytesFloor", "cause", reason)
+	}
+	return full, nil
+}
