@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"math"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/goddard-mq/goddard/protocol"
