@@ -8,7 +8,6 @@ import (
 	"errors"
 	"strconv"
 
-	"github.com/goddard-mq/goddard/broker/internal/rate"
 	"github.com/goddard-mq/goddard/broker/internal/timer"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/protocol"
@@ -33,6 +32,7 @@ type sends struct {
 	batch    store.Batch
 	receipts []receipt
 	keys     []byte // the receipts' unique keys
+	runs     []putRun
 
 	// Memory that is used again and again.
 	properties message.Properties
@@ -71,7 +71,7 @@ func (s *session) Drained() {
 		s.recycle(g)
 		return
 	}
-	if err := s.store.Append(&g.batch); err != nil {
+	if err := s.appendSends(g); err != nil {
 		s.log.Error("sends were refused: the store could not append", "sends", len(g.receipts), "error", err)
 		refusal := s.live().stamp.refusal(protocol.Errorf(protocol.ServiceNotAvailable, "the message was not stored: %v", err))
 		for _, r := range g.receipts {
@@ -80,11 +80,11 @@ func (s *session) Drained() {
 		s.recycle(g)
 		return
 	}
-	s.count(g)
 	waiting := g.receipts[:0]
 	for _, r := range g.receipts {
 		switch {
 		case r.ticket.OneWay:
+			s.conn.Reply(r.ticket, &protocol.Frame{}) // which is only counted
 		case r.noWait || s.cfg.FlushDiskType != conf.SyncFlush:
 			s.acknowledge(g, &r, protocol.Success)
 		default:
@@ -95,16 +95,6 @@ func (s *session) Drained() {
 		s.park(g)
 	} else {
 		s.recycle(g)
-	}
-}
-
-func (s *session) count(g *sends) {
-	run := 0
-	for i, r := range g.receipts {
-		if run += r.count; i+1 == len(g.receipts) || g.receipts[i+1].topic != r.topic {
-			s.rates.Add(rate.Key{Topic: r.topic}, run)
-			run = 0
-		}
 	}
 }
 

@@ -70,7 +70,8 @@ type Broker struct {
 	locks     *locks.Table
 	wayBack   *wayback.Watch
 	polls     longpoll.Table
-	rates     rate.Meters
+	rates     *rate.Meters
+	figures   figures
 	registrar *registrar.Registrar
 	server    *remoting.Server
 
@@ -159,7 +160,8 @@ func (b *Broker) open(fs vfs.FS) (err error) {
 	if err != nil {
 		return err
 	}
-	b.relay = &relay.Relay{Store: b.store, SyncFlush: cfg.FlushDiskType == conf.SyncFlush, Timeout: cfg.SyncFlushTimeout}
+	b.rates = rate.New(func(topic string) bool { return b.topics.IsSystem(topic) })
+	b.relay = &relay.Relay{Store: b.store, Rates: b.rates, SyncFlush: cfg.FlushDiskType == conf.SyncFlush, Timeout: cfg.SyncFlushTimeout}
 	var failed [4]error
 	b.wayBack, failed[3] = wayback.Open(fs, b.log, cfg.StorePathRootDir)
 	b.topics, failed[0] = topics.Open(fs, b.log, cfg)
@@ -201,8 +203,9 @@ func (b *Broker) startChores() {
 		}
 	})
 	b.chores.Go(func() { b.retention.Run(ctx) })
+	b.sample()
+	every(time.Second, b.sample)
 	every(rate.Interval, func() {
-		b.rates.Sample()
 		b.clients.Expire(b.live().ChannelExpiredTimeout)
 		b.locks.Sweep()
 	})

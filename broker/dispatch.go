@@ -134,6 +134,8 @@ func dispatchTable() map[protocol.Code]route {
 		protocol.UpdateBrokerConfig: {s.changeSettings, slow, onCluster, change, anyRole},
 
 		// Figures.
+		protocol.GetBrokerRuntimeInfo: {s.runtimeInfo, slow, onCluster, view, anyRole},
+		protocol.ViewBrokerStatsData:  {headed(s.statistic), slow, onCluster, view, anyRole},
 
 		// Users and their rights.
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
+	"github.com/goddard-mq/goddard/broker/internal/rate"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/header"
@@ -32,6 +33,7 @@ func (s *session) deleteGroup(h *header.DeleteGroup) (*protocol.Frame, error) {
 
 // forgetReaders removes offsets, and first the pops in flight that go with them.
 func (b *Broker) forgetReaders(match func(offsets.Key) bool) error {
+	defer b.rates.Forget(func(key rate.Key) bool { return match(offsets.Key{Topic: key.Topic, Group: key.Group}) })
 	return errors.Join(b.pops.Forget(match), b.offsets.Remove(match))
 }
 

@@ -9,7 +9,6 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/filter"
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/broker/internal/pop"
-	"github.com/goddard-mq/goddard/broker/internal/rate"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
 	"github.com/goddard-mq/goddard/internal/wayback"
 	"github.com/goddard-mq/goddard/protocol"
@@ -127,6 +126,7 @@ func (s *session) await(p *poll, tags *filter.Filter) (held, full bool) {
 	if p.PollMillis <= 0 || wait <= 0 {
 		return false, false
 	}
+	p.ticket.Held = true
 	waiter := &pop.Waiter{Line: p.line, Owner: &s.polling, Bytes: p.bytes + len(p.Expression) + len(p.ExpressionType) + len(p.AttemptID)}
 	waiter.Wake = func(stopping bool) {
 		if stopping {
@@ -179,12 +179,12 @@ func (s *session) pop(req *protocol.Frame) (*protocol.Frame, error) {
 		s.offsets.NoteSubscription(p.line.Key)
 		if taken.Count > 0 {
 			s.wayBack.Note(wayback.Pop)
-			s.rates.Add(rate.Key{Topic: h.Topic, Group: h.Group}, taken.Count)
 			if taken.Rest > 0 {
 				s.pops.Waiters.WakeLine(p.line)
 			}
 			return popReply(&taken, protocol.Success)
 		}
+		s.figures.emptyReads.Add(1)
 		switch held, full := s.await(p, nil); {
 		case held:
 			return nil

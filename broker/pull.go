@@ -11,7 +11,6 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/filter"
 	"github.com/goddard-mq/goddard/broker/internal/longpoll"
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
-	"github.com/goddard-mq/goddard/broker/internal/rate"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
@@ -166,7 +165,7 @@ func (s *session) read(p *pull, pass admission, residentOnly bool) error {
 	}
 	s.conn.AwaitRoom()
 	buffer := s.buffers.Get().(*[]byte)
-	records, found, err := s.store.Read((*buffer)[:0], store.ReadRequest{
+	records, found, err := s.readFor(p, (*buffer)[:0], store.ReadRequest{
 		QueueID: store.QueueID{Topic: p.Topic, Queue: p.Queue}, Offset: p.from, Match: pass.filter.Matcher(), Keep: pass.filter.Keeper(),
 		MaxCount: max(1, min(int(p.MaxCount), s.live().MaxTransferCountOnMessageInMemory)), MaxBytes: s.live().MaxTransferBytesOnMessageInMemory,
 		ColdMaxCount: s.live().MaxTransferCountOnMessageInDisk, ColdMaxBytes: s.live().MaxTransferBytesOnMessageInDisk,
@@ -186,9 +185,6 @@ func (s *session) read(p *pull, pass admission, residentOnly bool) error {
 	code, status := outcome(p.QueueOffset, found)
 	if wait := s.timeToHold(p, code, found); wait > 0 {
 		return s.hold(p, wait)
-	}
-	if found.Count > 0 {
-		s.rates.Add(rate.Key{Topic: p.Topic, Group: p.Group}, found.Count)
 	}
 	s.answerPull(p, pass, code, status, found, records)
 	return nil
@@ -246,6 +242,7 @@ func (s *session) timeToHold(p *pull, code protocol.Code, found store.ReadResult
 }
 
 func (s *session) hold(p *pull, wait time.Duration) error {
+	p.ticket.Held = true
 	queue, from := store.QueueID{Topic: p.Topic, Queue: p.Queue}, p.from // p is another goroutine's once held
 	err := s.polls.Hold(&longpoll.Poll{
 		Owner: &s.held, Queue: queue, Offset: from, Bytes: len(p.Subscription),

@@ -12,7 +12,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/goddard-mq/goddard/broker/internal/rate"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -76,7 +75,6 @@ func (b *Broker) pushAndStore(push *protocol.Frame, record *message.Record) *pro
 			b.log.Error("a reply was not stored", "topic", record.Topic, "error", err)
 		} else {
 			h.MessageID, h.QueueOffset = message.OffsetID{Host: b.live().storeHost, LogOffset: record.LogOffset}.String(), record.QueueOffset
-			b.rates.Add(rate.Key{Topic: record.Topic}, 1)
 		}
 	}
 	resp.Fields = header.Encode(&h)

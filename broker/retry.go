@@ -74,6 +74,7 @@ func (s *session) sendBack(req *protocol.Frame) (*protocol.Frame, error) {
 	if err := s.relay.Append(&record); err != nil {
 		return nil, err
 	}
+	s.noteFailure(h.Group, &record)
 	return done(s.relay.Safe())
 }
 

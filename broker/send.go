@@ -174,7 +174,13 @@ func (s *session) gatherOne(req *protocol.Frame, h *header.Send, record *message
 			return err
 		}
 	}
+	if group, isRetry := strings.CutPrefix(topic, message.RetryPrefix); isRetry {
+		s.noteFailure(group, record)
+	} else if dead {
+		s.noteFailure(topic[len(message.DeadLetterPrefix):], record)
+	}
 	s.sends.batch.Add(record)
+	s.sends.tally(record, asked, true)
 	s.sends.note(remoting.TicketOf(req), topic, queue, 1, slot, asked)
 	return nil
 }
@@ -236,6 +242,7 @@ func (s *session) gatherBatch(ticket remoting.Ticket, h *header.Send, record *me
 		} else {
 			s.sends.batch.AddJoined(record)
 		}
+		s.sends.tally(record, asked, count == 1)
 		return nil
 	})
 	s.sends.note(ticket, record.Topic, record.Queue, count, 0, asked)

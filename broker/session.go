@@ -47,7 +47,7 @@ func (s *session) Request(req *protocol.Frame) {
 }
 
 func (s *session) answer(serve handler, req *protocol.Frame) *protocol.Frame {
-	resp, err := serve(s, req)
+	resp, err := s.timed(serve, req)
 	if err != nil {
 		resp = protocol.ErrorResponse(err)
 	}

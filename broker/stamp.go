@@ -30,6 +30,7 @@ type asks struct {
 	delayLevel         int32
 	badDelay, half     bool
 	hasTime, hasWaited bool
+	sharded            bool // which only statistics ask
 }
 
 // timed reports whether the message is for a timer. One that is sent on after its wait is not.
@@ -53,6 +54,8 @@ func (a *asks) read(name, value []byte) {
 		a.hasWaited = true
 	case message.PropTransaction:
 		a.half = isTrue(value)
+	case "__SHARDINGKEY":
+		a.sharded = true
 	case message.PropPriority:
 		a.lacking = "priority messages"
 	case message.PropLiteTopic:

@@ -27,7 +27,7 @@ func (s *session) topicStats(h *header.TopicName) (*protocol.Frame, error) {
 	if !exists {
 		return nil, topics.NotFound(h.Topic)
 	}
-	stats := body.TopicStats{Queues: map[body.MessageQueue]body.QueueStats{}, PutTPS: s.rates.PerSecond(rate.Key{Topic: h.Topic})}
+	stats := body.TopicStats{Queues: map[body.MessageQueue]body.QueueStats{}, PutTPS: s.rates.PerSecond(h.Topic, "", rate.Puts()...)}
 	for id := range min(max(topic.ReadQueues, topic.WriteQueues), maxStatQueues) {
 		queue := store.QueueID{Topic: h.Topic, Queue: id}
 		var extent body.QueueStats
@@ -61,7 +61,7 @@ func (s *session) consumeStats(h *header.ConsumeStats) (*protocol.Frame, error) 
 				BrokerOffset: end, ConsumerOffset: max(committed, 0), PullOffset: max(committed, pulled, 0), LastTimestamp: max(consumedAt, 0),
 			}
 		}
-		stats.ConsumeTPS += s.rates.PerSecond(rate.Key{Topic: name, Group: h.Group})
+		stats.ConsumeTPS += s.rates.PerSecond(name, h.Group, rate.Gets()...)
 	}
 	return reply(nil, &stats)
 }

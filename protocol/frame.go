@@ -67,6 +67,8 @@ type Frame struct {
 	Remark   []byte // nil when absent
 	Fields   Fields // nil when absent; Java's JSON tells that from empty
 	Body     []byte
+	// Arrived is no part of the bytes. A connection may note here when it read them.
+	Arrived int64
 
 	spare   Fields // the memory of Fields, kept while that is nil
 	scratch []byte // strings whose escapes were undone
@@ -100,7 +102,7 @@ func (f *Frame) Name() string {
 func (f *Frame) Clone() *Frame {
 	return &Frame{
 		Codec: f.Codec, Code: f.Code, Language: f.Language, Version: f.Version, Opaque: f.Opaque, Flag: f.Flag,
-		Remark: bytes.Clone(f.Remark), Fields: f.Fields.Clone(), Body: bytes.Clone(f.Body),
+		Remark: bytes.Clone(f.Remark), Fields: f.Fields.Clone(), Body: bytes.Clone(f.Body), Arrived: f.Arrived,
 	}
 }
 

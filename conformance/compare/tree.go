@@ -108,6 +108,8 @@ func relate(code protocol.Code, f *protocol.Frame, root *node) {
 		beyond("totalTopicNum", "topicConfigTable")
 	case protocol.GetAllSubscriptionGroupConfig:
 		beyond("totalGroupNum", "subscriptionGroupTable")
+	case protocol.GetBrokerRuntimeInfo:
+		openFigures(root)
 	case protocol.PushReplyMessageToClient:
 		openPush(fields, f)
 	case protocol.GetBrokerConfig:

@@ -108,6 +108,7 @@ func explain(err error, input []byte) error {
 func (r *reader) request() {
 	defer r.survive(&r.frame)
 	r.cork()
+	r.frame.Arrived = r.arrival()
 	r.handler.Request(&r.frame)
 }
 

@@ -72,6 +72,8 @@ type Config struct {
 	Dial func(ctx context.Context, addr string) (net.Conn, error)
 	// Sign may change every outgoing request. It is given a copy.
 	Sign func(*protocol.Frame)
+	// Observe, unless nil, hears of every answered request. It must not block.
+	Observe func(Exchange)
 
 	// ServerTLS, unless nil, lets a server's peers begin with a TLS handshake, and
 	// RequireTLS makes them. ClientTLS, unless nil, secures what this end dials.
@@ -138,7 +140,13 @@ func NotSupported(req *protocol.Frame) *protocol.Frame {
 type Ticket struct {
 	Opaque int32
 	OneWay bool
+	// These are for Config.Observe. A handler sets Held when it makes a long poll wait.
+	Held    bool
+	Code    protocol.Code
+	arrived int64
 }
 
 // TicketOf returns a request's ticket.
-func TicketOf(req *protocol.Frame) Ticket { return Ticket{req.Opaque, req.IsOneWay()} }
+func TicketOf(req *protocol.Frame) Ticket {
+	return Ticket{Opaque: req.Opaque, OneWay: req.IsOneWay(), Code: req.Code, arrived: req.Arrived}
+}

@@ -9,7 +9,7 @@ import (
 // Reply queues the answer to a request, unless that was one-way. It never waits
 // for the peer, and keeps nothing of resp.
 func (c *Conn) Reply(to Ticket, resp *protocol.Frame) {
-	if to.OneWay {
+	if c.observe(to, resp); to.OneWay {
 		return
 	}
 	f := *resp

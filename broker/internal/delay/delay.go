@@ -12,6 +12,7 @@ import (
 	"maps"
 	"path/filepath"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/relay"
@@ -37,6 +38,7 @@ type Levels struct {
 	relay  *relay.Relay
 	delays []time.Duration
 	grew   chan struct{}
+	shown  atomic.Pointer[map[int32]int64] // a copy of next
 
 	// These belong to Run.
 	file body.DelayOffsets // as it is on disk
@@ -58,6 +60,7 @@ func Open(fs vfs.FS, log *slog.Logger, root string, r *relay.Relay, delays []tim
 		_, end := r.Store.Bounds(queueOf(level))
 		l.next[level] = min(offset, end)
 	}
+	l.publish()
 	return l, l.save()
 }
 
@@ -107,6 +110,7 @@ func (l *Levels) Run(ctx context.Context) error {
 				wake = due[i]
 			}
 		}
+		l.publish()
 		if !maps.Equal(l.next, l.file.Offsets) {
 			if time.Since(saved) >= saveInterval {
 				if err := l.save(); err != nil {

@@ -9,6 +9,7 @@ import (
 	"unique"
 
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
+	"github.com/goddard-mq/goddard/broker/internal/rate"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
@@ -216,6 +217,7 @@ func (l *ledger) commit(in *lane) {
 }
 
 func (l *ledger) apply(in *lane, offset int64, e entry, earliest int64) {
+	l.note(e, rate.CheckpointsRead, rate.AcksRead, in.queue)
 	if e.ack != nil {
 		if c := l.open[e.ack.identity()]; c != nil {
 			for _, acked := range e.ack.offsets() {
@@ -265,6 +267,9 @@ func (l *ledger) write(in *lane, others []*message.Record, entries ...entry) err
 	}
 	if err := l.cfg.Relay.Append(records...); err != nil {
 		return err
+	}
+	for _, e := range entries {
+		l.note(e, rate.Checkpoints, rate.Acks, 0)
 	}
 	for i, r := range records[len(others):] {
 		if r.QueueOffset != in.next {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
+	"github.com/goddard-mq/goddard/broker/internal/rate"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
 )
@@ -171,5 +172,9 @@ func (l *ledger) replace(c *checkpoint, copies map[int64]*message.Record) error 
 		records = append(records, copies[offset])
 	}
 	records = slices.DeleteFunc(records, func(r *message.Record) bool { return r == nil })
-	return l.write(c.lane, records, ackOf(l.subject(c.identity), pending))
+	err := l.write(c.lane, records, ackOf(l.subject(c.identity), pending))
+	if key := c.key.Value(); err == nil && len(records) > 0 {
+		l.cfg.Relay.Rates.Add(rate.Key{Topic: key.Topic, Group: key.Group, Kind: rate.Revived}, len(records), 0)
+	}
+	return err
 }

@@ -168,6 +168,7 @@ func (p *Pops) Take(h *header.Pop, wanted *filter.Filter) (result Result, err er
 			return result, err
 		}
 	}
+	p.noteTaken(h.Topic, hauls)
 	var starts, lists, counts []string
 	for _, taken := range hauls {
 		handle := Handle{taken.Key, taken.queue, taken.start, result.PopTime, h.InvisibleMillis, result.ReviveQueue}

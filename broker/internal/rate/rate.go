@@ -1,72 +1,254 @@
-// Package rate measures messages a second over the last minute, for each topic
-// and for each group's reading of a topic.
+// Package rate counts what passes through a broker, for each topic and for each
+// group's reading of a topic: in all, and over the last minute, hour and day.
+//
+// A meter keeps only the intervals in which something happened, and tidies them
+// when it is next used. So the passing of time costs nothing for each meter, and a
+// quiet one holds a few bytes of history.
 package rate
 
 import (
+	"cmp"
+	"hash/maphash"
+	"maps"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 // Interval is how often Sample is to be called. Rates move only then, as Java's do.
 const Interval = 10 * time.Second
 
-const window = int(time.Minute / Interval)
+const (
+	// MaxMeters limits the meters. What finds no room is counted only in Total.
+	MaxMeters = 1 << 20
+	shards    = 64
+)
 
-// Key names a meter. Group is empty for a topic's sends. Callers pass only names
-// that exist, and a meter is dropped after a quiet minute.
-type Key struct{ Topic, Group string }
+// Kind is what a meter counts.
+type Kind uint8
+
+// The kinds. Unless a comment says otherwise they count messages, and sum their bytes.
+const (
+	// Messages stored in a topic, by type. Relayed ones are the broker's own.
+	PutNormal Kind = iota
+	PutFIFO
+	PutDelayed
+	PutTransactional
+	PutRelayed
+	// Messages given to a group.
+	Pulled
+	Popped
+	PoppedAgain // from its retry topic
+	SentBack
+	Checkpoints // written to the revive topic
+	Acks        // the same
+
+	// The rest have no windows.
+	DeadLetters
+	Revived
+	CheckpointsRead // by revive queue
+	AcksRead
+	Commits // these two sum the seconds that each transaction took
+	Rollbacks
+	TimersIn // it sums the seconds that each is to wait
+	TimersOut
+	TopicsMade // these two sum milliseconds, and Group holds the outcome
+	GroupsMade
+	kinds
+)
+
+// Puts lists the kinds that add up to all that a topic has stored.
+func Puts() []Kind { return []Kind{PutNormal, PutFIFO, PutDelayed, PutTransactional, PutRelayed} }
+
+// Gets lists the kinds that add up to all that a group has read.
+func Gets() []Kind { return []Kind{Pulled, Popped, PoppedAgain} }
+
+// Bounds returns the upper bounds of a kind's histogram, which are Java's. The last
+// may be repeated, so that all have one length. A kind that has none gets zeros.
+func (k Kind) Bounds() [6]int64 {
+	switch k {
+	case PutNormal, PutFIFO, PutDelayed, PutTransactional:
+		return [...]int64{1 << 10, 4 << 10, 512 << 10, 1 << 20, 2 << 20, 4 << 20}
+	case Commits, Rollbacks:
+		return [...]int64{5, 60, 600, 3600, 12 * 3600, 24 * 3600}
+	case TimersIn:
+		return [...]int64{60, 600, 3600, 12 * 3600, 24 * 3600, 72 * 3600}
+	case TopicsMade, GroupsMade:
+		return [...]int64{10, 100, 1000, 3000, 5000, 5000}
+	}
+	return [6]int64{}
+}
+
+// Key names a meter. Callers pass only names that exist.
+type Key struct {
+	Topic, Group string
+	Kind         Kind
+	Queue        int32
+}
+
+// Tally is a count of things, the sum of their sizes, and how many requests brought them.
+type Tally struct{ Count, Sum, Times int64 }
+
+func (t Tally) plus(u Tally) Tally { return Tally{t.Count + u.Count, t.Sum + u.Sum, t.Times + u.Times} }
+
+// Run is things of one key, gathered under no lock to be added at once.
+type Run struct {
+	Tally
+	// Within holds how many were at or under each bound, and over the one before.
+	Within [6]int64
+}
+
+// Observe adds one thing of a size. It leaves Times alone.
+func (r *Run) Observe(bounds *[6]int64, size int64) {
+	r.Count, r.Sum = r.Count+1, r.Sum+size
+	for i := range bounds {
+		if size <= bounds[i] {
+			r.Within[i]++
+			return
+		}
+	}
+}
 
 type meter struct {
-	current int64
-	counts  [window]int64 // of whole intervals, newest first
-	filled  int
+	all    Run
+	past   history
+	system bool
+	serial uint64
 }
 
-// Meters is a set of meters. The zero value is ready.
-type Meters struct {
+type shard struct {
 	mu     sync.Mutex
 	meters map[Key]*meter
+	totals [kinds]struct{ all, users Tally }
 }
 
-// Add counts messages.
-func (ms *Meters) Add(key Key, count int) {
-	ms.mu.Lock()
-	defer ms.mu.Unlock()
-	m := ms.meters[key]
-	if m == nil {
-		if ms.meters == nil {
-			ms.meters = map[Key]*meter{}
-		}
-		m = new(meter)
-		ms.meters[key] = m
+// Meters is a set of meters.
+type Meters struct {
+	isSystem func(topic string) bool
+	seed     maphash.Seed
+	now      atomic.Int32 // in intervals
+	serials  atomic.Uint64
+	shards   [shards]shard
+}
+
+// New returns an empty set. isSystem tells the broker's own topics from its users'.
+func New(isSystem func(topic string) bool) *Meters {
+	return &Meters{isSystem: isSystem, seed: maphash.MakeSeed()}
+}
+
+func (ms *Meters) shardOf(key Key) *shard {
+	return &ms.shards[(maphash.String(ms.seed, key.Topic)+3*maphash.String(ms.seed, key.Group))%shards]
+}
+
+// Add counts one request's things, and the sum of their sizes. A nil set counts nothing.
+func (ms *Meters) Add(key Key, count, sum int) {
+	ms.AddRun(key, &Run{Tally: Tally{int64(count), int64(sum), 1}})
+}
+
+// Observe counts one thing in its kind's histogram.
+func (ms *Meters) Observe(key Key, size int64) {
+	run, bounds := Run{Tally: Tally{Times: 1}}, key.Kind.Bounds()
+	run.Observe(&bounds, size)
+	ms.AddRun(key, &run)
+}
+
+// AddRun counts a run.
+func (ms *Meters) AddRun(key Key, run *Run) {
+	if ms == nil {
+		return
 	}
-	m.current += int64(count)
+	s := ms.shardOf(key)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	m, now := s.meters[key], ms.now.Load()
+	if m == nil {
+		m = &meter{past: history{born: now, at: now}, system: ms.isSystem(key.Topic), serial: ms.serials.Add(1)}
+		if s.meters == nil {
+			s.meters = map[Key]*meter{}
+		}
+		if len(s.meters) < MaxMeters/shards {
+			s.meters[key] = m
+		}
+	}
+	if key.Kind < DeadLetters {
+		m.past.add(now, run.Tally)
+	}
+	m.all.Tally = m.all.plus(run.Tally)
+	for i, n := range run.Within {
+		m.all.Within[i] += n
+	}
+	total := &s.totals[key.Kind]
+	if total.all = total.all.plus(run.Tally); !m.system {
+		total.users = total.users.plus(run.Tally)
+	}
 }
 
 // Sample ends an interval.
-func (ms *Meters) Sample() {
-	ms.mu.Lock()
-	defer ms.mu.Unlock()
-	for key, m := range ms.meters {
-		copy(m.counts[1:], m.counts[:])
-		m.counts[0], m.current, m.filled = m.current, 0, min(m.filled+1, window)
-		if m.counts == [window]int64{} {
-			delete(ms.meters, key)
+func (ms *Meters) Sample() { ms.now.Add(1) }
+
+// Total returns all that some kinds have counted, and the part of it in users' topics.
+func (ms *Meters) Total(kinds ...Kind) (all, users Tally) {
+	for i := range ms.shards {
+		s := &ms.shards[i]
+		s.mu.Lock()
+		for _, kind := range kinds {
+			all, users = all.plus(s.totals[kind].all), users.plus(s.totals[kind].users)
 		}
+		s.mu.Unlock()
+	}
+	return all, users
+}
+
+// Windows adds up some kinds for a topic and a group, and reports whether any has a meter.
+func (ms *Meters) Windows(topic, group string, kinds ...Kind) (sum Windows, found bool) {
+	key := Key{Topic: topic, Group: group}
+	s := ms.shardOf(key)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, key.Kind = range kinds {
+		if m := s.meters[key]; m != nil {
+			m.past.addTo(&sum, ms.now.Load())
+			found = true
+		}
+	}
+	return sum, found
+}
+
+// PerSecond returns the count of some kinds for each second of the last minute.
+func (ms *Meters) PerSecond(topic, group string, kinds ...Kind) float64 {
+	w, _ := ms.Windows(topic, group, kinds...)
+	return w[Minute].PerSecond(w[Minute].Count)
+}
+
+// Forget drops the meters that match. It leaves the totals.
+func (ms *Meters) Forget(match func(Key) bool) {
+	for i := range ms.shards {
+		s := &ms.shards[i]
+		s.mu.Lock()
+		maps.DeleteFunc(s.meters, func(key Key, _ *meter) bool { return match(key) })
+		s.mu.Unlock()
 	}
 }
 
-// PerSecond returns a meter's rate.
-func (ms *Meters) PerSecond(key Key) float64 {
-	ms.mu.Lock()
-	defer ms.mu.Unlock()
-	m := ms.meters[key]
-	if m == nil || m.filled == 0 {
-		return 0
+// Reading is a meter's state.
+type Reading struct {
+	Key
+	Run
+	System bool // its topic is the broker's own
+	serial uint64
+}
+
+// All returns every meter, the oldest first.
+func (ms *Meters) All() (all []Reading) {
+	for i := range ms.shards {
+		s := &ms.shards[i]
+		s.mu.Lock()
+		for key, m := range s.meters {
+			all = append(all, Reading{key, m.all, m.system, m.serial})
+		}
+		s.mu.Unlock()
 	}
-	var sum int64
-	for _, count := range m.counts {
-		sum += count
-	}
-	return float64(sum) / (float64(m.filled) * Interval.Seconds())
+	slices.SortFunc(all, func(a, b Reading) int { return cmp.Compare(a.serial, b.serial) })
+	return all
 }

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/goddard-mq/goddard/broker/internal/rate"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
@@ -26,6 +27,7 @@ type Relay struct {
 	Store     *store.Store
 	SyncFlush bool
 	Timeout   time.Duration // of a wait for a sync
+	Rates     *rate.Meters  // may be nil
 
 	batches sync.Pool // of *store.Batch
 }
@@ -94,6 +96,7 @@ func (r *Relay) append(add func(*store.Batch, *message.Record), records []*messa
 		placed := batch.Placed(i)
 		record.QueueOffset, record.LogOffset, record.StoreTime = placed.QueueOffset, placed.LogOffset, placed.StoreTime
 	}
+	r.count(records)
 	return nil
 }
 

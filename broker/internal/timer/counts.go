@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"path/filepath"
 	"sync"
@@ -152,7 +153,7 @@ func (t *Timers) saveCounts() {
 	}
 }
 
-// crowds is the counts of the waiting slots, for senders. With no limit it keeps none.
+// crowds is the counts of the waiting slots, for senders and for Figures.
 type crowds struct {
 	limit int32
 
@@ -161,9 +162,6 @@ type crowds struct {
 }
 
 func (c *crowds) set(slot int64, count int32) {
-	if c == nil {
-		return
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if count > 0 {
@@ -174,9 +172,6 @@ func (c *crowds) set(slot int64, count int32) {
 }
 
 func (c *crowds) clear() {
-	if c == nil {
-		return
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	clear(c.counts)
@@ -185,7 +180,7 @@ func (c *crowds) clear() {
 // admit refuses some messages for a slot that is past the limit, and all at twice
 // that. It knows only of those that have been taken in.
 func (c *crowds) admit(slot int64) error {
-	if c == nil {
+	if c.limit == math.MaxInt32 {
 		return nil
 	}
 	c.mu.Lock()

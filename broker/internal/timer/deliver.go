@@ -115,6 +115,7 @@ func (t *Timers) relayBatch(f *firing) error {
 	for topic, count := range left {
 		t.census.add(topic, -count)
 	}
+	t.noteRelayed(batch)
 	f.run = rest
 	return nil
 }

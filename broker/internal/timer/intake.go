@@ -17,6 +17,7 @@ const (
 // intake puts what the timer topic has now on the wheel, but for the records that
 // skip, if not nil, picks. It appends nothing to the commit log.
 func (t *Timers) intake(ctx context.Context, skip func(*message.Record) bool) error {
+	defer func() { t.shown.Store(t.next) }()
 	first, end := t.relay.Store.Bounds(queue())
 	if (t.unused && end > 0) || end < t.next { // the second: the topic was deleted
 		if err := t.discard(); err != nil {
@@ -86,6 +87,7 @@ func (t *Timers) take(record *message.Record) error {
 	if err == nil {
 		u.previous = s.last
 		t.wheel.link(s, u, t.units.add(u))
+		t.noteTaken(record, u, due)
 		t.census.add(string(destination(record)), u.weight())
 	}
 	return err

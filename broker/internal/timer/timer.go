@@ -16,6 +16,7 @@ import (
 	"log/slog"
 	"math"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/relay"
@@ -44,6 +45,7 @@ type Timers struct {
 	window int64 // in slots
 	grew   chan struct{}
 	census census
+	shown  atomic.Int64 // a copy of next
 
 	// The rest belongs to Run.
 	units unitLog
@@ -69,9 +71,7 @@ func Open(fs vfs.FS, log *slog.Logger, root string, r *relay.Relay, cfg conf.Tim
 	if cfg.TimerWheelPlaces > 0 {
 		t.wheel.places = cfg.TimerWheelPlaces
 	}
-	if cfg.TimerCongestNumEachSlot < math.MaxInt32 {
-		t.wheel.crowds = &crowds{limit: int32(cfg.TimerCongestNumEachSlot), counts: map[int64]int32{}}
-	}
+	t.wheel.crowds = &crowds{limit: int32(cfg.TimerCongestNumEachSlot), counts: map[int64]int32{}}
 	if widest := t.wheel.places/2 - blankSlots; t.window < 2 || t.window > widest {
 		t.window = widest
 	}

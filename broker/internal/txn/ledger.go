@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"strconv"
 	"time"
+	"unique"
 
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/protocol"
@@ -34,7 +35,8 @@ type half struct {
 	queueOffset, logOffset int64
 	// opFloor is an offset of the outcome queue before which none names this copy or a later one.
 	opFloor  int64
-	checkDue int64 // in Unix milliseconds
+	checkDue int64                 // in Unix milliseconds
+	topic    unique.Handle[string] // that it is for
 }
 
 // ledger is which transactions are open, as the two queues tell it: those whose
@@ -97,7 +99,8 @@ func (t *Transactions) enter(open map[identity]half, record *message.Record, opF
 	}
 	// A clock that is ahead must not put the first check off.
 	born := min(record.BornTime, record.StoreTime)
-	open[identify(record)] = half{record.QueueOffset, record.LogOffset, opFloor, born + t.immunity(record).Milliseconds()}
+	topic := unique.Make(string(record.Properties.Get(message.PropRealTopic)))
+	open[identify(record)] = half{record.QueueOffset, record.LogOffset, opFloor, born + t.immunity(record).Milliseconds(), topic}
 }
 
 func (t *Transactions) replay() error {

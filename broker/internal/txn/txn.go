@@ -157,7 +157,11 @@ func (t *Transactions) End(h *header.EndTransaction) error {
 			"transaction", string(record.Properties.Get(message.PropUniqKey)), "commit", commits)
 		return protocol.Errorf(protocol.IllegalOperation, "the transaction has ended already, and that outcome stands")
 	}
-	return t.close(id, delivery...)
+	ended := t.open[id]
+	if err = t.close(id, delivery...); err == nil {
+		t.noteEnd(ended, &record, commits)
+	}
+	return err
 }
 
 // close ends an open half, in one write with what becomes of it. t.mu is held.

@@ -23,6 +23,7 @@ func Scenarios() []suite.Scenario {
 	return slices.Concat(
 		frameScenarios(), nameServerScenarios(), registrationScenarios(),
 		sendScenarios(), pullScenarios(), offsetScenarios(), clientScenarios(), adminScenarios(),
+		figureScenarios(),
 		randomScenarios(), freshScenarios(), featureScenarios(), timerScenarios(), popScenarios(),
 	)
 }

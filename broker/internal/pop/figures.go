@@ -1,0 +1,101 @@
+package pop
+
+import (
+	"math/bits"
+	"time"
+
+	"github.com/goddard-mq/goddard/broker/internal/offsets"
+	"github.com/goddard-mq/goddard/broker/internal/rate"
+)
+
+// Origin returns the topic whose messages return to key's, if that is a retry topic of pops.
+func Origin(key offsets.Key) string { return origin(key).Topic }
+
+// noteTaken counts what a pop gives out.
+func (p *Pops) noteTaken(topic string, hauls []haul) {
+	for _, taken := range hauls {
+		key := rate.Key{Topic: topic, Group: taken.Group, Kind: rate.Popped}
+		if taken.Topic != topic {
+			key.Kind = rate.PoppedAgain
+		}
+		p.cfg.Relay.Rates.Add(key, len(taken.records), len(taken.data))
+	}
+}
+
+// note counts an entry as one of two kinds.
+func (l *ledger) note(e entry, checkpoints, acks rate.Kind, queue int32) {
+	if a := e.ack; a != nil {
+		l.cfg.Relay.Rates.Add(rate.Key{Topic: a.Topic, Group: a.Group, Kind: acks, Queue: queue}, len(a.offsets()), 0)
+	} else {
+		l.cfg.Relay.Rates.Add(rate.Key{Topic: e.checkpoint.Topic, Group: e.checkpoint.Group, Kind: checkpoints, Queue: queue}, 1, 0)
+	}
+}
+
+// Place is a group's reading of a queue.
+type Place struct {
+	offsets.Key
+	Queue int32
+}
+
+// Flight is the messages of a place that are popped and not acknowledged.
+type Flight struct {
+	// Behind lie before the group's offset, from Oldest on. Ahead are of an ordered
+	// pop, which leaves the offset where it is.
+	Behind, Oldest, Ahead int64
+}
+
+// Revival is how far behind a queue of the revive topic is.
+type Revival struct {
+	Unread  int64
+	Overdue time.Duration
+}
+
+// Figures describes the pops in flight, but for those that have moved to the timer wheel.
+type Figures struct {
+	Flights     map[Place]Flight
+	Revivals    map[int32]Revival
+	Checkpoints int
+}
+
+// Figures may be called at any time.
+func (p *Pops) Figures() Figures {
+	f := Figures{Flights: map[Place]Flight{}, Revivals: map[int32]Revival{}}
+	p.ledger.describe(&f)
+	p.orders.mu.Lock()
+	defer p.orders.mu.Unlock()
+	for at, o := range p.orders.last {
+		flight := f.Flights[Place{at.Key, at.queue}]
+		flight.Ahead = int64(max(0, len(o.Offsets)-bits.OnesCount64(uint64(o.Acked))))
+		f.Flights[Place{at.Key, at.queue}] = flight
+	}
+	return f
+}
+
+func (l *ledger) describe(f *Figures) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	f.Checkpoints = len(l.open)
+	now := time.Now().UnixMilli()
+	for _, in := range l.lanes {
+		_, end := l.cfg.Relay.Store.Bounds(l.queueID(in))
+		revival := Revival{Unread: max(0, end-in.next)}
+		for e := in.open.Front(); e != nil; e = e.Next() {
+			c := e.Value.(*checkpoint)
+			if c.due < now {
+				revival.Overdue = max(revival.Overdue, time.Duration(now-c.due)*time.Millisecond)
+			}
+			at := Place{c.key.Value(), c.queue}
+			flight := f.Flights[at]
+			for _, offset := range c.unacked() {
+				if flight.Behind++; flight.Behind == 1 || offset < flight.Oldest {
+					flight.Oldest = offset
+				}
+			}
+			f.Flights[at] = flight
+		}
+		f.Revivals[in.queue] = revival
+	}
+}
+
+// Count returns how many requests wait.
+func (t *Waiters) Count() int64 { return t.count.Load() }
