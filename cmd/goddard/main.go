@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/goddard-mq/goddard/internal/admin/cli"
 	"github.com/goddard-mq/goddard/internal/launch"
 )
 
@@ -27,11 +28,11 @@ func main() {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(upCommand(process), benchCommand(process), pcapCommand(process))
+	root.AddCommand(upCommand(process), adminCommand(process), benchCommand(process), pcapCommand(process))
 	if err := root.ExecuteContext(ctx); err != nil {
 		exit, ok := errors.AsType[*exitError](err)
 		if !ok {
-			exit = &exitError{status: 1, cause: err}
+			exit = &exitError{status: cli.Status(err), cause: err}
 		}
 		if exit.cause != nil {
 			process.Complain("goddard", err)

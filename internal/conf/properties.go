@@ -211,3 +211,16 @@ func escape(value string, ascii bool) string {
 	}
 	return s.String()
 }
+
+// ParseProperties reads the text of a properties file. A key's last line counts.
+func ParseProperties(text []byte) (map[string]string, error) {
+	entries, err := parseSaved(text)
+	values := make(map[string]string, len(entries))
+	for _, e := range entries {
+		values[e.key] = e.value
+	}
+	return values, err
+}
+
+// Property returns the line of a properties file that sets a key.
+func Property(key, value string) string { return key + "=" + escape(value, true) + "\n" }

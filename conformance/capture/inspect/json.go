@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/goddard-mq/goddard/conformance/capture"
+	"github.com/goddard-mq/goddard/internal/inflate"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
 	"github.com/goddard-mq/goddard/protocol/ha"
@@ -226,9 +227,9 @@ func (p *Printer) message(m carried) {
 	}
 	p.mark('}')
 	data := m.body
-	if codec := compression(m.sysFlag); codec != "" {
+	if codec := inflate.Codec(m.sysFlag); codec != "" {
 		p.text("compression", codec)
-		inflated, err := p.inflate(codec, data, p.budget)
+		inflated, err := p.codecs.Inflate(codec, data, p.budget)
 		if p.budget -= len(inflated); err != nil {
 			p.text("inflateError", err.Error())
 		}

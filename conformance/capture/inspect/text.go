@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/conformance/capture"
+	"github.com/goddard-mq/goddard/internal/inflate"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -269,7 +270,7 @@ func (p *Printer) briefMessages(e *capture.Event) {
 				}
 			}
 		}
-		if codec := compression(m.sysFlag); codec != "" {
+		if codec := inflate.Codec(m.sysFlag); codec != "" {
 			p.word("compression", []byte(codec))
 		}
 		if list && len(p.out) > start {

@@ -1,0 +1,14 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/goddard-mq/goddard/internal/admin/cli"
+	"github.com/goddard-mq/goddard/internal/launch"
+)
+
+func adminCommand(process launch.Process) *cobra.Command {
+	return cli.Command(cli.Env{Getenv: process.Getenv, Stdin: os.Stdin, Stdout: process.Stdout})
+}
