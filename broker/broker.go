@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/goddard-mq/goddard/broker/internal/acl"
 	"github.com/goddard-mq/goddard/broker/internal/clients"
 	"github.com/goddard-mq/goddard/broker/internal/groups"
 	"github.com/goddard-mq/goddard/broker/internal/locks"
@@ -81,6 +82,7 @@ type Broker struct {
 	lastRouter atomic.Int32
 
 	tuning
+	access
 	duties
 	replication
 	goingAway atomic.Bool
@@ -124,8 +126,8 @@ func Start(cfg *conf.Broker, opts Options) (_ *Broker, err error) {
 	}
 
 	wire := remoting.Config{Codec: cfg.Codec, MaxFrame: cfg.MaxFrame, MaxIdle: cfg.MaxIdle, Log: b.log, Dial: opts.Dial}
-	b.routers = remoting.NewClient(wire, nil)
-	b.register(wire) // clients that come at once wait in the listeners' backlogs
+	b.routers = remoting.NewClient(b.signed(wire), nil)
+	b.register(b.signed(wire)) // clients that come at once wait in the listeners' backlogs
 	b.server = remoting.NewServer(wire, b.newSession)
 	b.server.Serve(main)
 	b.server.Serve(fast)
@@ -144,6 +146,9 @@ func (b *Broker) Addr() string {
 func (b *Broker) Close() error { return b.close() }
 
 func (b *Broker) open(fs vfs.FS) (err error) {
+	if err := b.checkAccess(fs); err != nil {
+		return err
+	}
 	cfg := &b.cfg
 	logDirs, readOnlyLogDirs := cfg.CommitLogDirs()
 	b.store, err = store.Open(store.Config{
@@ -168,6 +173,9 @@ func (b *Broker) open(fs vfs.FS) (err error) {
 	b.groups, failed[1] = groups.Open(fs, b.log, cfg)
 	b.offsets, failed[2] = offsets.Open(fs, b.log, cfg.StorePathRootDir, b.relay.Settle)
 	if err = errors.Join(failed[:]...); err == nil {
+		err = b.openAccess(fs)
+	}
+	if err == nil {
 		err = b.openPops(fs)
 	}
 	if err == nil {
@@ -205,6 +213,9 @@ func (b *Broker) startChores() {
 	b.chores.Go(func() { b.retention.Run(ctx) })
 	b.sample()
 	every(time.Second, b.sample)
+	if b.accounts != nil {
+		every(acl.ReloadInterval, b.accounts.Reload)
+	}
 	every(rate.Interval, func() {
 		b.clients.Expire(b.live().ChannelExpiredTimeout)
 		b.locks.Sweep()

@@ -138,6 +138,21 @@ func dispatchTable() map[protocol.Code]route {
 		protocol.ViewBrokerStatsData:  {headed(s.statistic), slow, onCluster, view, anyRole},
 
 		// Users and their rights.
+		protocol.UpdateAndCreateACLConfig:     {ofAccounts(putAccountFailed, headed(s.putAccount)), slow, onCluster, change, anyRole},
+		protocol.DeleteACLConfig:              {ofAccounts(deleteAccountFailed, headed(s.deleteAccount)), slow, onCluster, change, anyRole},
+		protocol.GetBrokerClusterACLInfo:      {ofAccounts(protocol.SystemError, s.accountVersions), slow, onCluster, view, anyRole},
+		protocol.UpdateGlobalWhiteAddrsConfig: {ofAccounts(whiteListFailed, headed(s.setWhiteList)), slow, onCluster, change, anyRole},
+		protocol.GetBrokerClusterACLConfig:    {ofAccounts(protocol.SystemError, s.allAccounts), slow, onCluster, view, anyRole},
+		protocol.AuthCreateUser:               {ofUsers(s.putUser), slow, onCluster, change, anyRole},
+		protocol.AuthUpdateUser:               {ofUsers(s.putUser), slow, onCluster, change, anyRole},
+		protocol.AuthDeleteUser:               {ofUsers(s.deleteUser), slow, onCluster, change, anyRole},
+		protocol.AuthGetUser:                  {ofUsers(s.getUser), slow, onCluster, view, anyRole},
+		protocol.AuthListUser:                 {ofUsers(s.listUsers), slow, onCluster, view, anyRole},
+		protocol.AuthCreateACL:                {ofUsers(s.grant), slow, onCluster, change, anyRole},
+		protocol.AuthUpdateACL:                {ofUsers(s.grant), slow, onCluster, change, anyRole},
+		protocol.AuthDeleteACL:                {ofUsers(headed(s.revoke)), slow, onCluster, change, anyRole},
+		protocol.AuthGetACL:                   {ofUsers(headed(s.getPolicies)), slow, onCluster, view, anyRole},
+		protocol.AuthListACL:                  {ofUsers(headed(s.listPolicies)), slow, onCluster, view, anyRole},
 
 		// Replicas.
 	}

@@ -14,6 +14,7 @@ type session struct {
 	fastPort bool
 	held     longpoll.Owner
 	polling  pop.Owner
+	checking checking
 	sends    *sends // gathered since the last append, or nil; only the connection's goroutine uses it
 }
 
@@ -26,6 +27,9 @@ func (s *session) Request(req *protocol.Frame) {
 	r, served := s.routes[req.Code]
 	if !served || r.lane != gathered {
 		s.Drained() // a request sees the sends that came before it
+	}
+	if s.guard != nil && s.refuses(req) {
+		return
 	}
 	var resp *protocol.Frame
 	switch {

@@ -77,7 +77,7 @@ func exits() []exit {
 		{name: "segment of another size", prepare: cutSegment, code: 253, says: "00000000000000000000"},
 		{name: "bad value", settings: oracle.Settings{"fileReservedTime": "7d"}, code: 255, since: never,
 			says: "broker.conf:6: fileReservedTime=7d: expected a whole number of hours"},
-		{name: "safety that is not given", settings: oracle.Settings{"aclEnable": "true"}, code: 255, says: "asks for access control", since: never},
+		{name: "safety that is not given", settings: oracle.Settings{"authenticationProvider": "my.Own"}, code: 255, says: "asks for access control", since: never},
 		{name: "takeover on another reading", settings: oracle.Settings{"fileReservedTime": "48 "}, prepare: put("store/checkpoint", ""),
 			code: 255, says: "Goddard reads fileReservedTime=48, but Java ran on 72", since: never},
 		{name: "print before a takeover", args: "-p", settings: oracle.Settings{"fileReservedTime": "48 "}, prepare: put("store/checkpoint", ""),

@@ -124,7 +124,7 @@ func (c *Cluster) startBroker(name, store string, port int, overrides ...map[str
 	settings := map[string]string{
 		"bindAddress": loopback, "listenPort": strconv.Itoa(port), "haListenPort": "0", "brokerIP1": loopback, "brokerIP2": loopback,
 		"brokerName": name, "namesrvAddr": c.NamesrvAddr(), "storePathRootDir": filepath.Join(c.dir, store), "storePathCommitLog": "",
-		"readOnlyCommitLogStorePaths": "", "diskFreeBytesFloor": developerFloor,
+		"readOnlyCommitLogStorePaths": "", "diskFreeBytesFloor": developerFloor, "rocketmqHome": c.dir,
 	}
 	maps.Copy(settings, c.opts.Settings)
 	for _, more := range overrides {

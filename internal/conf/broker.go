@@ -142,6 +142,7 @@ func LoadBroker(src Sources) (*Broker, *Report, error) {
 	}
 	l.applyMap(src.Settings)
 	b.settle(l)
+	b.settleAccess(l)
 	if err := l.finish(); err != nil {
 		return nil, &l.report, err
 	}

@@ -110,7 +110,7 @@ func (t table) setDefaults() {
 func (t table) text(ascii bool, keep func(key) bool) string {
 	var s strings.Builder
 	for _, k := range t {
-		if !k.typed() || !keep(k) {
+		if !k.typed() || k.secret || !keep(k) {
 			continue
 		}
 		v := k.def // a guarded key can hold nothing else

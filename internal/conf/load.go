@@ -98,6 +98,9 @@ func (l *loader) refuse(where, name, s, feature string) {
 
 func (v value) describeBad(name, s string) error {
 	err := fmt.Errorf("%s=%s: expected %s", name, shown(s), v.form)
+	if v.secret {
+		err = fmt.Errorf("%s: expected %s", name, v.form)
+	}
 	if v.invalid != nil {
 		return fmt.Errorf("%w: %w", v.invalid, err)
 	}
@@ -190,7 +193,7 @@ func (l *loader) applyFile(path string) {
 		k := &l.keys[i]
 		if e, ok := inFile[k.name]; ok {
 			l.apply(place(path, e), k.name, e.value)
-			if k.typed() && !l.given[k.name].bad {
+			if k.typed() && !k.secret && !l.given[k.name].bad {
 				l.compareWithJava(java, k, e.value)
 			}
 		}

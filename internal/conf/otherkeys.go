@@ -63,7 +63,7 @@ func brokerNeedless() table {
 			accessMessageInMemoryMaxRatio`),
 		needless("values that Java records at run time", `
 			authConfigPath brokerConfigPath clusterName configName inBrokerContainer isBrokerContainer
-			isInBrokerContainer rocketmqHome`),
+			isInBrokerContainer`),
 		needless("details of features that stop the start when turned on", `
 			bottomMostCompressionTypeForConsumeQueueStore cleanRocksDBDirtyCQIntervalMin combineAssignOffsetCQType
 			combineCQEnableCheckSelf combineCQLoadingCQTypes combineCQMaxExtraSearchCommitLogFiles combineCQPreferCQType

@@ -29,6 +29,7 @@ type value struct {
 	form    string   // completes "expected ..."
 	choices []string // of an enumeration
 	free    bool     // free text, in which '#' starts no comment
+	secret  bool     // never printed, logged or read back
 	set     func(string) bool
 	get     func() string
 	invalid error // what a bad value wraps, if it has an exit code of its own

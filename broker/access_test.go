@@ -1,0 +1,279 @@
+package broker
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/goddard-mq/goddard/broker/internal/acl"
+	"github.com/goddard-mq/goddard/internal/userfile"
+	"github.com/goddard-mq/goddard/protocol"
+	signing "github.com/goddard-mq/goddard/protocol/acl"
+	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/protocol/fastjson"
+	"github.com/goddard-mq/goddard/protocol/header"
+	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/store/vfs"
+)
+
+func TestEveryRequestHasARule(t *testing.T) {
+	rules := accessRules(dispatchTable())
+	for _, code := range Codes() {
+		assert.True(t, rules[code].stated, "%s (%d) has no rule: say in accessrules.go where it names its topics and groups", code.RequestName(), code)
+	}
+	forgotten := accessRules(map[protocol.Code]route{9999: {resources: onTopic, permission: view}})[9999]
+	assert.Equal(t, rule{actions: acl.Update, level: acl.Admin}, rule{actions: forgotten.actions, level: forgotten.level, stated: forgotten.stated})
+}
+
+const testAccounts = `accounts:
+- {accessKey: the-admin, secretKey: the-admin-secret, admin: true}
+- {accessKey: the-tenant, secretKey: the-tenant-secret, topicPerms: [Mine=PUB|SUB], groupPerms: [g=SUB]}
+`
+
+// bothVersions runs a test under each version, with the rights of testAccounts.
+func bothVersions(t *testing.T, extra settings, test func(*testing.T, *rig)) {
+	for name, on := range map[string]settings{
+		"1.0": {"aclEnable": "true"},
+		"2.0": {"authenticationEnabled": "true", "authorizationEnabled": "true", "migrateAuthFromV1Enabled": "true"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			on["rocketmqHome"] = homeWith(t, testAccounts)
+			maps.Copy(on, extra)
+			withRig(t, on, test)
+		})
+	}
+}
+
+func homeWith(t *testing.T, accounts string) string {
+	home := t.TempDir()
+	require.NoError(t, os.Mkdir(filepath.Join(home, "conf"), 0o700))
+	require.NoError(t, os.WriteFile(filepath.Join(home, "conf", "plain_acl.yml"), []byte(accounts), 0o600))
+	return home
+}
+
+func signedBy(who string, req *protocol.Frame) *protocol.Frame {
+	req = req.Clone()
+	signing.Credentials{AccessKey: who, SecretKey: who + "-secret"}.Sign(req)
+	return req
+}
+
+func asking(code protocol.Code, h header.Header, content any) *protocol.Frame {
+	req, _ := reply(h, content)
+	return protocol.NewRequest(code, req.Fields, req.Body)
+}
+
+func denied(t *testing.T, resp *protocol.Frame, about ...any) {
+	t.Helper()
+	assert.Contains(t, string(resp.Remark), "access denied", about...)
+}
+
+// filesUnder returns every file's content.
+func filesUnder(t *testing.T, fs vfs.FS, dir string) map[string]string {
+	entries, err := fs.List(dir)
+	require.NoError(t, err)
+	files := map[string]string{}
+	for _, e := range entries {
+		if path := filepath.Join(dir, e.Name); e.Dir {
+			maps.Copy(files, filesUnder(t, fs, path))
+		} else {
+			data, err := vfs.ReadFile(fs, path)
+			require.NoError(t, err)
+			files[path] = string(data)
+		}
+	}
+	return files
+}
+
+// naming returns a request with every field and body member that any request needs.
+func naming(code protocol.Code, topic, group string, logOffset int64) *protocol.Frame {
+	req := sending(topic, "")
+	id := message.OffsetID{Host: testHost, LogOffset: logOffset}.String()
+	for key, value := range (settings{
+		"topic": topic, "consumerGroup": group, "group": group, "groupName": group, "destGroup": group, "compareGroup": group, "queueId": "0",
+		"readQueueNums": "1", "writeQueueNums": "1", "perm": "6", "topicFilterType": "SINGLE_TAG", "delayLevel": "0", "commitOffset": "1",
+		"offset": fmt.Sprint(logOffset), "commitLogOffset": fmt.Sprint(logOffset), "msgId": id, "timestamp": "0",
+		"username": "intruder", "subject": "User:the-tenant", "accessKey": "the-tenant", "secretKey": "changed-it", "globalWhiteAddrs": "*",
+	}) {
+		req.Fields = req.Fields.With(key, value)
+	}
+	req.Code, req.Body = code, fmt.Appendf(nil, `{"clientID":"c","clientId":"c","topic":%[1]q,"consumerGroup":%[2]q,"groupName":%[2]q,"password":"p",
+		"consumerDataSet":[{"groupName":%[2]q,"subscriptionDataSet":[{"topic":%[1]q}]}],"mqSet":[{"topic":%[1]q}],"acks":[{"c":%[2]q,"t":%[1]q}],
+		"topicConfigList":[{"topicName":%[1]q}],"groupConfigList":[{"groupName":%[2]q}]}`, topic, group)
+	return req
+}
+
+var testHost = netip.MustParseAddrPort("127.0.0.1:10911")
+
+func TestUnsignedRequestsChangeNothing(t *testing.T) {
+	bothVersions(t, nil, func(t *testing.T, r *rig) {
+		state := func() any {
+			time.Sleep(time.Minute) // past every flush
+			synctest.Wait()
+			return []any{filesUnder(t, r.disk, "/store/config"), filesUnder(t, vfs.OS(), r.cfg.RocketmqHome), r.store.Marks().Written, r.clients.Consumers("g")}
+		}
+		require.NoError(t, r.do(signedBy("the-tenant", sending("Mine", "first"))).Err())
+		before := state()
+		for _, c := range []*client{r.client, r.dial(r.fastPort.String())} {
+			for _, code := range append(Codes(), 0, 9999) {
+				req := naming(code, "Mine", "g", 0)
+				denied(t, c.do(req), code)
+				denied(t, c.do(protocol.NewRequest(code, nil, nil)), code)
+				denied(t, c.do(with(req.Clone(), "AccessKey", "the-admin")), code)
+				denied(t, c.do(with(signedBy("the-tenant", req), "AccessKey", "the-admin")), code)
+				denied(t, c.do(signedBy("a-stranger", req)), code)
+				require.NoError(t, c.conn.Notify(req))
+			}
+		}
+		assert.Equal(t, before, state())
+	})
+}
+
+func TestATenantIsKeptToItsOwn(t *testing.T) {
+	bothVersions(t, nil, func(t *testing.T, r *rig) {
+		require.NoError(t, r.do(signedBy("the-admin", sending("Theirs", "secret", message.PropRealTopic, "Mine"))).Err())
+		mine := r.store.Marks().Written
+		require.NoError(t, r.do(signedBy("the-tenant", sending("Mine", "own"))).Err())
+		half := r.store.Marks().Written
+		require.NoError(t, r.do(signedBy("the-admin", sending("Theirs", "half", message.PropTransaction, "true", "PGROUP", "p"))).Err())
+		tenant := func(req *protocol.Frame) *protocol.Frame { return r.do(signedBy("the-tenant", req)) }
+
+		for code, row := range r.routes {
+			// Reading figures is open to every account, and these two touch nothing.
+			if row.permission == view && code != protocol.ConsumeMessageDirectly || code == protocol.CheckClientConfig || (code == protocol.QueryConsumerOffset && r.cfg.ACLEnable) {
+				continue
+			}
+			denied(t, tenant(naming(code, "Theirs", "theirs", 0)), code)
+			if row.resources&onTopic != 0 {
+				denied(t, tenant(naming(code, "Theirs", "g", 0)), code)
+			}
+			if row.resources&onGroup != 0 {
+				denied(t, tenant(naming(code, "Mine", "theirs", mine)), code)
+			}
+		}
+		for _, code := range []protocol.Code{protocol.ViewMessageByID, protocol.ConsumerSendMsgBack, protocol.EndTransaction} {
+			denied(t, tenant(naming(code, "Mine", "g", 0)), "by offset", code)
+			denied(t, tenant(naming(code, "Mine", "g", half)), "by offset", code)
+		}
+		for _, topic := range []string{"%RETRY%theirs", "%RETRY%g_Mine", "%DLQ%theirs"} {
+			denied(t, tenant(naming(protocol.PullMessage, topic, "g", 0)), topic)
+			denied(t, tenant(sending(topic, "x")), topic)
+		}
+		denied(t, tenant(with(sending("Theirs", "x"), "topic", "Mine")), "a short header's topic is b")
+		denied(t, tenant(with(naming(protocol.SendMessage, "Theirs", "g", 0), "b", "Mine")), "and a long one's is not")
+		twice := sending("Mine", "x")
+		twice.Fields = append(twice.Fields, protocol.Field{Key: []byte("b"), Value: []byte("Theirs")})
+		denied(t, tenant(twice), "the later of two counts")
+		for _, code := range []protocol.Code{protocol.GetBrokerClusterACLConfig, protocol.AuthListUser, protocol.AuthGetUser} {
+			denied(t, tenant(naming(code, "Mine", "g", 0)), code)
+		}
+
+		assert.NoError(t, tenant(asking(protocol.ViewMessageByID, &header.Offset{Offset: mine}, nil)).Err())
+		assert.NoError(t, tenant(naming(protocol.ConsumerSendMsgBack, "Mine", "g", mine)).Err())
+		assert.NoError(t, tenant(naming(protocol.Heartbeat, "%RETRY%g", "g", 0)).Err())
+		assert.NoError(t, tenant(sending("%RETRY%g", "again")).Err())
+		assert.NotContains(t, string(tenant(naming(protocol.AckMessage, "%RETRY%g_Mine", "g", 0)).Remark), "access denied")
+		assert.Equal(t, []string{"own"}, bodies(t, tenant(asking(protocol.PullMessage, pulling("Mine", 0, "*"), nil))))
+		assert.Len(t, r.stored("Theirs"), 1)
+	})
+}
+
+func TestCheckingASendAllocatesNothing(t *testing.T) {
+	bothVersions(t, nil, func(t *testing.T, r *rig) {
+		s, req := &session{Broker: r.Broker, conn: r.conn}, signedBy("the-tenant", sending("Mine", "x"))
+		var err error
+		assert.Zero(t, testing.AllocsPerRun(100, func() { err = s.permit(req) }))
+		assert.NoError(t, err)
+	})
+}
+
+func TestAnEditedFileTakesEffect(t *testing.T) {
+	home := homeWith(t, testAccounts)
+	withRig(t, settings{"aclEnable": "true", "rocketmqHome": home}, func(t *testing.T, r *rig) {
+		rewrite := func(text string) {
+			require.NoError(t, os.WriteFile(filepath.Join(home, "conf", "plain_acl.yml"), []byte(text), 0o600))
+			time.Sleep(3 * acl.ReloadInterval)
+		}
+		rewrite("accounts: []")
+		denied(t, r.do(signedBy("the-admin", sending("T", "x"))))
+		rewrite("globalWhiteRemoteAddresses: ['127.0.0.*']")
+		r.send("T", "unsigned")
+
+		require.NoError(t, r.Close())
+		r.settings["rocketmqHome"] = t.TempDir()
+		assert.ErrorContains(t, r.start(), "there is no "+r.settings["rocketmqHome"])
+	})
+}
+
+func usersOn() settings {
+	return settings{
+		"authenticationEnabled": "true", "authorizationEnabled": "true", "initAuthenticationUser": `{"username":"root","password":"root-secret"}`,
+		"innerClientAuthenticationCredentials": `{"accessKey":"inner","secretKey":"inner-secret"}`,
+	}
+}
+
+func creating(name string) *protocol.Frame {
+	return asking(protocol.AuthCreateUser, &header.UserName{Name: name}, &body.User{Password: name + "-secret"})
+}
+
+func granting(name, resource, action string) *protocol.Frame {
+	entry := body.PolicyEntry{Resource: resource, Actions: []string{action}, Decision: "Allow"}
+	return asking(protocol.AuthCreateACL, nil, &body.ACL{Subject: "User:" + name, Policies: []body.Policy{{Entries: []body.PolicyEntry{entry}}}})
+}
+
+func TestUsersSurviveARestart(t *testing.T) {
+	withRig(t, usersOn(), func(t *testing.T, r *rig) {
+		for _, req := range []*protocol.Frame{creating("ann"), granting("ann", "Topic:T", "Pub"), granting("ann", "Cluster:*", "Get"), creating("bob"),
+			asking(protocol.AuthDeleteUser, &header.UserName{Name: "bob"}, nil)} {
+			require.NoError(t, r.do(signedBy("root", req)).Err())
+		}
+		r.restartOn(r.disk.Crash())
+		assert.NoError(t, r.do(signedBy("ann", sending("T", "x"))).Err())
+		denied(t, r.do(signedBy("bob", protocol.NewRequest(protocol.GetBrokerConfig, nil, nil))))
+
+		for _, code := range []protocol.Code{protocol.GetBrokerConfig, protocol.AuthListUser} {
+			resp := r.do(signedBy("ann", protocol.NewRequest(code, nil, nil)))
+			require.NoError(t, resp.Err())
+			assert.NotRegexp(t, "(root|inner)-secret", string(resp.Body))
+		}
+
+		require.NoError(t, r.Close())
+		require.NoError(t, vfs.WriteFile(r.disk, userfile.Path("/store"), []byte(`{"version":1,"users":[{"password":hunter2`)))
+		assert.ErrorContains(t, r.start(), "users.json is damaged")
+	})
+}
+
+func TestWhiteListsOfCodes(t *testing.T) {
+	on := usersOn()
+	on["authenticationWhitelist"], on["authorizationWhitelist"] = "21, 310,30", "30,31"
+	withRig(t, on, func(t *testing.T, r *rig) {
+		require.NoError(t, r.do(signedBy("root", creating("ann"))).Err())
+		queue := &header.Queue{Topic: "T"}
+		assert.NoError(t, r.ask(protocol.GetAllTopicConfig, nil, nil).Err(), "it needs no policy")
+		assert.NoError(t, r.ask(protocol.GetMaxOffset, queue, nil).Err(), "it is on both lists")
+		denied(t, r.ask(protocol.GetMinOffset, queue, nil))
+		assert.NoError(t, r.do(signedBy("ann", asking(protocol.GetMinOffset, queue, nil))).Err())
+		denied(t, r.do(with(sending("T", "x"), "AccessKey", "root")), "a name that is only claimed")
+		assert.NoError(t, r.do(signedBy("root", sending("T", "x"))).Err())
+	})
+}
+
+func TestOnlyRequestsToServersAreSigned(t *testing.T) {
+	withRig(t, usersOn(), func(t *testing.T, r *rig) {
+		resp, err := r.routers.Call(t.Context(), r.Addr(), protocol.NewRequest(protocol.AuthListUser, nil, nil))
+		require.NoError(t, err)
+		assert.Len(t, decoded[[]body.User](t, resp), 2)
+
+		beat := body.Heartbeat{ClientID: "c", Producers: []body.ProducerData{{Group: "p"}}}
+		require.NoError(t, r.do(signedBy("root", protocol.NewRequest(protocol.Heartbeat, nil, fastjson.Marshal(&beat)))).Err())
+		require.NoError(t, r.do(signedBy("root", sending("T", "half", message.PropTransaction, "true", "PGROUP", "p"))).Err())
+		assert.False(t, signing.IsSigned(<-r.asked))
+	})
+}
