@@ -43,7 +43,7 @@ func (b *Broker) openDuties(fs vfs.FS) (err error) {
 // startDuties returns the function that stops them and saves their progress.
 func (b *Broker) startDuties() (stop func() error) {
 	ctx, cancel := context.WithCancel(context.Background())
-	runs := []func(context.Context) error{b.delays.Run, b.timers.Run, b.transactions.Run, b.pops.Run}
+	runs := []func(context.Context) error{b.delays.Run, b.timers.Run, b.transactions.Run, b.pops.Run, b.retention.AllowCarrying}
 	failures := make([]error, len(runs))
 	var all sync.WaitGroup
 	for i, run := range runs {

@@ -1,13 +1,38 @@
 package broker
 
 import (
+	"context"
+	"errors"
+
 	"github.com/goddard-mq/goddard/broker/internal/retention"
 )
 
 func (b *Broker) openRetention() {
 	b.retention = retention.New(retention.Config{
 		Store: b.store, Log: b.log, Settings: b.liveConf, Settle: b.relay.Settle,
+		// Pops come last, as they stop taking what the others let go.
+		Holders: []retention.Holder{
+			{Name: "delayed messages", Need: b.delays.Need, Carry: b.carryDelays},
+			{Name: "half messages", Need: b.transactions.Need, Carry: b.transactions.Carry},
+			{Name: "timer messages", Need: b.timers.Need, Carry: b.timers.Carry},
+			{Name: "unacknowledged pops", Need: b.popsNeed, Carry: b.carryPops},
+		},
 	})
+}
+
+func (b *Broker) carryDelays(ctx context.Context, below int64) (int64, error) {
+	if !b.cfg.TimerWheelEnable {
+		return 0, errors.New("timerWheelEnable is off, so they cannot become timer messages")
+	}
+	return b.delays.Carry(ctx, below, b.timers.ParkUntil)
+}
+
+func (b *Broker) popsNeed(ctx context.Context, below int64) (int64, error) {
+	return b.pops.Need(ctx, below, b.role() == master, b.timers.Waiting)
+}
+
+func (b *Broker) carryPops(ctx context.Context, below int64) (int64, error) {
+	return b.pops.Carry(ctx, below, b.timers.Waiting)
 }
 
 // unwritable says why the store takes no sends, or is nil.

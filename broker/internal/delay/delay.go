@@ -38,6 +38,7 @@ type Levels struct {
 	relay  *relay.Relay
 	delays []time.Duration
 	grew   chan struct{}
+	calls  relay.Calls
 	shown  atomic.Pointer[map[int32]int64] // a copy of next
 
 	// These belong to Run.
@@ -49,7 +50,7 @@ type Levels struct {
 func Open(fs vfs.FS, log *slog.Logger, root string, r *relay.Relay, delays []time.Duration) (*Levels, error) {
 	l := &Levels{
 		fs: fs, path: filepath.Join(root, "config", "delayOffset.json"), log: log, relay: r, delays: delays,
-		grew: make(chan struct{}, 1), next: map[int32]int64{},
+		grew: make(chan struct{}, 1), calls: make(relay.Calls), next: map[int32]int64{},
 	}
 	if _, err := statefile.Load(fs, log, l.path, func(data []byte) error { return fastjson.Unmarshal(data, &l.file) }); err != nil {
 		return nil, err
@@ -127,6 +128,8 @@ func (l *Levels) Run(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return l.save()
+		case call := <-l.calls:
+			call()
 		case <-l.grew:
 		case <-timer.C:
 		}

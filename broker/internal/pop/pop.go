@@ -52,6 +52,7 @@ type Pops struct {
 	ledger *ledger
 	orders *orders
 	turn   atomic.Uint32 // picks the revive queue
+	floor  atomic.Int64  // the log before this offset is about to be deleted
 
 	seed   maphash.Seed
 	groups [256]sync.Mutex // held from reading a group's offset to moving it

@@ -113,11 +113,15 @@ func (p *Pops) gather(h *header.Pop, wanted *filter.Filter, result *Result) (hau
 		if stored < 0 && h.InitMode != 0 {
 			from, joined = p.newcomer(at, from, end), joined || retryMark(at.Topic) == 0
 		}
-		if err := p.cfg.Offsets.Advance(at.Key, at.queue, stored, from); err != nil {
+		from, err := p.pastFloor(at, from)
+		if err == nil {
+			err = p.cfg.Offsets.Advance(at.Key, at.queue, stored, from)
+		}
+		if err != nil {
 			failure = err
 			continue
 		}
-		if from == end || (h.Order && p.orders.blocked(at, h.AttemptID)) {
+		if from >= end || (h.Order && p.orders.blocked(at, h.AttemptID)) {
 			continue
 		}
 		if result.Count >= int(h.MaxCount) || size >= fullReply {

@@ -122,6 +122,9 @@ func (t *Timers) relayBatch(f *firing) error {
 
 // recordOf returns nil for a record that is gone for good, which must not hold up the rest.
 func (t *Timers) recordOf(u unit) (*message.Record, error) {
+	if u.flags&flagVoid != 0 {
+		return nil, nil
+	}
 	data, err := t.relay.Store.SizedRecordAt(nil, u.logOffset, int(u.size))
 	if err != nil && !errors.Is(err, store.ErrNotFound) && !errors.Is(err, store.ErrDamaged) {
 		return nil, err
@@ -147,7 +150,7 @@ func (t *Timers) isCancelled(f *firing, record *message.Record) bool {
 // whether there is one.
 func (t *Timers) release(record *message.Record, u unit, now int64) bool {
 	waited := record.Properties
-	p := message.AppendProperty(waited.Without(propTaken, propDelivered), propTaken, strconv.FormatInt(u.taken, 10))
+	p := message.AppendProperty(waited.Without(propTaken, propDelivered, propReplaces), propTaken, strconv.FormatInt(u.taken, 10))
 	p = message.AppendProperty(p, propDelivered, strconv.FormatInt(now, 10))
 	// The record has the last word: after Java lost the end of its commit log, a
 	// unit may point at a newer message.

@@ -35,6 +35,9 @@ func (t *Timers) intake(ctx context.Context, skip func(*message.Record) bool) er
 			return err
 		}
 		for i := range records {
+			if err := t.voidOriginal(&records[i]); err != nil {
+				return err
+			}
 			if record := &records[i]; skip == nil || !skip(record) {
 				if err := t.take(record); err != nil {
 					return err

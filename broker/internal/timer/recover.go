@@ -131,6 +131,7 @@ func (t *Timers) discard() error {
 		}
 	}
 	t.units.synced, t.units.tail, t.wheel.changed, t.wheel.waiting = 0, nil, nil, nil
+	t.units.voided, t.held = nil, held{}
 	t.wheel.crowds.clear()
 	t.census.replace(nil)
 	t.read, t.next, t.saved, t.unused = 0, 0, checkpoint{version: t.saved.version}, false

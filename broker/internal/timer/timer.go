@@ -44,12 +44,14 @@ type Timers struct {
 	step   int64 // the length of a slot
 	window int64 // in slots
 	grew   chan struct{}
+	calls  relay.Calls
 	census census
 	shown  atomic.Int64 // a copy of next
 
 	// The rest belongs to Run.
 	units unitLog
 	wheel wheel
+	held  held
 	// read is the first slot that may have something to deliver. Every such slot
 	// is less than one turn of the wheel after saved.read, so no two share a place.
 	read   int64
@@ -63,7 +65,7 @@ type Timers struct {
 // Open loads the timers of the store at root, and repairs what a crash left.
 func Open(fs vfs.FS, log *slog.Logger, root string, r *relay.Relay, cfg conf.Timers) (*Timers, error) {
 	t := &Timers{
-		cfg: cfg, fs: fs, root: root, log: log, relay: r, grew: make(chan struct{}, 1),
+		cfg: cfg, fs: fs, root: root, log: log, relay: r, grew: make(chan struct{}, 1), calls: make(relay.Calls),
 		step: cfg.TimerPrecision.Milliseconds(), window: int64(cfg.TimerRollWindowSlot),
 	}
 	t.units = unitLog{fs: fs, dir: filepath.Join(root, "timerlog"), fileSize: cfg.MappedFileSizeTimerLog}
@@ -102,6 +104,8 @@ func (t *Timers) Run(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return t.save()
+		case call := <-t.calls:
+			call()
 		case <-grew:
 		case <-alarm.C:
 		}

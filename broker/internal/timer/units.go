@@ -62,7 +62,7 @@ func parseUnit(b []byte, position int64) (u unit, ok bool) {
 		logOffset: int64At(b, 28), size: int32At(b, 36), topicHash: int32At(b, 40),
 	}
 	u.slot = u.taken + int64(int32At(b, 24))
-	return u, int32At(b, 0) == unitSize && u.flags&^(flagRoll|flagMarker) == flagBase &&
+	return u, int32At(b, 0) == unitSize && u.flags&^(flagRoll|flagMarker|flagVoid) == flagBase &&
 		noUnit <= u.previous && u.previous < position && u.slot >= 0 && u.size > 0
 }
 
@@ -73,7 +73,8 @@ type unitLog struct {
 	fileSize int64
 
 	synced int64
-	tail   []byte // what follows synced. It is kept until a sync succeeds.
+	tail   []byte         // what follows synced. It is kept until a sync succeeds.
+	voided map[int64]bool // by position, likewise
 
 	file     vfs.File // the last one used
 	fileBase int64
@@ -131,6 +132,9 @@ func (l *unitLog) at(position int64) (unit, error) {
 	u, ok := parseUnit(b, position)
 	if !ok {
 		return u, fmt.Errorf("%w at position %d of %s", errNoUnit, position, l.dir)
+	}
+	if l.voided[position] {
+		u.flags = voidFlags
 	}
 	return u, nil
 }
@@ -203,7 +207,7 @@ func (l *unitLog) save() error {
 		l.synced, l.tail = l.synced+n, l.tail[n:]
 	}
 	l.tail = nil
-	return nil
+	return l.saveVoids()
 }
 
 // load visits the units from a position on, and erases whatever follows the last.

@@ -1,0 +1,275 @@
+package pop
+
+// What retention must leave of the log, and how a message gets out of its way.
+
+import (
+	"context"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/goddard-mq/goddard/broker/internal/offsets"
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/store"
+)
+
+// longestHold is how many milliseconds of invisibility a segment waits for.
+const longestHold = 3_600_000
+
+// Wheel visits the timer messages that wait to go to a topic.
+type Wheel func(ctx context.Context, topic string, visit func(*message.Record)) error
+
+// Need returns the log offset of the oldest record that a pop in flight needs, if
+// that is before below. Until the next call, pops take no new message from before
+// below, or a slow group could keep the oldest segment for ever. reviving says
+// that Run is running; otherwise it goes by the saved progress.
+func (p *Pops) Need(ctx context.Context, below int64, reviving bool, wheel Wheel) (int64, error) {
+	if p.floor.Store(below); below <= p.cfg.Relay.Store.Marks().Start {
+		return below, nil
+	}
+	for i := range p.groups { // a pop that has not seen the floor ends first
+		p.groups[i].Lock()
+		p.groups[i].Unlock() //nolint:staticcheck,gocritic // a barrier
+	}
+	// A checkpoint may be moving from the topic to the wheel, or back.
+	oldest := firsts{}
+	if err := p.noteTopic(oldest, reviving); err != nil {
+		return 0, err
+	}
+	parked, err := p.parked(ctx, wheel)
+	if err == nil {
+		err = p.cfg.Relay.Settle()
+	}
+	if err == nil {
+		err = p.noteTopic(oldest, reviving)
+	}
+	if err != nil {
+		return 0, err
+	}
+	for _, c := range parked.open() {
+		p.note(oldest, c)
+	}
+	p.orders.noteUnacked(oldest)
+	for queue, offset := range oldest {
+		at, err := p.cfg.Relay.Store.LogOffsetFrom(queue, offset)
+		if err != nil {
+			return 0, err
+		}
+		below = min(below, at)
+	}
+	return below, nil
+}
+
+// firsts is the lowest offset that is needed of each queue.
+type firsts map[store.QueueID]int64
+
+func (f firsts) add(queue store.QueueID, offset int64) {
+	if old, known := f[queue]; !known || offset < old {
+		f[queue] = offset
+	}
+}
+
+func (c *checkpoint) queueID() store.QueueID {
+	return store.QueueID{Topic: c.key.Value().Topic, Queue: c.queue}
+}
+
+// note passes over a message that has gone already.
+func (p *Pops) note(oldest firsts, c *checkpoint) {
+	first, _ := p.cfg.Relay.Store.Bounds(c.queueID())
+	for _, offset := range c.unacked() {
+		if offset >= first {
+			oldest.add(c.queueID(), offset)
+		}
+	}
+}
+
+// noteTopic adds the revive topic's open checkpoints, and its own records that a replay reads.
+func (p *Pops) noteTopic(oldest firsts, reviving bool) error {
+	l := p.ledger
+	if reviving {
+		if err := l.catchUpAll(); err != nil {
+			return err
+		}
+	}
+	replayed := flights{}
+	for _, in := range l.lanes {
+		handled, _ := p.cfg.Offsets.Get(l.progressKey(), in.queue)
+		oldest.add(l.queueID(in), handled+1)
+		_, end := p.cfg.Relay.Store.Bounds(l.queueID(in))
+		for next := handled + 1; next < end && !reviving; {
+			records, err := p.cfg.Relay.Read(l.queueID(in), next, readCount)
+			if err != nil {
+				return err
+			}
+			next = end
+			for i := range records {
+				replayed.add(&records[i], in.queue)
+				next = records[i].QueueOffset + 1
+			}
+		}
+	}
+	open := replayed.open()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if reviving {
+		open = l.agenda
+	}
+	for _, c := range open {
+		p.note(oldest, c)
+	}
+	return nil
+}
+
+// flights merges checkpoints and acks that come in any order.
+type flights map[identity]*flight
+
+type flight struct {
+	body        *checkpointBody
+	reviveQueue int32
+	acked       []int64
+}
+
+func (f flights) add(r *message.Record, reviveQueue int32) {
+	e, err := decodeEntry(string(r.Properties.Get(message.PropTags)), r.Body)
+	if err != nil {
+		return // the reviver reports it
+	}
+	of := func(id identity) *flight {
+		if f[id] == nil {
+			f[id] = new(flight)
+		}
+		return f[id]
+	}
+	if e.ack != nil {
+		one := of(e.ack.identity())
+		one.acked = append(one.acked, e.ack.offsets()...)
+	} else {
+		one := of(e.checkpoint.identity())
+		one.body, one.reviveQueue = e.checkpoint, reviveQueue
+	}
+}
+
+// open returns the checkpoints with a message in flight. They are in no lane's list.
+func (f flights) open() (all []*checkpoint) {
+	for id, one := range f {
+		b := one.body
+		if b == nil {
+			continue
+		}
+		c := &checkpoint{
+			identity: id, invisible: b.Invisible, distances: b.Distances, acked: uint32(b.Acked), suspend: b.Suspend,
+			lane: &lane{queue: one.reviveQueue}, due: deadline(b.PopTime, b.Invisible) + grace,
+		}
+		for i, distance := range c.distances {
+			if slices.Contains(one.acked, c.start+int64(distance)) {
+				c.acked |= 1 << i
+			}
+		}
+		if len(c.unacked()) > 0 {
+			all = append(all, c)
+		}
+	}
+	return all
+}
+
+func (p *Pops) parked(ctx context.Context, wheel Wheel) (flights, error) {
+	f := flights{}
+	return f, wheel(ctx, p.ledger.topic, func(r *message.Record) {
+		queue, _ := protocol.ParseInt(r.Properties.Get(message.PropRealQueue))
+		f.add(r, int32(min(queue, math.MaxInt32)))
+	})
+}
+
+// unackedFrom returns the first message of a queue's last ordered pop that is in flight.
+func (t *orders) unackedFrom(at place, o *orderedPop) (offset int64, found bool) {
+	committed, _ := t.cfg.Offsets.Get(at.Key, at.queue)
+	for i, offset := range o.offsets() {
+		if o.Acked&(1<<i) == 0 && offset >= committed {
+			return offset, true
+		}
+	}
+	return 0, false
+}
+
+func (t *orders) noteUnacked(oldest firsts) {
+	t.mu.Lock()
+	last := maps.Clone(t.last)
+	t.mu.Unlock()
+	now := time.Now().UnixMilli()
+	for at, o := range last {
+		first, _ := t.cfg.Relay.Store.Bounds(at.queueID())
+		if offset, found := t.unackedFrom(at, &o); found && offset >= first && now-o.LastUse <= orderLife {
+			oldest.add(at.queueID(), offset)
+		}
+	}
+}
+
+// pastFloor moves a pop's start past the messages that are about to be deleted,
+// unless it is to repeat an ordered pop. It runs under the group's lock.
+func (p *Pops) pastFloor(at place, from int64) (int64, error) {
+	floor, s := p.floor.Load(), p.cfg.Relay.Store
+	if floor <= s.Marks().Start {
+		return from, nil
+	}
+	if o, exists := p.orders.get(at); exists && time.Now().UnixMilli()-o.LastUse <= orderLife {
+		if offset, found := p.orders.unackedFrom(at, &o); found && offset >= from {
+			return from, nil
+		}
+	}
+	if logOffset, err := s.LogOffsetFrom(at.queueID(), from); err != nil || logOffset >= floor {
+		return from, err
+	}
+	return s.OffsetFrom(at.queueID(), floor)
+}
+
+// Carry deals with the messages before below that are to stay invisible for long.
+// It has the wheel take each to its retry topic at that time, and acknowledges it,
+// so an ack from its consumer no longer keeps it from returning. It returns their bytes.
+func (p *Pops) Carry(ctx context.Context, below int64, wheel Wheel) (bytes int64, err error) {
+	parked, err := p.parked(ctx, wheel)
+	for _, c := range parked.open() {
+		if err == nil && c.due > time.Now().UnixMilli()+longestHold {
+			var size int64
+			if size, err = p.carry(c, below); err == nil {
+				bytes, err = bytes+size, ctx.Err()
+			}
+		}
+	}
+	return bytes, err
+}
+
+func (p *Pops) carry(c *checkpoint, below int64) (bytes int64, err error) {
+	key := c.key.Value()
+	retry := key.Topic
+	if retryMark(retry) == 0 {
+		retry = RetryTopic(key, p.cfg.Settings.EnableRetryTopicV2)
+	}
+	var copies []*message.Record
+	var carried []int64
+	for _, offset := range c.unacked() {
+		records, err := p.cfg.Relay.Read(c.queueID(), offset, 1)
+		if err != nil {
+			return 0, err
+		}
+		if len(records) > 0 && records[0].QueueOffset == offset && records[0].LogOffset < below {
+			again := p.retried(&records[0], c, retry)
+			p.cfg.Postpone(again, c.due)
+			copies, carried, bytes = append(copies, again), append(carried, offset), bytes+int64(again.Size())
+		}
+	}
+	if len(copies) == 0 {
+		return 0, nil
+	}
+	if err := p.cfg.EnsureTopic(retry); err != nil {
+		return 0, err
+	}
+	if err := p.cfg.Offsets.Advance(offsets.Key{Topic: retry, Group: key.Group}, 0, -1, 0); err != nil {
+		return 0, err
+	}
+	if err := p.cfg.Relay.Append(copies...); err != nil {
+		return 0, err
+	}
+	return bytes, p.ledger.ack(&Handle{key, c.queue, c.start, c.popTime, c.invisible, c.lane.queue}, carried)
+}

@@ -1,0 +1,56 @@
+package txn
+
+// What retention must leave of the log, and how a half gets out of its way.
+
+import (
+	"cmp"
+	"context"
+	"slices"
+)
+
+// Need returns the log offset of the oldest half that may be open, if that is
+// before below. It goes by the saved progress, so it holds in any role. The
+// outcomes that matter lie after their halves.
+func (t *Transactions) Need(_ context.Context, below int64) (int64, error) {
+	first, _ := t.Offsets.Get(progressKey(halves()), 0)
+	at, err := t.Relay.Store.LogOffsetFrom(halves(), first)
+	return min(at, below), err
+}
+
+// Carry appends again the open halves that lie before below, as a check would but
+// without counting one, and returns their bytes.
+func (t *Transactions) Carry(ctx context.Context, below int64) (bytes int64, err error) {
+	var old []candidate
+	t.mu.Lock()
+	err = t.catchUp()
+	for id, h := range t.open {
+		if h.logOffset < below {
+			old = append(old, candidate{id: id, half: h})
+		}
+	}
+	t.mu.Unlock()
+	slices.SortFunc(old, func(a, b candidate) int { return cmp.Compare(a.queueOffset, b.queueOffset) })
+	for ; len(old) > 0 && err == nil; old = old[1:] {
+		var size int
+		if size, err = t.carry(old[0]); err == nil {
+			bytes, err = bytes+int64(size), ctx.Err()
+		}
+	}
+	if err != nil {
+		return bytes, err
+	}
+	return bytes, t.saveProgress()
+}
+
+func (t *Transactions) carry(c candidate) (size int, err error) {
+	record, err := t.Relay.At(c.logOffset)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case t.open[c.id] != c.half: // it has just ended, or been checked
+		return 0, nil
+	case err != nil:
+		return 0, err
+	}
+	return record.Size(), t.move(&record)
+}
