@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/namesrv/controller"
 	"github.com/goddard-mq/goddard/namesrv/internal/kv"
 	"github.com/goddard-mq/goddard/namesrv/internal/routes"
 	"github.com/goddard-mq/goddard/protocol/remoting"
@@ -34,9 +35,11 @@ type Options struct {
 	Log *slog.Logger
 	// Listener replaces the configured address. Start owns it, even if it fails.
 	Listener net.Listener
+	// ControllerListener does the same for the controller, if the settings ask for one.
+	ControllerListener net.Listener
 	// FS holds the KV config. It defaults to the real disk.
 	FS vfs.FS
-	// Dial reaches brokers, which only notifyMinBrokerIdChanged calls for.
+	// Dial reaches brokers, which notifyMinBrokerIdChanged and a controller call for.
 	Dial func(ctx context.Context, addr string) (net.Conn, error)
 }
 
@@ -49,6 +52,8 @@ type Server struct {
 	kv       *kv.Store
 	notifier *notifier
 	noRoute  noRouteLog
+
+	controller *controller.Server // or nil
 
 	updating sync.Mutex // held while the settings change
 	cfg      atomic.Pointer[conf.Namesrv]
@@ -104,7 +109,7 @@ func Start(cfg *conf.Namesrv, opts Options) (*Server, error) {
 		return &session{Server: s, conn: conn, requests: requests}
 	})
 	s.remoting.Serve(listener)
-	return s, nil
+	return s.withController(cfg, opts)
 }
 
 // Addr returns the address that the server listens on.
@@ -118,7 +123,7 @@ func (s *Server) Close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	s.remoting.Shutdown(ctx)
-	return nil
+	return s.closeController()
 }
 
 // read runs a query of the table.

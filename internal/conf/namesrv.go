@@ -28,6 +28,9 @@ type Namesrv struct {
 	DeleteTopicWithBrokerRegistration bool
 	MaxIdle                           time.Duration // serverChannelMaxIdleTimeSeconds; 0 means no limit
 
+	EnableController bool // enableControllerInNamesrv
+	Controller       Controller
+
 	// These come from the environment, not from keys.
 	Codec    protocol.Codec
 	MaxFrame int
@@ -53,8 +56,7 @@ func (n *Namesrv) keys() table {
 		honour("waitSecondsForService", seconds(&n.WaitSecondsForService), "45", "Seconds for which to refuse them.").remotely(),
 		honour("deleteTopicWithBrokerRegistration", boolean(&n.DeleteTopicWithBrokerRegistration), "false", "Drop the topics that a registration no longer lists.").remotely(),
 		idleKey(&n.MaxIdle),
-		guardOff("enableControllerInNamesrv", "a controller in the name server"),
-	}, lack("a slow stop", "enableShutdownGracefully=false shutdownWaitTimeSeconds=30"), namesrvOthers(), remotingKeys())
+	}, n.controllerKeys(), lack("a slow stop", "enableShutdownGracefully=false shutdownWaitTimeSeconds=30"), namesrvOthers(), remotingKeys())
 }
 
 func idleKey(p *time.Duration) key {
@@ -83,6 +85,7 @@ func LoadNamesrv(src Sources) (*Namesrv, *Report, error) {
 	if n.KVConfigPath == "" && l.where("kvConfigPath") == "" {
 		l.fail("", "this account has no home directory: set kvConfigPath")
 	}
+	n.settleController(l)
 	if err := l.finish(); err != nil {
 		return nil, &l.report, err
 	}

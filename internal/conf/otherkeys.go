@@ -116,15 +116,10 @@ func namesrvOthers() table {
 			accessMessageInMemoryMaxRatio`),
 		needless("values that Java records at run time", `
 			rocketmqHome`),
-		needless("details of features that stop the start when turned on", `
-			controllerDLegerGroup controllerDLegerPeers controllerDLegerSelfId
-			controllerRequestThreadPoolQueueCapacity controllerStorePath controllerThreadPoolNums controllerType
-			electMasterMaxRetryCount enableElectUncleanMaster isProcessReadEvent jRaftControllerRPCAddr
-			jRaftElectionTimeoutMs jRaftGroupId jRaftInitConf jRaftScanWaitTimeoutMs jRaftServerId
-			jRaftSnapshotIntervalSecs jraftConfig mappedFileSize metricGrpcExporterIntervalInMills
-			metricGrpcExporterTimeOutInMills metricLoggingExporterIntervalInMills metricsExporterType
-			metricsGrpcExporterHeader metricsGrpcExporterTarget metricsInDelta metricsLabel metricsPromExporterHost
-			metricsPromExporterPort notifyBrokerRoleChanged processReadEvent scanInactiveMasterInterval`),
+		needless("a controller's metrics", `
+			metricGrpcExporterIntervalInMills metricGrpcExporterTimeOutInMills metricLoggingExporterIntervalInMills
+			metricsExporterType metricsGrpcExporterHeader metricsGrpcExporterTarget metricsInDelta metricsLabel
+			metricsPromExporterHost metricsPromExporterPort`),
 	)
 }
 

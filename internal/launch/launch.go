@@ -1,4 +1,4 @@
-// Package launch owns what mqnamesrv and mqbroker do around their servers:
+// Package launch owns what mqnamesrv, mqbroker and mqcontroller do around their servers:
 // Java's flags, exit codes and boot lines, and the stop on a signal.
 package launch
 
@@ -138,8 +138,10 @@ func (p *program) print(listing string) int {
 }
 
 // serve prints the line that scripts wait for, and runs until a signal.
-func (p *program) serve(s Server, bootLine string) int {
-	fmt.Fprintln(p.Stdout, logging.Printable(bootLine))
+func (p *program) serve(s Server, bootLines ...string) int {
+	for _, line := range bootLines {
+		fmt.Fprintln(p.Stdout, logging.Printable(line))
+	}
 	cause := <-p.Stop
 	p.log.Info("stopping", "signal", cause.String())
 	if err := s.Close(); err != nil {

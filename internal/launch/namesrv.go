@@ -38,5 +38,9 @@ func (n Namesrv) main(p *program) int {
 		return p.fail(exitFailure, err)
 	}
 	_, port, _ := net.SplitHostPort(server.Addr())
-	return p.serve(server, fmt.Sprintf("The Name Server boot success. serializeType=%s, address %s:%s", cfg.Codec, cfg.BindAddress, port))
+	lines := []string{fmt.Sprintf("The Name Server boot success. serializeType=%s, address %s:%s", cfg.Codec, cfg.BindAddress, port)}
+	if cfg.EnableController {
+		lines = append(lines, fmt.Sprintf("The ControllerManager boot success. serializeType=%s", cfg.Codec))
+	}
+	return p.serve(server, lines...)
 }
