@@ -73,7 +73,7 @@ func Resolve(ctx context.Context, version string) (Release, error) {
 	}
 	home := homeIn(cache, version)
 	if _, err := os.Stat(home); err != nil {
-		if err := fetch(ctx, version, home); err != nil {
+		if err := fetch(ctx, home, version, "client", "namesrv", "broker", "tools"); err != nil {
 			return Release{}, fmt.Errorf("resolve RocketMQ %s: %w", version, err)
 		}
 	}
@@ -105,7 +105,7 @@ func cacheDir() (string, error) {
 
 // fetch fills a private folder and renames it to home, so home is either
 // absent or complete.
-func fetch(ctx context.Context, version, home string) error {
+func fetch(ctx context.Context, home, version string, parts ...string) error {
 	mvn, err := Maven.Path()
 	if err != nil {
 		return err
@@ -127,7 +127,7 @@ func fetch(ctx context.Context, version, home string) error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(scratch) }()
-	if err := os.WriteFile(filepath.Join(scratch, "pom.xml"), []byte(pom(version)), 0o644); err != nil {
+	if err := os.WriteFile(filepath.Join(scratch, "pom.xml"), []byte(pom(version, parts)), 0o644); err != nil {
 		return err
 	}
 	cmd := exec.CommandContext(ctx, mvn, "--batch-mode", "--quiet",
@@ -139,11 +139,11 @@ func fetch(ctx context.Context, version, home string) error {
 	return os.Rename(filepath.Join(scratch, "home"), home)
 }
 
-func pom(version string) string {
+func pom(version string, parts []string) string {
 	var b strings.Builder
 	b.WriteString(`<project xmlns="http://maven.apache.org/POM/4.0.0"><modelVersion>4.0.0</modelVersion>` +
 		`<groupId>goddard</groupId><artifactId>oracle</artifactId><version>1</version><dependencies>`)
-	for _, part := range []string{"client", "namesrv", "broker", "tools"} {
+	for _, part := range parts {
 		fmt.Fprintf(&b, `<dependency><groupId>org.apache.rocketmq</groupId>`+
 			`<artifactId>rocketmq-%s</artifactId><version>%s</version></dependency>`, part, version)
 	}
