@@ -48,18 +48,22 @@ func listen(cfg *conf.Broker, open func(string) (net.Listener, error)) (main, fa
 
 // resolveStoreHost returns brokerIP1 as the numeric address that records need.
 func (b *Broker) resolveStoreHost(cfg *conf.Broker) netip.AddrPort {
-	ip, err := netip.ParseAddr(cfg.BrokerIP1)
+	return b.resolveHost("brokerIP1", cfg.BrokerIP1, cfg.ListenPort)
+}
+
+func (b *Broker) resolveHost(key, host string, port int) netip.AddrPort {
+	ip, err := netip.ParseAddr(host)
 	if err != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 		defer cancel()
-		found, err := net.DefaultResolver.LookupNetIP(ctx, "ip", cfg.BrokerIP1)
+		found, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 		if ip = netip.IPv4Unspecified(); err != nil {
 			// The name may be one that only clients can resolve, as with Docker.
-			b.log.Warn("brokerIP1 does not resolve here, so look-ups by offset message id will not find this broker",
-				"brokerIP1", cfg.BrokerIP1, "error", err)
+			b.log.Warn(key+" does not resolve here, so look-ups by offset message id will not find this broker",
+				key, host, "error", err)
 		} else { // Java prefers IPv4
 			ip = found[max(0, slices.IndexFunc(found, func(a netip.Addr) bool { return a.Unmap().Is4() }))]
 		}
 	}
-	return netip.AddrPortFrom(ip.Unmap().WithZone(""), uint16(cfg.ListenPort))
+	return netip.AddrPortFrom(ip.Unmap().WithZone(""), uint16(port))
 }

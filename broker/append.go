@@ -141,7 +141,7 @@ func (s *session) acknowledge(g *sends, r *receipt, code protocol.Code) {
 		if i > 0 {
 			g.text = append(g.text, ',')
 		}
-		g.text = message.OffsetID{Host: now.storeHost, LogOffset: g.batch.Placed(r.first + i).LogOffset}.AppendTo(g.text)
+		g.text = message.OffsetID{Host: s.shownHost(), LogOffset: g.batch.Placed(r.first + i).LogOffset}.AppendTo(g.text)
 	}
 	field("msgId")
 	g.fields = append(g.fields, now.stamp.fields...)

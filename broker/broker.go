@@ -83,6 +83,7 @@ type Broker struct {
 
 	tuning
 	access
+	networks
 	duties
 	replication
 	goingAway atomic.Bool
@@ -115,22 +116,31 @@ func Start(cfg *conf.Broker, opts Options) (_ *Broker, err error) {
 	b.buffers.New = func() any { return new([]byte) }
 	b.close = sync.OnceValue(b.stop)
 
+	wire := remoting.Config{Codec: cfg.Codec, MaxFrame: cfg.MaxFrame, MaxIdle: cfg.MaxIdle, Log: b.log, Dial: opts.Dial}
+	if err := cfg.Secure(&wire); err != nil {
+		return nil, err
+	}
 	main, fast, err := listen(&b.cfg, opts.Listen)
 	if err != nil {
 		return nil, err
 	}
+	if err := b.listenExtra(opts.Listen); err != nil {
+		return nil, errors.Join(err, main.Close(), fast.Close())
+	}
 	b.fastPort = fast.Addr()
 	b.current.Store(newLiveSettings(&b.cfg, b.resolveStoreHost(&b.cfg), body.DataVersion{Timestamp: b.started.UnixMilli()}))
 	if err := b.open(opts.FS); err != nil {
-		return nil, errors.Join(err, main.Close(), fast.Close())
+		return nil, errors.Join(err, main.Close(), fast.Close(), b.extra.Close())
 	}
 
-	wire := remoting.Config{Codec: cfg.Codec, MaxFrame: cfg.MaxFrame, MaxIdle: cfg.MaxIdle, Log: b.log, Dial: opts.Dial}
 	b.routers = remoting.NewClient(b.signed(wire), nil)
 	b.register(b.signed(wire)) // clients that come at once wait in the listeners' backlogs
 	b.server = remoting.NewServer(wire, b.newSession)
 	b.server.Serve(main)
 	b.server.Serve(fast)
+	for _, l := range b.extra.All {
+		b.server.Serve(l)
+	}
 	b.startChores()
 	b.takeRole()
 	return b, nil
@@ -228,6 +238,7 @@ func (b *Broker) stop() error {
 		defer cancel()
 		wait(ctx)
 	}
+	b.finder.Stop()
 	b.registrar.Stop()
 	if b.live().EnableShutdownGracefully {
 		b.goingAway.Store(true)

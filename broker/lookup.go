@@ -33,7 +33,7 @@ func (s *session) queryMessage(h *header.QueryMessage) (*protocol.Frame, error) 
 	if err != nil {
 		return nil, err
 	}
-	resp := protocol.NewResponse(protocol.Success, nil, records)
+	resp := protocol.NewResponse(protocol.Success, nil, s.shown(records))
 	if found.Count == 0 {
 		resp = protocol.ErrorResponse(protocol.Errorf(protocol.QueryNotFound, "no message has that key in that range of time"))
 	}
@@ -46,5 +46,5 @@ func (s *session) viewMessage(h *header.Offset) (*protocol.Frame, error) {
 	if err != nil {
 		return nil, err
 	}
-	return protocol.NewResponse(protocol.Success, nil, record), nil
+	return protocol.NewResponse(protocol.Success, nil, s.shown(record)), nil
 }

@@ -182,16 +182,16 @@ func (s *session) pop(req *protocol.Frame) (*protocol.Frame, error) {
 			if taken.Rest > 0 {
 				s.pops.Waiters.WakeLine(p.line)
 			}
-			return popReply(&taken, protocol.Success)
+			return s.popReply(&taken, protocol.Success)
 		}
 		s.figures.emptyReads.Add(1)
 		switch held, full := s.await(p, nil); {
 		case held:
 			return nil
 		case full:
-			return popReply(&taken, protocol.PollingFull)
+			return s.popReply(&taken, protocol.PollingFull)
 		}
-		return popReply(&taken, protocol.PollingTimeout)
+		return s.popReply(&taken, protocol.PollingTimeout)
 	}
 	return p.attempt(), nil
 }
@@ -217,8 +217,8 @@ func (s *session) admitPop(h *header.Pop, deadline time.Time) error {
 	return s.checkInvisibility(h.InvisibleMillis)
 }
 
-func popReply(result *pop.Result, code protocol.Code) *protocol.Frame {
-	resp := protocol.NewResponse(code, header.Encode(&result.PopReply), result.Records)
+func (s *session) popReply(result *pop.Result, code protocol.Code) *protocol.Frame {
+	resp := protocol.NewResponse(code, header.Encode(&result.PopReply), s.shown(result.Records))
 	if resp.Remark = []byte("FOUND"); code != protocol.Success {
 		resp.Remark = []byte("NO_MESSAGE_IN_QUEUE")
 	}
@@ -235,9 +235,9 @@ func (s *session) peek(h *header.Peek) (*protocol.Frame, error) {
 	case err != nil:
 		return refuseWith(new(header.PopReply), err), nil
 	case seen.Count == 0:
-		return popReply(&seen, protocol.PullNotFound), nil
+		return s.popReply(&seen, protocol.PullNotFound), nil
 	}
-	return popReply(&seen, protocol.Success), nil
+	return s.popReply(&seen, protocol.Success), nil
 }
 
 func (s *session) notification(req *protocol.Frame) (*protocol.Frame, error) {

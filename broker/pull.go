@@ -192,7 +192,7 @@ func (s *session) read(p *pull, pass admission, residentOnly bool) error {
 
 func (s *session) answerPull(p *pull, pass admission, code protocol.Code, status string, found store.ReadResult, records []byte) {
 	pass.reply.NextOffset, pass.reply.MinOffset, pass.reply.MaxOffset = found.Next, found.Min, found.Max
-	resp := protocol.NewResponse(code, header.Encode(&pass.reply), records)
+	resp := protocol.NewResponse(code, header.Encode(&pass.reply), s.shown(records))
 	resp.Remark = []byte(status)
 	s.conn.Reply(p.ticket, resp)
 }

@@ -4,6 +4,7 @@ import (
 	"net"
 	"strconv"
 
+	"github.com/goddard-mq/goddard/broker/internal/discovery"
 	"github.com/goddard-mq/goddard/broker/internal/registrar"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/header"
@@ -12,12 +13,14 @@ import (
 
 func (b *Broker) register(wire remoting.Config) {
 	cfg := &b.cfg
-	if len(cfg.NamesrvAddr) == 0 {
+	var nameServers []string
+	b.finder, nameServers = discovery.New(discovery.Config{Network: cfg.Network, Log: b.log, Dial: wire.Dial}, cfg.NamesrvAddr)
+	if len(cfg.NamesrvAddr) == 0 && cfg.AddressServer() == "" {
 		b.log.Warn("no name server is set, so clients will not find this broker: use -n, namesrvAddr or NAMESRV_ADDR")
 	}
 	b.registrar = registrar.Start(registrar.Config{
 		Identity: registrar.Identity{
-			NameServers: cfg.NamesrvAddr, Permission: body.Perm(cfg.BrokerPermission),
+			NameServers: nameServers, Permission: body.Perm(cfg.BrokerPermission),
 			Header: header.RegisterBroker{
 				BrokerIdentity: header.BrokerIdentity{
 					ClusterName: cfg.BrokerClusterName, BrokerName: cfg.BrokerName, BrokerAddr: b.Addr(), BrokerID: cfg.BrokerID,
@@ -25,6 +28,7 @@ func (b *Broker) register(wire remoting.Config) {
 				HAServerAddr:       net.JoinHostPort(cfg.BrokerIP2, strconv.Itoa(cfg.HAListenPort)),
 				EnableActingMaster: header.Some(false),
 				Zone:               cfg.Zone,
+				Listeners:          cfg.AdvertisedListeners.String(),
 			},
 		},
 		Period: cfg.RegisterNameServerPeriod, Timeout: cfg.RegisterBrokerTimeoutMills,
@@ -37,6 +41,9 @@ func (b *Broker) register(wire remoting.Config) {
 			}
 			return changed
 		},
+	})
+	b.finder.Follow(func(found []string) {
+		b.registrar.Change(func(id *registrar.Identity) { id.NameServers = found })
 	})
 }
 

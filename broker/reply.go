@@ -49,7 +49,7 @@ func (s *session) sendReply(req *protocol.Frame) (*protocol.Frame, error) {
 	h.Properties, h.MaxReconsumeTimes, h.BrokerName = record.Properties.With("PUSH_REPLY_TIME", now), header.Optional[int32]{}, nil
 	fields := h.Fields(protocol.SendMessage).Clone()
 	fields = slices.DeleteFunc(fields, func(f protocol.Field) bool { return string(f.Key) == "batch" }).
-		With("bornHost", javaAddress(record.BornHost)).With("storeHost", javaAddress(s.live().storeHost)).With("storeTimestamp", now)
+		With("bornHost", javaAddress(record.BornHost)).With("storeHost", javaAddress(s.shownHost())).With("storeTimestamp", now)
 	ticket := remoting.TicketOf(req)
 	go func() {
 		defer s.pushing.Release(size)
@@ -64,17 +64,17 @@ func javaAddress(at netip.AddrPort) string {
 }
 
 // pushAndStore succeeds if the client took the reply, whatever the store did.
-func (b *Broker) pushAndStore(push *protocol.Frame, record *message.Record) *protocol.Frame {
+func (s *session) pushAndStore(push *protocol.Frame, record *message.Record) *protocol.Frame {
 	resp := protocol.NewResponse(protocol.Success, nil, nil)
-	if err := b.push(string(record.Properties.Get("REPLY_TO_CLIENT")), push); err != nil {
+	if err := s.push(string(record.Properties.Get("REPLY_TO_CLIENT")), push); err != nil {
 		resp = protocol.ErrorResponse(protocol.Errorf(protocol.SystemError, "the reply was not delivered: %v", err))
 	}
-	h := header.SendReply{MessageID: "0", Queue: record.Queue, Region: b.live().RegionID, TraceOn: b.live().TraceOn}
-	if b.live().StoreReplyMessageEnable {
-		if err := b.relay.Append(record); err != nil {
-			b.log.Error("a reply was not stored", "topic", record.Topic, "error", err)
+	h := header.SendReply{MessageID: "0", Queue: record.Queue, Region: s.live().RegionID, TraceOn: s.live().TraceOn}
+	if s.live().StoreReplyMessageEnable {
+		if err := s.relay.Append(record); err != nil {
+			s.log.Error("a reply was not stored", "topic", record.Topic, "error", err)
 		} else {
-			h.MessageID, h.QueueOffset = message.OffsetID{Host: b.live().storeHost, LogOffset: record.LogOffset}.String(), record.QueueOffset
+			h.MessageID, h.QueueOffset = message.OffsetID{Host: s.shownHost(), LogOffset: record.LogOffset}.String(), record.QueueOffset
 		}
 	}
 	resp.Fields = header.Encode(&h)

@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"net/netip"
+
 	"github.com/goddard-mq/goddard/broker/internal/longpoll"
 	"github.com/goddard-mq/goddard/broker/internal/pop"
 	"github.com/goddard-mq/goddard/protocol"
@@ -10,16 +12,17 @@ import (
 // session is the broker's side of one connection.
 type session struct {
 	*Broker
-	conn     *remoting.Conn
-	fastPort bool
-	held     longpoll.Owner
-	polling  pop.Owner
-	checking checking
-	sends    *sends // gathered since the last append, or nil; only the connection's goroutine uses it
+	conn      *remoting.Conn
+	fastPort  bool
+	extraHost netip.AddrPort // the advertised address of its listener, if that is an extra one
+	held      longpoll.Owner
+	polling   pop.Owner
+	checking  checking
+	sends     *sends // gathered since the last append, or nil; only the connection's goroutine uses it
 }
 
 func (b *Broker) newSession(conn *remoting.Conn) remoting.Handler {
-	return &session{Broker: b, conn: conn, fastPort: conn.Listener().String() == b.fastPort.String()}
+	return &session{Broker: b, conn: conn, fastPort: conn.Listener().String() == b.fastPort.String(), extraHost: b.extraHosts[b.extra.NameOf(conn)]}
 }
 
 // Request implements remoting.Handler.

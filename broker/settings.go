@@ -109,14 +109,13 @@ func (b *Broker) adopt(next *conf.Broker) error {
 		b.transactions.Retime()
 	}
 
-	newServers := !slices.Equal(next.NamesrvAddr, old.NamesrvAddr)
-	if newServers || newTemplate || next.BrokerPermission != old.BrokerPermission || b.Addr() != b.registrar.Identity().Header.BrokerAddr {
+	if newTemplate || next.BrokerPermission != old.BrokerPermission || b.Addr() != b.registrar.Identity().Header.BrokerAddr {
 		b.registrar.Change(func(id *registrar.Identity) {
-			if newServers {
-				id.NameServers = next.NamesrvAddr
-			}
 			id.Permission, id.Header.BrokerAddr = body.Perm(next.BrokerPermission), b.Addr()
 		})
+	}
+	if !slices.Equal(next.NamesrvAddr, old.NamesrvAddr) {
+		b.finder.Configure(next.NamesrvAddr)
 	}
 	return nil
 }

@@ -49,6 +49,11 @@ func (s *session) registerBroker(h *header.RegisterBroker, req *protocol.Frame) 
 	case out.Joined:
 		log.Info("broker registered", "topics", len(content.Table.Topics))
 	}
+	for _, l := range cfg.ExtraListeners {
+		if out.Joined && out.Listeners.Addr(l.Name) == "" {
+			log.Warn("broker has no address in advertisedListeners for one of our listeners, whose clients get its main address", "listener", l.Name)
+		}
+	}
 	if out.Joined && out.OtherCluster != "" {
 		log.Warn("broker name is in use in another cluster, so their routes are mixed", "other", out.OtherCluster)
 	}
@@ -139,5 +144,5 @@ func (s *session) memberGroup(h *header.GetMemberGroup, _ *protocol.Frame) (repl
 }
 
 func (s *session) clusterInfo(*protocol.Frame) (reply, error) {
-	return jsonReply(read(s.Server, (*routes.Table).ClusterInfo))
+	return jsonReply(read(s.Server, func(t *routes.Table) body.ClusterInfo { return t.ClusterInfo(s.listener) }))
 }

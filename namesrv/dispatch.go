@@ -79,6 +79,7 @@ type session struct {
 	*Server
 	conn     *remoting.Conn
 	requests map[protocol.Code]handler
+	listener string // the name of the extra listener that it came through, if any
 	// registered spares the table a search when a mere client hangs up.
 	registered bool
 	// These are reused, so that answering from the cache makes little garbage.

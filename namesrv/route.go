@@ -37,7 +37,8 @@ func (s *session) route(req *protocol.Frame) (reply, error) {
 	}
 
 	key := binary.AppendUvarint(append(s.routeKey[:0], byte(style)), uint64(len(zone)))
-	key = append(append(key, zone...), h.Topic...)
+	key = append(append(key, zone...), byte(len(s.listener)))
+	key = append(append(key, s.listener...), h.Topic...)
 	found, ok := s.cache.get(key)
 	if !ok {
 		found = s.encodeRoute(key, h.Topic, zone, style)
@@ -64,11 +65,11 @@ type encodedRoute struct {
 	trouble string // why a producer will fail with "No route info", if that is news
 }
 
-func (s *Server) encodeRoute(key []byte, topic, zone string, style fastjson.Style) encodedRoute {
+func (s *session) encodeRoute(key []byte, topic, zone string, style fastjson.Style) encodedRoute {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	cfg := s.cfg.Load()
-	route, ok := s.table.Route(topic, routes.View{ActingMaster: cfg.SupportActingMaster, Zone: zone})
+	route, ok := s.table.Route(topic, routes.View{ActingMaster: cfg.SupportActingMaster, Zone: zone, Listener: s.listener})
 	if !ok {
 		return explainAbsence(s.table, topic)
 	}
@@ -85,8 +86,8 @@ const (
 	maxRouteKey   = 1024
 )
 
-// routeCache holds encoded routes by style, zone and topic. Any change empties all of
-// it: changes are rare, and an entry takes microseconds to make again.
+// routeCache holds encoded routes by style, zone, listener and topic. Any change empties
+// all of it: changes are rare, and an entry takes microseconds to make again.
 type routeCache struct {
 	mu      sync.RWMutex
 	entries map[string]encodedRoute

@@ -37,6 +37,8 @@ type Options struct {
 	Listener net.Listener
 	// ControllerListener does the same for the controller, if the settings ask for one.
 	ControllerListener net.Listener
+	// Listen stands in for the network when extraListeners are opened.
+	Listen func(addr string) (net.Listener, error)
 	// FS holds the KV config. It defaults to the real disk.
 	FS vfs.FS
 	// Dial reaches brokers, which notifyMinBrokerIdChanged and a controller call for.
@@ -83,13 +85,20 @@ func Start(cfg *conf.Namesrv, opts Options) (*Server, error) {
 			return nil, fmt.Errorf("%w: check listenPort and bindAddress", err)
 		}
 	}
-	store, err := kv.Open(opts.FS, opts.Log, cfg.KVConfigPath)
+	wire := remoting.Config{Codec: cfg.Codec, MaxFrame: cfg.MaxFrame, MaxIdle: cfg.MaxIdle, Log: opts.Log, Dial: opts.Dial}
+	extra, err := cfg.ListenExtra(opts.Listen)
+	if err == nil {
+		err = cfg.Secure(&wire)
+	}
+	var store *kv.Store
+	if err == nil {
+		store, err = kv.Open(opts.FS, opts.Log, cfg.KVConfigPath)
+	}
 	if err != nil {
-		_ = listener.Close()
+		_, _ = listener.Close(), extra.Close()
 		return nil, err
 	}
 
-	wire := remoting.Config{Codec: cfg.Codec, MaxFrame: cfg.MaxFrame, MaxIdle: cfg.MaxIdle, Log: opts.Log, Dial: opts.Dial}
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Server{
 		log:      opts.Log,
@@ -106,9 +115,12 @@ func Start(cfg *conf.Namesrv, opts Options) (*Server, error) {
 	s.workers.Go(func() { s.notifier.run(ctx) })
 	requests := dispatch()
 	s.remoting = remoting.NewServer(wire, func(conn *remoting.Conn) remoting.Handler {
-		return &session{Server: s, conn: conn, requests: requests}
+		return &session{Server: s, conn: conn, requests: requests, listener: extra.NameOf(conn)}
 	})
 	s.remoting.Serve(listener)
+	for _, l := range extra.All {
+		s.remoting.Serve(l)
+	}
 	return s.withController(cfg, opts)
 }
 

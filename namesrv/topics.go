@@ -51,7 +51,7 @@ func (s *session) allTopics(*protocol.Frame) (reply, error) {
 }
 
 func (s *session) systemTopics(*protocol.Frame) (reply, error) {
-	return jsonReply(read(s.Server, (*routes.Table).SystemTopics))
+	return jsonReply(read(s.Server, func(t *routes.Table) body.TopicList { return t.SystemTopics(s.listener) }))
 }
 
 func (s *session) clusterTopics(h *header.TopicsByCluster, _ *protocol.Frame) (reply, error) {

@@ -96,6 +96,7 @@ func (c *Cluster) startNamesrv() error {
 		"bindAddress": loopback, "listenPort": strconv.Itoa(c.opts.NamesrvPort),
 		"kvConfigPath":    filepath.Join(c.dir, "namesrv", "kvConfig.json"),
 		"configStorePath": filepath.Join(c.dir, "namesrv", "namesrv.properties"),
+		"extraListeners":  "",
 	}
 	maps.Copy(settings, c.opts.NamesrvSettings)
 	config, _, err := conf.LoadNamesrv(conf.Sources{File: c.opts.NamesrvConfigFile, Settings: settings})
@@ -125,6 +126,7 @@ func (c *Cluster) startBroker(name, store string, port int, overrides ...map[str
 		"bindAddress": loopback, "listenPort": strconv.Itoa(port), "haListenPort": "0", "brokerIP1": loopback, "brokerIP2": loopback,
 		"brokerName": name, "namesrvAddr": c.NamesrvAddr(), "storePathRootDir": filepath.Join(c.dir, store), "storePathCommitLog": "",
 		"readOnlyCommitLogStorePaths": "", "diskFreeBytesFloor": developerFloor, "rocketmqHome": c.dir,
+		"extraListeners": "", "advertisedListeners": "", "rmqAddressServerDomain": "",
 	}
 	maps.Copy(settings, c.opts.Settings)
 	for _, more := range overrides {

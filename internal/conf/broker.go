@@ -136,6 +136,8 @@ func LoadBroker(src Sources) (*Broker, *Report, error) {
 	l.option(longMillis(&b.LockLifetime, 1), "rocketmq.broker.rebalance.lockMaxLiveTime", "")
 	l.option(optionalText(&b.Zone), "rocketmq.zone", "ROCKETMQ_ZONE")
 
+	b.defaultNetwork(l)
+
 	l.applyFile(src.File)
 	if src.NamesrvAddr != "" {
 		l.apply("-n", "namesrvAddr", src.NamesrvAddr)
@@ -143,6 +145,7 @@ func LoadBroker(src Sources) (*Broker, *Report, error) {
 	l.applyMap(src.Settings)
 	b.settle(l)
 	b.settleAccess(l)
+	b.settleNetwork(l)
 	if err := l.finish(); err != nil {
 		return nil, &l.report, err
 	}

@@ -32,6 +32,7 @@ type Controller struct {
 	MaxIdle         time.Duration
 	Codec           protocol.Codec
 	MaxFrame        int
+	Transport       // without its extra listeners
 
 	kind    string // controllerType
 	dledger struct{ group, self, peers string }
@@ -71,7 +72,7 @@ func (c *Controller) ownKeys() table {
 
 // keys is mqcontroller's table, tied to c's fields.
 func (c *Controller) keys() table {
-	return slices.Concat(c.ownKeys(), table{
+	return slices.Concat(c.ownKeys(), c.securityKeys(), table{
 		honour("bindAddress", host(&c.BindAddress), "0.0.0.0", "The address to listen on."),
 		derive("configStorePath", text(&c.ConfigStorePath), "`controller/controller.properties` in the home directory",
 			"Where remote changes are saved. With `-c` it is always that file."),
@@ -102,6 +103,7 @@ func LoadController(src Sources) (*Controller, *Report, error) {
 	l := newLoader(c.keys(), src)
 	c.ConfigStorePath = l.underHome("controller", "controller.properties")
 	c.Codec, c.MaxFrame = l.wire()
+	c.TLS, c.UseTLS = l.tls()
 	l.applyFile(src.File)
 	l.applyMap(src.Settings)
 	if src.File != "" {
@@ -222,5 +224,6 @@ func (n *Namesrv) settleController(l *loader) {
 	c := &n.Controller
 	c.BindAddress, c.ConfigStorePath, c.ConfigBlackList = n.BindAddress, n.ConfigStorePath, n.ConfigBlackList
 	c.MaxIdle, c.Codec, c.MaxFrame = n.MaxIdle, n.Codec, n.MaxFrame
+	c.TLS, c.UseTLS, c.TrustedProxies = n.TLS, n.UseTLS, n.TrustedProxies
 	c.settle(l)
 }

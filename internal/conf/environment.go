@@ -1,10 +1,6 @@
 package conf
 
 import (
-	"cmp"
-	"errors"
-	"io/fs"
-	"log/slog"
 	"math"
 	"os/user"
 	"path/filepath"
@@ -74,60 +70,4 @@ func (l *loader) underHome(elements ...string) string {
 		return ""
 	}
 	return filepath.Join(home, filepath.Join(elements...))
-}
-
-// checkTLS refuses an environment in which Java would have been told to use TLS.
-func (l *loader) checkTLS() {
-	mode, clientTLS := "permissive", false
-	l.option(choice(&mode, "disabled", "permissive", "enforcing"), "tls.server.mode", "")
-	l.option(boolean(&clientTLS), "tls.enable", "")
-	if mode == "enforcing" {
-		l.refuse("", "-Dtls.server.mode", mode, "TLS")
-	}
-	if clientTLS {
-		l.refuse("", "-Dtls.enable", "true", "TLS")
-	}
-	if mode == "disabled" {
-		return
-	}
-	for _, name := range []string{"tls.server.certPath", "tls.server.keyPath", "tls.server.trustCertPath", "tls.server.authClient", "tls.server.need.client.auth"} {
-		if s := l.options[name]; asksForTLS(name, s) {
-			l.refuse("", "-D"+name, s, "TLS")
-		}
-	}
-	path := cmp.Or(l.options["tls.config.file"], "/etc/rocketmq/tls.properties")
-	data, err := readFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		if l.options["tls.config.file"] != "" {
-			l.note(slog.LevelWarn, "-Dtls.config.file", "%s does not exist, and Goddard does not provide TLS", shown(path))
-		}
-		return
-	}
-	var entries []entry
-	if err == nil {
-		entries, err = parseSaved(data)
-	}
-	if err != nil {
-		l.fail(path, "cannot tell whether this file asks for TLS (-Dtls.server.mode=disabled skips it): %w", err)
-	}
-	for _, e := range entries {
-		if asksForTLS(e.key, e.value) {
-			l.refuse(place(path, e), e.key, e.value, "TLS")
-		}
-	}
-}
-
-func asksForTLS(name, s string) bool {
-	s = strings.ToLower(withoutComment(s))
-	switch name {
-	case "tls.server.certPath", "tls.server.keyPath", "tls.server.trustCertPath":
-		return s != ""
-	case "tls.server.need.client.auth":
-		return s != "" && s != "none"
-	case "tls.server.authClient", "tls.enable":
-		return s == "true"
-	case "tls.server.mode":
-		return s == "enforcing"
-	}
-	return false
 }

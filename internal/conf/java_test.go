@@ -83,7 +83,8 @@ func TestKeysAndDefaultsAreJavas(t *testing.T) {
 				}
 			}
 			for _, k := range c.keys {
-				if !k.typed() {
+				// Java reads the address server's keys without a setter.
+				if !k.typed() || k.ours || strings.HasPrefix(k.name, "rmqAddressServer") {
 					continue
 				}
 				assert.Equal(t, string(k.java), java5["setters"][k.name], "the type of %s", k.name)

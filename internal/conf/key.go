@@ -35,6 +35,7 @@ type key struct {
 	derived   string // describes a default that depends on the machine or on other keys
 	important bool   // printed by -m
 	remote    bool   // may be changed over the network
+	ours      bool   // Goddard's own, which Java ignores
 	// risk reports whether reading ours, where Java read java, could harm a store.
 	risk func(ours, java string) bool
 }
@@ -61,6 +62,8 @@ func guardOne(name string) key {
 
 func (k key) vital() key    { k.important = true; return k }
 func (k key) remotely() key { k.remote = true; return k }
+
+func (k key) onlyOurs() key { k.ours, k.doc = true, k.doc+" Goddard only."; return k }
 
 func (k key) risky(when func(ours, java string) bool) key { k.risk = when; return k }
 

@@ -68,7 +68,6 @@ func newLoader(keys table, src Sources) *loader {
 	l := &loader{keys: keys, getenv: src.Getenv, given: map[string]origin{}}
 	if src.Getenv != nil {
 		l.options = jvmOptions(src.Getenv)
-		l.checkTLS()
 		if k := keys.find("namesrvAddr"); k != nil {
 			if where, s := l.lookup("rocketmq.namesrv.addr", "NAMESRV_ADDR"); s != "" {
 				l.apply(where, k.name, s)

@@ -123,7 +123,6 @@ func TestSettingsThatStopTheStart(t *testing.T) {
 		"aclEnable=true":                 "rocketmqHome, which is not set",
 		"authorizationWhitelist=10;11":   "request codes, separated by commas",
 		"authenticationProvider=my.Own":  "asks for access control",
-		"useTLS=true":                    "asks for TLS",
 		"brokerRole=SYNC_MASTER":         "asks for replication",
 		"brokerRole=slave \nbrokerId=1":  "asks for replication",
 		"inSyncReplicas=2":               "asks for replication",
@@ -191,16 +190,6 @@ func TestEnvironment(t *testing.T) {
 	n, _, err := LoadNamesrv(Sources{Getenv: getenv})
 	require.NoError(t, err)
 	assert.Equal(t, filepath.FromSlash("/data/namesrv/kvConfig.json"), n.KVConfigPath)
-}
-
-func TestTLSInTheEnvironmentStopsTheStart(t *testing.T) {
-	file := "-Dtls.config.file=" + configFile(t, "tls.server.certPath=/cert.pem")
-	for _, option := range []string{"-Dtls.server.mode=enforcing", "-Dtls.enable=true", "-Dtls.server.keyPath=/k", file} {
-		_, _, err := LoadNamesrv(Sources{Getenv: environment("JAVA_OPT=" + option)})
-		assert.ErrorContains(t, err, "asks for TLS", option)
-	}
-	_, _, err := LoadNamesrv(Sources{Getenv: environment("JAVA_OPT=-Dtls.server.mode=disabled " + file)})
-	assert.NoError(t, err)
 }
 
 func TestPrintedSettingsReadBack(t *testing.T) {

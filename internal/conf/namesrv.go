@@ -31,6 +31,8 @@ type Namesrv struct {
 	EnableController bool // enableControllerInNamesrv
 	Controller       Controller
 
+	Transport
+
 	// These come from the environment, not from keys.
 	Codec    protocol.Codec
 	MaxFrame int
@@ -56,7 +58,7 @@ func (n *Namesrv) keys() table {
 		honour("waitSecondsForService", seconds(&n.WaitSecondsForService), "45", "Seconds for which to refuse them.").remotely(),
 		honour("deleteTopicWithBrokerRegistration", boolean(&n.DeleteTopicWithBrokerRegistration), "false", "Drop the topics that a registration no longer lists.").remotely(),
 		idleKey(&n.MaxIdle),
-	}, n.controllerKeys(), lack("a slow stop", "enableShutdownGracefully=false shutdownWaitTimeSeconds=30"), namesrvOthers(), remotingKeys())
+	}, n.controllerKeys(), lack("a slow stop", "enableShutdownGracefully=false shutdownWaitTimeSeconds=30"), n.transportKeys(), namesrvOthers(), remotingKeys())
 }
 
 func idleKey(p *time.Duration) key {
@@ -77,6 +79,7 @@ func LoadNamesrv(src Sources) (*Namesrv, *Report, error) {
 	n.KVConfigPath = l.underHome("namesrv", "kvConfig.json")
 	n.ConfigStorePath = l.underHome("namesrv", "namesrv.properties")
 	n.Codec, n.MaxFrame = l.wire()
+	n.TLS, n.UseTLS = l.tls()
 	l.applyFile(src.File)
 	l.applyMap(src.Settings)
 	if src.File != "" {

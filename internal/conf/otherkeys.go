@@ -125,7 +125,6 @@ func namesrvOthers() table {
 
 func remotingKeys() table {
 	return slices.Concat(
-		table{guardOff("useTLS", "TLS")},
 		lack("SOCKS proxies", `
 			socksProxyConfig={}`),
 		needless("Netty", `

@@ -3,6 +3,7 @@
 package testca
 
 import (
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -25,33 +26,50 @@ type Authority struct {
 	Pair
 	t    testing.TB
 	cert *x509.Certificate
-	key  *ecdsa.PrivateKey
+	key  crypto.Signer
 }
 
 // New returns an authority whose files last as long as the test.
 func New(t testing.TB, name string) *Authority {
-	a := &Authority{t: t}
-	a.Pair = a.issue(&x509.Certificate{IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign}, name)
+	a := &Authority{t: t, cert: &x509.Certificate{IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign}}
+	a.key, a.Key = a.newKey()
+	a.Cert = a.sign(a.cert, name, a.key)
 	return a
 }
 
 // Issue returns a certificate for a server or a client, which names no host.
-func (a *Authority) Issue(name string) Pair { return a.issue(new(x509.Certificate), name) }
+func (a *Authority) Issue(name string) Pair {
+	key, path := a.newKey()
+	return Pair{a.sign(new(x509.Certificate), name, key), path}
+}
 
-func (a *Authority) issue(cert *x509.Certificate, name string) Pair {
+// Certify is Issue for the PKCS #8 key in a file, and returns the certificate's path.
+func (a *Authority) Certify(name, keyPath string) string {
+	text, err := os.ReadFile(keyPath)
+	require.NoError(a.t, err)
+	block, _ := pem.Decode(text)
+	key, err := x509.ParsePKCS8PrivateKey(block.Bytes)
+	require.NoError(a.t, err)
+	return a.sign(new(x509.Certificate), name, key.(crypto.Signer))
+}
+
+func (a *Authority) newKey() (key crypto.Signer, path string) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	require.NoError(a.t, err)
+	der, err := x509.MarshalPKCS8PrivateKey(key)
+	require.NoError(a.t, err)
+	return key, a.write("PRIVATE KEY", der)
+}
+
+func (a *Authority) sign(cert *x509.Certificate, name string, key crypto.Signer) (path string) {
 	cert.Subject, cert.NotBefore, cert.NotAfter = pkix.Name{CommonName: name}, time.Now().Add(-time.Hour), time.Now().AddDate(1, 0, 0)
-	if a.cert == nil {
-		a.cert, a.key = cert, key
-	}
-	signed, err := x509.CreateCertificate(rand.Reader, cert, a.cert, key.Public(), a.key)
+	der, err := x509.CreateCertificate(rand.Reader, cert, a.cert, key.Public(), a.key)
 	require.NoError(a.t, err)
-	secret, err := x509.MarshalPKCS8PrivateKey(key)
-	require.NoError(a.t, err)
-	stem := filepath.Join(a.t.TempDir(), name)
-	pair := Pair{stem + ".pem", stem + ".key"}
-	require.NoError(a.t, os.WriteFile(pair.Cert, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed}), 0o600))
-	require.NoError(a.t, os.WriteFile(pair.Key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: secret}), 0o600))
-	return pair
+	return a.write("CERTIFICATE", der)
+}
+
+func (a *Authority) write(kind string, der []byte) (path string) {
+	path = filepath.Join(a.t.TempDir(), "file.pem")
+	require.NoError(a.t, os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600))
+	return path
 }

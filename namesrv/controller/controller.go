@@ -88,6 +88,10 @@ func Start(cfg *conf.Controller, opts Options) (*Server, error) {
 		}
 	}
 	wire := remoting.Config{Codec: cfg.Codec, MaxFrame: cfg.MaxFrame, MaxIdle: cfg.MaxIdle, Log: opts.Log, Dial: opts.Dial}
+	if err := cfg.Secure(&wire); err != nil {
+		_ = listener.Close()
+		return nil, err
+	}
 	membership := quorumConfig(cfg)
 	membership.Open, membership.Log = wire.Open, opts.Log
 	member, err := quorum.Start(membership)

@@ -19,6 +19,8 @@ type RegisterBroker struct {
 	EnableActingMaster     Optional[bool]
 	HeartbeatTimeoutMillis Optional[int64]
 	Zone                   string
+	// Listeners are the broker's other addresses, as [Listeners] writes them. Java ignores them.
+	Listeners string
 }
 
 func (h *RegisterBroker) bind(b *binder) {
@@ -32,6 +34,7 @@ func (h *RegisterBroker) bind(b *binder) {
 	opt(b, "enableActingMaster", &h.EnableActingMaster)
 	opt(b, "heartbeatTimeoutMillis", &h.HeartbeatTimeoutMillis)
 	may(b, zoneNameKey, &h.Zone)
+	may(b, "goddardListeners", &h.Listeners)
 }
 
 // RegisterBrokerReply tells a slave where its master is. A master's is empty.

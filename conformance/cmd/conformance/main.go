@@ -15,9 +15,11 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
+	"github.com/goddard-mq/goddard/conformance/oracle"
 	"github.com/goddard-mq/goddard/conformance/report"
 	"github.com/goddard-mq/goddard/conformance/suite"
 )
@@ -94,6 +96,11 @@ func (o *options) run(ctx context.Context, stdout, stderr io.Writer) error {
 	}
 	defer remove()
 	if o.prepare {
+		if slices.Contains(o.versions, oracle.Reference5) { // for package networkcheck
+			if _, err := oracle.ResolveGRPC(ctx); err != nil {
+				return err
+			}
+		}
 		fmt.Fprintln(stdout, "Ready to run offline.")
 		return nil
 	}

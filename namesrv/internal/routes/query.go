@@ -19,6 +19,8 @@ type View struct {
 	ActingMaster bool
 	// Zone, unless empty, hides the groups of other zones that have a master.
 	Zone string
+	// Listener, unless empty, shows the addresses that brokers have under this name.
+	Listener string
 }
 
 // Route returns a topic's route, with groups in the order of their names.
@@ -30,10 +32,10 @@ func (t *Table) Route(name string, view View) (route body.Route, ok bool) {
 	route.Mappings = maps.Clone(tp.mappings)
 	for _, q := range tp.queues {
 		g := t.groups[q.BrokerName]
-		data := g.data()
+		data := g.data(view.Listener)
 		if lowest := g.members[0]; view.ActingMaster && g.actingMaster && !q.Perm.Has(body.PermWrite) && !strings.HasPrefix(name, memberTopicPrefix) {
 			delete(data.Addrs, lowest.id)
-			data.Addrs[body.MasterID] = lowest.addr
+			data.Addrs[body.MasterID] = lowest.addrOn(view.Listener)
 		}
 		if _, led := data.Addrs[body.MasterID]; led && view.Zone != "" && !strings.EqualFold(view.Zone, g.zone) {
 			continue
@@ -44,7 +46,7 @@ func (t *Table) Route(name string, view View) (route body.Route, ok bool) {
 				if route.FilterServers == nil {
 					route.FilterServers = map[string][]string{}
 				}
-				route.FilterServers[b.addr] = b.filterServers
+				route.FilterServers[b.addrOn(view.Listener)] = b.filterServers
 			}
 		}
 	}
@@ -60,17 +62,17 @@ func (t *Table) Brokers() int { return t.brokers }
 // Members returns a group's addresses by id.
 func (t *Table) Members(brokerName string) map[int64]string {
 	if g := t.groups[brokerName]; g != nil {
-		return g.addrs()
+		return g.addrs("")
 	}
 	return nil
 }
 
-// ClusterInfo returns every group.
-func (t *Table) ClusterInfo() body.ClusterInfo {
+// ClusterInfo returns every group, for the clients of a listener.
+func (t *Table) ClusterInfo(listener string) body.ClusterInfo {
 	info := body.ClusterInfo{Brokers: map[string]body.BrokerData{}, Clusters: map[string][]string{}}
 	for _, name := range slices.Sorted(maps.Keys(t.groups)) {
 		g := t.groups[name]
-		info.Brokers[name] = g.data()
+		info.Brokers[name] = g.data(listener)
 		for _, b := range g.members {
 			if names := info.Clusters[b.cluster]; len(names) == 0 || names[len(names)-1] != name {
 				info.Clusters[b.cluster] = append(names, name)
@@ -105,13 +107,13 @@ func (t *Table) list(match func(*topic) bool) (list body.TopicList) {
 
 // SystemTopics lists the names of clusters and groups, which brokers make topics of,
 // and a broker that can be asked for the other system topics.
-func (t *Table) SystemTopics() (list body.TopicList) {
+func (t *Table) SystemTopics(listener string) (list body.TopicList) {
 	for _, name := range slices.Sorted(maps.Keys(t.groups)) {
 		list.Topics = append(list.Topics, name)
 		for _, b := range t.groups[name].members {
 			list.Topics = append(list.Topics, b.cluster)
 			if list.BrokerAddr == "" {
-				list.BrokerAddr = b.addr
+				list.BrokerAddr = b.addrOn(listener)
 			}
 		}
 	}

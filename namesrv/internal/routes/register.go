@@ -40,6 +40,7 @@ type Outcome struct {
 	// OtherCluster is the cluster of a group that has this name, if it is another.
 	OtherCluster string
 	Notice       *Notice
+	Listeners    header.Listeners // the broker's
 }
 
 // Notice is a NOTIFY_MIN_BROKER_ID_CHANGE that is due.
@@ -50,7 +51,8 @@ type Notice struct {
 
 // Register adds a broker or renews it.
 func (t *Table) Register(r Registration, now time.Time) (Outcome, error) {
-	if err := r.check(); err != nil {
+	listeners, err := header.ParseListeners(r.Listeners)
+	if err := cmp.Or(r.check(), err); err != nil {
 		return Outcome{}, err
 	}
 	g := t.groups[r.BrokerName]
@@ -75,7 +77,7 @@ func (t *Table) Register(r Registration, now time.Time) (Outcome, error) {
 		}
 	}
 
-	var out Outcome
+	out := Outcome{Listeners: listeners}
 	takesLead := g != nil && r.BrokerID < g.members[0].id
 	if rival != nil {
 		out.Displaced = rival.addr
@@ -97,6 +99,10 @@ func (t *Table) Register(r Registration, now time.Time) (Outcome, error) {
 	changed := out.Joined || self.version != r.Table.DataVersion || (self.partial && !single)
 	self.partial = single && (out.Joined || self.partial)
 	t.renew(self, r, now)
+	if !slices.Equal(self.listeners, listeners) {
+		self.listeners = listeners
+		t.revision++
+	}
 	if supplies {
 		t.takeTopics(r, g, changed)
 	}

@@ -81,7 +81,7 @@ func TestMasterAndSlave(t *testing.T) {
 	assert.Equal(t, "a RW- map[0:s]", f.show("t", View{}), "a promoted slave gives up its old id")
 	f.Unregister("a", "s")
 	assert.Empty(t, f.Topics(0, 0).Topics)
-	assert.Empty(t, f.ClusterInfo().Clusters)
+	assert.Empty(t, f.ClusterInfo("").Clusters)
 }
 
 func TestWipedPermissionLastsUntilTopicsChange(t *testing.T) {
@@ -172,9 +172,9 @@ func TestOneNameInTwoClustersStillLeaves(t *testing.T) {
 	other := report("a", 1, "s", 1)
 	other.ClusterName = "d"
 	assert.Equal(t, Outcome{Joined: true, OtherCluster: "c"}, f.add(other))
-	assert.Equal(t, map[string][]string{"c": {"a"}, "d": {"a"}}, f.ClusterInfo().Clusters)
+	assert.Equal(t, map[string][]string{"c": {"a"}, "d": {"a"}}, f.ClusterInfo("").Clusters)
 	assert.Len(t, f.Disconnect("s"), 1)
-	assert.Equal(t, map[string][]string{"c": {"a"}}, f.ClusterInfo().Clusters)
+	assert.Equal(t, map[string][]string{"c": {"a"}}, f.ClusterInfo("").Clusters)
 }
 
 func TestRefusalsNameTheCause(t *testing.T) {
@@ -209,7 +209,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 
 // everything prints all that a client can see.
 func everything(table *Table) string {
-	text := fastjson.Marshal(table.ClusterInfo())
+	text := fastjson.Marshal(table.ClusterInfo(""))
 	for _, name := range table.Topics(0, 0).Topics {
 		route, _ := table.Route(name, View{ActingMaster: true})
 		text = append(append(text, name...), fastjson.Marshal(route)...)
@@ -282,7 +282,7 @@ func TestModel(t *testing.T) {
 			for _, s := range model {
 				want[fmt.Sprint(s.BrokerName, s.BrokerID, s.BrokerAddr)] = true
 			}
-			for name, group := range table.ClusterInfo().Brokers {
+			for name, group := range table.ClusterInfo("").Brokers {
 				for id, addr := range group.Addrs {
 					got[fmt.Sprint(name, id, addr)] = true
 				}

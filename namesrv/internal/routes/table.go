@@ -4,6 +4,7 @@
 package routes
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/protocol/header"
 )
 
 // Limits bounds what brokers can make a table hold.
@@ -65,6 +67,7 @@ type broker struct {
 	id            int64
 	haAddr        string
 	filterServers []string
+	listeners     header.Listeners
 
 	conn    any // which registered it
 	heard   time.Time
@@ -103,16 +106,19 @@ func (g *group) member(match func(*broker) bool) *broker {
 
 func (g *group) hasMaster() bool { return g.members[0].id == body.MasterID }
 
-func (g *group) addrs() map[int64]string {
+// addrOn returns the broker's address for the clients of a listener.
+func (b *broker) addrOn(listener string) string { return cmp.Or(b.listeners.Addr(listener), b.addr) }
+
+func (g *group) addrs(listener string) map[int64]string {
 	addrs := make(map[int64]string, len(g.members))
 	for _, b := range g.members {
-		addrs[b.id] = b.addr
+		addrs[b.id] = b.addrOn(listener)
 	}
 	return addrs
 }
 
-func (g *group) data() body.BrokerData {
-	return body.BrokerData{Cluster: g.cluster, BrokerName: g.name, Addrs: g.addrs(), Zone: g.zone, EnableActingMaster: g.actingMaster}
+func (g *group) data(listener string) body.BrokerData {
+	return body.BrokerData{Cluster: g.cluster, BrokerName: g.name, Addrs: g.addrs(listener), Zone: g.zone, EnableActingMaster: g.actingMaster}
 }
 
 func (g *group) inCluster(cluster string) bool {

@@ -15,3 +15,5 @@ seal aes256.sealed -v2 aes-256-cbc
 seal des3.sealed -v2 des3
 seal rc2.key -v1 PBE-SHA1-RC2-128
 openssl ec -in plain.key -aes128 -passout 'pass:pâss word' -out traditional.sealed
+# As RocketMQ's own guide makes a key, for the tests against Java.
+openssl pkcs8 -topk8 -provider legacy -provider default -in plain.key -passout pass:123456 -v1 PBE-SHA1-RC4-128 -out guide.key
