@@ -142,7 +142,7 @@ func (s *Store) DeleteTopic(name string) error {
 	err := s.writable()
 	dropped := err == nil && s.queues.Drop(name)
 	if dropped {
-		s.rememberDeleted(name)
+		s.rememberDeleted(name, s.whole.Load())
 	}
 	s.gate.Unlock()
 	if dropped {
@@ -151,12 +151,12 @@ func (s *Store) DeleteTopic(name string) error {
 	return s.classify(err)
 }
 
-func (s *Store) rememberDeleted(name string) {
-	s.deleted[strings.Clone(name)] = s.whole.Load()
+func (s *Store) rememberDeleted(name string, end int64) {
+	s.deleted[strings.Clone(name)] = end
 	if len(s.deleted) > maxDeleted {
-		oldest := name
+		oldest := ""
 		for topic, end := range s.deleted {
-			if end < s.deleted[oldest] {
+			if topic != name && (oldest == "" || end < s.deleted[oldest]) {
 				oldest = topic
 			}
 		}

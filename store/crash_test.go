@@ -27,6 +27,8 @@ type history struct {
 	sent []*message.Record // in order; a failed append may leave one more than this
 	// Of sent, written outlive the process and synced outlive the power.
 	written, synced int
+	// Of sent, those before gone have durably expired, and those before doomed may have.
+	gone, doomed int
 	// doubt is set while a deletion or a cut is under way, when any of the
 	// records before it may survive.
 	doubt bool
@@ -55,6 +57,9 @@ func TestCrashes(t *testing.T) {
 				c := &crashRun{t: t, random: rand.New(rand.NewPCG(seed, 1)), known: map[string]*message.Record{}, queues: map[QueueID]history{}}
 				c.cfg = small(crashfs.New(seed), "/store")
 				c.cfg.SyncFlush = seed%3 != 0
+				if seed%4 == 1 {
+					c.cfg.CommitLogDir, c.cfg.MoreLogDirs = "/one/log", []string{"/two/log"}
+				}
 				for range 5 {
 					c.life()
 				}
@@ -138,7 +143,7 @@ var crashQueues = []QueueID{{"A", 0}, {"A", 1}, {"B", 0}, {"%RETRY%" + strings.R
 // step reports whether the store may be driven on.
 func (c *crashRun) step(s *Store) bool {
 	var err error
-	switch n := c.random.IntN(40); {
+	switch n := c.random.IntN(43); {
 	case n < 26:
 		if err = c.send(s); errors.Is(err, ErrFull) && !s.litter {
 			err = nil
@@ -158,8 +163,10 @@ func (c *crashRun) step(s *Store) bool {
 		if err = s.DeleteTopic("B"); err == nil {
 			c.update(func(_ QueueID, h *history) { h.doubt = false })
 		}
-	default:
+	case n == 39:
 		err = c.truncate(s)
+	default:
+		err = c.expire(s)
 	}
 	if err != nil {
 		require.True(c.t, errors.Is(err, syscall.EIO) || errors.Is(err, ErrFailed) || errors.Is(err, ErrFull), "%v", err)
@@ -216,6 +223,9 @@ func (c *crashRun) truncate(s *Store) error {
 		return nil
 	}
 	offset := sent[len(sent)-1-c.random.IntN(min(len(sent), 8))].LogOffset
+	if offset < s.Marks().Start {
+		return nil
+	}
 	c.update(func(_ QueueID, h *history) {
 		for h.written > 0 && h.sent[h.written-1].LogOffset >= offset {
 			h.written--
@@ -229,21 +239,44 @@ func (c *crashRun) truncate(s *Store) error {
 	return err
 }
 
+func (c *crashRun) expire(s *Store) error {
+	start := s.Marks().Start + int64(1+c.random.IntN(4))*c.cfg.SegmentSize
+	before := func(h *history) (n int) {
+		for n < h.written && h.sent[n].LogOffset < start {
+			n++
+		}
+		return n
+	}
+	c.update(func(_ QueueID, h *history) { h.doomed = max(h.doomed, before(h)) })
+	err := s.Expire(start)
+	if start = s.Marks().Start; err == nil {
+		c.update(func(_ QueueID, h *history) { h.gone, h.doomed = before(h), before(h) })
+	}
+	return err
+}
+
 // verify checks that each queue holds a prefix of what was sent, no shorter than
-// what was promised, and that the index finds each record once.
+// what was promised and less only what expired, and that the index finds each record once.
 func (c *crashRun) verify(s *Store) {
 	t := c.t
-	found := map[QueueID][]*message.Record{}
+	found, firsts := map[QueueID][]*message.Record{}, map[QueueID]int{}
 	for _, id := range crashQueues {
 		c.mu.Lock()
 		h := c.queues[id]
 		c.mu.Unlock()
 		records := readAll(t, s, id)
-		require.GreaterOrEqual(t, len(records), h.written, "acknowledged records of %v", id)
+		first, end := s.Bounds(id)
+		require.GreaterOrEqual(t, int(end), h.written, "acknowledged records of %v", id)
 		if !h.doubt {
-			require.LessOrEqual(t, len(records), len(h.sent), "records of %v", id)
+			require.LessOrEqual(t, int(end), len(h.sent), "records of %v", id)
+			require.True(t, h.gone <= int(first) && int(first) <= h.doomed, "%v starts at %d, outside %d to %d", id, first, h.gone, h.doomed)
 		}
+		for range first {
+			found[id] = append(found[id], &message.Record{LogOffset: -1})
+		}
+		firsts[id] = int(first)
 		for i, got := range records {
+			i += int(first)
 			key := string(got.Properties.Get(message.PropUniqKey))
 			want := c.known[key]
 			require.NotNil(t, want, "a torn record")
@@ -259,6 +292,6 @@ func (c *crashRun) verify(s *Store) {
 	}
 	// Whatever a store serves after a restart is durable.
 	c.update(func(id QueueID, h *history) {
-		*h = history{sent: found[id], written: len(found[id]), synced: len(found[id])}
+		*h = history{sent: found[id], written: len(found[id]), synced: len(found[id]), gone: firsts[id], doomed: firsts[id]}
 	})
 }

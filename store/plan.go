@@ -66,6 +66,11 @@ func (r *recovery) plan() (err error) {
 	} else if r.from > r.log.Start() && r.queues.LogEnd() == 0 && !r.clean {
 		intact = false
 	}
+	if intact && r.own == nil && r.from > r.log.Start() {
+		if intact, err = r.auditQueues(); err != nil {
+			return err
+		}
+	}
 	if !intact && r.from > r.log.Start() {
 		if err := r.planRebuild(); err != nil {
 			return err

@@ -70,6 +70,8 @@ func (s *Store) Read(dst []byte, req ReadRequest) ([]byte, ReadResult, error) {
 		return dst, ReadResult{}, nil
 	case errors.Is(err, vfs.ErrNotCached):
 		err = ErrCold
+	case err != nil:
+		err = s.suspect(q, p.Next, err)
 	}
 	return dst, p.ReadResult, err
 }
@@ -163,8 +165,7 @@ func (s *Store) checkEntry(q *queue.Queue, offset int64, e queue.Entry) error {
 }
 
 func damagedEntry(q *queue.Queue, offset int64) error {
-	return fmt.Errorf("%w: entry %d in %s does not point at its record; stop the broker and remove that file to have the queue rebuilt",
-		ErrDamaged, offset, q.Path(offset))
+	return fmt.Errorf("%w: entry %d in %s does not point at its record", ErrDamaged, offset, q.Path(offset))
 }
 
 func (s *Store) damagedLog(offset int64, cause error) error {

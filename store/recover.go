@@ -27,10 +27,11 @@ func (r *recovery) run() error {
 	if err := r.settleLog(); err != nil {
 		return err
 	}
-	err := r.derive()
+	noteDeleted := r.deletedTopics()
+	err := r.derive(noteDeleted)
 	if errors.Is(err, errGap) {
 		if err = r.planRebuild(); err == nil {
-			err = r.derive()
+			err = r.derive(noteDeleted)
 		}
 	}
 	if err != nil {
@@ -138,7 +139,7 @@ func (r *recovery) keepStrays() (path string, err error) {
 
 // derive takes the checkpoints back to from, erases what the queues and the
 // index hold past them, and replays the log into the queues.
-func (r *recovery) derive() error {
+func (r *recovery) derive(noteDeleted func(message.View)) error {
 	if err := r.takeBack(); err != nil {
 		return err
 	}
@@ -153,6 +154,7 @@ func (r *recovery) derive() error {
 		}
 	}
 	_, err := r.scan(r.from, r.end, func(v message.View) error {
+		noteDeleted(v)
 		if _, gap := r.follow(v); gap && r.from > r.log.Start() {
 			return errGap
 		} else if gap {

@@ -282,19 +282,3 @@ func TestTheIndexCatchesUpWithTheTimeThatItWasOff(t *testing.T) {
 		c.writeOn(0, 0, 110, 110)
 	})
 }
-
-func TestADamagedEntryIsReportedAndItsAdviceWorks(t *testing.T) {
-	disk := crashfs.New(1)
-	s := mustOpen(t, small(disk, "/s"))
-	fill(t, s, 70, queueA)
-	require.NoError(t, s.Close())
-	file := "/s/consumequeue/A/0/" + vfs.OffsetName(600)
-	patch(t, disk, file, 100, make([]byte, 20))
-	s = mustOpen(t, small(disk, "/s"))
-	_, _, err := s.Read(nil, ReadRequest{QueueID: queueA, Offset: 35})
-	require.ErrorIs(t, err, ErrDamaged)
-	require.ErrorContains(t, err, file)
-	require.NoError(t, s.Close())
-	require.NoError(t, disk.Remove(file))
-	requireFilled(t, mustOpen(t, small(disk, "/s")), queueA, 0, 70)
-}

@@ -7,7 +7,8 @@
 // replies, one writes the tails out, one reads the log into the index, and one
 // takes checkpoints: it syncs the log, the queues and the index, in that order,
 // and only then records how far they reach. Recovery erases whatever the queues
-// and the index hold past the last checkpoint, and derives it again.
+// and the index hold past the last checkpoint, and derives it again. A fifth
+// goroutine rebuilds derived files that turn out to be damaged.
 package store
 
 import (
@@ -84,6 +85,7 @@ type Store struct {
 	mark   syncedMark
 
 	waits waits
+	mends mends
 
 	wakeSync, wakeQueues, wakeIndex chan struct{}
 
@@ -108,6 +110,7 @@ func (s *Store) Marks() Marks {
 func (s *Store) start() {
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
+	s.mends.tried, s.mends.wake = map[queueFile]attempt{}, make(chan struct{}, 1)
 	s.repeat(ctx, "sync the log", s.cfg.FlushInterval, s.wakeSync, s.groupCommit)
 	s.repeat(ctx, "write the consume queues", checkpointInterval, s.wakeQueues, s.writeLongTails)
 	s.repeat(ctx, "take a checkpoint", checkpointInterval, nil, func() error {
@@ -115,6 +118,7 @@ func (s *Store) start() {
 		defer s.checkpointMu.Unlock()
 		return s.takeCheckpoint()
 	})
+	s.repeat(ctx, "mend a damaged file", checkpointInterval, s.mends.wake, func() error { return s.mend(ctx) })
 	if s.index != nil {
 		s.repeat(ctx, "write the key index", time.Second, s.wakeIndex, func() error { return s.catchUp(ctx) })
 	}

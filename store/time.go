@@ -101,7 +101,12 @@ func (s *Store) entry(q *queue.Queue, offset int64) (queue.Entry, error) {
 	return e, s.checkEntry(q, offset, e)
 }
 
-func (s *Store) storeTime(log *commitlog.Reader, q *queue.Queue, offset int64) (int64, error) {
+func (s *Store) storeTime(log *commitlog.Reader, q *queue.Queue, offset int64) (_ int64, err error) {
+	defer func() {
+		if err != nil {
+			err = s.suspect(q, offset, err)
+		}
+	}()
 	e, err := s.entry(q, offset)
 	if err != nil {
 		return -1, err

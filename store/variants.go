@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/goddard-mq/goddard/protocol/body"
-	"github.com/goddard-mq/goddard/protocol/fastjson"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
@@ -88,7 +87,7 @@ func (s *variantSearch) topicForms(served bool) {
 	if served { // it has made no such topic, and any client may use a name like a light queue's
 		return
 	}
-	topics, path := javaTopics(s.fs, s.root), filepath.Join("config", "topics.json")
+	topics, path := readConfig[body.TopicTable](s.fs, s.root, "topics.json").Topics, filepath.Join("config", "topics.json")
 	for name, topic := range topics {
 		if topic.Attributes["queue.type"] == "BatchCQ" {
 			s.add(batches, path, remedy(name))
@@ -105,18 +104,6 @@ func (s *variantSearch) topicForms(served bool) {
 		}
 	}
 	slices.SortStableFunc(s.found, func(a, b Variant) int { return strings.Compare(a.Path+a.Remedy, b.Path+b.Remedy) })
-}
-
-// javaTopics returns the topics that the broker's file lists, or nil if no copy
-// of that can be read. The broker reports why.
-func javaTopics(fsys vfs.FS, root string) map[string]body.TopicConfig {
-	for _, name := range []string{"topics.json", "topics.json.bak"} {
-		var file body.TopicTable
-		if data, err := vfs.ReadFile(fsys, filepath.Join(root, "config", name)); err == nil && fastjson.Unmarshal(data, &file) == nil && file.Topics != nil {
-			return file.Topics
-		}
-	}
-	return nil
 }
 
 func (s *variantSearch) add(feature, path, remedy string) {

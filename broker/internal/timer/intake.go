@@ -26,7 +26,7 @@ func (t *Timers) intake(ctx context.Context, skip func(*message.Record) bool) er
 	}
 	for t.next = max(t.next, first); t.next < end && ctx.Err() == nil; {
 		records, err := t.relay.Read(queue(), t.next, intakeCount)
-		if errors.Is(err, store.ErrDamaged) {
+		if errors.Is(err, store.ErrDamaged) && !errors.Is(err, store.ErrMending) {
 			t.log.Error("a timer message was skipped", "error", err)
 			t.next, t.dirty = t.next+1, true
 			continue

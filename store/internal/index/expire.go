@@ -1,5 +1,13 @@
 package index
 
+import (
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/goddard-mq/goddard/store/vfs"
+)
+
 // Forget gives up the files that point only below start, as far as the one named
 // keep. Searches that began before must end before Purge.
 func (x *Index) Forget(start int64, keep string) {
@@ -17,4 +25,25 @@ func (x *Index) Purge() error {
 		}
 	}
 	return nil
+}
+
+// Intact reports whether every file is still there, with its size.
+func (x *Index) Intact() (bool, error) {
+	if len(x.files) == 0 {
+		return true, nil
+	}
+	entries, err := x.fs.List(x.dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return true, err
+	}
+	return !slices.ContainsFunc(x.files, func(f file) bool {
+		return !slices.Contains(entries, vfs.Entry{Name: f.name, Size: x.fileSize()})
+	}), nil
+}
+
+// Discard gives up every file, so that indexing starts again. Reset removes them.
+func (x *Index) Discard() error {
+	x.keep(0)
+	x.next, x.skip, x.pending, x.linked = 0, 0, nil, 0
+	return x.closeFile()
 }

@@ -185,5 +185,8 @@ func (x *Index) Reset() error {
 		}
 	}
 	x.stale = nil
-	return vfs.SyncError(x.fs.SyncDir(x.dir))
+	if err := x.fs.SyncDir(x.dir); !errors.Is(err, fs.ErrNotExist) {
+		return vfs.SyncError(err)
+	}
+	return nil
 }

@@ -112,6 +112,7 @@ func (q *Queue) load(w Window) (intact bool, err error) {
 	}
 	q.mu.Lock()
 	q.min, q.visible, q.written, q.end, q.logEnd = minOffset, end, end, end, logEnd
+	q.loads++
 	q.mu.Unlock()
 	lostEarlier := last >= 0 && minOffset == starts[first] && (first > 0 || minOffset > 0 && w.Start == 0)
 	return !broken && !lostEarlier, c.err

@@ -62,6 +62,7 @@ type Queue struct {
 	tail                       []byte
 	listed                     bool // in set.dirty
 	dropped                    bool
+	loads                      int // how often the bounds were read from the files
 
 	// Under set.writeMu.
 	unpadded bool     // the padding before written is still to write

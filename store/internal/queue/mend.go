@@ -1,0 +1,95 @@
+package queue
+
+import (
+	"errors"
+	"io/fs"
+
+	"github.com/goddard-mq/goddard/store/vfs"
+)
+
+// Reaches reports whether a queue has an entry for a record at or past a log offset. It is for the appender.
+func (s *Set) Reaches(topic []byte, id int32, logOffset int64) bool {
+	q := s.topics[string(topic)][id]
+	return q != nil && q.logEnd > logOffset
+}
+
+// A Patch is the entries of one file, gathered again from the log.
+type Patch struct {
+	queue           *Queue
+	loads           int
+	start, from, to int64 // the file's first offset, and those that count
+	entries         []byte
+}
+
+// Patch begins one for the file that holds offset.
+func (q *Queue) Patch(offset int64) *Patch {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	p := &Patch{queue: q, loads: q.loads, start: q.set.fileStart(offset)}
+	p.to = max(p.start, min(q.written, q.set.FileEnd(offset)))
+	p.from = min(max(p.start, q.min), p.to)
+	p.entries = make([]byte, (p.to-p.start)*EntrySize)
+	for at := p.start; at < p.from; at++ {
+		p.Put(at, Entry{Size: paddingSize})
+	}
+	return p
+}
+
+// Span returns the offsets whose entries it needs.
+func (p *Patch) Span() (from, to int64) { return p.from, p.to }
+
+// Put sets an entry, in place of any that an earlier topic of that name left.
+func (p *Patch) Put(offset int64, e Entry) {
+	at := (offset - p.start) * EntrySize
+	e.appendTo(p.entries[at:at])
+}
+
+// Whole reports whether it has every entry, in the log's order.
+func (p *Patch) Whole() bool {
+	var end int64
+	for b := p.entries[(p.from-p.start)*EntrySize:]; len(b) > 0; b = b[EntrySize:] {
+		e := Decode(b)
+		if e.Size == 0 || e.Offset < end {
+			return false
+		}
+		end = e.Offset + int64(e.Size)
+	}
+	return true
+}
+
+// Apply writes the entries, for Sync to make durable, unless the queue was
+// dropped or cut meanwhile. It must not overlap a Cut.
+func (p *Patch) Apply() error {
+	q, s := p.queue, p.queue.set
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+	q.mu.Lock()
+	stale := q.dropped || q.loads != p.loads
+	q.mu.Unlock()
+	if stale {
+		return nil
+	}
+	// A kept descriptor may be of a file that has been removed.
+	defer s.Close()
+	f, err := s.fs.Edit(q.Path(p.start))
+	if err == nil {
+		err = errors.Join(restoreSize(f, s.perFile*EntrySize), f.Close())
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return q.writeAt(p.entries, p.start)
+}
+
+func restoreSize(f vfs.File, size int64) error {
+	has, err := f.Size()
+	if err == nil && has < size {
+		_, err = f.WriteAt([]byte{0}, size-1)
+	}
+	return err
+}
+
+// Before reports whether an entry points before a log offset.
+func (p *Patch) Before(logOffset int64) bool {
+	return p.from < p.to && Decode(p.entries[(p.from-p.start)*EntrySize:]).Offset < logOffset
+}
