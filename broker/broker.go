@@ -32,6 +32,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/snapshot"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
 	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/internal/metrics"
 	"github.com/goddard-mq/goddard/internal/wayback"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
@@ -72,6 +73,7 @@ type Broker struct {
 	wayBack   *wayback.Watch
 	polls     longpoll.Table
 	rates     *rate.Meters
+	port      *metrics.Port // nil unless configured
 	figures   figures
 	registrar *registrar.Registrar
 	server    *remoting.Server
@@ -129,12 +131,17 @@ func Start(cfg *conf.Broker, opts Options) (_ *Broker, err error) {
 	}
 	b.fastPort = fast.Addr()
 	b.current.Store(newLiveSettings(&b.cfg, b.resolveStoreHost(&b.cfg), body.DataVersion{Timestamp: b.started.UnixMilli()}))
+	if err := b.openPort(opts); err != nil {
+		return nil, errors.Join(err, main.Close(), fast.Close(), b.extra.Close())
+	}
 	if err := b.open(opts.FS); err != nil {
+		b.port.Close()
 		return nil, errors.Join(err, main.Close(), fast.Close(), b.extra.Close())
 	}
 
 	b.routers = remoting.NewClient(b.signed(wire), nil)
 	b.register(b.signed(wire)) // clients that come at once wait in the listeners' backlogs
+	wire.Observe = b.port.Observer()
 	b.server = remoting.NewServer(wire, b.newSession)
 	b.server.Serve(main)
 	b.server.Serve(fast)
@@ -143,6 +150,7 @@ func Start(cfg *conf.Broker, opts Options) (_ *Broker, err error) {
 	}
 	b.startChores()
 	b.takeRole()
+	b.port.Serve(metrics.Source{Collect: b.collect, Ready: b.ready})
 	return b, nil
 }
 
@@ -238,6 +246,8 @@ func (b *Broker) stop() error {
 		defer cancel()
 		wait(ctx)
 	}
+	b.port.Withdraw()
+	defer b.port.Close()
 	b.finder.Stop()
 	b.registrar.Stop()
 	if b.live().EnableShutdownGracefully {

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/internal/metrics"
 	"github.com/goddard-mq/goddard/namesrv/controller"
 	"github.com/goddard-mq/goddard/namesrv/internal/kv"
 	"github.com/goddard-mq/goddard/namesrv/internal/routes"
@@ -52,6 +53,7 @@ type Server struct {
 	started  time.Time
 	remoting *remoting.Server
 	kv       *kv.Store
+	port     *metrics.Port // nil unless configured
 	notifier *notifier
 	noRoute  noRouteLog
 
@@ -90,11 +92,16 @@ func Start(cfg *conf.Namesrv, opts Options) (*Server, error) {
 	if err == nil {
 		err = cfg.Secure(&wire)
 	}
+	var port *metrics.Port
+	if err == nil {
+		port, err = openPort(cfg, opts, listener.Addr().String())
+	}
 	var store *kv.Store
 	if err == nil {
 		store, err = kv.Open(opts.FS, opts.Log, cfg.KVConfigPath)
 	}
 	if err != nil {
+		port.Close()
 		_, _ = listener.Close(), extra.Close()
 		return nil, err
 	}
@@ -105,6 +112,7 @@ func Start(cfg *conf.Namesrv, opts Options) (*Server, error) {
 		addr:     listener.Addr().String(),
 		started:  time.Now(),
 		kv:       store,
+		port:     port,
 		notifier: newNotifier(wire),
 		rescan:   make(chan struct{}, 1),
 		table:    routes.New(routes.DefaultLimits()),
@@ -114,6 +122,7 @@ func Start(cfg *conf.Namesrv, opts Options) (*Server, error) {
 	s.workers.Go(func() { s.expire(ctx) })
 	s.workers.Go(func() { s.notifier.run(ctx) })
 	requests := dispatch()
+	wire.Observe = port.Observer()
 	s.remoting = remoting.NewServer(wire, func(conn *remoting.Conn) remoting.Handler {
 		return &session{Server: s, conn: conn, requests: requests, listener: extra.NameOf(conn)}
 	})
@@ -121,7 +130,10 @@ func Start(cfg *conf.Namesrv, opts Options) (*Server, error) {
 	for _, l := range extra.All {
 		s.remoting.Serve(l)
 	}
-	return s.withController(cfg, opts)
+	if s, err = s.withController(cfg, opts); err == nil {
+		port.Serve(metrics.Source{Collect: s.collect, Ready: s.ready})
+	}
+	return s, err
 }
 
 // Addr returns the address that the server listens on.
@@ -131,6 +143,7 @@ func (s *Server) Addr() string { return s.addr }
 func (s *Server) Close() error {
 	// First, so that brokers are not told of each other's leaving as we hang up.
 	s.stop()
+	s.port.Close()
 	s.workers.Wait()
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()

@@ -94,9 +94,10 @@ func (c *Cluster) start() error {
 func (c *Cluster) startNamesrv() error {
 	settings := map[string]string{
 		"bindAddress": loopback, "listenPort": strconv.Itoa(c.opts.NamesrvPort),
-		"kvConfigPath":    filepath.Join(c.dir, "namesrv", "kvConfig.json"),
-		"configStorePath": filepath.Join(c.dir, "namesrv", "namesrv.properties"),
-		"extraListeners":  "",
+		"kvConfigPath":        filepath.Join(c.dir, "namesrv", "kvConfig.json"),
+		"configStorePath":     filepath.Join(c.dir, "namesrv", "namesrv.properties"),
+		"extraListeners":      "",
+		"metricsExporterType": "DISABLE", "metricsPromExporterHost": loopback,
 	}
 	maps.Copy(settings, c.opts.NamesrvSettings)
 	config, _, err := conf.LoadNamesrv(conf.Sources{File: c.opts.NamesrvConfigFile, Settings: settings})
@@ -127,6 +128,7 @@ func (c *Cluster) startBroker(name, store string, port int, overrides ...map[str
 		"brokerName": name, "namesrvAddr": c.NamesrvAddr(), "storePathRootDir": filepath.Join(c.dir, store), "storePathCommitLog": "",
 		"readOnlyCommitLogStorePaths": "", "diskFreeBytesFloor": developerFloor, "rocketmqHome": c.dir,
 		"extraListeners": "", "advertisedListeners": "", "rmqAddressServerDomain": "",
+		"metricsExporterType": "DISABLE", "metricsPromExporterHost": loopback,
 	}
 	maps.Copy(settings, c.opts.Settings)
 	for _, more := range overrides {

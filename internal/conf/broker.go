@@ -144,6 +144,7 @@ func LoadBroker(src Sources) (*Broker, *Report, error) {
 	}
 	l.applyMap(src.Settings)
 	b.settle(l)
+	b.settleMetrics(l)
 	b.settleAccess(l)
 	b.settleNetwork(l)
 	if err := l.finish(); err != nil {

@@ -33,6 +33,7 @@ type Controller struct {
 	Codec           protocol.Codec
 	MaxFrame        int
 	Transport       // without its extra listeners
+	Metrics
 
 	kind    string // controllerType
 	dledger struct{ group, self, peers string }
@@ -79,11 +80,7 @@ func (c *Controller) keys() table {
 		blackListKey(&c.ConfigBlackList, "configBlackList;configStorePath"),
 		idleKey(&c.MaxIdle),
 	}, lack("a slow stop", "enableShutdownGracefully=false shutdownWaitTimeSeconds=30"),
-		lack("a controller's metrics", "metricsExporterType=DISABLE"),
-		needless("a controller's metrics", `
-			metricGrpcExporterIntervalInMills metricGrpcExporterTimeOutInMills metricLoggingExporterIntervalInMills
-			metricsGrpcExporterHeader metricsGrpcExporterTarget metricsInDelta metricsLabel metricsPromExporterHost
-			metricsPromExporterPort`),
+		c.portKeys("`bindAddress`"),
 		needless("the tuning of Java's controller", "scanNotActiveBrokerInterval"),
 		needless("values that Java records at run time", "listenPort rocketmqHome"),
 		remotingKeys())
@@ -110,6 +107,7 @@ func LoadController(src Sources) (*Controller, *Report, error) {
 		c.ConfigStorePath = src.File
 	}
 	c.settle(l)
+	c.settleMetrics(l)
 	switch err := l.finish(); {
 	case err == nil:
 		return c, &l.report, nil

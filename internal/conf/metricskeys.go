@@ -1,19 +1,92 @@
 package conf
 
-import "slices"
+import (
+	"log/slog"
+	"slices"
+	"strconv"
+)
+
+// ExporterType says how a server shows its metrics.
+type ExporterType string
+
+// The values of metricsExporterType. Goddard has only the first two.
+const (
+	ExportNothing ExporterType = "DISABLE"
+	ExportProm    ExporterType = "PROM"
+	exportOTLP    ExporterType = "OTLP_GRPC"
+	exportLog     ExporterType = "LOG"
+)
 
 // Metrics holds the settings of the HTTP port.
-type Metrics struct{}
+type Metrics struct {
+	MetricsExporterType         ExporterType
+	MetricsPromExporterHost     string
+	MetricsPromExporterPort     int
+	MetricsLabel                string
+	MetricsOtelCardinalityLimit int
+	MetricsPprofEnable          bool
+
+	EnableRemotingMetrics bool
+	// The rest are a broker's.
+	EnableStatsMetrics, EnableRequestMetrics, EnableConnectionMetrics, EnableLagAndDlqMetrics bool
+	EnableTransactionMetrics, EnableMessageStoreMetrics, EnablePopMetrics                     bool
+}
+
+// javaCardinalityLimit is the default of metricsOtelCardinalityLimit.
+const javaCardinalityLimit = 50_000
+
+// portKeys are those that every server has. usualHost names the default of the host.
+func (m *Metrics) portKeys(usualHost string) table {
+	return slices.Concat(table{
+		honour("metricsExporterType", exporterType(&m.MetricsExporterType), "DISABLE",
+			"`PROM` opens the HTTP port, with metrics, health and readiness. `OTLP_GRPC` and `LOG` only draw a warning."),
+		honour("metricsPromExporterHost", host(&m.MetricsPromExporterHost), "", "The address on which that port listens. Empty means "+usualHost+"."),
+		honour("metricsPromExporterPort", port(&m.MetricsPromExporterPort), "5557", "Its number."),
+		honour("metricsLabel", optionalText(&m.MetricsLabel), "", "More labels for every metric, as in `env:prod,zone:a`."),
+		honour("metricsPprofEnable", boolean(&m.MetricsPprofEnable), "false", "Serve Go's profiles on that port.").onlyOurs(),
+	}, lack("other ways to export metrics", `
+		metricGrpcExporterIntervalInMills=60000 metricGrpcExporterTimeOutInMills=3000 metricLoggingExporterIntervalInMills=10000
+		metricsGrpcExporterHeader= metricsGrpcExporterTarget= metricsInDelta=false`))
+}
 
 func (b *Broker) metricsKeys() table {
-	return slices.Concat(
-		lack("metrics", `
-			enableConnectionMetrics=true enableLagAndDlqMetrics=true enableMessageStoreMetrics=true
-			enableRemotingMetrics=true enableRequestMetrics=true enableStatsMetrics=true
-			enableTransactionMetrics=true metricGrpcExporterIntervalInMills=60000
-			metricGrpcExporterTimeOutInMills=3000 metricLoggingExporterIntervalInMills=10000
-			metricsExportBatchMaxDataPoints=1000 metricsExporterType=DISABLE metricsGrpcExporterHeader=
-			metricsGrpcExporterTarget= metricsInDelta=false metricsLabel= metricsOtelCardinalityLimit=50000
-			metricsPromExporterHost= metricsPromExporterPort=5557`),
-	)
+	family := func(name string, p *bool, what string) key {
+		return honour(name, boolean(p), "true", "Show the metrics of "+what+".")
+	}
+	return slices.Concat(b.portKeys("`brokerIP1`"), table{
+		honour("metricsOtelCardinalityLimit", count(&b.MetricsOtelCardinalityLimit), strconv.Itoa(javaCardinalityLimit),
+			"The most series in one metric. The rest are merged into one more."),
+		family("enableStatsMetrics", &b.EnableStatsMetrics, "the numbers of topics, groups and requests at work"),
+		family("enableRequestMetrics", &b.EnableRequestMetrics, "messages in and out"),
+		family("enableConnectionMetrics", &b.EnableConnectionMetrics, "producers' and consumers' connections"),
+		family("enableLagAndDlqMetrics", &b.EnableLagAndDlqMetrics, "lag and dead letters"),
+		family("enableTransactionMetrics", &b.EnableTransactionMetrics, "transactions"),
+		family("enableMessageStoreMetrics", &b.EnableMessageStoreMetrics, "the store and timers"),
+		family("enablePopMetrics", &b.EnablePopMetrics, "POP"),
+		family("enableRemotingMetrics", &b.EnableRemotingMetrics, "each request's latency"),
+	}, lack("other ways to export metrics", "metricsExportBatchMaxDataPoints=1000"))
+}
+
+// exporterType also takes a type's number, as Java does.
+func exporterType(p *ExporterType) value {
+	types := []string{string(ExportNothing), string(exportOTLP), string(ExportProm), string(exportLog)}
+	v := choice(p, types...)
+	byName := v.set
+	v.set = func(s string) bool {
+		if i, err := strconv.Atoi(s); err == nil && i >= 0 && i < len(types) {
+			s = types[i]
+		}
+		return byName(s)
+	}
+	return v
+}
+
+func (m *Metrics) settleMetrics(l *loader) {
+	if m.MetricsExporterType == exportOTLP || m.MetricsExporterType == exportLog {
+		l.note(slog.LevelWarn, l.where("metricsExporterType"),
+			"metricsExporterType=%s has no effect: Goddard has only PROM, which an OpenTelemetry collector can scrape", m.MetricsExporterType)
+	}
+	if m.MetricsOtelCardinalityLimit == 0 { // only a broker has these keys
+		m.MetricsOtelCardinalityLimit, m.EnableRemotingMetrics = javaCardinalityLimit, true
+	}
 }

@@ -30,6 +30,7 @@ type Namesrv struct {
 
 	EnableController bool // enableControllerInNamesrv
 	Controller       Controller
+	Metrics
 
 	Transport
 
@@ -58,7 +59,8 @@ func (n *Namesrv) keys() table {
 		honour("waitSecondsForService", seconds(&n.WaitSecondsForService), "45", "Seconds for which to refuse them.").remotely(),
 		honour("deleteTopicWithBrokerRegistration", boolean(&n.DeleteTopicWithBrokerRegistration), "false", "Drop the topics that a registration no longer lists.").remotely(),
 		idleKey(&n.MaxIdle),
-	}, n.controllerKeys(), lack("a slow stop", "enableShutdownGracefully=false shutdownWaitTimeSeconds=30"), n.transportKeys(), namesrvOthers(), remotingKeys())
+	}, n.controllerKeys(), n.portKeys("`bindAddress`"),
+		lack("a slow stop", "enableShutdownGracefully=false shutdownWaitTimeSeconds=30"), n.transportKeys(), namesrvOthers(), remotingKeys())
 }
 
 func idleKey(p *time.Duration) key {
@@ -89,6 +91,7 @@ func LoadNamesrv(src Sources) (*Namesrv, *Report, error) {
 		l.fail("", "this account has no home directory: set kvConfigPath")
 	}
 	n.settleController(l)
+	n.settleMetrics(l)
 	if err := l.finish(); err != nil {
 		return nil, &l.report, err
 	}

@@ -116,10 +116,6 @@ func namesrvOthers() table {
 			accessMessageInMemoryMaxRatio`),
 		needless("values that Java records at run time", `
 			rocketmqHome`),
-		needless("a controller's metrics", `
-			metricGrpcExporterIntervalInMills metricGrpcExporterTimeOutInMills metricLoggingExporterIntervalInMills
-			metricsExporterType metricsGrpcExporterHeader metricsGrpcExporterTarget metricsInDelta metricsLabel
-			metricsPromExporterHost metricsPromExporterPort`),
 	)
 }
 

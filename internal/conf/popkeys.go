@@ -44,7 +44,7 @@ func (b *Broker) popKeys() table {
 				"The backlog from which a notification ignores its tags."),
 		},
 		lack("these POP options", `
-			enablePopMessageThreshold=false enablePopMetrics=true popConsumerFSServiceInit=true
+			enablePopMessageThreshold=false popConsumerFSServiceInit=true
 			popFromRetryProbabilityForPriority=0 popInflightMessageThreshold=10000 priorityOrderAsc=true
 			skipWhenCKRePutReachMaxTimes=false useSeparateRetryQueue=false`),
 		needless("Java's POP buffers and revival threads", `

@@ -49,13 +49,13 @@ func Current() Process {
 	return Process{Args: os.Args[1:], Getenv: os.Getenv, Stdout: os.Stdout, Stderr: os.Stderr, Stop: stop}
 }
 
-// Logger returns the log, on standard error at the level that the environment sets.
+// Logger returns the log, on standard error, at the level and in the form that the environment sets.
 func (p Process) Logger() (*slog.Logger, error) {
-	level, err := logging.ParseLevel(p.Getenv(logging.LevelEnv))
+	settings, err := logging.FromEnvironment(p.Getenv)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", logging.LevelEnv, err)
+		return nil, err
 	}
-	return logging.New(p.Stderr, level), nil
+	return settings.Logger(p.Stderr), nil
 }
 
 // Complain prints each line of err on standard error, after the program's name.
@@ -78,6 +78,8 @@ type program struct {
 	options []option
 	flags   flags
 	log     *slog.Logger
+	// file takes what goes to the standard streams and not through log. Without a log file it discards.
+	file *slog.Logger
 }
 
 // run handles the command line, and unless that settles it, calls main.
@@ -92,17 +94,34 @@ func (p *program) run(main func() int) int {
 		fmt.Fprint(p.Stdout, usage(p.name, p.options))
 		return 0
 	}
-	if p.log, err = p.Logger(); err != nil {
-		return p.fail(exitFailure, err)
+	sinks, err := p.openLog()
+	if err != nil {
+		p.Complain(p.name, err)
+		return exitFailure
 	}
+	defer sinks.Close()
+	p.log, p.file = sinks.Log, sinks.File
 	for _, arg := range p.flags.ignored {
 		p.log.Warn("an argument has no effect, as on Java; settings belong in the file that -c names", "argument", arg)
 	}
 	return main()
 }
 
+// openLog names the file as Java does: mqbroker writes broker.log.
+func (p *program) openLog() (*logging.Sinks, error) {
+	settings, err := logging.FromEnvironment(p.Getenv)
+	if err != nil {
+		return nil, err
+	}
+	if p.flags.has('p') || p.flags.has('m') { // a running server may have the file
+		settings.Dir, settings.Stderr = "", true
+	}
+	return settings.Open(p.Stderr, strings.TrimPrefix(p.name, "mq")+".log")
+}
+
 func (p *program) fail(code int, err error) int {
 	p.Complain(p.name, err)
+	p.file.Error("exiting", "code", code, "error", err)
 	return code
 }
 
@@ -140,6 +159,7 @@ func (p *program) print(listing string) int {
 // serve prints the line that scripts wait for, and runs until a signal.
 func (p *program) serve(s Server, bootLines ...string) int {
 	for _, line := range bootLines {
+		p.file.Info(line)
 		fmt.Fprintln(p.Stdout, logging.Printable(line))
 	}
 	cause := <-p.Stop

@@ -1,5 +1,5 @@
-// Package logging owns the servers' log: one line of key=value text for each
-// record, in which a peer's text is quoted and cut short, and no message can flood.
+// Package logging owns the servers' log: one line for each record, on standard
+// error or in rotated files, in which a peer's text is quoted and cut short, and no message can flood.
 package logging
 
 import (
@@ -34,10 +34,11 @@ func ParseLevel(name string) (slog.Level, error) {
 // New returns a logger that writes records of level and above to w. Floods are
 // told apart by their message, so what varies belongs in attributes.
 func New(w io.Writer, level slog.Level) *slog.Logger {
-	// The text handler quotes any string that holds a space, a control character
-	// or bad UTF-8, so no value can forge a line or steer a terminal.
-	text := slog.NewTextHandler(w, &slog.HandlerOptions{Level: level, ReplaceAttr: shorten})
-	return slog.New(limited{text, &floods{out: text, windows: map[kind]*window{}}})
+	return limit(Text.handler(w, level))
+}
+
+func limit(out slog.Handler) *slog.Logger {
+	return slog.New(limited{out, &floods{out: out, windows: map[kind]*window{}}})
 }
 
 func shorten(_ []string, a slog.Attr) slog.Attr {

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/internal/metrics"
 	"github.com/goddard-mq/goddard/namesrv/controller/internal/election"
 	"github.com/goddard-mq/goddard/namesrv/controller/internal/quorum"
 	"github.com/goddard-mq/goddard/protocol/remoting"
@@ -50,6 +51,7 @@ type Server struct {
 	log      *slog.Logger
 	addr     string
 	member   *quorum.Member
+	port     *metrics.Port // nil unless configured, and inside a name server
 	remoting *remoting.Server
 	brokers  *remoting.Client
 	notices  chan struct{} // holds a token for each notice under way
@@ -92,15 +94,21 @@ func Start(cfg *conf.Controller, opts Options) (*Server, error) {
 		_ = listener.Close()
 		return nil, err
 	}
-	membership := quorumConfig(cfg)
-	membership.Open, membership.Log = wire.Open, opts.Log
-	member, err := quorum.Start(membership)
+	port, err := metrics.Open(metrics.Options{Settings: cfg.Metrics, Host: cfg.BindAddress, NodeType: "controller", NodeID: cfg.Self, Log: opts.Log})
 	if err != nil {
 		_ = listener.Close()
 		return nil, err
 	}
+	membership := quorumConfig(cfg)
+	membership.Open, membership.Log = wire.Open, opts.Log
+	member, err := quorum.Start(membership)
+	if err != nil {
+		port.Close()
+		_ = listener.Close()
+		return nil, err
+	}
 	s := &Server{
-		log: opts.Log, addr: listener.Addr().String(), member: member, updating: opts.Updating,
+		log: opts.Log, addr: listener.Addr().String(), member: member, port: port, updating: opts.Updating,
 		brokers: remoting.NewClient(wire, nil), notices: make(chan struct{}, maxNotices),
 		turn: make(chan struct{}, 1), suspect: make(chan struct{}, 1), awake: time.Now(),
 	}
@@ -108,6 +116,7 @@ func Start(cfg *conf.Controller, opts Options) (*Server, error) {
 	s.life, s.stop = context.WithCancel(context.Background())
 	s.close = sync.OnceValue(s.shutDown)
 	wire.Divert = remoting.Diversion{Prefix: quorum.Prefix, Take: member.Stream.Take}
+	wire.Observe = port.Observer()
 	requests := dispatch()
 	s.remoting = remoting.NewServer(wire, func(conn *remoting.Conn) remoting.Handler {
 		return &session{Server: s, conn: conn, requests: requests}
@@ -121,6 +130,7 @@ func Start(cfg *conf.Controller, opts Options) (*Server, error) {
 	}
 	s.workers.Go(s.watch)
 	s.remoting.Serve(listener)
+	port.Serve(s.source())
 	return s, nil
 }
 
@@ -152,6 +162,7 @@ func (s *Server) Close() error { return s.close() }
 func (s *Server) shutDown() error {
 	// First, so that our own hanging up deposes no master.
 	s.stop()
+	s.port.Close()
 	resigning, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	s.member.Resign(resigning)

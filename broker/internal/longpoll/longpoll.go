@@ -150,3 +150,13 @@ func (t *Table) Close() {
 		}
 	}
 }
+
+// Len returns how many requests wait.
+func (t *Table) Len() (n int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, polls := range t.queues {
+		n += len(polls)
+	}
+	return n
+}

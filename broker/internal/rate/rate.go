@@ -117,10 +117,12 @@ type meter struct {
 	serial uint64
 }
 
+type totals [kinds]struct{ all, users Tally }
+
 type shard struct {
 	mu     sync.Mutex
 	meters map[Key]*meter
-	totals [kinds]struct{ all, users Tally }
+	totals totals
 }
 
 // Meters is a set of meters.
@@ -130,6 +132,11 @@ type Meters struct {
 	now      atomic.Int32 // in intervals
 	serials  atomic.Uint64
 	shards   [shards]shard
+
+	// An idle broker is asked for its totals every second, and need not visit the shards.
+	unsummed atomic.Bool
+	summing  sync.Mutex // taken before a shard's
+	sums     totals
 }
 
 // New returns an empty set. isSystem tells the broker's own topics from its users'.
@@ -178,6 +185,9 @@ func (ms *Meters) AddRun(key Key, run *Run) {
 	for i, n := range run.Within {
 		m.all.Within[i] += n
 	}
+	if !ms.unsummed.Load() {
+		ms.unsummed.Store(true)
+	}
 	total := &s.totals[key.Kind]
 	if total.all = total.all.plus(run.Tally); !m.system {
 		total.users = total.users.plus(run.Tally)
@@ -189,13 +199,22 @@ func (ms *Meters) Sample() { ms.now.Add(1) }
 
 // Total returns all that some kinds have counted, and the part of it in users' topics.
 func (ms *Meters) Total(kinds ...Kind) (all, users Tally) {
-	for i := range ms.shards {
-		s := &ms.shards[i]
-		s.mu.Lock()
-		for _, kind := range kinds {
-			all, users = all.plus(s.totals[kind].all), users.plus(s.totals[kind].users)
+	ms.summing.Lock()
+	defer ms.summing.Unlock()
+	if ms.unsummed.Swap(false) {
+		ms.sums = totals{}
+		for i := range ms.shards {
+			s := &ms.shards[i]
+			s.mu.Lock()
+			for kind, t := range &s.totals {
+				sum := &ms.sums[kind]
+				sum.all, sum.users = sum.all.plus(t.all), sum.users.plus(t.users)
+			}
+			s.mu.Unlock()
 		}
-		s.mu.Unlock()
+	}
+	for _, kind := range kinds {
+		all, users = all.plus(ms.sums[kind].all), users.plus(ms.sums[kind].users)
 	}
 	return all, users
 }

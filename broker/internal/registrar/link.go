@@ -32,6 +32,7 @@ type link struct {
 	state sync.Mutex
 	round chan struct{} // closed when the next attempt to start has ended
 	down  bool          // the last attempt failed
+	up    bool          // it worked
 }
 
 // ask starts another attempt, and returns its round unless it is likely to fail.
@@ -94,7 +95,7 @@ func (l *link) attempt(ctx context.Context) (ok bool) {
 	case err == nil && (fresh || l.down):
 		l.cfg.Log.Info("registered with a name server", "nameServer", l.addr)
 	}
-	l.down = err != nil
+	l.down, l.up = err != nil, err == nil
 	return err == nil
 }
 
