@@ -97,6 +97,7 @@ func (s *Store) examine() (*recovery, error) {
 	if r.own != nil {
 		r.synced = max(r.own.Derived, decodeMark(mark))
 	}
+	r.heedMending()
 	if s.log, err = s.cfg.loadLog(); err != nil {
 		return nil, err
 	}

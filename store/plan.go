@@ -237,11 +237,12 @@ func (r *recovery) eachStray(visit func(message.View) error) error {
 }
 
 func (r *recovery) refuseDamage(offset int64, cause error) error {
-	return fmt.Errorf("%w; good records follow, so nothing was cut: restore that segment from a replica or a backup", r.damagedLog(offset, cause))
+	return fmt.Errorf("%w; good records follow, so nothing was cut: restore that segment from a replica or a backup, "+
+		"or run goddard store repair", r.damagedLog(offset, cause))
 }
 
 func (r *recovery) refuseMissing(offset int64) error {
-	return fmt.Errorf("%w: segment %s is missing: restore it from a replica or a backup", ErrDamaged, r.log.Path(offset))
+	return fmt.Errorf("%w: segment %s is missing: restore it from a replica or a backup, or run goddard store repair", ErrDamaged, r.log.Path(offset))
 }
 
 // planIndex chooses where indexing continues. The indexer does the rest after the start.
