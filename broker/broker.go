@@ -168,18 +168,13 @@ func (b *Broker) open(fs vfs.FS) (err error) {
 		return err
 	}
 	cfg := &b.cfg
-	logDirs, readOnlyLogDirs := cfg.CommitLogDirs()
-	b.store, err = store.Open(store.Config{
-		Root: cfg.StorePathRootDir, CommitLogDir: logDirs[0], MoreLogDirs: logDirs[1:], ReadOnlyLogDirs: readOnlyLogDirs,
-		SegmentSize: cfg.MappedFileSizeCommitLog, QueueFileSize: cfg.MappedFileSizeConsumeQueue,
-		SyncFlush: cfg.FlushDiskType == conf.SyncFlush, FlushInterval: cfg.FlushIntervalCommitLog,
-		Index: cfg.MessageIndexEnable, IndexSlots: cfg.MaxHashSlotNum, IndexEntries: cfg.MaxIndexNum,
-		DelayLevels: cfg.MessageDelayLevel, FS: fs, Log: b.log,
-		OnVisible: func(ends []store.QueueEnd) {
-			b.grew(ends)
-			b.pops.Grew(ends)
-		},
-	})
+	storeConfig := cfg.StoreConfig()
+	storeConfig.FS, storeConfig.Log = fs, b.log
+	storeConfig.OnVisible = func(ends []store.QueueEnd) {
+		b.grew(ends)
+		b.pops.Grew(ends)
+	}
+	b.store, err = store.Open(storeConfig)
 	if err != nil {
 		return err
 	}

@@ -29,7 +29,7 @@ func main() {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(upCommand(process), adminCommand(process), benchCommand(process), pcapCommand(process))
-	root.AddCommand(controllerCommand(process))
+	root.AddCommand(checkCommand(process), storeCommand(process), controllerCommand(process))
 	if err := root.ExecuteContext(ctx); err != nil {
 		exit, ok := errors.AsType[*exitError](err)
 		if !ok {

@@ -125,6 +125,14 @@ func NewBroker(settings map[string]string) (*Broker, error) {
 
 // LoadBroker reads a broker's settings from src. The report is never nil.
 func LoadBroker(src Sources) (*Broker, *Report, error) {
+	b, l := loadBroker(src)
+	if err := l.finish(); err != nil {
+		return nil, &l.report, err
+	}
+	return b, &l.report, nil
+}
+
+func loadBroker(src Sources) (*Broker, *loader) {
 	b := &Broker{ConfigFile: src.File}
 	l := newLoader(b.keys(), src)
 	b.BrokerName = hostName()
@@ -147,10 +155,7 @@ func LoadBroker(src Sources) (*Broker, *Report, error) {
 	b.settleMetrics(l)
 	b.settleAccess(l)
 	b.settleNetwork(l)
-	if err := l.finish(); err != nil {
-		return nil, &l.report, err
-	}
-	return b, &l.report, nil
+	return b, l
 }
 
 // settle works out the settings that depend on others.

@@ -54,6 +54,8 @@ type loader struct {
 	getenv  func(string) string // nil when the environment is not to be read
 	options map[string]string   // the JVM's -D options
 	given   map[string]origin   // each key's last setting
+	java    javaView
+	strange []Setting // the first unknown keys
 	report  Report
 	errs    []error
 }
@@ -166,6 +168,7 @@ func (l *loader) applyFile(path string) {
 		return
 	}
 	java := newJavaView(l.keys, data)
+	l.java = java
 	inFile, unknown := map[string]entry{}, 0
 	for _, e := range entries {
 		where := place(path, e)
@@ -176,6 +179,7 @@ func (l *loader) applyFile(path string) {
 		if l.keys.find(e.key) == nil {
 			if unknown++; unknown <= maxUnknownNotes {
 				l.note(slog.LevelWarn, where, "%s has no effect", l.unknown(e.key))
+				l.strange = append(l.strange, Setting{Key: e.key, Where: where, Fate: Unknown}) // its value may be a secret
 			}
 			continue
 		}
