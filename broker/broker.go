@@ -89,6 +89,7 @@ type Broker struct {
 	duties
 	replication
 	goingAway atomic.Bool
+	asking    atomic.Int32 // operators' requests that wait for a consumer
 
 	pushing *semaphore.Weighted // bytes of replies on their way to clients
 	parked  *semaphore.Weighted // bytes of sends whose replies wait for a sync

@@ -131,7 +131,24 @@ func dispatchTable() map[protocol.Code]route {
 		protocol.GetBrokerConfig:   {s.settings, slow, onCluster, view, anyRole},
 
 		// Managing topics, groups and the store.
-		protocol.UpdateBrokerConfig: {s.changeSettings, slow, onCluster, change, anyRole},
+		protocol.UpdateBrokerConfig:              {s.changeSettings, slow, onCluster, change, anyRole},
+		protocol.UpdateAndGetGroupForbidden:      {headed(s.forbid), slow, onTopic | onGroup, change, anyRole},
+		protocol.CloneGroupOffset:                {headed(s.cloneOffsets), slow, onTopic | onGroup, change, anyRole},
+		protocol.CleanExpiredConsumeQueue:        {s.cleanExpiredQueues, slow, onCluster, change, anyRole},
+		protocol.CleanUnusedTopic:                {s.cleanUnusedTopics, slow, onCluster, change, anyRole},
+		protocol.DeleteExpiredCommitLog:          {s.cleanLog, slow, onCluster, change, anyRole},
+		protocol.GetSystemTopicListFromBroker:    {s.systemTopics, slow, onCluster, view, anyRole},
+		protocol.GetAllProducerInfo:              {s.allProducers, slow, onCluster, view, anyRole},
+		protocol.QueryTopicConsumeByWho:          {headed(s.readersOf), slow, onTopic, view, anyRole},
+		protocol.QueryTopicsByConsumer:           {headed(s.topicsOf), slow, onGroup, view, anyRole},
+		protocol.QuerySubscriptionByConsumer:     {headed(s.subscriptionOf), slow, onTopic | onGroup, view, anyRole},
+		protocol.QueryConsumeTimeSpan:            {headed(s.timeSpans), slow, onTopic | onGroup, view, anyRole},
+		protocol.QueryCorrectionOffset:           {headed(s.correctionOffsets), slow, onTopic | onGroup, view, anyRole},
+		protocol.GetBrokerConsumeStats:           {headed(s.allProgress), slow, onCluster, view, anyRole},
+		protocol.QueryConsumeQueue:               {headed(s.queueEntries), slow, onTopic | onGroup, view, anyRole},
+		protocol.InvokeBrokerToGetConsumerStatus: {s.askOffsets, slow, onTopic | onGroup, view, anyRole},
+		protocol.GetConsumerRunningInfo:          {s.askRunningInfo, slow, onGroup, view, anyRole},
+		protocol.ConsumeMessageDirectly:          {s.askToConsume, slow, onTopic | onGroup, subscribe, anyRole},
 
 		// Figures.
 		protocol.GetBrokerRuntimeInfo: {s.runtimeInfo, slow, onCluster, view, anyRole},

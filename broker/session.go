@@ -37,7 +37,7 @@ func (s *session) Request(req *protocol.Frame) {
 	var resp *protocol.Frame
 	switch {
 	case !served, (r.lane == mainInline || r.lane == mainSlow) && s.fastPort:
-		resp = remoting.NotSupported(req)
+		resp = notServed(req)
 	case req.Version > protocol.V5_3_1 && s.goingAway.Load():
 		resp = protocol.ErrorResponse(protocol.Errorf(protocol.GoAway, "the broker is stopping"))
 	case r.roles&s.role() == 0:

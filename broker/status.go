@@ -49,21 +49,28 @@ func (s *session) consumeStats(h *header.ConsumeStats) (*protocol.Frame, error) 
 		if len(stats.Queues)+int(topic.ReadQueues) > maxStatQueues {
 			return nil, protocol.Errorf(protocol.SystemError, "the group reads more than %d queues: ask for fewer topics", maxStatQueues)
 		}
-		for id := range topic.ReadQueues {
-			queue := store.QueueID{Topic: name, Queue: id}
-			committed, pulled := s.offsets.Get(offsets.Key{Topic: name, Group: h.Group}, id)
-			consumedAt, err := s.storeTime(queue, committed-1)
-			if err != nil {
-				return nil, err
-			}
-			_, end := s.store.Bounds(queue)
-			stats.Queues[s.named(queue)] = body.QueueProgress{
-				BrokerOffset: end, ConsumerOffset: max(committed, 0), PullOffset: max(committed, pulled, 0), LastTimestamp: max(consumedAt, 0),
-			}
+		if err := s.addProgress(&stats, offsets.Key{Topic: name, Group: h.Group}, topic.ReadQueues); err != nil {
+			return nil, err
 		}
-		stats.ConsumeTPS += s.rates.PerSecond(name, h.Group, rate.Gets()...)
 	}
 	return reply(nil, &stats)
+}
+
+func (b *Broker) addProgress(stats *body.ConsumeStats, key offsets.Key, queues int32) error {
+	for id := range queues {
+		queue := store.QueueID{Topic: key.Topic, Queue: id}
+		committed, pulled := b.offsets.Get(key, id)
+		consumedAt, err := b.storeTime(queue, committed-1)
+		if err != nil {
+			return err
+		}
+		_, end := b.store.Bounds(queue)
+		stats.Queues[b.named(queue)] = body.QueueProgress{
+			BrokerOffset: end, ConsumerOffset: max(committed, 0), PullOffset: max(committed, pulled, 0), LastTimestamp: max(consumedAt, 0),
+		}
+	}
+	stats.ConsumeTPS += b.rates.PerSecond(key.Topic, key.Group, rate.Gets()...)
+	return nil
 }
 
 // topicsToReport returns the topics that a request lists. Otherwise it is the one
@@ -76,16 +83,17 @@ func (s *session) topicsToReport(h *header.ConsumeStats) (names []string) {
 	if strings.TrimSpace(h.Topic) != "" {
 		names = []string{h.Topic}
 	} else {
-		for _, key := range s.offsets.Keys() {
-			if key.Group == h.Group {
-				names = append(names, key.Topic)
-			}
-		}
+		names = s.topicsWithOffsets(h.Group)
 	}
-	if live := s.clients.Consumers(h.Group); live != nil && len(live.Subscriptions) > 0 {
+	return s.stillRead(h.Group, names)
+}
+
+// stillRead drops the topics that a live group has left.
+func (b *Broker) stillRead(group string, names []string) []string {
+	if live := b.clients.Consumers(group); live != nil && len(live.Subscriptions) > 0 {
 		names = slices.DeleteFunc(names, func(name string) bool {
 			_, subscribed := live.Subscriptions[name]
-			return !subscribed && !s.offsets.Subscribed(offsets.Key{Topic: name, Group: h.Group})
+			return !subscribed && !b.offsets.Subscribed(offsets.Key{Topic: name, Group: group})
 		})
 	}
 	return names

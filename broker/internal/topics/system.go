@@ -1,6 +1,7 @@
 package topics
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -27,8 +28,29 @@ func RefusesSends(name string) bool {
 // IsSystem reports whether a topic is the broker's rather than a user's.
 func (t *Table) IsSystem(name string) bool {
 	_, builtIn := t.builtIn[name]
-	return builtIn || RefusesSends(name) || strings.HasPrefix(name, "rmq_sys_") ||
-		name == template || name == "RMQ_SYS_TRACE_TOPIC" || name == "CHECKPOINT_TOPIC"
+	return builtIn || strings.HasPrefix(name, "rmq_sys_") || slices.Contains(reserved[:], name)
+}
+
+// reserved are the system's names whatever the settings.
+var reserved = [...]string{template, "RMQ_SYS_TRACE_TOPIC", "CHECKPOINT_TOPIC", "TRANS_CHECK_MAX_TIME_TOPIC"}
+
+// System lists the names of the system's topics, whether or not they exist.
+func (t *Table) System() []string {
+	names := append(slices.Collect(maps.Keys(t.builtIn)), reserved[:]...)
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// WhileUnused calls clean unless a topic exists or is the system's, and keeps it
+// from being created meanwhile.
+func (t *Table) WhileUnused(name string, clean func() error) error {
+	_, err := t.file.Update(func(table *body.TopicTable) (*body.TopicTable, error) {
+		if _, exists := table.Topics[name]; exists || t.IsSystem(name) {
+			return nil, nil
+		}
+		return nil, clean()
+	})
+	return err
 }
 
 // SetAutoCreate says whether sends may create topics. Allowing it creates the
