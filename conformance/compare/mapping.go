@@ -121,6 +121,8 @@ func (c *Comparer) Rewrite(request *protocol.Frame) *protocol.Frame {
 	switch request.Code {
 	case protocol.ViewMessageByID, protocol.ConsumerSendMsgBack:
 		replace("offset", LogOffset)
+	case protocol.ConsumeMessageDirectly:
+		c.rewriteMessageID(&out)
 	case protocol.RecallMessage:
 		replace("recallHandle", RecallHandle)
 	case protocol.EndTransaction:

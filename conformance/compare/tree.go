@@ -110,6 +110,12 @@ func relate(code protocol.Code, f *protocol.Frame, root *node) {
 		beyond("totalGroupNum", "subscriptionGroupTable")
 	case protocol.GetBrokerRuntimeInfo:
 		openFigures(root)
+	case protocol.GetBrokerConsumeStats:
+		relateTotals(root.kids["body"])
+	case protocol.ConsumeMessageDirectly:
+		if !f.IsResponse() {
+			root.kids["body"] = recordsTree(f.Body)
+		}
 	case protocol.PushReplyMessageToClient:
 		openPush(fields, f)
 	case protocol.GetBrokerConfig:
@@ -175,11 +181,14 @@ func compact(text []byte) bool {
 var sets = map[string]string{
 	"brokerDatas": "brokerName", "queueDatas": "brokerName", "connectionSet": "clientId",
 	"topicList": "", "consumerIdList": "", "lockOKMQSet": "", "tagsSet": "", "codeSet": "", "subscriptionDataSet": "",
-	tableOfSets: "", "messageQueueAssignments": "messageQueue",
+	tableOfSets: "", "messageQueueAssignments": "messageQueue", "groupList": "", tableOfProducers: "clientId",
 }
 
 // tableOfSets stands in for the name of each array in a table whose keys are users' names.
 const tableOfSets = "*"
+
+// tableOfProducers does the same for each producer group's members.
+const tableOfProducers = "*producers"
 
 func jsonTree(name string, v fastjson.Value) *node {
 	switch v.Kind {
@@ -195,7 +204,11 @@ func jsonTree(name string, v fastjson.Value) *node {
 					key = keyText(item)
 				}
 			}
-			list.add(key, jsonTree("", item))
+			role := ""
+			if id, ok := firstKey(item); ok && name == progressList {
+				key, role = id, progressList
+			}
+			list.add(key, jsonTree(role, item))
 		}
 		return list
 	case fastjson.Object:
@@ -210,8 +223,13 @@ func objectTree(name string, v fastjson.Value) *node {
 	for _, m := range v.Members {
 		key := keyText(m.Key)
 		role := key
-		if name == "clusterAddrTable" || name == "groupTopicMap" {
+		switch {
+		case name == "clusterAddrTable", name == "groupTopicMap":
 			role = tableOfSets
+		case name == "data":
+			role = tableOfProducers
+		case name == progressList && m.Value.Kind == fastjson.Array:
+			role = progressList
 		}
 		object.add(key, jsonTree(role, m.Value))
 		if m.Key.Kind != fastjson.String {

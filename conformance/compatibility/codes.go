@@ -42,7 +42,11 @@ func JavaCodes(role report.Role, version string) []protocol.Code {
 // they take no input, or Java takes any.
 func infallible(role report.Role) codes {
 	if role == report.Broker {
-		return codes{protocol.GetBrokerRuntimeInfo, protocol.GetBrokerConfig, protocol.GetAllConsumerOffset, protocol.GetAllMessageRequestMode, protocol.UnregisterClient}
+		return codes{
+			protocol.GetSystemTopicListFromBroker, protocol.GetAllProducerInfo, protocol.GetBrokerConsumeStats,
+			protocol.CleanExpiredConsumeQueue, protocol.CleanUnusedTopic, protocol.DeleteExpiredCommitLog,
+			protocol.GetBrokerRuntimeInfo, protocol.GetBrokerConfig, protocol.GetAllConsumerOffset, protocol.GetAllMessageRequestMode, protocol.UnregisterClient,
+		}
 	}
 	return codes{
 		protocol.GetBrokerClusterInfo, protocol.GetSystemTopicListFromNS, protocol.GetNamesrvConfig,

@@ -38,6 +38,7 @@ type Result struct {
 	Log         []string     `json:"log,omitempty"`
 	Codes       []Code       `json:"codes,omitempty"`
 	Differences []Difference `json:"differences,omitempty"`
+	Commands    []Command    `json:"commands,omitempty"`
 	// Evidence is the folder of a failure's logs and frames.
 	Evidence string `json:"evidence,omitempty"`
 	// Repeat is the command that runs a failure again.
@@ -63,6 +64,15 @@ type Code struct {
 	Java string `json:"java"`
 	// Error tells a compared error from a compared success.
 	Error bool `json:"error,omitempty"`
+}
+
+// A Command records a sub-command of one release's mqadmin.
+type Command struct {
+	Name string `json:"name"`
+	Java string `json:"java"`
+	// Compared says that it printed the same on Java and on Goddard. Otherwise
+	// the release only lists it.
+	Compared bool `json:"compared,omitempty"`
 }
 
 // A Difference is a deliberate one between Goddard and Java, seen in a run.

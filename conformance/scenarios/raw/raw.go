@@ -22,7 +22,7 @@ const group = "raw"
 func Scenarios() []suite.Scenario {
 	return slices.Concat(
 		frameScenarios(), nameServerScenarios(), registrationScenarios(),
-		sendScenarios(), pullScenarios(), offsetScenarios(), clientScenarios(), adminScenarios(),
+		sendScenarios(), pullScenarios(), offsetScenarios(), clientScenarios(), adminScenarios(), surveyScenarios(),
 		figureScenarios(),
 		randomScenarios(), freshScenarios(), featureScenarios(), timerScenarios(), popScenarios(),
 	)
