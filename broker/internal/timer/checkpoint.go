@@ -59,7 +59,7 @@ func (t *Timers) save() error {
 			return err
 		}
 	}
-	t.saved, t.dirty = c, false
+	t.saved, t.dirty, t.recall = c, false, false
 	return nil
 }
 

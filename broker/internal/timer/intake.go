@@ -78,7 +78,7 @@ func (t *Timers) take(record *message.Record) error {
 		}
 	}
 	if record.Properties.Get(propCancels) != nil {
-		u.flags |= flagMarker
+		u.flags, t.recall = u.flags|flagMarker, true
 	}
 	if u.slot >= t.saved.read+t.wheel.turn() || t.units.unsaved() >= maxUnsaved {
 		t.dirty = true

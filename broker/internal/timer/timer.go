@@ -29,6 +29,9 @@ const Topic = "rmq_sys_wheel_timer"
 
 const (
 	retryInterval = time.Second
+	// recallInterval is the time between saves when there are recalls. Java, should it
+	// start next, forgets one that has no unit if the message is overdue by then.
+	recallInterval = 100 * time.Millisecond
 	// blankSlots is the margin that Java keeps between its window and half of the wheel.
 	blankSlots = 60
 )
@@ -58,6 +61,7 @@ type Timers struct {
 	next   int64 // the first offset of the topic that has not been taken in
 	saved  checkpoint
 	dirty  bool    // there is progress to save
+	recall bool    // some of it is a marker
 	unused bool    // the store has never had a timer, and no file is open
 	firing *firing // the slot at read, if a failure left it half delivered
 }
@@ -99,7 +103,7 @@ func (t *Timers) Run(ctx context.Context) error {
 	defer t.close()
 	alarm := time.NewTimer(0)
 	defer alarm.Stop()
-	grew, saveAt := t.grew, time.Now().Add(t.cfg.TimerFlushInterval)
+	grew, savedAt := t.grew, time.Now()
 	for {
 		select {
 		case <-ctx.Done():
@@ -110,9 +114,9 @@ func (t *Timers) Run(ctx context.Context) error {
 		case <-alarm.C:
 		}
 		err := t.work(ctx)
-		if err == nil && t.dirty && !time.Now().Before(saveAt) {
+		if err == nil && t.dirty && !time.Now().Before(savedAt.Add(t.saveInterval())) {
 			err = t.save()
-			saveAt = time.Now().Add(t.cfg.TimerFlushInterval)
+			savedAt = time.Now()
 		}
 		if grew = t.grew; err != nil {
 			t.log.Error("timer messages are held up, and will be tried again", "error", err)
@@ -127,12 +131,19 @@ func (t *Timers) Run(ctx context.Context) error {
 			wait = min(wait, time.Until(time.UnixMilli(slot+t.step)))
 		}
 		if t.dirty {
-			wait = min(wait, time.Until(saveAt))
+			wait = min(wait, time.Until(savedAt.Add(t.saveInterval())))
 		}
 		if alarm.Stop(); waiting || t.dirty {
 			alarm.Reset(wait)
 		}
 	}
+}
+
+func (t *Timers) saveInterval() time.Duration {
+	if t.recall {
+		return min(t.cfg.TimerFlushInterval, recallInterval)
+	}
+	return t.cfg.TimerFlushInterval
 }
 
 // work delivers at most one slot. Intake comes first, or the slot could miss a
