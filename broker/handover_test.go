@@ -95,6 +95,25 @@ func TestAnOutcomeOfJavasEndsEveryEarlierCopy(t *testing.T) {
 	}
 }
 
+func TestACommitWhoseRecordJavaDroppedIsNotDeliveredAgain(t *testing.T) {
+	withRig(t, nil, func(t *testing.T, r *rig) {
+		r.prepare("committed")
+		r.prepare("open")
+		for i, half := range r.stored(halfTopic) {
+			// The second is an earlier use of the same id.
+			half.Topic, half.SysFlag, half.BornTime = "t", message.Committed, half.BornTime-int64(i)
+			require.NoError(t, r.relay.Append(&half))
+		}
+		r.restartOn(r.disk)
+		r.produceAs("producer")
+		time.Sleep(31 * time.Second)
+		checks := r.checks()
+		require.Len(t, checks, 1)
+		assert.Equal(t, "open", checks[0].TransactionID)
+		assert.Equal(t, "0", texts(r.stored(outcomeTopic))[0])
+	})
+}
+
 func TestProgressPastTheEndOfTheLogHidesNoTransaction(t *testing.T) {
 	withRig(t, nil, func(t *testing.T, r *rig) {
 		r.restartWith(map[string]string{
@@ -255,5 +274,13 @@ func TestUnknownFieldsSurviveEveryRewrite(t *testing.T) {
 			assert.NotEqual(t, old, string(now))
 			assert.Equal(t, strings.Count(old, "later"), bytes.Count(now, []byte(`"later":1`)), "%s", now)
 		}
+	})
+}
+
+func TestARecallReachesTheTimerFilesSoon(t *testing.T) {
+	withRig(t, settings{"recallMessageEnable": "true"}, func(t *testing.T, r *rig) {
+		require.NoError(t, r.takeBack(r.sendAfter("recalled", time.Minute)).Err())
+		time.Sleep(101 * time.Millisecond)
+		assert.EqualValues(t, 2, binary.BigEndian.Uint64(r.configFile("timercheck")[16:]), "how many records have their unit")
 	})
 }

@@ -56,16 +56,18 @@ func (t *Transactions) Retime() {
 type candidate struct {
 	id identity
 	half
-	lagging bool
+	lagging, inherited bool
 }
 
 func (t *Transactions) round(ctx context.Context) error {
 	candidates, err := t.candidates()
+	lookUps, cancel := context.WithTimeout(ctx, indexPatience)
+	defer cancel()
 	for len(candidates) > 0 && err == nil {
 		var checks []func()
 		for len(candidates) > 0 && len(checks) < burst && ctx.Err() == nil {
 			// One damaged half must not hold up the others.
-			if check, err := t.examine(candidates[0]); err != nil {
+			if check, err := t.examine(lookUps, candidates[0]); err != nil {
 				t.Log.Error("cannot check a transaction", "halfOffset", candidates[0].queueOffset, "error", err)
 			} else if check != nil {
 				checks = append(checks, check)
@@ -98,7 +100,7 @@ func (t *Transactions) candidates() (found []candidate, err error) {
 	now := time.Now().UnixMilli()
 	for id, h := range t.open {
 		if lagging := t.next-h.queueOffset > maxLag+2*int64(len(t.open)); lagging || now > h.checkDue {
-			found = append(found, candidate{id, h, lagging})
+			found = append(found, candidate{id, h, lagging, h.queueOffset < t.replayed})
 		}
 	}
 	slices.SortFunc(found, func(a, b candidate) int { return cmp.Compare(a.queueOffset, b.queueOffset) })
@@ -107,7 +109,7 @@ func (t *Transactions) candidates() (found []candidate, err error) {
 
 // examine abandons a half, or counts a check and returns the sending of it. A
 // check is counted only if there is a producer to ask.
-func (t *Transactions) examine(c candidate) (check func(), err error) {
+func (t *Transactions) examine(ctx context.Context, c candidate) (check func(), err error) {
 	record, err := t.Relay.At(c.logOffset)
 	if err != nil {
 		return nil, err
@@ -120,6 +122,11 @@ func (t *Transactions) examine(c candidate) (check func(), err error) {
 		notify = t.Producer(group)
 	}
 	abandon := checks >= t.Settings().TransactionCheckMax || (notify == nil && overdue > t.Settings().FileReservedTime)
+	if abandon || notify != nil || c.lagging {
+		if ended, err := t.closeIfCommitted(ctx, c, &record); ended {
+			return nil, err
+		}
+	}
 	if abandon {
 		if err := t.EnsureTopic(); err != nil {
 			return nil, err

@@ -44,6 +44,8 @@ type half struct {
 type ledger struct {
 	open map[identity]half // nil until the queues have been replayed
 	next int64             // the first half that it has not seen
+	// replayed is the first half that came after the replay.
+	replayed int64
 }
 
 func progressKey(queue store.QueueID) offsets.Key {
@@ -128,7 +130,7 @@ func (t *Transactions) replay() error {
 		}
 	})
 	if err == nil {
-		t.ledger = ledger{open, next}
+		t.ledger = ledger{open, next, next}
 		t.backlog.Store(int64(len(open)) - next)
 	}
 	return err
