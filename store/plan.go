@@ -270,5 +270,11 @@ func (r *recovery) planIndex() (err error) {
 	if !known && next >= r.log.Start() && next < r.end && r.checkBoundary(next, r.end) != nil {
 		keep = r.log.Base(next)
 	}
+	if !known {
+		if gap := r.indexGap(); gap < keep {
+			r.cfg.Log.Warn("Java's key index has a gap; indexing the log again from there", "offset", gap)
+			keep = gap
+		}
+	}
 	return r.index.Rewind(keep, r.timeAt)
 }

@@ -136,7 +136,7 @@ func TestDerivedFilesAreRebuilt(t *testing.T) {
 		"garbage at the end": func(c *scene) { c.patchLog(c.placed[199].end(), "\x00\x00\x01\x00\xDA\xA3\x20\xA7 torn") },
 		"segment made ahead": func(c *scene) { c.write(segmentName(c.placed[199].LogOffset+4096), strings.Repeat("\x00", 4096)) },
 		"unsized segment":    func(c *scene) { c.write(segmentName(c.placed[199].LogOffset+4096), "") },
-		// Only our own state can show the next three after a clean stop.
+		// Only our own state can show the next two after a clean stop.
 		"one queue": func(c *scene) {
 			if !c.java || c.killed {
 				c.remove("consumequeue/A")
@@ -148,9 +148,8 @@ func TestDerivedFilesAreRebuilt(t *testing.T) {
 			}
 		},
 		"first index file": func(c *scene) {
-			if files, _ := filepath.Glob(c.path("index/*")); !c.java {
-				require.NoError(c, os.Remove(files[0]))
-			}
+			files, _ := filepath.Glob(c.path("index/*"))
+			require.NoError(c, os.Remove(files[0]))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

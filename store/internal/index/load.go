@@ -110,6 +110,18 @@ func (x *Index) Trust(clean bool, fullTime int64) error {
 	return nil
 }
 
+// A Seam lies between the last record of one file, or -1, and the first of the next.
+type Seam struct{ After, Before int64 }
+
+// Seams returns the one before each file.
+func (x *Index) Seams() (seams []Seam) {
+	after := int64(-1)
+	for _, f := range x.files {
+		seams, after = append(seams, Seam{after, f.FirstOffset}), f.LastOffset
+	}
+	return seams
+}
+
 // Return goes back to p, and reports whether the files still hold it. If they
 // don't, it keeps nothing. With expired, files may be gone from the front.
 func (x *Index) Return(p Position, clean, expired bool) (bool, error) {
