@@ -4,6 +4,8 @@ package cmd_test
 
 import (
 	"context"
+	"flag"
+	"math/rand/v2"
 	"net"
 	"os/signal"
 	"path/filepath"
@@ -45,6 +47,8 @@ func interruptLoad(t *testing.T, n oracle.Node, broker *oracle.Process, after in
 	return result
 }
 
+var killRounds = flag.Int("kills", 3, "rounds of kill -9 in each flush mode")
+
 func TestKillUnderLoadLosesNothingAcknowledged(t *testing.T) {
 	for _, mode := range []string{"ASYNC_FLUSH", "SYNC_FLUSH"} {
 		t.Run(mode, func(t *testing.T) {
@@ -53,14 +57,23 @@ func TestKillUnderLoadLosesNothingAcknowledged(t *testing.T) {
 			n.Settings["flushDiskType"] = mode
 			broker := start(t, ours.Broker(n))
 			var results []*load.Result
-			for _, after := range []int64{1, 5000, 2000} {
+			random := rand.New(rand.NewPCG(1, 0))
+			for round := range *killRounds {
+				after := 1 + random.Int64N(5000)
+				if round%10 == 0 {
+					after = 1 // with the recovery only just over
+				}
 				results = append(results, interruptLoad(t, n, broker, after, syscall.SIGKILL))
 				require.FileExists(t, filepath.Join(n.Dir, "store", "abort"))
 				broker = start(t, ours.Broker(n))
-				for _, result := range results {
-					require.NoError(t, result.ReadBack(t.Context()))
-				}
+				require.NoError(t, results[round].ReadBack(t.Context()), "round %d", round)
 			}
+			var total int64
+			for round, result := range results {
+				require.NoError(t, result.ReadBack(t.Context()), "round %d, at the end", round)
+				total += result.Acknowledged
+			}
+			t.Logf("%d acknowledged messages outlived %d kills", total, len(results))
 		})
 	}
 }
