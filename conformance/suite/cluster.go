@@ -135,6 +135,9 @@ func (t *T) mustOwnCluster() {
 // Addr is the address that the node listens on and advertises.
 func (n *Node) Addr() string { return n.host.Node().Addr() }
 
+// Dir is the node's disk, as this machine sees it. A broker's store is in its folder "store".
+func (n *Node) Dir() string { return n.dir }
+
 // Server is the implementation that the node was last started with.
 func (n *Node) Server() oracle.Server {
 	n.cluster.mu.Lock()

@@ -58,8 +58,11 @@ func (p *Producer) SendAsync(messages ...driver.Message) []Sent {
 
 // TrySend is Send for one message that may be refused. Any status but SEND_OK
 // is an error, and one from the client library is a [*driver.Error].
-func (p *Producer) TrySend(message driver.Message) (Sent, error) {
-	reply, err := p.do(driver.Request{Op: driver.OpSend, Messages: []driver.Message{message}})
+func (p *Producer) TrySend(message driver.Message) (Sent, error) { return p.TrySendTo(nil, message) }
+
+// TrySendTo is TrySend to one queue, unless that is nil.
+func (p *Producer) TrySendTo(queue *driver.Queue, message driver.Message) (Sent, error) {
+	reply, err := p.do(driver.Request{Op: driver.OpSend, Queue: queue, Messages: []driver.Message{message}})
 	return Sent{message, reply.Receipt}, err
 }
 

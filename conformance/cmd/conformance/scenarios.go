@@ -5,6 +5,7 @@ import (
 
 	"github.com/goddard-mq/goddard/conformance/compatibility"
 	"github.com/goddard-mq/goddard/conformance/scenarios/clients"
+	"github.com/goddard-mq/goddard/conformance/scenarios/handover"
 	"github.com/goddard-mq/goddard/conformance/scenarios/mixed"
 	"github.com/goddard-mq/goddard/conformance/scenarios/raw"
 	"github.com/goddard-mq/goddard/conformance/suite"
@@ -12,7 +13,7 @@ import (
 
 // scenarios is the whole suite. A new package of scenarios is added here.
 func scenarios() []suite.Scenario {
-	return slices.Concat(clients.Scenarios(), raw.Scenarios(), mixed.Scenarios())
+	return slices.Concat(clients.Scenarios(), raw.Scenarios(), mixed.Scenarios(), handover.Scenarios())
 }
 
 // checks judge the results as a whole.
