@@ -20,7 +20,7 @@ import (
 	"github.com/goddard-mq/goddard/store/vfs/crashfs"
 )
 
-var crashRuns = flag.Int("crashes", 40, "seeds of TestCrashes, each of several crashes")
+var crashRuns = flag.Int("crashes", 100, "seeds of TestCrashes, each of five crashes")
 
 // history is what clients know of one queue.
 type history struct {
@@ -44,6 +44,7 @@ type crashRun struct {
 
 	mu      sync.Mutex
 	queues  map[QueueID]history
+	left    int // operations before the image is taken
 	image   *crashfs.FS
 	atImage map[QueueID]history
 }
@@ -71,7 +72,9 @@ func TestCrashes(t *testing.T) {
 
 func (c *crashRun) life() {
 	disk, powerLoss := c.cfg.FS.(*crashfs.FS), c.random.IntN(3) > 0
-	left, faults := c.random.IntN(1+c.random.IntN(1+c.random.IntN(1200))), rand.New(rand.NewPCG(c.random.Uint64(), 2))
+	// A third of the lives end during recovery, or soon after it.
+	c.left = c.random.IntN([]int{60, 400, 1200}[c.random.IntN(3)])
+	faults := rand.New(rand.NewPCG(c.random.Uint64(), 2))
 	faulty, failing := c.random.IntN(3) == 0, false
 	take := func() {
 		if c.image == nil {
@@ -87,7 +90,7 @@ func (c *crashRun) life() {
 		if op == crashfs.OpRead {
 			return nil
 		}
-		if left--; left < 0 {
+		if c.left--; c.left < 0 {
 			take()
 		}
 		switch {
@@ -105,12 +108,14 @@ func (c *crashRun) life() {
 	c.t.Logf("opened at %+v %s; faulty %v, then power loss %v", s.Marks(), log, faulty, powerLoss)
 	c.verify(s)
 	require.NotContains(c.t, log.String(), "level=ERROR")
+	require.NotContains(c.t, log.String(), "rebuild", "a crash must not cost a reading of the whole log")
 	c.mu.Lock()
 	failing = faulty
 	c.mu.Unlock()
-	for steps := c.random.IntN(80); steps > 0 && c.step(s); steps-- {
+	for steps := c.random.IntN(80); steps > 0 && !c.crashed() && c.step(s); steps-- {
 	}
 	if c.random.IntN(3) == 0 {
+		c.aim()
 		_ = s.Close() // as above
 	}
 
@@ -119,12 +124,27 @@ func (c *crashRun) life() {
 	take()
 	c.cfg.FS, c.queues, c.image = c.image, c.atImage, nil
 	disk.Inject(nil)
-	left = 1 << 30
+	c.left = 1 << 30
 	for id, h := range c.queues {
 		if powerLoss {
 			h.written = h.synced
 			c.queues[id] = h
 		}
+	}
+}
+
+func (c *crashRun) crashed() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.image != nil
+}
+
+// aim sometimes brings the crash forward, into or just after the rare work that comes next.
+func (c *crashRun) aim() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.random.IntN(4) == 0 {
+		c.left = min(c.left, c.random.IntN(40))
 	}
 }
 
@@ -143,7 +163,11 @@ var crashQueues = []QueueID{{"A", 0}, {"A", 1}, {"B", 0}, {"%RETRY%" + strings.R
 // step reports whether the store may be driven on.
 func (c *crashRun) step(s *Store) bool {
 	var err error
-	switch n := c.random.IntN(43); {
+	n := c.random.IntN(43)
+	if n >= 38 {
+		c.aim()
+	}
+	switch {
 	case n < 26:
 		if err = c.send(s); errors.Is(err, ErrFull) && !s.litter {
 			err = nil

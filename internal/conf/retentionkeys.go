@@ -36,7 +36,7 @@ func (b *Broker) retentionKeys() table {
 		honour("diskSpaceWarningLevelRatio", integer(&b.DiskSpaceWarningLevelRatio, 0, 100), "90",
 			"Disk use above which sends are refused. It counts as at least 35.").risky(lower).remotely(),
 		honour("diskFreeBytesFloor", long(&b.DiskFreeBytesFloor), "0",
-			"Goddard's own. While a disk has this many bytes free, no percentage refuses sends or deletes files early. 0 leaves it to the percentages.").remotely(),
+			"While a disk has this many bytes free, no percentage refuses sends or deletes files early. 0 leaves it to the percentages.").onlyOurs().remotely(),
 		honour("cleanResourceInterval", millis(&b.CleanResourceInterval, 1), "10000", "Milliseconds between looks at the disk and at the files' ages."),
 		honour("deleteFileBatchMax", count(&b.DeleteFileBatchMax), "10", "The most commit log files that one look deletes."),
 	}

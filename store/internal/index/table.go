@@ -35,7 +35,7 @@ func (x *Index) link(h *Header, hash uint32, n int32) uint32 {
 
 // writeTable writes the pages that changed, so a small index stays a sparse file.
 func (x *Index) writeTable() error {
-	buf := make([]byte, 0, chunk)
+	buf := make([]byte, 0, min(chunk, x.Slots*slotSize))
 	for page := 0; page < len(x.dirty); page++ {
 		if !x.dirty[page] {
 			continue
