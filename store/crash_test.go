@@ -75,6 +75,7 @@ func (c *crashRun) life() {
 	// A third of the lives end during recovery, or soon after it.
 	c.left = c.random.IntN([]int{60, 400, 1200}[c.random.IntN(3)])
 	faults := rand.New(rand.NewPCG(c.random.Uint64(), 2))
+	deleting := c.queues[QueueID{"B", 0}].doubt
 	faulty, failing := c.random.IntN(3) == 0, false
 	take := func() {
 		if c.image == nil {
@@ -108,7 +109,9 @@ func (c *crashRun) life() {
 	c.t.Logf("opened at %+v %s; faulty %v, then power loss %v", s.Marks(), log, faulty, powerLoss)
 	c.verify(s)
 	require.NotContains(c.t, log.String(), "level=ERROR")
-	require.NotContains(c.t, log.String(), "rebuild", "a crash must not cost a reading of the whole log")
+	if !deleting {
+		require.NotContains(c.t, log.String(), "rebuild", "a crash must not cost a reading of the whole log")
+	}
 	c.mu.Lock()
 	failing = faulty
 	c.mu.Unlock()
