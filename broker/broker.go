@@ -198,7 +198,7 @@ func (b *Broker) open(fs vfs.FS) (err error) {
 	if err != nil {
 		return errors.Join(err, b.store.Close())
 	}
-	b.openRetention()
+	b.openRetention(fs)
 	return nil
 }
 

@@ -5,11 +5,12 @@ import (
 	"errors"
 
 	"github.com/goddard-mq/goddard/broker/internal/retention"
+	"github.com/goddard-mq/goddard/store/vfs"
 )
 
-func (b *Broker) openRetention() {
+func (b *Broker) openRetention(fs vfs.FS) {
 	b.retention = retention.New(retention.Config{
-		Store: b.store, Log: b.log, Settings: b.liveConf, Settle: b.relay.Settle,
+		FS: fs, Store: b.store, Log: b.log, Settings: b.liveConf, Settle: b.relay.Settle,
 		// Pops come last, as they stop taking what the others let go.
 		Holders: []retention.Holder{
 			{Name: "delayed messages", Need: b.delays.Need, Carry: b.carryDelays},

@@ -10,10 +10,12 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/goddard-mq/goddard/broker/standalone"
 	"github.com/goddard-mq/goddard/conformance/oracle"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -52,8 +54,7 @@ func TestJavaWritesFirst(t *testing.T) {
 		}
 		s.sendToJava(400, plain)
 		same := s.askJava(true)
-		_, err := store.Open(store.Config{Root: s.root()})
-		require.ErrorIs(s, err, store.ErrLocked)
+		s.requireRefusedAndUnchanged()
 		require.NoError(s, s.process.Stop(s.Context()))
 		require.NoFileExists(s, filepath.Join(s.root(), "abort"))
 
@@ -74,6 +75,23 @@ func TestJavaWritesFirst(t *testing.T) {
 		}
 		s.requireEveryKey(st)
 	})
+}
+
+// requireRefusedAndUnchanged starts a whole broker on the store that Java holds.
+// The JVM is paused meanwhile, so that any change would be ours.
+func (s *site) requireRefusedAndUnchanged() {
+	require.NoError(s, s.process.Pause())
+	defer func() { require.NoError(s, s.process.Resume()) }()
+	time.Sleep(200 * time.Millisecond) // its threads stop one by one
+	paths, contents := s.files(s.root())
+	_, err := standalone.Start(standalone.Options{Dir: s.node.Dir, Settings: s.node.Settings})
+	require.ErrorIs(s, err, store.ErrLocked)
+	pathsAfter, contentsAfter := s.files(s.root())
+	require.Equal(s, paths, pathsAfter)
+	for i, path := range paths {
+		require.True(s, bytes.Equal(contents[i], contentsAfter[i]), "%s changed", path)
+	}
+	require.NoDirExists(s, filepath.Join(s.root(), "goddard"))
 }
 
 // requireSameDerivedBytes derives the queues and the index from Java's log alone, by recovery and as a replica.

@@ -39,31 +39,35 @@ type site struct {
 	process *oracle.Process
 	conn    *remoting.Conn
 	serial  int
+
+	logDirs, readOnlyLogDirs []string // of a log on several paths
 }
 
 func eachRelease(t *testing.T, test func(*site)) {
 	for _, version := range oracle.References() {
-		t.Run(version, func(t *testing.T) {
-			release, err := oracle.Resolve(t.Context(), version)
-			require.NoError(t, err)
-			var ports [2]*oracle.Port
-			for i := range ports {
-				ports[i], err = oracle.ReservePort()
-				require.NoError(t, err)
-				t.Cleanup(ports[i].Release)
-			}
-			test(&site{T: t, java: oracle.Java{Release: release, Options: oracle.QuickStart()}, node: oracle.Node{
-				Dir: t.TempDir(), Port: ports[0].Number,
-				// A broker serves without a name server, so this port only stays reserved.
-				NameServers: []string{oracle.Node{Port: ports[1].Number}.Addr()},
-				Settings: oracle.Settings{
-					"mappedFileSizeCommitLog": strconv.Itoa(segmentSize), "mappedFileSizeConsumeQueue": strconv.Itoa(queueFileSize),
-					"maxHashSlotNum": strconv.Itoa(indexSlots), "maxIndexNum": strconv.Itoa(indexEntries),
-					"maxTransferBytesOnMessageInMemory": strconv.Itoa(pullBytes), "maxMessageSize": "16384", "messageDelayLevel": "1h 2h",
-				},
-			}})
-		})
+		t.Run(version, func(t *testing.T) { onRelease(t, version, test) })
 	}
+}
+
+func onRelease(t *testing.T, version string, test func(*site)) {
+	release, err := oracle.Resolve(t.Context(), version)
+	require.NoError(t, err)
+	var ports [2]*oracle.Port
+	for i := range ports {
+		ports[i], err = oracle.ReservePort()
+		require.NoError(t, err)
+		t.Cleanup(ports[i].Release)
+	}
+	test(&site{T: t, java: oracle.Java{Release: release, Options: oracle.QuickStart()}, node: oracle.Node{
+		Dir: t.TempDir(), Port: ports[0].Number,
+		// A broker serves without a name server, so this port only stays reserved.
+		NameServers: []string{oracle.Node{Port: ports[1].Number}.Addr()},
+		Settings: oracle.Settings{
+			"mappedFileSizeCommitLog": strconv.Itoa(segmentSize), "mappedFileSizeConsumeQueue": strconv.Itoa(queueFileSize),
+			"maxHashSlotNum": strconv.Itoa(indexSlots), "maxIndexNum": strconv.Itoa(indexEntries),
+			"maxTransferBytesOnMessageInMemory": strconv.Itoa(pullBytes), "maxMessageSize": "16384", "messageDelayLevel": "1h 2h",
+		},
+	}})
 }
 
 func (s *site) is5() bool    { return !strings.HasPrefix(s.java.Version, "4.") }
@@ -71,10 +75,14 @@ func (s *site) root() string { return filepath.Join(s.node.Dir, "store") }
 
 func (s *site) open(root string) *store.Store {
 	s.Helper()
-	st, err := store.Open(store.Config{
+	cfg := store.Config{
 		Root: root, SegmentSize: segmentSize, QueueFileSize: queueFileSize,
 		Index: true, IndexSlots: indexSlots, IndexEntries: indexEntries, DelayLevels: []time.Duration{time.Hour, 2 * time.Hour},
-	})
+	}
+	if s.logDirs != nil {
+		cfg.CommitLogDir, cfg.MoreLogDirs, cfg.ReadOnlyLogDirs = s.logDirs[0], s.logDirs[1:], s.readOnlyLogDirs
+	}
+	st, err := store.Open(cfg)
 	require.NoError(s, err)
 	s.Cleanup(func() { _ = st.Close() }) // tests that care close it themselves
 	return st

@@ -17,6 +17,7 @@ import (
 
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/store"
+	"github.com/goddard-mq/goddard/store/vfs"
 )
 
 const (
@@ -41,6 +42,7 @@ type Holder struct {
 
 // Config is what a Keeper works with.
 type Config struct {
+	FS       vfs.FS
 	Store    *store.Store
 	Log      *slog.Logger
 	Settings func() *conf.Broker
@@ -62,6 +64,7 @@ type Keeper struct {
 
 	// These belong to Run.
 	budget     budget
+	reserved   bool // the reserve file is there
 	complained time.Time
 }
 
@@ -101,6 +104,7 @@ func (k *Keeper) Run(ctx context.Context) {
 			k.Log.Warn("old segments of the log cannot be deleted yet", "cause", err)
 			k.complained = time.Now()
 		}
+		k.keepReserve()
 	}
 }
 
@@ -206,7 +210,11 @@ func (k *Keeper) carry(h *Holder, below int64) error {
 	}
 	ctx, cancel := context.WithTimeout(k.duty, patience)
 	defer cancel()
+	reserveErr := k.spendReserve()
 	bytes, err := h.Carry(ctx, below)
+	if err != nil {
+		err = errors.Join(err, reserveErr)
+	}
 	if k.budget.spend(bytes); bytes > 0 {
 		k.Log.Info("copied pending records out of a segment that is to be deleted", "kind", h.Name, "bytes", bytes)
 	}
