@@ -61,8 +61,8 @@ func TestARealDiskFillsUpAndEmpties(t *testing.T) {
 					require.ErrorContains(t, err, "no space left")
 					return
 				}
-				if taken = append(taken, text); len(taken)%25 == 0 {
-					time.Sleep(3 * time.Second)
+				if taken = append(taken, text); len(taken) == 100 {
+					time.Sleep(6 * time.Second) // for a checkpoint
 				}
 			}
 		}

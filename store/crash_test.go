@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -17,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/store/vfs"
 	"github.com/goddard-mq/goddard/store/vfs/crashfs"
 )
 
@@ -47,6 +49,8 @@ type crashRun struct {
 	left    int // operations before the image is taken
 	image   *crashfs.FS
 	atImage map[QueueID]history
+	// files is what this life has promised of some, until the image: their content, or "" for gone.
+	files map[string]string
 }
 
 // TestCrashes loses power, or kills the process, at any disk operation, those
@@ -103,8 +107,18 @@ func (c *crashRun) life() {
 		return nil
 	})
 	log := captureLog(&c.cfg)
+	forJava, _ := vfs.ReadFile(disk, "/store/checkpoint") // a new store has none
+	for path, want := range c.files {
+		got, err := vfs.ReadFile(disk, path)
+		require.True(c.t, string(got) == want && (want != "" || err != nil), "%s was not durable", path)
+	}
+	c.files = map[string]string{}
 	s, err := Open(c.cfg)
 	require.NoError(c.t, err)
+	require.LessOrEqual(c.t, decodeCheckpoint(forJava).QueueOffset, s.Marks().Written, "Java's checkpoint was ahead of the log")
+	if copied := regexp.MustCompile(`copy=(\S+)`).FindStringSubmatch(log.String()); copied != nil {
+		c.promise(disk, copied[1])
+	}
 	defer s.Close() //nolint:errcheck // the disk may have been made to fail
 	c.t.Logf("opened at %+v %s; faulty %v, then power loss %v", s.Marks(), log, faulty, powerLoss)
 	c.verify(s)
@@ -119,7 +133,9 @@ func (c *crashRun) life() {
 	}
 	if c.random.IntN(3) == 0 {
 		c.aim()
-		_ = s.Close() // as above
+		if s.Close() == nil {
+			c.promise(disk, "/store/abort")
+		}
 	}
 
 	c.mu.Lock()
@@ -133,6 +149,16 @@ func (c *crashRun) life() {
 			h.written = h.synced
 			c.queues[id] = h
 		}
+	}
+}
+
+// promise notes that a file must stay as it is now.
+func (c *crashRun) promise(disk vfs.FS, path string) {
+	data, _ := vfs.ReadFile(disk, path) // it may be gone
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.image == nil {
+		c.files[path] = string(data)
 	}
 }
 
@@ -278,6 +304,10 @@ func (c *crashRun) expire(s *Store) error {
 	err := s.Expire(start)
 	if start = s.Marks().Start; err == nil {
 		c.update(func(_ QueueID, h *history) { h.gone, h.doomed = before(h), before(h) })
+		// Java looks for a queue's first offset in its first file.
+		if first, _ := s.Bounds(queueA); first > 30 {
+			c.promise(c.cfg.FS, s.queues.Get(queueA.Topic, queueA.Queue).Path(first-31))
+		}
 	}
 	return err
 }

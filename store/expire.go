@@ -75,7 +75,8 @@ func (s *Store) expire(start int64) error {
 	s.indexMu.Lock()
 	rise.Apply()
 	unmapErr := s.log.Forget(max(start, s.log.Start()))
-	if s.index != nil && s.saved.Index != nil {
+	// A start forgives missing index files only if the log has lost segments since the checkpoint.
+	if s.index != nil && s.saved.Index != nil && s.saved.Start < start {
 		s.index.Forget(start, s.saved.Index.File)
 	}
 	s.indexMu.Unlock()

@@ -126,7 +126,10 @@ func (x *Index) Seams() (seams []Seam) {
 // don't, it keeps nothing. With expired, files may be gone from the front.
 func (x *Index) Return(p Position, clean, expired bool) (bool, error) {
 	n := 1 + slices.IndexFunc(x.files, func(f file) bool { return f.name == p.File })
-	ok := n >= p.Files || expired && n > 0 // more, if expired ones were still to be deleted
+	for ; n > p.Files; n-- { // they had been given up, and were still to be deleted
+		x.stale, x.files = append(x.stale, x.files[0].name), x.files[1:]
+	}
+	ok := n == p.Files || expired && n > 0
 	if ok && n > 0 {
 		ok = x.sane(p.Header) && !slices.ContainsFunc(x.files[:n-1], func(f file) bool { return !x.sane(f.Header) })
 	}
