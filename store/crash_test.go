@@ -79,7 +79,9 @@ func (c *crashRun) life() {
 	// A third of the lives end during recovery, or soon after it.
 	c.left = c.random.IntN([]int{60, 400, 1200}[c.random.IntN(3)])
 	faults := rand.New(rand.NewPCG(c.random.Uint64(), 2))
-	deleting := c.queues[QueueID{"B", 0}].doubt
+	// In mid-deletion or mid-cut, a start cannot tell that the queues are whole.
+	saved, _ := vfs.ReadFile(disk, "/store/goddard/store.json")
+	unsure := c.queues[QueueID{"B", 0}].doubt || strings.Contains(string(saved), `"Digest":0`)
 	faulty, failing := c.random.IntN(3) == 0, false
 	take := func() {
 		if c.image == nil {
@@ -123,7 +125,7 @@ func (c *crashRun) life() {
 	c.t.Logf("opened at %+v %s; faulty %v, then power loss %v", s.Marks(), log, faulty, powerLoss)
 	c.verify(s)
 	require.NotContains(c.t, log.String(), "level=ERROR")
-	if !deleting {
+	if !unsure {
 		require.NotContains(c.t, log.String(), "rebuild", "a crash must not cost a reading of the whole log")
 	}
 	c.mu.Lock()

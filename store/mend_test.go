@@ -179,3 +179,16 @@ func TestARebuildLeavesOutTheTopicsThatJavaDeleted(t *testing.T) {
 		})
 	}
 }
+
+// The indexer's target may be from before a cut, with other records there by now.
+func TestAnOutdatedTargetCostsTheIndexNoRecord(t *testing.T) {
+	onFakeDisk(t, func(t *testing.T, s *Store, _ *crashfs.FS) {
+		synctest.Wait()
+		placed := fill(t, s, 3, queueA)
+		s.indexMu.Lock()
+		_, err := s.indexSome(placed[1].LogOffset + 50)
+		s.indexMu.Unlock()
+		require.NoError(t, err)
+		requireFilled(t, s, queueA, 0, 3)
+	})
+}

@@ -51,10 +51,12 @@ func (s *Store) indexSome(target int64) (done bool, err error) {
 	x.Advance(s.log.Start())
 	in.scanner.MoveTo(x.Next())
 	defer in.scanner.Close()
+	// After a Truncate and more appends, the target may lie in mid-record.
+	limit := s.visible.Load()
 	for stop := min(target, x.Next()+indexStep); x.Next() < stop; {
-		v, err := in.scanner.Next(target)
-		if v == nil && (errors.Is(err, commitlog.ErrNoRecord) || err == nil && in.scanner.Offset() < target) {
-			err = s.skipDamage(target)
+		v, err := in.scanner.Next(limit)
+		if v == nil && (errors.Is(err, commitlog.ErrNoRecord) || err == nil && in.scanner.Offset() < limit) {
+			err = s.skipDamage(limit)
 		}
 		if err != nil {
 			return true, err
