@@ -41,7 +41,7 @@ func (b *Broker) timerKeys() table {
 	},
 		lack("pausing timer messages", `timerStopDequeue=false timerStopEnqueue=false`),
 		lack("snapshots of the timer wheel", `timerWheelSnapshotFlush=false timerWheelSnapshotIntervalMs=10000`),
-		needless("Java's daily recount of waiting timer messages", `timerCheckMetricsWhen=05 timerEnableCheckMetrics=true timerMetricSmallThreshold=1000000`),
+		needless("Java's daily recount of waiting timer messages", `timerCheckMetricsWhen timerEnableCheckMetrics timerMetricSmallThreshold`),
 		needless("Java's timer threads", `
 			maxDelayTime timerColdDataCheckIntervalMs timerEnableDisruptor timerEnableRetryUntilSuccess
 			timerInterceptDelayLevel timerProgressLogIntervalMs timerRecallToTimeWheelEnable
