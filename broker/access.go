@@ -4,7 +4,10 @@ package broker
 // accessrules.go says what each request needs.
 
 import (
+	"log/slog"
+
 	"github.com/goddard-mq/goddard/broker/internal/acl"
+	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/internal/userfile"
 	"github.com/goddard-mq/goddard/protocol"
 	signing "github.com/goddard-mq/goddard/protocol/acl"
@@ -41,6 +44,12 @@ func (b *Broker) checkAccess(fs vfs.FS) (err error) {
 		_, err = userfile.Load(fs, cfg.StorePathRootDir)
 	}
 	return err
+}
+
+// CheckAccess returns the error, if any, with which the files of access control
+// would stop a start on these settings. It changes nothing.
+func CheckAccess(cfg *conf.Broker) error {
+	return (&Broker{cfg: *cfg, log: slog.New(slog.DiscardHandler)}).checkAccess(vfs.OS())
 }
 
 // openAccess needs the store's lock.

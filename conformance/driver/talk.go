@@ -19,7 +19,11 @@ type Request struct {
 	Max         int              `json:"max,omitempty"`
 	Outcome     Outcome          `json:"outcome,omitempty"`
 	// Time is in Unix milliseconds.
-	Time int64    `json:"time,omitempty"`
+	Time int64 `json:"time,omitempty"`
+	// AccessKey, if set, has a producer, a consumer or mqadmin sign its requests.
+	AccessKey string `json:"accessKey,omitempty"`
+	SecretKey string `json:"secretKey,omitempty"`
+
 	Key  string   `json:"key,omitempty"`
 	Args []string `json:"args,omitempty"`
 }

@@ -17,7 +17,7 @@ func (t *T) Clients(set Clients) []driver.Kind { return t.run.clients(set, Versi
 // As returns the same scenario with another client, such as
 // driver.Kind{Java: t.Version()}.
 func (t *T) As(client driver.Kind) *T {
-	return &T{trial: t.trial, client: client, failures: t.failures}
+	return &T{trial: t.trial, client: client, signer: t.signer, failures: t.failures}
 }
 
 // AddrOf is the address at which the scenario's clients see a node: that of
@@ -65,7 +65,8 @@ func (t *T) Admin(args ...string) string {
 // TryAdmin is Admin for a command that may fail, which it does by printing a
 // stack trace.
 func (t *T) TryAdmin(args ...string) (string, error) {
-	reply, err := t.driver(false).Do(t.ctx, driver.Request{Op: driver.OpAdmin, NameServers: t.nameServerAddrs(), Args: args})
+	reply, err := t.driver(false).Do(t.ctx, driver.Request{Op: driver.OpAdmin, NameServers: t.nameServerAddrs(), Args: args,
+		AccessKey: t.credentials().AccessKey, SecretKey: t.credentials().SecretKey})
 	t.Logf("mqadmin %q\n%s", args, reply.Output)
 	return reply.Output, err
 }
@@ -80,6 +81,7 @@ type instance struct {
 func (t *T) open(request driver.Request, longHeader bool) instance {
 	in := instance{t, t.driver(longHeader), t.Unique(string(request.Op))}
 	request.NameServers = t.nameServerAddrs()
+	request.AccessKey, request.SecretKey = t.credentials().AccessKey, t.credentials().SecretKey
 	t.Cleanup(in.Close)
 	in.must(request)
 	return in

@@ -36,6 +36,7 @@ import (
 
 	"github.com/goddard-mq/goddard/conformance/oracle"
 	"github.com/goddard-mq/goddard/conformance/report"
+	"github.com/goddard-mq/goddard/protocol/acl"
 )
 
 // A Scenario is one story, and what it needs. Only Name and Run are required.
@@ -57,6 +58,11 @@ type Scenario struct {
 	// Broker and NameServer are settings that the scenario needs. Each new
 	// combination costs a cluster for each target, so prefer one in use.
 	Broker, NameServer oracle.Settings
+	// BrokerFiles are written under each broker's ROCKETMQ_HOME, by their paths.
+	// Scenarios with other files need another Pool.
+	BrokerFiles map[string]string
+	// Credentials sign what the scenario sends, unless [T.Signing] gives others.
+	Credentials acl.Credentials
 	// Pool keeps clusters apart: scenarios share one only if their pools and
 	// settings are equal.
 	Pool string

@@ -57,23 +57,26 @@ func (c *sharedCluster) boot(ctx context.Context, l lineUp, s Scenario) error {
 	if err != nil {
 		return err
 	}
+	if err := broker.furnish(s.BrokerFiles); err != nil {
+		return err
+	}
 	if err := broker.start(ctx, l.broker); err != nil {
 		return err
 	}
 	if s.Clients != 0 {
-		warmUp(ctx, broker)
+		warmUp(ctx, broker, remoting.Config{Sign: signing(s.Credentials)})
 	}
 	return awaitRegistration(ctx, nameServer, broker)
 }
 
 // warmUp takes a broker's first send, which is slow in Java. The Go client
 // would repeat it after a fixed 3 s, and the message would be stored twice.
-func warmUp(ctx context.Context, broker *Node) {
+func warmUp(ctx context.Context, broker *Node, config remoting.Config) {
 	fields := protocol.Fields{}.With("producerGroup", "warm_up").With("topic", ClusterName).With("queueId", "0").
 		With("defaultTopic", "TBW102").With("defaultTopicQueueNums", "1").
 		With("sysFlag", "0").With("flag", "0").With("bornTimestamp", "0")
 	// Judging sends is for the scenarios.
-	_, _ = call(ctx, broker, protocol.NewRequest(protocol.SendMessage, fields, []byte("warm-up")), remoting.Config{})
+	_, _ = call(ctx, broker, protocol.NewRequest(protocol.SendMessage, fields, []byte("warm-up")), config)
 }
 
 func (c *sharedCluster) release() {

@@ -15,6 +15,7 @@ import (
 	"github.com/goddard-mq/goddard/conformance/report"
 	"github.com/goddard-mq/goddard/conformance/wire"
 	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/acl"
 )
 
 // Patience is how long a scenario waits for what should come at once. Only a
@@ -27,6 +28,7 @@ const Patience = time.Minute
 type T struct {
 	*trial
 	client   driver.Kind
+	signer   *acl.Credentials // nil for the scenario's
 	failures *failures
 }
 
@@ -222,7 +224,7 @@ func (t *T) Differs(d Difference, assertions func(t *T)) {
 		assertions(t)
 		return
 	}
-	inner := &T{trial: t.trial, client: t.client, failures: &failures{}}
+	inner := &T{trial: t.trial, client: t.client, signer: t.signer, failures: &failures{}}
 	<-t.Go(func() { assertions(inner) })
 	if !inner.Failed() {
 		t.Errorf("Java %s no longer differs in %q: narrow or remove the mark", t.Version(), d.Name)

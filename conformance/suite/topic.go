@@ -74,7 +74,7 @@ func (topic *Topic) Messages(n int) []driver.Message {
 // frames. A response other than success comes with a [*protocol.Error].
 func (t *T) Call(n *Node, request *protocol.Frame) (*protocol.Frame, error) {
 	t.tap.Record(n.Name, false, request)
-	reply, err := call(t.ctx, n, request, remoting.Config{Dial: t.tap.Dial})
+	reply, err := call(t.ctx, n, request, remoting.Config{Dial: t.tap.Dial, Sign: signing(t.credentials())})
 	if reply != nil {
 		t.tap.Record(n.Name, true, reply)
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/goddard-mq/goddard/conformance/compatibility"
+	"github.com/goddard-mq/goddard/conformance/scenarios/access"
 	"github.com/goddard-mq/goddard/conformance/scenarios/clients"
 	"github.com/goddard-mq/goddard/conformance/scenarios/handover"
 	"github.com/goddard-mq/goddard/conformance/scenarios/mixed"
@@ -13,7 +14,7 @@ import (
 
 // scenarios is the whole suite. A new package of scenarios is added here.
 func scenarios() []suite.Scenario {
-	return slices.Concat(clients.Scenarios(), raw.Scenarios(), mixed.Scenarios(), handover.Scenarios())
+	return slices.Concat(access.Scenarios(), clients.Scenarios(), raw.Scenarios(), mixed.Scenarios(), handover.Scenarios())
 }
 
 // checks judge the results as a whole.

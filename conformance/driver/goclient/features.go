@@ -18,7 +18,7 @@ const suspension = 20 * time.Millisecond
 
 func producerFeatures(request driver.Request) []producer.Option {
 	f := request.Producer.Features
-	options := []producer.Option{producer.WithNamespace(f.Namespace)}
+	options := []producer.Option{producer.WithNamespace(f.Namespace), producer.WithCredentials(credentials(request))}
 	if f.Trace {
 		options = append(options, producer.WithTrace(traceConfig(request, request.Producer.Group)))
 	}
@@ -31,6 +31,7 @@ func consumerFeatures(request driver.Request, selector *consumer.MessageSelector
 	if f.Trace {
 		options = append(options, consumer.WithTrace(traceConfig(request, request.Consumer.Group)))
 	}
+	options = append(options, consumer.WithCredentials(credentials(request)))
 	if f.SQL != "" {
 		*selector = consumer.MessageSelector{Type: consumer.SQL92, Expression: f.SQL}
 	}
@@ -41,6 +42,11 @@ func consumerFeatures(request driver.Request, selector *consumer.MessageSelector
 		options = append(options, consumer.WithMaxReconsumeTimes(int32(f.MaxRetries)))
 	}
 	return options
+}
+
+// credentials that are empty sign nothing.
+func credentials(request driver.Request) primitive.Credentials {
+	return primitive.Credentials{AccessKey: request.AccessKey, SecretKey: request.SecretKey}
 }
 
 func traceConfig(request driver.Request, group string) *primitive.TraceConfig {

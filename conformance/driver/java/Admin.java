@@ -11,6 +11,7 @@ final class Admin {
     /** mqadmin takes its name server from a property and prints to System.out, so one runs at a time. */
     synchronized void run(Talk.Request request, Talk.Reply reply) throws IllegalAccessException {
         forgetCommands();
+        Signing.writeToolsFile(request);
         PrintStream out = System.out;
         PrintStream err = System.err;
         ByteArrayOutputStream printed = new ByteArrayOutputStream();

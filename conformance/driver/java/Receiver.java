@@ -49,7 +49,7 @@ final class Receiver implements Driver.Client {
     }
 
     private AutoCloseable startPush(Talk.Request request) throws MQClientException {
-        DefaultMQPushConsumer push = new DefaultMQPushConsumer(options.namespace, options.group, null, new Allocation(), options.trace, null);
+        DefaultMQPushConsumer push = new DefaultMQPushConsumer(options.namespace, options.group, Signing.hook(request), new Allocation(), options.trace, null);
         Driver.configure(push, request, options);
         push.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
         push.setConsumeThreadMin(4);
@@ -76,7 +76,7 @@ final class Receiver implements Driver.Client {
     }
 
     private AutoCloseable startLitePull(Talk.Request request) throws MQClientException {
-        DefaultLitePullConsumer lite = new DefaultLitePullConsumer(options.group);
+        DefaultLitePullConsumer lite = new DefaultLitePullConsumer(options.group, Signing.hook(request));
         Driver.configure(lite, request, options);
         lite.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
         lite.setAllocateMessageQueueStrategy(new Allocation());
@@ -102,7 +102,7 @@ final class Receiver implements Driver.Client {
     }
 
     private AutoCloseable startPull(Talk.Request request) throws MQClientException {
-        puller = new DefaultMQPullConsumer(options.group);
+        puller = new DefaultMQPullConsumer(options.group, Signing.hook(request));
         Driver.configure(puller, request, options);
         puller.setAllocateMessageQueueStrategy(new Allocation());
         puller.getRegisterTopics().add(topic);

@@ -15,7 +15,7 @@ final class Sender implements Driver.Client {
     private final DefaultMQProducer producer;
 
     Sender(Talk.Request request) throws MQClientException {
-        producer = new DefaultMQProducer(request.producer.namespace, request.producer.group, null, request.producer.trace, null);
+        producer = new DefaultMQProducer(request.producer.namespace, request.producer.group, Signing.hook(request), request.producer.trace, null);
         Driver.configure(producer, request, request.producer);
         producer.setSendMsgTimeout(request.producer.timeoutMillis);
         producer.start();

@@ -15,6 +15,8 @@ public final class Talk {
         public String op;
         public String handle;
         public List<String> nameServers;
+        public String accessKey;
+        public String secretKey;
         public Options producer;
         public Options consumer;
         public String topic;

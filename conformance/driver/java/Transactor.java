@@ -15,7 +15,7 @@ final class Transactor implements Driver.Client, TransactionListener {
 
     Transactor(Talk.Request request) throws MQClientException {
         check = request.producer.check;
-        producer = new TransactionMQProducer(request.producer.group);
+        producer = new TransactionMQProducer(request.producer.group, Signing.hook(request));
         Driver.configure(producer, request, request.producer);
         producer.setSendMsgTimeout(request.producer.timeoutMillis);
         producer.setTransactionListener(this);

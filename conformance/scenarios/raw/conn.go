@@ -12,6 +12,7 @@ import (
 	"github.com/goddard-mq/goddard/conformance/report"
 	"github.com/goddard-mq/goddard/conformance/suite"
 	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/acl"
 )
 
 // quiet is how long a server must stay silent, once it has answered a later
@@ -26,6 +27,8 @@ type conn struct {
 	*session
 	role  report.Role
 	links [2]*link
+	// signer, if it has an access key, signs each side's own form of a request.
+	signer acl.Credentials
 }
 
 func (c *conn) close() {
@@ -48,7 +51,12 @@ func (c *conn) prepare(r request) *call {
 	c.opaque++
 	f.Codec, f.Opaque = c.codec, c.opaque
 	now := time.Now()
-	return &call{c, r, [2]compare.Half{{Request: f, Began: now}, {Request: c.comparer.Rewrite(f), Began: now}}}
+	rewritten := c.comparer.Rewrite(f)
+	if c.signer.AccessKey != "" {
+		c.signer.Sign(f)
+		c.signer.Sign(rewritten)
+	}
+	return &call{c, r, [2]compare.Half{{Request: f, Began: now}, {Request: rewritten, Began: now}}}
 }
 
 // begin sends a request, and leaves its replies for later.

@@ -65,7 +65,7 @@ func Command(env Env) *cobra.Command {
 	s := &session{Env: env}
 	root := family("admin", "Inspect and change a cluster of Goddard's or Java's servers",
 		s.clusterCommand(), s.topicCommand(), s.groupCommand(), s.lagCommand(), s.resetCommand(),
-		s.settingsCommand(), s.sendCommand(), s.findCommand(),
+		s.settingsCommand(), s.sendCommand(), s.findCommand(), s.importUsersCommand(),
 	)
 	root.Long = root.Short + `.
 
