@@ -29,27 +29,31 @@ type checking struct {
 	needs    acl.Needs
 }
 
-// checkAccess finds what would stop openAccess, before anything in the store has changed.
-func (b *Broker) checkAccess(fs vfs.FS) (err error) {
-	cfg := &b.cfg
-	if cfg.ACLEnable || cfg.MigrateAuthFromV1Enabled {
-		if b.accounts, err = acl.OpenAccounts(cfg.RocketmqHome, cfg.PlainACLFile, b.log); err != nil {
-			return err
-		}
-	}
-	if cfg.ACLEnable {
-		err = b.accounts.Missing()
-	}
-	if err == nil && cfg.KeepsUsers() {
-		_, err = userfile.Load(fs, cfg.StorePathRootDir)
-	}
+// CheckAccounts returns the error, if any, with which the files of ACL 1.0 would
+// stop a start on these settings. It changes nothing.
+func CheckAccounts(cfg *conf.Broker) error {
+	_, err := openAccounts(cfg, slog.New(slog.DiscardHandler))
 	return err
 }
 
-// CheckAccess returns the error, if any, with which the files of access control
-// would stop a start on these settings. It changes nothing.
-func CheckAccess(cfg *conf.Broker) error {
-	return (&Broker{cfg: *cfg, log: slog.New(slog.DiscardHandler)}).checkAccess(vfs.OS())
+// openAccounts returns nil if the settings have no use for them.
+func openAccounts(cfg *conf.Broker, log *slog.Logger) (*acl.Accounts, error) {
+	if !cfg.ACLEnable && !cfg.MigrateAuthFromV1Enabled {
+		return nil, nil
+	}
+	accounts, err := acl.OpenAccounts(cfg.RocketmqHome, cfg.PlainACLFile, log)
+	if err == nil && cfg.ACLEnable {
+		err = accounts.Missing()
+	}
+	return accounts, err
+}
+
+// checkAccess finds what would stop openAccess, before anything in the store has changed.
+func (b *Broker) checkAccess(fs vfs.FS) (err error) {
+	if b.accounts, err = openAccounts(&b.cfg, b.log); err == nil && b.cfg.KeepsUsers() {
+		_, err = userfile.Load(fs, b.cfg.StorePathRootDir)
+	}
+	return err
 }
 
 // openAccess needs the store's lock.

@@ -209,6 +209,9 @@ func TestAnEditedFileTakesEffect(t *testing.T) {
 		require.NoError(t, r.Close())
 		r.settings["rocketmqHome"] = t.TempDir()
 		assert.ErrorContains(t, r.start(), "there is no "+r.settings["rocketmqHome"])
+		assert.NoError(t, CheckAccounts(&r.cfg))
+		rewrite("accounts: [")
+		assert.ErrorContains(t, CheckAccounts(&r.cfg), "plain_acl.yml: yaml: line 1")
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/goddard-mq/goddard/broker"
 	"github.com/goddard-mq/goddard/internal/check"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/internal/launch"
@@ -128,6 +129,7 @@ func (c *checker) run(ctx context.Context) error {
 	}
 	var stop func()
 	c.Meter, stop = showMeter(c.Stderr)
+	c.Accounts = broker.CheckAccounts
 	result, err := check.Run(ctx, c.Options)
 	switch stop(); {
 	case err != nil:

@@ -29,6 +29,8 @@ type Options struct {
 	Remoting    remoting.Config
 	Credentials *acl.Credentials
 	Meter       *inspect.Meter
+	// Accounts, unless nil, checks the files of ACL 1.0, which the broker's own packages read.
+	Accounts func(*conf.Broker) error
 }
 
 // A Result is the answer. Its lists are never nil.
@@ -116,6 +118,11 @@ func (c *checker) checkSettings() {
 	b := c.review.Broker
 	if err := c.review.CheckTakeover(b, store.Served); err != nil {
 		c.block("settings", "%s", strings.ReplaceAll(err.Error(), "\n", "; "))
+	}
+	if c.Accounts != nil {
+		if err := c.Accounts(b); err != nil {
+			c.block("users", "%s", strings.ReplaceAll(err.Error(), "\n", "; "))
+		}
 	}
 	if dirs, _ := b.CommitLogDirs(); slices.ContainsFunc(append(dirs, b.StorePathRootDir), func(dir string) bool { return !filepath.IsAbs(dir) }) {
 		c.warn("a path of the store is relative, so Goddard must be started in the directory that Java was")

@@ -42,6 +42,7 @@ type Accounts struct {
 
 	mu      sync.Mutex // held through a reload or a change
 	files   []*file    // in order
+	trouble string     // why the last look failed, which is logged once
 	pending []reading  // what the last look found, if that is not yet in force
 }
 
@@ -160,8 +161,14 @@ func (a *Accounts) Reload() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	readings, err := a.look()
+	if err == nil {
+		a.trouble = ""
+	}
 	switch {
+	case err != nil && err.Error() == a.trouble:
+		return
 	case err != nil:
+		a.trouble = err.Error()
 	case slices.EqualFunc(readings, a.files, func(r reading, f *file) bool { return r.same(f.reading) }):
 		a.pending = nil
 	case a.pending == nil || !slices.EqualFunc(readings, a.pending, reading.same):

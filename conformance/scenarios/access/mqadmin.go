@@ -13,7 +13,8 @@ import (
 	"github.com/goddard-mq/goddard/protocol"
 )
 
-var clockTime = regexp.MustCompile(`\d{4}-\d\d-\d\d \d\d:\d\d:\d\d`)
+// passing matches a time, or the hash by which Java prints an object.
+var passing = regexp.MustCompile(`\d{4}-\d\d-\d\d \d\d:\d\d:\d\d|@[0-9a-f]+\b`)
 
 // alike runs mqadmin on each broker of a pair, where B stands for its address. It must
 // print the same words on both, mention among them.
@@ -29,7 +30,7 @@ func alike(t *suite.T, line, mention string) {
 		}
 		out := t.As(driver.Kind{Java: t.Version()}).Admin(args...)
 		out = strings.NewReplacer(broker.Addr(), "B", filepath.Dir(broker.StoreDir()), "HOME").Replace(out)
-		printed[side] = strings.Join(strings.Fields(clockTime.ReplaceAllString(out, "TIME")), " ")
+		printed[side] = strings.Join(strings.Fields(passing.ReplaceAllString(out, "*")), " ")
 	}
 	assert.Equal(t, printed[0], printed[1], line)
 	assert.Contains(t, printed[1], mention, line)
