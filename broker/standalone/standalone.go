@@ -23,6 +23,7 @@ import (
 	"github.com/goddard-mq/goddard/broker"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/namesrv"
+	"github.com/goddard-mq/goddard/namesrv/controller"
 	"github.com/goddard-mq/goddard/protocol"
 )
 
@@ -180,3 +181,6 @@ func BrokerCodes() []protocol.Code { return broker.Codes() }
 
 // NamesrvCodes lists the request codes that the name server serves.
 func NamesrvCodes() []protocol.Code { return namesrv.Codes() }
+
+// ControllerCodes lists the request codes that the controller serves.
+func ControllerCodes() []protocol.Code { return controller.Codes() }

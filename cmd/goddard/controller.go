@@ -97,7 +97,15 @@ func (e *controllerExport) run(ctx context.Context) (err error) {
 func (e *controllerExport) fromLeader(ctx context.Context) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, exportTimeout)
 	defer cancel()
-	client := remoting.NewClient(remoting.Config{}, nil)
+	var wire remoting.Config
+	secure, on, err := conf.LoadTLS(e.Getenv)
+	if err == nil && on {
+		wire.ClientTLS, err = secure.ForClient(nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	client := remoting.NewClient(wire, nil)
 	defer client.Close() //nolint:errcheck // it cannot fail
 	clusters := map[string]string{}
 	for _, group := range e.groups {

@@ -55,8 +55,8 @@ var deliberate = []Known{{
 	},
 }, {
 	Name:   "A success has no stray remark",
-	Reason: "Java leaves a placeholder, or an empty remark, in some successful replies. No client reads it.",
-	signs:  []sign{shows("remark", "|not set any response code", absent)},
+	Reason: "Java leaves a placeholder, a greeting or an empty remark in some successful replies. No client reads it.",
+	signs:  []sign{shows("remark", "|not set any response code|Heart beat success", absent)},
 }, {
 	Name:   "A deeply nested header closes the connection",
 	Reason: "Goddard reads a JSON header to a depth of 16. Real headers have 2.",

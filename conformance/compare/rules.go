@@ -41,7 +41,7 @@ var (
 	sends   = codes{protocol.SendMessage, protocol.SendMessageV2, protocol.SendBatchMessage}
 	pulls   = codes{protocol.PullMessage, protocol.LitePullMessage}
 	reads   = codes{protocol.PullMessage, protocol.LitePullMessage, protocol.QueryMessage, protocol.ViewMessageByID, protocol.PopMessage, protocol.PeekMessage, protocol.CheckTransactionState, protocol.ConsumeMessageDirectly}
-	configs = codes{protocol.GetBrokerConfig, protocol.GetNamesrvConfig}
+	configs = codes{protocol.GetBrokerConfig, protocol.GetNamesrvConfig, protocol.GetControllerConfig}
 	stats   = codes{protocol.GetTopicStatsInfo, protocol.GetConsumeStats}
 	tables  = codes{protocol.GetAllTopicConfig, protocol.GetAllSubscriptionGroupConfig, protocol.GetAllConsumerOffset}
 )
@@ -111,7 +111,7 @@ var rules = slices.Concat([]Rule{{
 	Name: "Rate", Where: "`consumeTps` and `topicPutTps`, which Java samples on a timer", Holds: "Each is a fraction that is not negative",
 	places: []place{at(`body/(consumeTps|topicPutTps)`, stats...)},
 	check:  both(whole(`\d+\.\d+(E-?\d+)?`), "not a rate"),
-}}, surveyRules, figureRules, accessRules, popRules, timerRules, featureRules)
+}}, surveyRules, figureRules, accessRules, controllerRules, popRules, timerRules, featureRules)
 
 var (
 	dataVersionForm = whole(`\d+@[1-9]\d{12}`)

@@ -133,7 +133,7 @@ func bodyTree(request protocol.Code, body []byte) *node {
 		return recordsTree(body)
 	case protocol.CheckTransactionState:
 		return recordsTree(body)
-	case protocol.GetBrokerConfig, protocol.GetNamesrvConfig:
+	case protocol.GetBrokerConfig, protocol.GetNamesrvConfig, protocol.GetControllerConfig:
 		settings := branch("{}")
 		for line := range strings.Lines(string(body)) {
 			key, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "=")
@@ -181,6 +181,7 @@ func compact(text []byte) bool {
 var sets = map[string]string{
 	"brokerDatas": "brokerName", "queueDatas": "brokerName", "connectionSet": "clientId",
 	"topicList": "", "consumerIdList": "", "lockOKMQSet": "", "tagsSet": "", "codeSet": "", "subscriptionDataSet": "",
+	"syncStateSet": "", "inSyncReplicas": "brokerId", "notInSyncReplicas": "brokerId",
 	tableOfSets: "", "messageQueueAssignments": "messageQueue", "groupList": "", tableOfProducers: "clientId",
 }
 

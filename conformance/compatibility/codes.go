@@ -29,6 +29,9 @@ func JavaCodes(role report.Role, version string) []protocol.Code {
 			200074, 200075, 200076, 200077, 200078, 200079, 200151,
 		}
 	}
+	if role == report.Controller {
+		both, only5 = nil, codes{904, 1001, 1002, 1003, 1004, 1005, 1006, 1009, 1010, 1011, 1012, 1013}
+	}
 	switch version {
 	case oracle.Reference4:
 		return slices.Concat(both, only4)
@@ -41,6 +44,9 @@ func JavaCodes(role report.Role, version string) []protocol.Code {
 // infallible lists the requests that a peer cannot make fail on both servers:
 // they take no input, or Java takes any.
 func infallible(role report.Role) codes {
+	if role == report.Controller {
+		return codes{protocol.ControllerGetMetadataInfo, protocol.GetControllerConfig}
+	}
 	if role == report.Broker {
 		return codes{
 			protocol.GetSystemTopicListFromBroker, protocol.GetAllProducerInfo, protocol.GetBrokerConsumeStats,

@@ -60,8 +60,11 @@ func rows(run *report.Run, role report.Role) []*row {
 		}
 	}
 	served := standalone.NamesrvCodes()
-	if role == report.Broker {
+	switch role {
+	case report.Broker:
 		served = standalone.BrokerCodes()
+	case report.Controller:
+		served = standalone.ControllerCodes()
 	}
 	for _, code := range served {
 		get(code).served = true
@@ -79,7 +82,7 @@ func rows(run *report.Run, role report.Role) []*row {
 
 func everyCodeIsCompared(run *report.Run) error {
 	var errs []error
-	for _, r := range slices.Concat(rows(run, report.NameServer), rows(run, report.Broker)) {
+	for _, r := range slices.Concat(rows(run, report.NameServer), rows(run, report.Broker), rows(run, report.Controller)) {
 		lacks := func(outcome string) {
 			errs = append(errs, fmt.Errorf("the %s serves %s (%d), but no %s of it was compared with Java: add a case to conformance/scenarios/raw",
 				r.role, r.code.RequestName(), r.code, outcome))

@@ -18,7 +18,7 @@ import (
 // complete is a run that saw everything.
 func complete() *report.Run {
 	var result report.Result
-	for role, served := range map[report.Role]codes{report.NameServer: standalone.NamesrvCodes(), report.Broker: standalone.BrokerCodes()} {
+	for role, served := range map[report.Role]codes{report.NameServer: standalone.NamesrvCodes(), report.Broker: standalone.BrokerCodes(), report.Controller: standalone.ControllerCodes()} {
 		for _, code := range served {
 			result.Codes = append(result.Codes, report.Code{Role: role, Request: code}, report.Code{Role: role, Request: code, Error: true})
 		}

@@ -66,7 +66,7 @@ func (w *writer) codes(run *report.Run) {
 	servers := []struct {
 		name string
 		rows []*row
-	}{{"Name server", rows(run, report.NameServer)}, {"Broker", rows(run, report.Broker)}}
+	}{{"Name server", rows(run, report.NameServer)}, {"Broker", rows(run, report.Broker)}, {"Controller", rows(run, report.Controller)}}
 	var totals [][]string
 	for _, server := range servers {
 		count := map[string]int{}

@@ -102,7 +102,11 @@ func (s *session) elect(h *header.ElectMaster, _ *protocol.Frame) (*protocol.Fra
 			outcome.Group.Addrs[m.ID] = m.Addr
 		}
 	}
-	return reply(refusal, &master, outcome), nil
+	resp := reply(refusal, &master, outcome)
+	if h.Designate { // 5.5's mqadmin throws on the bare keys that Java's controller writes
+		resp.Body = fastjson.Standard.Marshal(outcome)
+	}
+	return resp, nil
 }
 
 func (s *session) replicaInfo(h *header.GetReplicaInfo, _ *protocol.Frame) (*protocol.Frame, error) {

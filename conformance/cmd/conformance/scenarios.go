@@ -6,6 +6,7 @@ import (
 	"github.com/goddard-mq/goddard/conformance/compatibility"
 	"github.com/goddard-mq/goddard/conformance/scenarios/access"
 	"github.com/goddard-mq/goddard/conformance/scenarios/clients"
+	"github.com/goddard-mq/goddard/conformance/scenarios/failover"
 	"github.com/goddard-mq/goddard/conformance/scenarios/handover"
 	"github.com/goddard-mq/goddard/conformance/scenarios/mixed"
 	"github.com/goddard-mq/goddard/conformance/scenarios/raw"
@@ -14,7 +15,7 @@ import (
 
 // scenarios is the whole suite. A new package of scenarios is added here.
 func scenarios() []suite.Scenario {
-	return slices.Concat(access.Scenarios(), clients.Scenarios(), raw.Scenarios(), mixed.Scenarios(), handover.Scenarios())
+	return slices.Concat(access.Scenarios(), clients.Scenarios(), raw.Scenarios(), mixed.Scenarios(), handover.Scenarios(), failover.Scenarios())
 }
 
 // checks judge the results as a whole.

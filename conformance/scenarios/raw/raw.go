@@ -21,7 +21,7 @@ const group = "raw"
 // Scenarios returns every raw-frame scenario.
 func Scenarios() []suite.Scenario {
 	return slices.Concat(
-		accessScenarios(),
+		accessScenarios(), controllerScenarios(),
 		frameScenarios(), nameServerScenarios(), registrationScenarios(),
 		sendScenarios(), pullScenarios(), offsetScenarios(), clientScenarios(), adminScenarios(), surveyScenarios(),
 		figureScenarios(),

@@ -1,0 +1,157 @@
+// Package failover holds the scenarios in which a controller replaces a master, or is
+// itself replaced, under traffic.
+package failover
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/goddard-mq/goddard/conformance/history"
+	"github.com/goddard-mq/goddard/conformance/oracle"
+	"github.com/goddard-mq/goddard/conformance/suite"
+	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/protocol/remoting"
+)
+
+// Scenarios returns the group "failover".
+func Scenarios() []suite.Scenario {
+	scenarios := []suite.Scenario{
+		{Name: "failover/java-brokers-under-goddard", Run: func(t *suite.T) {
+			masterKilled(t, t.AddNameServersWithControllers(t.Goddard(), 3, nil), t.Java(), t.Java())
+		}},
+		{Name: "failover/quorum-replaced", Run: quorumReplaced},
+	}
+	for i := range scenarios {
+		scenarios[i].On, scenarios[i].Java, scenarios[i].Timeout = suite.OwnCluster, suite.Versions{From: "5.1.1"}, 8*time.Minute
+	}
+	return scenarios
+}
+
+const (
+	pace = 100 * time.Millisecond
+	// healing allows for several of Java's periods of 5 and 10 s in turn.
+	healing = 2 * suite.Patience
+)
+
+// A group is the replicas of broker-a, under traffic.
+type group struct {
+	history.Group
+	t       *suite.T
+	nodes   []*suite.Node
+	traffic *history.Traffic
+}
+
+// startGroup runs a replica of each server under the controllers, and returns once all
+// are in sync and have the topic. The first is master.
+func startGroup(t *suite.T, controllers []*suite.Node, servers ...oracle.Server) *group {
+	g := &group{t: t, Group: history.Group{
+		Name: "broker-a", Topic: t.Unique("topic"), NameServer: t.Cluster().NameServer().Addr(),
+		Client: remoting.NewClient(remoting.Config{}, nil),
+	}}
+	t.Cleanup(func() { _ = g.Client.Close() })
+	for _, n := range controllers {
+		g.Controllers = append(g.Controllers, n.ControllerAddr())
+	}
+	g.state()
+	for i, server := range servers {
+		n := t.AddBroker(server, g.Name, suite.UnderControllers(controllers, oracle.Settings{"allAckInSyncStateSet": "true", "slaveReadEnable": "true"}))
+		g.nodes, g.Brokers = append(g.nodes, n), append(g.Brokers, n.Addr())
+		if i == 0 {
+			g.awaitInSync(1)
+			t.Eventually("the topic to be made", func() error { return g.CreateTopic(t.Context(), n.Addr()) })
+		}
+	}
+	t.Within(healing, "every replica to have the topic", func() error {
+		_, err := g.Read(t.Context())
+		return err
+	})
+	g.traffic = g.Start(t.Context(), pace)
+	t.Cleanup(func() { g.traffic.Stop() })
+	g.awaitInSync(len(servers))
+	g.flowsThrough(g.nodes[0])
+	return g
+}
+
+// state waits for the controllers to have a leader, and returns what it says.
+func (g *group) state() (state body.Replicas) {
+	g.t.Within(healing, "a controller to lead", func() (err error) {
+		state, _, err = g.State(g.t.Context())
+		return err
+	})
+	return state
+}
+
+func (g *group) awaitInSync(count int) (state body.Replicas) {
+	g.t.Within(healing, fmt.Sprint(count, " replicas to be in sync"), func() (err error) {
+		state, err = g.InSync(g.t.Context(), count)
+		return err
+	})
+	g.t.Logf("the controller says %+v", state)
+	return state
+}
+
+func (g *group) nodeAt(addr string) *suite.Node {
+	i := slices.Index(g.Brokers, addr)
+	require.GreaterOrEqual(g.t, i, 0, "no replica is at %q", addr)
+	return g.nodes[i]
+}
+
+// flowsThrough waits until one of these brokers, found by the route, acknowledges a new send.
+func (g *group) flowsThrough(masters ...*suite.Node) {
+	since := time.Now()
+	g.t.Within(healing, "a send to be acknowledged", func() error {
+		broker, err := g.traffic.FlowsSince(since)
+		if err == nil && !slices.Contains(masters, g.nodeAt(broker)) {
+			err = fmt.Errorf("sends go to %s", broker)
+		}
+		return err
+	})
+	g.t.Logf("a send was acknowledged after %.1fs", time.Since(since).Seconds())
+}
+
+// killMaster returns the old master once another has taken over.
+func (g *group) killMaster() *suite.Node {
+	before := g.awaitInSync(len(g.nodes))
+	master := g.nodeAt(before.MasterAddr)
+	master.Kill(g.t)
+	g.flowsThrough(slices.DeleteFunc(slices.Clone(g.nodes), func(n *suite.Node) bool { return n == master })...)
+	require.Greater(g.t, g.state().MasterEpoch, before.MasterEpoch)
+	return master
+}
+
+// endsWithNothingLost stops the traffic, and holds every replica to what clients were told.
+func (g *group) endsWithNothingLost() {
+	g.flowsThrough(g.nodeAt(g.awaitInSync(len(g.nodes)).MasterAddr))
+	seen := g.traffic.Stop()
+	var stores []string
+	for _, n := range g.nodes {
+		stores = append(stores, filepath.Join(n.Dir(), "store"))
+	}
+	var end int64
+	g.t.Eventually("the logs to be equal", func() (err error) {
+		end, err = g.EqualLogs(g.t.Context(), stores)
+		return err
+	})
+	// A slave shows a message only once it has heard that it is confirmed.
+	g.t.Eventually("every replica to hold all that clients saw", func() error {
+		replicas, err := g.Read(g.t.Context())
+		if violations := seen.Check(replicas); err == nil && len(violations) > 0 {
+			err = fmt.Errorf("\n%v", violations)
+		}
+		return err
+	})
+	require.NotEmpty(g.t, seen.Consumed)
+	g.t.Logf("%d sends were acknowledged and %d messages consumed; the logs are equal up to their end at %d", len(seen.Acked), len(seen.Consumed), end)
+}
+
+// masterKilled kills the first of the servers under traffic, and brings it back.
+func masterKilled(t *suite.T, controllers []*suite.Node, servers ...oracle.Server) {
+	g := startGroup(t, controllers, servers...)
+	old := g.killMaster()
+	old.Start(t, old.Server())
+	g.endsWithNothingLost()
+}
