@@ -17,6 +17,7 @@ import (
 const formed = "master 1@1, in sync [1 2 3]@2"
 
 func TestAQuorumOfOneLeadsWhenItHasStarted(t *testing.T) {
+	t.Parallel()
 	run(t, 1, func(r *rig) {
 		r.start(0)
 		var got header.ControllerMetadata
@@ -27,6 +28,7 @@ func TestAQuorumOfOneLeadsWhenItHasStarted(t *testing.T) {
 }
 
 func TestAClosedConnectionElectsTheLongestLogAndTellsTheBrokersAtOnce(t *testing.T) {
+	t.Parallel()
 	run(t, 3, func(r *rig) {
 		r.start(0, 1, 2)
 		b := r.formGroup(1, 2, 3)
@@ -42,6 +44,7 @@ func TestAClosedConnectionElectsTheLongestLogAndTellsTheBrokersAtOnce(t *testing
 }
 
 func TestASilentMasterIsReplacedAfterItsTimeout(t *testing.T) {
+	t.Parallel()
 	run(t, 1, func(r *rig) {
 		r.start(0)
 		b := r.formGroup(1, 2)
@@ -54,6 +57,7 @@ func TestASilentMasterIsReplacedAfterItsTimeout(t *testing.T) {
 }
 
 func TestOnlyAnUncleanElectionTakesABrokerThatIsNotInSync(t *testing.T) {
+	t.Parallel()
 	run(t, 1, func(r *rig) {
 		r.start(0)
 		r.formGroup(1)[1].kill()
@@ -69,6 +73,7 @@ func TestOnlyAnUncleanElectionTakesABrokerThatIsNotInSync(t *testing.T) {
 }
 
 func TestANewLeaderWaitsToHearFromTheMaster(t *testing.T) {
+	t.Parallel()
 	run(t, 3, func(r *rig) {
 		r.start(0, 1, 2)
 		b := r.formGroup(1, 2, 3)
@@ -86,6 +91,7 @@ func TestANewLeaderWaitsToHearFromTheMaster(t *testing.T) {
 }
 
 func TestAMasterThatDiesWithTheLeaderIsReplaced(t *testing.T) {
+	t.Parallel()
 	run(t, 3, func(r *rig) {
 		r.start(0, 1, 2)
 		b := r.formGroup(1, 2, 3)
@@ -96,6 +102,7 @@ func TestAMasterThatDiesWithTheLeaderIsReplaced(t *testing.T) {
 }
 
 func TestALeaderWithoutAMajorityAnswersNothing(t *testing.T) {
+	t.Parallel()
 	run(t, 3, func(r *rig) {
 		r.start(0, 1, 2)
 		r.formGroup(1, 2, 3)
@@ -112,6 +119,7 @@ func TestALeaderWithoutAMajorityAnswersNothing(t *testing.T) {
 }
 
 func TestAStoppingLeaderHandsOverAndDeposesNobody(t *testing.T) {
+	t.Parallel()
 	run(t, 3, func(r *rig) {
 		r.start(0, 1, 2)
 		r.formGroup(1, 2, 3)
@@ -128,6 +136,7 @@ func TestAStoppingLeaderHandsOverAndDeposesNobody(t *testing.T) {
 }
 
 func TestAWipedMemberCatchesUpFromASnapshot(t *testing.T) {
+	t.Parallel()
 	run(t, 3, func(r *rig) {
 		importGroups(r, 2100, 0, 1) // more entries than stay in the log
 		r.start(0, 1)
@@ -147,6 +156,7 @@ func TestAWipedMemberCatchesUpFromASnapshot(t *testing.T) {
 }
 
 func TestWhatBrokersCanGrowIsBounded(t *testing.T) {
+	t.Parallel()
 	run(t, 1, func(r *rig) {
 		importGroups(r, 10_000, 0)
 		r.start(0)
@@ -165,6 +175,7 @@ func TestWhatBrokersCanGrowIsBounded(t *testing.T) {
 }
 
 func TestOnlySomeSettingsChangeRemotely(t *testing.T) {
+	t.Parallel()
 	run(t, 1, func(r *rig) {
 		r.start(0)
 		file := filepath.Join(r.dir, "controller.conf")

@@ -49,6 +49,7 @@ func groupsIn(r *rig, i int) []json.RawMessage {
 }
 
 func TestAJavaStoreIsRefusedAndLeftAlone(t *testing.T) {
+	t.Parallel()
 	for _, name := range []string{"dledger-n0", "dledger-other", "raft_meta"} {
 		run(t, 1, func(r *rig) {
 			root := r.config(0).StorePath
@@ -63,6 +64,7 @@ func TestAJavaStoreIsRefusedAndLeftAlone(t *testing.T) {
 }
 
 func TestAStoreThatCannotBeTrustedStopsTheStart(t *testing.T) {
+	t.Parallel()
 	edit := func(name string, change func([]byte) []byte) func(*rig) {
 		return func(r *rig) {
 			path := filepath.Join(r.dir, "0", "goddard", name)
@@ -94,6 +96,7 @@ func TestAStoreThatCannotBeTrustedStopsTheStart(t *testing.T) {
 }
 
 func TestAQuorumIsReplacedFromAMajorityOfItsStores(t *testing.T) {
+	t.Parallel()
 	run(t, 3, func(r *rig) {
 		r.start(0, 1, 2)
 		r.formGroup(1, 2, 3)
@@ -127,6 +130,7 @@ func TestAQuorumIsReplacedFromAMajorityOfItsStores(t *testing.T) {
 }
 
 func TestMembersOfDifferentImportsFormNoQuorum(t *testing.T) {
+	t.Parallel()
 	run(t, 2, func(r *rig) {
 		importGroups(r, 1, 0)
 		importGroups(r, 2, 1)

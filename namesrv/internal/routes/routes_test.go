@@ -140,6 +140,22 @@ func TestRivalsForOneID(t *testing.T) {
 	assert.Equal(t, "a RW- map[0:second]", f.show("t", View{}))
 }
 
+func TestAFailoverMovesTheMasterAndADeposedOneCannotTakeItBack(t *testing.T) {
+	f := newFixture(t)
+	in := func(epoch, id int64, addr string) Registration {
+		r := report("a", id, addr, 1, "t", "u")
+		r.Table.DataVersion.StateVersion = epoch
+		return r
+	}
+	f.add(in(1, 0, "one"))
+	f.add(in(1, 2, "two"))
+	f.add(in(2, 0, "two"))
+	assert.Equal(t, "a RW- map[0:two]", f.show("t", View{}), "it gave up its id as a slave")
+	assert.Equal(t, "two", f.add(in(1, 0, "one")).OutrankedBy)
+	assert.Equal(t, "ha-two", f.add(in(2, 1, "one")).Reply.HAServerAddr)
+	assert.Equal(t, "a RW- map[0:two 1:one]", f.show("t", View{}))
+}
+
 func TestActingMaster(t *testing.T) {
 	f := newFixture(t)
 	members := memberTopicPrefix + "a"
