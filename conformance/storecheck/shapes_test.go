@@ -34,7 +34,7 @@ func TestSeveralPathsAndExtensionFiles(t *testing.T) {
 			s.logDirs = append(s.logDirs, filepath.Join(s.node.Dir, name))
 		}
 		s.node.Settings["storePathCommitLog"] = strings.Join(s.logDirs, ",")
-		s.node.Settings["enableConsumeQueueExt"], s.node.Settings["mappedFileSizeConsumeQueueExt"] = "true", "2048"
+		s.node.Settings["enableConsumeQueueExt"], s.node.Settings["mappedFileSizeConsumeQueueExt"] = "true", "512"
 		s.startJava()
 		s.sendToJava(200, 0)
 		same := s.askJava(true)
