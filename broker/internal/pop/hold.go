@@ -94,7 +94,10 @@ func (p *Pops) noteTopic(oldest firsts, reviving bool) error {
 		}
 	}
 	replayed := flights{}
-	for _, in := range l.lanes {
+	l.mu.Lock()
+	lanes := maps.Clone(l.lanes)
+	l.mu.Unlock()
+	for _, in := range lanes {
 		handled, _ := p.cfg.Offsets.Get(l.progressKey(), in.queue)
 		oldest.add(l.queueID(in), handled+1)
 		_, end := p.cfg.Relay.Store.Bounds(l.queueID(in))
