@@ -89,7 +89,7 @@ func TestKeysAndDefaultsAreJavas(t *testing.T) {
 				}
 				assert.Equal(t, string(k.java), java5["setters"][k.name], "the type of %s", k.name)
 				switch k.name {
-				case "listenPort", "haListenPort", "storePathCommitLog":
+				case "listenPort", "haListenPort", "storePathCommitLog", "rocketmqHome":
 					// Set while Java starts. The tests of the programs compare them.
 				default:
 					ours := k.get()
