@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -22,6 +23,7 @@ import (
 	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store/vfs"
+	"github.com/goddard-mq/goddard/store/vfs/crashfs"
 )
 
 func TestEveryRequestHasARule(t *testing.T) {
@@ -250,6 +252,28 @@ func TestUsersSurviveARestart(t *testing.T) {
 		require.NoError(t, r.Close())
 		require.NoError(t, vfs.WriteFile(r.disk, userfile.Path("/store"), []byte(`{"version":1,"users":[{"password":hunter2`)))
 		assert.ErrorContains(t, r.start(), "users.json is damaged")
+	})
+}
+
+func TestUsersMayBeKeptForAProxy(t *testing.T) {
+	withRig(t, nil, func(t *testing.T, r *rig) {
+		assert.ErrorContains(t, r.do(creating("ann")).Err(), "keeps no users")
+		r.settings["authenticationMetadataProvider"] = "org.apache.rocketmq.auth.authentication.provider.LocalAuthenticationMetadataProvider"
+		r.restartOn(r.disk)
+		require.NoError(t, r.do(creating("ann")).Err())
+		found := decoded[body.User](t, r.do(signedBy("proxy", asking(protocol.AuthGetUser, &header.UserName{Name: "ann"}, nil))))
+		assert.Equal(t, "ann-secret", found.Password)
+		r.send("T", "unsigned")
+	})
+}
+
+func TestAFailedSaveChangesNoUser(t *testing.T) {
+	withRig(t, usersOn(), func(t *testing.T, r *rig) {
+		r.disk.Inject(func(crashfs.Op, string) error { return syscall.ENOSPC })
+		assert.ErrorContains(t, r.do(signedBy("root", creating("ann"))).Err(), "users.json")
+		r.disk.Inject(nil)
+		denied(t, r.do(signedBy("ann", protocol.NewRequest(protocol.GetBrokerConfig, nil, nil))))
+		assert.NoError(t, r.do(signedBy("root", creating("ann"))).Err())
 	})
 }
 

@@ -61,6 +61,15 @@ func (s *session) audit(req *protocol.Frame) {
 
 func signer(req *protocol.Frame) string { return req.Fields.Get(signing.AccessKeyField) }
 
+// viewer is nobody in particular on a broker that only keeps users for a proxy,
+// which needs their passwords whatever name it signs with.
+func (s *session) viewer(req *protocol.Frame) string {
+	if !s.cfg.AuthenticationEnabled && !s.cfg.AuthorizationEnabled {
+		return ""
+	}
+	return signer(req)
+}
+
 func (s *session) putAccount(h *header.PutAccount) (*protocol.Frame, error) {
 	return done(s.accounts.Put(h))
 }
@@ -120,7 +129,7 @@ func (s *session) getUser(req *protocol.Frame) (*protocol.Frame, error) {
 	if err != nil {
 		return nil, err
 	}
-	user, found := s.users.Get(signer(req), name)
+	user, found := s.users.Get(s.viewer(req), name)
 	return replyIf(found, &user)
 }
 
@@ -129,7 +138,7 @@ func (s *session) listUsers(req *protocol.Frame) (*protocol.Frame, error) {
 	if err := header.Decode(req.Fields, &h); err != nil {
 		return nil, err
 	}
-	users := s.users.List(signer(req), h.Part)
+	users := s.users.List(s.viewer(req), h.Part)
 	return replyIf(len(users) > 0, &users)
 }
 

@@ -24,7 +24,7 @@ const (
 )
 
 // ErrNotImported means that Java's folders hold users or changes that the file lacks.
-var ErrNotImported = errors.New("Java's users and policies have not been imported") //nolint:staticcheck // a name
+var ErrNotImported = errors.New("the store has users and policies of Java's that have not been imported")
 
 // File is the content of the file.
 type File struct {
