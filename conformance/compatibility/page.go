@@ -122,6 +122,9 @@ func (w *writer) differences(run *report.Run) {
 	w.table("Goddard,Reason", [][]string{
 		{"A bad setting, or one that promises safety which Goddard lacks, stops the start", "Java runs on its default in silence. See [Configuration](configuration.md)."},
 		{"Damage in the middle of the log stops the start", "Java cuts the log there, with the good records after it. See [Storage](storage.md)."},
+		{"A PROXY header counts only from `trustedProxies`, and then gives the born host too", "Java 5.x lets any peer name its own address. See [Networks](networks.md)."},
+		{"An unusable TLS certificate or key stops the start", "Java may run on, and close every TLS connection."},
+		{"An address server is asked only if its host is set", "Java asks a host on the internet."},
 		{"A key query returns only messages that have the key", "Java compares hashes alone."},
 		{"A failed sync is an error, and ends all writes", "Code 10 would say that the message is stored."},
 		{"A held pull or pop gets code 14 at a stop", "The client would otherwise wait on a dead connection."},
