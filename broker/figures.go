@@ -88,7 +88,8 @@ func (b *Broker) sample() {
 		all, _ := b.rates.Total(kind)
 		return all.Count
 	}
-	f.recent.puts.Sample(now, puts.Count)
+	copied, _ := b.store.Copied()
+	f.recent.puts.Sample(now, puts.Count+copied)
 	f.recent.found.Sample(now, gets.Times)
 	f.recent.missed.Sample(now, f.emptyReads.Load())
 	f.recent.transferred.Sample(now, gets.Count)

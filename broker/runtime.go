@@ -72,6 +72,8 @@ func (b *Broker) reportTraffic(r report) {
 	f := &b.figures
 	puts, usersPuts := b.rates.Total(rate.Puts()...)
 	_, usersGets := b.rates.Total(rate.Gets()...)
+	copied, copiedBytes := b.store.Copied() // which count here on a slave, as on Java
+	puts.Count, puts.Sum = puts.Count+copied, puts.Sum+copiedBytes
 	// Java never says 0 here, and tools divide by it.
 	r.whole("putMessageTimesTotal", max(puts.Count, 1))
 	r.whole("putMessageSizeTotal", puts.Sum)

@@ -92,6 +92,8 @@ func (s *Store) appendRaw(offset int64, data []byte) ([]QueueEnd, error) {
 	}
 	var touched []*queue.Queue
 	for _, v := range records {
+		s.copiedRecords.Add(1)
+		s.copiedBytes.Add(int64(len(v)))
 		q, gap := s.follow(v)
 		if gap {
 			s.warnGap(v)
@@ -102,6 +104,9 @@ func (s *Store) appendRaw(offset int64, data []byte) ([]QueueEnd, error) {
 	}
 	return s.commit(nil, touched, end), nil
 }
+
+// Copied returns how many records AppendRaw has completed, and their bytes.
+func (s *Store) Copied() (records, bytes int64) { return s.copiedRecords.Load(), s.copiedBytes.Load() }
 
 func (s *Store) warnGap(v message.View) {
 	s.cfg.Log.Warn("the log lacks earlier records of a queue, so this one gets a lower offset than it states",

@@ -61,6 +61,8 @@ type Store struct {
 	visible atomic.Int64
 	failure atomic.Pointer[error]
 
+	copiedRecords, copiedBytes atomic.Int64
+
 	checkpointMu sync.Mutex
 	saved        state
 	checkpoint   javaCheckpoint

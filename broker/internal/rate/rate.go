@@ -259,7 +259,15 @@ type Reading struct {
 }
 
 // All returns every meter, the oldest first.
-func (ms *Meters) All() (all []Reading) {
+func (ms *Meters) All() []Reading {
+	count := 0
+	for i := range ms.shards {
+		s := &ms.shards[i]
+		s.mu.Lock()
+		count += len(s.meters)
+		s.mu.Unlock()
+	}
+	all := make([]Reading, 0, count+shards) // growing it would take several times the memory
 	for i := range ms.shards {
 		s := &ms.shards[i]
 		s.mu.Lock()
