@@ -43,8 +43,8 @@ var featureRules = []Rule{{
 	},
 	check: sameHalfOffset,
 }, {
-	Name: "End of a wait", Where: "The store time of a message that has waited at a delay level or for a timer",
-	Holds:  "Each is a real time. The broker's timer sets it, and no exchange does",
+	Name: "End of a wait", Where: "The store time of a message that has waited at a delay level, for a timer, for a check, for its commit or to be popped again",
+	Holds:  "Each is a real time. The broker's timer or a one-way request sets it, and no exchange does",
 	places: []place{at(`body/\d+/releaseTimestamp`, reads...)},
 	check:  both(whole(`[1-9]\d{12}`), "not a time"),
 }, {
@@ -59,8 +59,10 @@ var featureRules = []Rule{{
 }}
 
 // storeTimeName sets the store time of a record that has waited apart from others.
-func storeTimeName(p message.Properties) string {
-	if p.Get(message.PropRealTopic) != nil && (p.Get(message.PropDelayLevel) != nil || p.Get("TIMER_OUT_MS") != nil) {
+func storeTimeName(r *message.Record) string {
+	p := r.Properties
+	waited := p.Get(message.PropRealTopic) != nil && (p.Get(message.PropDelayLevel) != nil || p.Get("TIMER_OUT_MS") != nil)
+	if waited || p.Get("1ST_POP_TIME") != nil || r.SysFlag.Transaction() == message.Committed {
 		return "releaseTimestamp"
 	}
 	return "storeTimestamp"

@@ -132,7 +132,13 @@ func bodyTree(request protocol.Code, body []byte) *node {
 	case protocol.PullMessage, protocol.LitePullMessage, protocol.QueryMessage, protocol.ViewMessageByID, protocol.PopMessage, protocol.PeekMessage:
 		return recordsTree(body)
 	case protocol.CheckTransactionState:
-		return recordsTree(body)
+		tree := recordsTree(body)
+		// Each check stores a copy, on the broker's timer.
+		if half := tree.kids["0"]; half != nil && half.kids["storeTimestamp"] != nil {
+			half.kids["releaseTimestamp"] = half.kids["storeTimestamp"]
+			delete(half.kids, "storeTimestamp")
+		}
+		return tree
 	case protocol.GetBrokerConfig, protocol.GetNamesrvConfig, protocol.GetControllerConfig:
 		settings := branch("{}")
 		for line := range strings.Lines(string(body)) {
@@ -276,7 +282,7 @@ func recordsTree(body []byte) *node {
 			"topic": leaf(r.Topic), "queueId": leaf(r.Queue), "queueOffset": leaf(r.QueueOffset), "logOffset": leaf(r.LogOffset),
 			"flag": leaf(r.Flag), "sysFlag": leaf(r.SysFlag), "reconsumeTimes": leaf(r.ReconsumeTimes),
 			"bornTimestamp": bornTime(&r), "bornHost": leaf(r.BornHost),
-			storeTimeName(r.Properties): leaf(r.StoreTime), "storeHost": leaf(r.StoreHost),
+			storeTimeName(&r): leaf(r.StoreTime), "storeHost": leaf(r.StoreHost),
 			"preparedTransactionOffset": leaf(r.PreparedOffset), "body": bytesLeaf(r.Body), "properties": properties,
 			"(last separator)": agreement(bytes.HasSuffix(r.Properties, []byte{2}), "written", "left out"),
 		}})

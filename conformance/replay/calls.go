@@ -35,21 +35,29 @@ func answerer(calls []*exchange) func(*protocol.Frame) *protocol.Frame {
 func (p *player) expect(x *exchange) {
 	c, want := x.conn, x.request.Frame
 	cause, reason := p.excuseCall(c, want, x.began, true)
+	if want.Code == protocol.CheckTransactionState {
+		cause, reason = p.excuseCapturedCheck(x)
+	}
 	var got *protocol.Frame
 	if c.link != nil {
 		p.fence(c)
-		p.reportUnclaimed(c, x.began.Add(-lag))
+		if want.Code != protocol.CheckTransactionState { // which may have come long before, in the capture's time
+			p.reportUnclaimed(c, x.began.Add(-lag))
+		}
 		patience := p.patience
 		// Goddard's notices come before the fence, so one that it may lack is not awaited.
 		if cause != "" || (!p.opts.isExternal() && p.judgeCall(c, want, nil, "", "").Verdict == Explained) {
 			patience = 0
 		} else if want.Code == protocol.CheckTransactionState {
 			// It comes on the broker's timer.
-			patience += x.began.Sub(p.began) - time.Since(p.started)
+			patience += x.began.Sub(p.began)
 		}
 		if got = p.claim(c, want, patience); got == nil && patience > 0 {
 			shorten(&p.patience)
 		}
+	}
+	if got != nil && want.Code == protocol.CheckTransactionState {
+		c.server.rewriter.values[handle{"half", want.Fields.Get("commitLogOffset")}] = got.Fields.Get("tranStateTableOffset")
 	}
 	p.report(x, p.judgeCall(c, c.server.rewriter.call(want), got, cause, reason))
 }
@@ -58,6 +66,9 @@ func (p *player) judgeCall(c *conn, want, got *protocol.Frame, cause Cause, reas
 	return verdict(got, c.server.comparer.Requests(want, got), func(d compare.Difference) (Cause, string) {
 		if d.Path == "code" {
 			return cause, reason
+		}
+		if isCheckCount(d) {
+			return Race, checkCountReason
 		}
 		return "", ""
 	})
@@ -68,7 +79,8 @@ func (p *player) claim(c *conn, want *protocol.Frame, patience time.Duration) *p
 	defer timer.Stop()
 	for {
 		i := slices.IndexFunc(p.unclaimed[c], func(h heard) bool {
-			return h.frame.Code == want.Code && h.frame.Fields.Get("consumerGroup") == want.Fields.Get("consumerGroup")
+			return h.frame.Code == want.Code && h.frame.Fields.Get("consumerGroup") == want.Fields.Get("consumerGroup") &&
+				(want.Code != protocol.CheckTransactionState || h.frame.Fields.Get("msgId") == want.Fields.Get("msgId"))
 		})
 		if i >= 0 {
 			got := p.unclaimed[c][i].frame
@@ -100,6 +112,9 @@ func (p *player) reportUnclaimed(c *conn, before time.Time) {
 			return false
 		}
 		cause, reason := p.excuseCall(c, h.frame, h.at, false)
+		if h.frame.Code == protocol.CheckTransactionState {
+			cause, reason = p.excuseOwnCheck(c, h)
+		}
 		o := p.judgeCall(c, nil, h.frame, cause, reason)
 		if o.Server = c.server.String(); len(p.result.Outcomes) > 0 {
 			o.order = p.result.Outcomes[len(p.result.Outcomes)-1].order
@@ -113,10 +128,8 @@ func (p *player) reportUnclaimed(c *conn, before time.Time) {
 func (p *player) excuseCall(c *conn, request *protocol.Frame, at time.Time, captured bool) (Cause, string) {
 	b, group := c.server, request.Fields.Get("consumerGroup")
 	if request.Code != protocol.NotifyConsumerIDsChanged {
-		if key := "commitLogOffset"; captured && request.Code == protocol.CheckTransactionState {
-			if _, ok := b.comparer.Lookup(compare.LogOffset, request.Fields.Get(key)); !ok {
-				return EarlierState, "it asks about a message that the replay has not stored"
-			}
+		if captured && c.MidStream && !p.hasHeartbeat(c) {
+			return EarlierState, "it goes to a client whose heartbeat came before the capture"
 		}
 		return "", ""
 	}
@@ -145,3 +158,6 @@ func (p *player) excuseCall(c *conn, request *protocol.Frame, at time.Time, capt
 	}
 	return "", ""
 }
+
+// hasHeartbeat reports whether a connection has made itself known in the replay.
+func (p *player) hasHeartbeat(c *conn) bool { return p.told[fact{kind: heartbeatOfClient, conn: c}] }

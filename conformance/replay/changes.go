@@ -2,6 +2,7 @@ package replay
 
 import (
 	"sort"
+	"strings"
 	"time"
 
 	"github.com/goddard-mq/goddard/protocol"
@@ -115,6 +116,15 @@ func (x *exchange) findReads() {
 	case protocol.QueryConsumerOffset, protocol.GetConsumeStats:
 		x.read(x.topic, messages)
 		x.read(x.group, offsets, members)
+	case protocol.PopMessage, protocol.PeekMessage, protocol.Notification, protocol.AckMessage, protocol.ChangeMessageInvisibleTime:
+		x.read(x.topic, messages, topics)
+		x.read(x.group, offsets)
+	case protocol.InvokeBrokerToResetOffset:
+		x.read(x.topic, messages)
+		x.read(x.group, members, offsets)
+	case protocol.QueryAssignment:
+		x.read(x.topic, routes)
+		x.read(x.group, members)
 	case protocol.UpdateConsumerOffset:
 		x.read(x.topic, topics)
 		x.read(x.group, groups)
@@ -186,8 +196,12 @@ func (x *exchange) findWrites() {
 		x.write(removes, x.group, groups, offsets)
 	case protocol.WipeWritePermOfBroker, protocol.AddWritePermOfBroker:
 		x.write(alters, allRows, routes)
-	case protocol.UpdateConsumerOffset, protocol.InvokeBrokerToResetOffset:
+	case protocol.UpdateConsumerOffset, protocol.InvokeBrokerToResetOffset, protocol.AckMessage, protocol.ChangeMessageInvisibleTime:
 		x.write(alters, x.group, offsets)
+	case protocol.PopMessage:
+		x.write(alters, x.group, offsets)
+		x.write(adds, message.RetryPrefix+x.group+"_"+x.topic, messages)
+		x.write(adds, message.RetryPrefix+x.group+"+"+x.topic, messages)
 	case protocol.LockBatchMQ, protocol.UnlockBatchMQ:
 		x.write(alters, x.group, locks)
 	case protocol.PutKVConfig, protocol.DeleteKVConfig:
@@ -203,6 +217,9 @@ func (x *exchange) findWrites() {
 		} else if isSend(code) {
 			if x.write(adds, x.topic, messages); x.effectOn(b.topics[x.topic]) == adds {
 				x.write(adds, x.topic, topics, routes)
+			}
+			if group, isRetry := strings.CutPrefix(x.topic, message.RetryPrefix); isRetry {
+				x.write(adds, message.DeadLetterPrefix+group, messages, topics, routes)
 			}
 		}
 	}

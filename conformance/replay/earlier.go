@@ -120,6 +120,10 @@ func (v surveyor) request(x *exchange) {
 		} else if x.succeeded() {
 			note(b.topics, x.topic, from, nil)
 		}
+	case code == protocol.ConsumerSendMsgBack:
+		if dead := message.DeadLetterPrefix + x.group; v.missing[dead] {
+			note(b.topics, dead, created, x)
+		}
 	case code == protocol.Heartbeat:
 		for _, consumer := range x.beat.Consumers {
 			retry := message.RetryPrefix + consumer.Group

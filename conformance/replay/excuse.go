@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -35,7 +36,7 @@ func (p *player) excuse(x *exchange, got *protocol.Frame, difference compare.Dif
 			return kind.cause, reason
 		}
 	}
-	return "", ""
+	return p.heldPops(d)
 }
 
 func (d dispute) inBody() bool { return d.Path == "body" || strings.HasPrefix(d.Path, "body/") }
@@ -136,11 +137,13 @@ func (x *exchange) String() string {
 var (
 	slaveAddress = regexp.MustCompile(`/brokerAddrs/[1-9]\d*$`)
 	// ownSetting matches the settings that tell where a server is.
-	ownSetting = regexp.MustCompile(`^body/(brokerIP\d|bindAddress|namesrvAddr|(haL|l)istenPort|\w*(Path|Home|Dir)\w*)$`)
+	ownSetting = regexp.MustCompile(`^body/(brokerIP\d|bindAddress|namesrvAddr|metricsPromExporterHost|(haL|l)istenPort|\w*(Path|Home|Dir)\w*)$`)
 )
 
 func (p *player) layout(d dispute) string {
 	switch code := d.code(); {
+	case d.answered(protocol.GoAway):
+		return "the captured server was stopping, and the replay's servers run throughout"
 	case code == protocol.GetBrokerConfig || code == protocol.GetNamesrvConfig:
 		if ownSetting.MatchString(d.Path) {
 			return "the replay's server has its own addresses and paths"
@@ -176,6 +179,12 @@ func (p *player) absence(d dispute, b *server) string {
 
 // race finds a change that only one side had made when it answered.
 func (p *player) race(d dispute) string {
+	if isCheckCount(d.Difference) {
+		return checkCountReason
+	}
+	if reason := cmp.Or(p.relayedEarlier(d), d.pickedQueues()); reason != "" {
+		return reason
+	}
 	for _, read := range d.reads {
 		// Order accounts for what these saw of their queue, wherever it can.
 		if _, ordered := d.seen(); ordered && read.table == messages && !d.misplaced {

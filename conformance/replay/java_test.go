@@ -60,14 +60,34 @@ func awaitRoute(t *testing.T, nameServer, topic string) {
 
 // brokers returns the names of those that a recording has traffic for.
 func (r recording) brokers(t *testing.T) (names []string) {
-	result, _ := replay.Run(t.Context(), read(t, r.bytes(t)), replay.Options{BrokerConfig: r.config(), Settle: time.Second})
-	require.NotNil(t, result)
-	for _, o := range result.Outcomes {
-		if strings.HasPrefix(o.Server, "broker-") && !slices.Contains(names, o.Server) {
-			names = append(names, o.Server)
+	var registered []string
+	asked := false
+	for e, err := range read(t, r.bytes(t)) {
+		require.NoError(t, err)
+		if f := e.Frame; f != nil && !f.IsResponse() && f.Code == protocol.RegisterBroker {
+			registered = append(registered, f.Fields.Get("brokerName"))
 		}
+		asked = asked || e.Conn.Server.Port() != 9876
+	}
+	if asked {
+		names = slices.Compact(slices.Sorted(slices.Values(registered)))
 	}
 	return names
+}
+
+func settingsIn(t *testing.T, path string) oracle.Settings {
+	settings := oracle.Settings{}
+	if path == "" {
+		return settings
+	}
+	config, err := os.ReadFile(path)
+	require.NoError(t, err)
+	for line := range strings.Lines(string(config)) {
+		if key, value, ok := strings.Cut(strings.TrimSpace(line), "="); ok {
+			settings[key] = strings.ReplaceAll(value, `\`, "")
+		}
+	}
+	return settings
 }
 
 func TestRecordingsReplayAgainstTheirJava(t *testing.T) {
@@ -76,16 +96,11 @@ func TestRecordingsReplayAgainstTheirJava(t *testing.T) {
 			t.Parallel()
 			version, _, _ := strings.Cut(string(r), "/")
 			java := release(t, version)
-			config, err := os.ReadFile(r.config())
-			require.NoError(t, err)
-			opts := replay.Options{NameServers: []string{start(t, java.NameServer, oracle.Node{})}, Timeout: patience}
+			nameServer := oracle.Node{Settings: settingsIn(t, r.options().NamesrvConfig)}
+			opts := replay.Options{NameServers: []string{start(t, java.NameServer, nameServer)}, Timeout: patience}
 			for _, name := range r.brokers(t) {
-				settings := oracle.Settings{"brokerName": name}
-				for line := range strings.Lines(string(config)) {
-					if key, value, ok := strings.Cut(strings.TrimSpace(line), "="); ok {
-						settings[key] = strings.ReplaceAll(value, `\`, "")
-					}
-				}
+				settings := settingsIn(t, r.config())
+				settings["brokerName"] = name
 				opts.Brokers = append(opts.Brokers, name+"="+start(t, java.Broker, oracle.Node{NameServers: opts.NameServers, Settings: settings}))
 				awaitRoute(t, opts.NameServers[0], name)
 			}

@@ -16,12 +16,17 @@ import (
 func (p *player) finish(step *step) error {
 	x, s := step.x, step.x.conn.server
 	defer func() { x.flight = nil }()
-	got := p.await(x)
+	got, err := p.popAgain(x, p.await(x))
+	if err != nil {
+		return err
+	}
+	p.noteHalf(x, got.Reply)
 	done := got.Reply != nil && !compare.IsError(got.Reply)
 	if x.stored != nil && done {
 		x.queue.advance(x.stored)
 	}
 	s.rewriter.learn(x, got)
+	defer s.rewriter.noteTimerTopic(x, got.Reply)
 	if got.Reply != nil && done == x.failed() && !isPull(x.code()) {
 		defer p.diverge(x)
 	}
@@ -56,6 +61,13 @@ func (p *player) finish(step *step) error {
 	}
 	if outcome.Verdict != Same && x.queue != nil && x.answered(protocol.Success) && isEmptyPoll(got.Reply) {
 		x.queue.stalled = true
+	}
+	if outcome.Verdict == Different && p.lacksRelayed(x, got.Reply) {
+		x.queue.stalled = true
+	}
+	// The two groups now have other messages in flight.
+	if x.code() == protocol.PopMessage && outcome.Verdict == NotComparable {
+		p.diverge(x)
 	}
 	p.report(x, outcome)
 	return nil
@@ -192,7 +204,8 @@ func (x *exchange) isRepeatable() bool {
 // failedChange reports whether a request that failed would change something if it did not.
 func (x *exchange) failedChange() bool {
 	code := x.code()
-	return x.failed() && (isSend(code) || code == protocol.UpdateConsumerOffset || code == protocol.LockBatchMQ || code == protocol.RegisterBroker)
+	return x.failed() && (code == protocol.AckMessage || code == protocol.ChangeMessageInvisibleTime || isSend(code) || code == protocol.UpdateConsumerOffset || code == protocol.LockBatchMQ || code == protocol.RegisterBroker ||
+		code == protocol.PopMessage || code == protocol.InvokeBrokerToResetOffset)
 }
 
 // settledBy returns when the replay's server must have what a request reads.
@@ -207,8 +220,11 @@ func (p *player) settledBy(x *exchange, got compare.Half) (deadline time.Time) {
 	// A message that the broker stores by itself, after a delay, may take as long as it did.
 	if q := x.queue; q != nil && isPull(x.code()) && !q.stalled && x.answered(protocol.Success) && isEmptyPoll(got.Reply) && !p.hasDiverged(x) {
 		if offset, _ := number(x.request.Frame, "queueOffset"); !q.covers(offset, offset+1) {
-			return time.Now().Add(x.ended.Sub(p.began) + p.settling)
+			return time.Now().Add(p.relayTime(x))
 		}
+	}
+	if p.relaysTo(x) && p.lacksRelayed(x, got.Reply) {
+		return time.Now().Add(p.relayTime(x))
 	}
 	return deadline
 }

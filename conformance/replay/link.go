@@ -36,13 +36,16 @@ type link struct {
 	writing sync.Mutex
 }
 
-// An arrival is a reply, and a heard is a server's request with its captured time.
+// An arrival is a reply, and a heard is a server's request with its captured and real times.
 type (
 	arrival struct {
 		frame *protocol.Frame
 		at    time.Time
 	}
-	heard arrival
+	heard struct {
+		frame    *protocol.Frame
+		at, real time.Time
+	}
 )
 
 func dial(ctx context.Context, addr string, l *link) (*link, error) {
@@ -79,7 +82,7 @@ func (l *link) read() {
 			continue
 		}
 		select {
-		case l.heard <- heard{f, l.now()}:
+		case l.heard <- heard{f, l.now(), time.Now()}:
 		default: // The first of these are differences already.
 		}
 		if !f.IsOneWay() {

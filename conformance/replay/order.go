@@ -52,8 +52,13 @@ func (s *script) order() {
 		seen, ok := x.seen()
 		if ok {
 			x.queue.noteSeen(seen, x.last)
+			if n := len(x.queue.sightings); n == 0 || x.queue.sightings[n-1].end < seen {
+				x.queue.sightings = append(x.queue.sightings, sighting{seen, x.ended})
+			}
 		}
 		switch {
+		case ok && s.wasEndedByReset(x):
+			s.steps = append(s.steps, step{x: x, position: position{event: x.last}, begin: true, finish: true})
 		case ok && x.wasHeld() && !x.gotRelayed():
 			s.steps = append(s.steps, step{x: x, position: at, begin: true},
 				step{x: x, position: x.between(seen, at.nudged(1), at.nudged(1)), finish: true})
@@ -135,6 +140,13 @@ func (x *exchange) wasHeld() bool {
 	offset, _ := number(x.request.Frame, "queueOffset")
 	i := x.queue.from(offset)
 	return i == len(x.queue.sends) || x.queue.sends[i].position.event > x.first
+}
+
+// wasEndedByReset reports whether a long poll was told of a reset that came while it was held.
+func (s *script) wasEndedByReset(x *exchange) bool {
+	return x.mayWait() && x.answered(protocol.PullOffsetMoved) && slices.ContainsFunc(s.changes[x.subject(offsets, x.group)], func(c change) bool {
+		return c.by.code() == protocol.InvokeBrokerToResetOffset && c.by.topic == x.topic && c.by.first > x.first && c.by.first < x.last
+	})
 }
 
 // gotRelayed reports whether a pull's first message came from no send to its queue.

@@ -43,7 +43,10 @@ type player struct {
 	told map[fact]bool
 	// unclaimed holds servers' requests that no captured one has matched yet.
 	unclaimed map[*conn][]heard
-	unsigned  bool
+	// relayed holds the topics that the replay's brokers have been given something to move to.
+	relayed  map[subject]bool
+	halves   map[halfKey]*half
+	unsigned bool
 }
 
 const leastPatience = 20 * time.Millisecond
@@ -52,6 +55,7 @@ func newPlayer(ctx context.Context, s *script, opts Options) *player {
 	return &player{
 		script: s, ctx: ctx, opts: opts, settling: cmp.Or(opts.Settle, opts.Timeout/4), patience: opts.Timeout / 4,
 		touched: map[subject]time.Time{}, diverged: map[subject]*exchange{}, told: map[fact]bool{}, unclaimed: map[*conn][]heard{},
+		relayed: map[subject]bool{}, halves: map[halfKey]*half{},
 	}
 }
 
@@ -242,6 +246,9 @@ func (p *player) begin(x *exchange) error {
 		p.diverge(x)
 		return nil
 	}
+	if err := p.awaitRelayed(x); err != nil {
+		return err
+	}
 	if clock := x.conn.server.rewriter.clocks[x.topic]; clock != nil && x.stored != nil {
 		p.sleep(clock.spacing(x))
 	}
@@ -259,6 +266,10 @@ func (p *player) begin(x *exchange) error {
 func (p *player) holds(x *exchange) bool {
 	if x.queue != nil && (x.queue.stalled || p.unseenMessages(x) != "") {
 		return false
+	}
+	if !isPull(x.code()) && x.answered(protocol.Success) && !p.opts.Pace {
+		// A notification that ran out is a success too.
+		return p.hasAllOf(x) && x.reply.Frame.Fields.Get("hasMsg") != "false"
 	}
 	return x.reply == nil || x.answered(protocol.Success) || p.opts.Pace
 }
@@ -278,6 +289,9 @@ func (p *player) send(x *exchange, hold, commit bool) error {
 		request.Fields = request.Fields.With("sysFlag", strconv.FormatInt(flag, 10))
 	} else if x.mayWait() && !hold {
 		request.Fields = request.Fields.With("pollTime", "0")
+	}
+	if request.Code == protocol.EndTransaction {
+		p.nameHalf(x, request)
 	}
 	// Only a reply tells that a request has taken effect, and these always have one to give.
 	if len(x.writes) > 0 && request.Code != protocol.EndTransaction {
@@ -307,7 +321,7 @@ func (p *player) sign(request *protocol.Frame) {
 func (p *player) await(x *exchange) compare.Half {
 	limit, f := p.opts.Timeout, x.flight
 	switch {
-	case x.reply == nil && (x.mayWait() || f.request.IsOneWay()):
+	case x.reply == nil && (x.mayWait() || f.request.IsOneWay() || x.leavesOpen()):
 		limit = 0
 	case x.reply == nil && !x.request.Frame.IsOneWay() && len(x.writes) == 0:
 		limit = p.patience
@@ -315,6 +329,9 @@ func (p *player) await(x *exchange) compare.Half {
 		limit += min(holdTime(f.request), time.Minute)
 	}
 	reply := f.wait(limit)
+	if reply.frame != nil && x.takesFromQueues() {
+		reply.frame = byQueue(x.code(), reply.frame)
+	}
 	return compare.Half{Request: f.request, Reply: reply.frame, Closed: reply.frame == nil && f.link.isClosed(), Began: f.began, Ended: reply.at}
 }
 
@@ -331,7 +348,10 @@ func holdTime(request *protocol.Frame) time.Duration {
 func (p *player) noteChanges(x *exchange) {
 	for _, c := range x.writes {
 		// Goddard's queues have a message before its send is answered.
-		if c.isBackground() && (c.table != messages || p.opts.isExternal()) {
+		if c.relays() {
+			p.relayed[c.subject] = true
+		}
+		if c.isBackground() && (c.table != messages || c.relays() || p.opts.isExternal()) {
 			for _, row := range c.rows() {
 				p.touched[row] = time.Now()
 			}

@@ -28,6 +28,8 @@ type queue struct {
 	sends []*stored
 	// foreign says that a pull found a message which a client sent out of view.
 	foreign bool
+	// sightings are the captured replies that showed the queue to have grown.
+	sightings []sighting
 
 	// start and end are the replay's offsets before the first send and after the latest.
 	start, end int64
@@ -140,7 +142,7 @@ func (s *script) readRecords(sends map[logPlace]*stored) {
 				send = sends[logPlace{server: b, key: string(key)}]
 			}
 			if send == nil || send.x.topic != r.Topic {
-				if x.queue != nil && r.Properties.Get("REAL_TOPIC") == nil {
+				if x.queue != nil && !wasRelayed(&r) {
 					x.queue.foreign = true
 				}
 				continue

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -43,6 +44,26 @@ func recordings(t *testing.T) (all []recording) {
 }
 
 func (r recording) config() string { return folder + string(r) + ".conf" }
+
+// options give the name server's settings too, if it had any.
+func (r recording) options() replay.Options {
+	opts := replay.Options{BrokerConfig: r.config(), NamesrvConfig: folder + string(r) + ".namesrv.conf"}
+	if _, err := os.Stat(opts.NamesrvConfig); err != nil {
+		opts.NamesrvConfig = ""
+	}
+	return opts
+}
+
+// together runs a test for every recording at once. Most of a replay is waiting
+// for a broker's timers, which the usual limit on parallel tests would add up.
+func together(t *testing.T, test func(*testing.T, recording)) {
+	t.Parallel()
+	var running sync.WaitGroup
+	for _, r := range recordings(t) {
+		running.Go(func() { t.Run(string(r), func(t *testing.T) { test(t, r) }) })
+	}
+	running.Wait()
+}
 
 func (r recording) bytes(t *testing.T) []byte {
 	packed, err := os.ReadFile(folder + string(r) + ".pcap.gz")
@@ -83,13 +104,10 @@ func requireClean(t *testing.T, result *replay.Result, err error) {
 }
 
 func TestRecordingsReplayAgainstGoddard(t *testing.T) {
-	for _, r := range recordings(t) {
-		t.Run(string(r), func(t *testing.T) {
-			t.Parallel()
-			result, err := replay.Run(t.Context(), read(t, r.bytes(t)), replay.Options{BrokerConfig: r.config()})
-			requireClean(t, result, err)
-		})
-	}
+	together(t, func(t *testing.T, r recording) {
+		result, err := replay.Run(t.Context(), read(t, r.bytes(t)), r.options())
+		requireClean(t, result, err)
+	})
 }
 
 func TestTheConfigMatters(t *testing.T) {
@@ -211,18 +229,15 @@ func cut(t *testing.T, r recording, from, to float64) []byte {
 
 // A part of a recording is a capture of a running system.
 func TestAPartOfARecordingHasNoDifferences(t *testing.T) {
-	for _, r := range recordings(t) {
-		t.Run(string(r), func(t *testing.T) {
-			t.Parallel()
-			for from := 0.11; from < 0.9; from += *cutStep {
-				result, err := replay.Run(t.Context(), read(t, cut(t, r, from, from+0.2)), replay.Options{BrokerConfig: r.config()})
-				if result == nil {
-					require.NoError(t, err)
-				}
-				assert.Zero(t, result.Count(replay.Different), "from %.3f: %s", from, text(result, false))
+	together(t, func(t *testing.T, r recording) {
+		for from := 0.11; from < 0.9; from += *cutStep {
+			result, err := replay.Run(t.Context(), read(t, cut(t, r, from, from+0.2)), r.options())
+			if result == nil {
+				require.NoError(t, err)
 			}
-		})
-	}
+			assert.Zero(t, result.Count(replay.Different), "from %.3f: %s", from, text(result, false))
+		}
+	})
 }
 
 var cutStep = flag.Float64("cut-step", 0.29, "the share of a recording between the starts of two parts")

@@ -43,7 +43,7 @@ func (x *exchange) describe() {
 	switch code {
 	case protocol.GetProducerConnectionList, protocol.UnregisterClient:
 		x.group = cmp.Or(x.group, x.field("producerGroup"))
-	case protocol.GetSubscriptionGroupConfig, protocol.ConsumerSendMsgBack:
+	case protocol.GetSubscriptionGroupConfig, protocol.ConsumerSendMsgBack, protocol.InvokeBrokerToResetOffset:
 		x.group = x.field("group")
 	case protocol.DeleteSubscriptionGroup:
 		x.group = x.field("groupName")
@@ -51,6 +51,13 @@ func (x *exchange) describe() {
 		var lock body.LockRequest
 		_ = fastjson.Unmarshal(f.Body, &lock)
 		x.group = lock.Group
+	case protocol.QueryAssignment:
+		var query struct {
+			Topic string `fastjson:"topic"`
+			Group string `fastjson:"consumerGroup"`
+		}
+		_ = fastjson.Unmarshal(f.Body, &query)
+		x.topic, x.group = query.Topic, query.Group
 	case protocol.Heartbeat:
 		x.beat = new(body.Heartbeat)
 		_ = fastjson.Unmarshal(f.Body, x.beat)

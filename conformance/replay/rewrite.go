@@ -20,13 +20,16 @@ type rewriter struct {
 	clientTimes map[int64]int64
 	// values holds what the replay's server gave in place of a captured handle.
 	values map[handle]string
+	// popped says that something has been. nextTimer is past the last timer send's queue offset.
+	popped    bool
+	nextTimer int64
 }
 
 // A handle is a value that a server chose and a client hands back.
 type handle struct{ field, value string }
 
 func newRewriter(comparer *compare.Comparer, clocks map[string]*clock) rewriter {
-	return rewriter{comparer, clocks, map[int64]int64{}, map[handle]string{}}
+	return rewriter{comparer: comparer, clocks: clocks, clientTimes: map[int64]int64{}, values: map[handle]string{}}
 }
 
 // timeProperties are those in which a producer states when to deliver.
@@ -178,13 +181,17 @@ func shiftProperties(p message.Properties, shift func(int64) int64) message.Prop
 
 // learn notes what the replay's server chose in place of the captured values.
 func (r *rewriter) learn(x *exchange, got compare.Half) {
-	if got.Reply == nil || compare.IsError(got.Reply) {
+	if got.Reply == nil {
+		return
+	}
+	// A pop that found nothing has its stamps too.
+	if compare.IsError(got.Reply) && (!isEmptyPoll(got.Reply) || !x.answered(got.Reply.Code)) {
 		return
 	}
 	if clock := r.clocks[x.topic]; clock != nil && x.stored != nil {
 		clock.learnSend(x, got)
 	}
-	if !x.succeeded() {
+	if !x.succeeded() && !x.answered(got.Reply.Code) {
 		return
 	}
 	want := x.reply.Frame
@@ -216,6 +223,9 @@ func (r *rewriter) learn(x *exchange, got compare.Half) {
 // should give. What the comparer pairs by itself is left alone.
 func (r *rewriter) reply(x *exchange, got *protocol.Frame) *protocol.Frame {
 	e, code := edit(x.reply.Frame), x.code()
+	if x.takesFromQueues() {
+		e.Frame = byQueue(code, e.Frame)
+	}
 	e.text("recallHandle", r.handleOf("recallHandle"))
 	popped := e.Fields.Get("popTime")
 	e.text("reviveQid", func(id string) string { return r.reviveQueue(popped, id) })
@@ -223,13 +233,16 @@ func (r *rewriter) reply(x *exchange, got *protocol.Frame) *protocol.Frame {
 	e.Body = bytes.Clone(e.Body)
 	for _, view := range records(code, e.Frame) {
 		r.record(view)
-		if x.queue != nil {
+		// A message that has returned to a pop lies in a retry topic.
+		if x.queue != nil && view.Properties().Get(message.PropPopHandle) == nil {
 			view.Stamp(x.queue.translate(view.QueueOffset()), view.LogOffset(), view.StoreTime())
 		}
 	}
 	q := x.queue
 	switch {
 	case q == nil:
+	case x.isTimer():
+		e.number("queueOffset", func(offset int64) int64 { return r.timerOffset(offset, got) })
 	case x.stored != nil:
 		if s := x.stored; s.done && !s.deferred && !q.whole {
 			e.number("queueOffset", func(offset int64) int64 { return s.replayed + offset - s.offset })
@@ -253,13 +266,19 @@ func (r *rewriter) record(view message.View) {
 	born := view[bornTimeAt:]
 	binary.BigEndian.PutUint64(born, uint64(r.clientTime(int64(binary.BigEndian.Uint64(born)))))
 	shiftProperties(view.Properties(), r.clientTime)
+	r.popStamps(view.Properties())
 }
 
 // call returns a captured server's request as the replay's server should make it.
 func (r *rewriter) call(f *protocol.Frame) *protocol.Frame {
 	e := edit(f)
-	e.text("commitLogOffset", r.learned(compare.LogOffset))
 	e.text("offsetMsgId", r.messageID)
+	if f.Code == protocol.CheckTransactionState {
+		e.Body = bytes.Clone(e.Body)
+		if view, err := message.Parse(e.Body); err == nil {
+			r.record(view)
+		}
+	}
 	e.number("bornTimestamp", r.clientTime)
 	return e.Frame
 }

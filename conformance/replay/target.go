@@ -80,7 +80,11 @@ func (p *player) startGoddard() error {
 		case !s.isBroker:
 			s.addr = cluster.NamesrvAddr()
 		case s.isMaster() && !p.registers:
-			settings := map[string]string{}
+			// Nobody is left to send away at the end, and the users of access control are not in a capture.
+			settings := map[string]string{
+				"enableShutdownGracefully": "false",
+				"aclEnable":                "false", "authenticationEnabled": "false", "authorizationEnabled": "false", "migrateAuthFromV1Enabled": "false",
+			}
 			if s.cluster != "" {
 				settings["brokerClusterName"] = s.cluster
 			}

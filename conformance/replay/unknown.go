@@ -2,6 +2,7 @@ package replay
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -29,6 +30,7 @@ const (
 	commitOfGroup // to queue
 	registeredName
 	kvKey
+	resetOfGroup
 )
 
 func (p *player) knows(s *server, kind factKind, name string) bool {
@@ -46,6 +48,10 @@ func (p *player) noteFacts(x *exchange) {
 	switch code := x.code(); {
 	case code == protocol.Heartbeat:
 		tell(heartbeatOfClient, x.beat.ClientID)
+		p.told[fact{kind: heartbeatOfClient, conn: x.conn}] = true
+		for _, producer := range x.beat.Producers {
+			p.told[x.conn.heartbeatOf(producer.Group)] = true
+		}
 		for _, consumer := range x.beat.Consumers {
 			if !x.beat.WithoutSub {
 				p.told[x.conn.heartbeatOf(consumer.Group)] = true
@@ -53,6 +59,8 @@ func (p *player) noteFacts(x *exchange) {
 		}
 	case code == protocol.UpdateConsumerOffset || x.pullFlag(header.PullCommits):
 		p.told[x.commit()] = true
+	case code == protocol.InvokeBrokerToResetOffset:
+		tell(resetOfGroup, x.group)
 	case code == protocol.PutKVConfig:
 		tell(kvKey, x.field("key"))
 	case code == protocol.RegisterBroker:
@@ -87,6 +95,9 @@ func (p *player) unknownMessage(x *exchange) string {
 	if _, ok := x.conn.server.comparer.Lookup(compare.LogOffset, x.field(key)); ok {
 		return ""
 	}
+	if x.code() == protocol.EndTransaction && p.halfOf(x.conn.server, x.request.Frame) != nil {
+		return ""
+	}
 	return "it names a message that the replay has not stored, so it was not sent"
 }
 
@@ -99,6 +110,14 @@ func (p *player) earlierState(d dispute) string {
 		return ""
 	}
 	oldTopic, oldGroup := !b.isNew(b.topics[d.topic]), !b.isNew(b.groups[d.group])
+	switch {
+	case code == protocol.UpdateConsumerOffset && d.Path == "remark" && oldGroup && !p.knows(b, resetOfGroup, d.group):
+		return "it tells of a reset from before the capture"
+	case (code == protocol.SendReplyMessage || code == protocol.SendReplyMessageV2) && d.replayLacks():
+		if to := string(d.sentProperties()[0].Get("REPLY_TO_CLIENT")); !p.knows(b, heartbeatOfClient, to) {
+			return fmt.Sprintf("the capture has had no heartbeat from %s", quoted(to))
+		}
+	}
 	for _, read := range d.reads {
 		if !d.reaches(read.table) {
 			continue
@@ -132,7 +151,7 @@ func (p *player) earlierState(d dispute) string {
 	if d.stored != nil && d.stored.deferred && d.Path == "fields/queueOffset" {
 		return "the broker's own queue of waiting messages was not empty before the capture"
 	}
-	return ""
+	return p.relayedAmongGaps(d)
 }
 
 func (p *player) earlierMembers(d dispute, group string) string {
@@ -183,12 +202,26 @@ func (d dispute) earlierSettings(read subject) string {
 	}
 	h := histories[name]
 	switch {
+	case h != nil && h.origin != created && read.table == topics && h.hides(d):
+		return fmt.Sprintf("the settings of %s date from before the capture", quoted(name))
 	case h != nil && (h.origin == created || (h.definedAt > 0 && h.definedAt < d.first) || h.queues != nil || h.group != nil):
 		return ""
 	case d.Path != "code" && d.queue == nil, d.Path == "code" && d.answered(protocol.NoPermission), h == nil && d.replayLacks():
 		return fmt.Sprintf("the settings of %s date from before the capture", quoted(name))
 	}
 	return ""
+}
+
+// hides reports whether a disputed setting of a topic that existed before the capture
+// is one that the capture has not told. A route has only the queues and permissions,
+// and an update leaves alone the attributes that it does not name.
+func (h *history) hides(d dispute) bool {
+	steps := strings.Split(d.Path, "/")
+	if i := slices.Index(steps, "attributes"); i >= 0 {
+		return d.inBody() && d.Got == compare.Absent
+	}
+	last := steps[len(steps)-1]
+	return d.inBody() && (last == "order" || last == "topicFilterType") && (h.definedAt == 0 || h.definedAt > d.first)
 }
 
 func (p *player) earlierOnNameServer(d dispute) string {

@@ -15,7 +15,7 @@ type recording struct {
 	name   string
 	client suite.Clients
 	// scenarios are names from the suite, or from ownScenarios. One that builds
-	// its own cluster must be alone.
+	// its own cluster must be alone. One that ends in inGo has the Go client.
 	scenarios []string
 	// broker holds the settings of every broker.
 	broker oracle.Settings
@@ -25,7 +25,11 @@ type recording struct {
 	nameServerOnly bool
 }
 
-func recordings() []recording {
+const inGo = "-in-go"
+
+func recordings() []recording { return slices.Concat(basics(), features()) }
+
+func basics() []recording {
 	everyClient := []string{
 		"send/sync", "send/async", "send/one-way", "send/batch", "send/compressed", "send/auto-created-topic",
 		"consume/pull", "consume/lite-pull", "consume/orderly", "consume/tag-filter", "consume/tag-filter-in-a-pull",
@@ -52,6 +56,13 @@ func ownScenarios() []suite.Scenario {
 		{Name: "own/broker-config", Run: func(t *suite.T) { t.Admin("getBrokerConfig", "-c", suite.ClusterName) }},
 		{Name: "own/two-brokers", On: suite.OwnCluster, Run: twoBrokers},
 		{Name: "own/brokers-come-and-go", On: suite.OwnCluster, Run: brokersComeAndGo},
+		{Name: "own/delay", Run: delay},
+		{Name: "own/timers", Run: timers},
+		{Name: "own/pop-revival", Run: func(t *suite.T) { popRevival(t, 1) }},
+		{Name: "own/pop-revival-v2", Java: suite.Versions{From: "5"}, Run: func(t *suite.T) { popRevival(t, 2) }},
+		{Name: "own/pop-ordered", Run: popOrdered},
+		{Name: "own/pop-watching", Run: popWatching},
+		{Name: "own/order-and-stop", On: suite.OwnCluster, Run: orderAndStop},
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/goddard-mq/goddard/conformance/driver"
 	"github.com/goddard-mq/goddard/conformance/oracle"
@@ -79,8 +80,12 @@ func (t take) make(ctx context.Context) error {
 	base := filepath.Join(t.out, t.version, t.name)
 	config := "# The brokers' settings, apart from names, addresses and paths.\n" + hosts.settings.String()
 	fmt.Printf("%s.pcap.gz: %d KiB\n", base, packed.Len()>>10)
-	return errors.Join(os.MkdirAll(filepath.Dir(base), 0o755),
+	err = errors.Join(os.MkdirAll(filepath.Dir(base), 0o755),
 		os.WriteFile(base+".pcap.gz", packed.Bytes(), 0o644), os.WriteFile(base+".conf", []byte(config), 0o644))
+	if err != nil || len(hosts.nameServer) == 0 {
+		return err
+	}
+	return os.WriteFile(base+".namesrv.conf", []byte("# The name server's settings.\n"+hosts.nameServer.String()), 0o644)
 }
 
 // pick gives the scenarios one client, and the same settings so that they share a cluster.
@@ -88,12 +93,15 @@ func (t take) pick() ([]suite.Scenario, error) {
 	all := slices.Concat(clients.Scenarios(), ownScenarios())
 	var picked []suite.Scenario
 	for _, name := range t.scenarios {
-		i := slices.IndexFunc(all, func(s suite.Scenario) bool { return s.Name == name })
+		i := slices.IndexFunc(all, func(s suite.Scenario) bool { return s.Name == strings.TrimSuffix(name, inGo) })
 		if i < 0 {
 			return nil, fmt.Errorf("no scenario is named %q", name)
 		}
 		s := all[i]
 		s.Clients, s.Broker, s.NameServer, s.Pool, s.Alone = t.client, t.broker, nil, "", false
+		if s.Name != name {
+			s.Name, s.Clients = name, suite.GoClient
+		}
 		picked = append(picked, s)
 	}
 	return picked, nil
@@ -115,7 +123,7 @@ type usualPorts struct {
 	suite.Processes
 	brokers int
 	// settings are those that the first broker was started with.
-	settings oracle.Settings
+	settings, nameServer oracle.Settings
 }
 
 func (u *usualPorts) NewHost(ctx context.Context, role report.Role, dir string) (suite.Host, error) {
@@ -159,4 +167,9 @@ func (s notingServer) Broker(n oracle.Node) oracle.Command {
 		delete(s.runtime.settings, "brokerName")
 	}
 	return s.Server.Broker(n)
+}
+
+func (s notingServer) NameServer(n oracle.Node) oracle.Command {
+	s.runtime.nameServer = maps.Clone(n.Settings)
+	return s.Server.NameServer(n)
 }
