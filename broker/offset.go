@@ -44,7 +44,12 @@ func (s *session) commitOffset(h *header.UpdateConsumerOffset) (*protocol.Frame,
 	case !h.Offset.Set:
 		return nil, protocol.Errorf(protocol.InvalidParameter, "header field commitOffset is missing")
 	}
-	return done(s.offsets.Commit(offsets.Key{Topic: h.Topic, Group: h.Group}, h.Queue.Value, h.Offset.Value))
+	key := offsets.Key{Topic: h.Topic, Group: h.Group}
+	reply, err := done(s.offsets.Commit(key, h.Queue.Value, h.Offset.Value))
+	if err == nil && s.offsets.IsResetUntold(key, h.Queue.Value) {
+		reply.Remark = []byte("Offset has been previously reset")
+	}
+	return reply, err
 }
 
 func (s *session) allOffsets(*protocol.Frame) (*protocol.Frame, error) {

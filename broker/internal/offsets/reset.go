@@ -54,6 +54,14 @@ func (t *Table) TakeReset(key Key, queue int32) (offset int64, pending bool) {
 	return t.committed.offsets[key][queue], true
 }
 
+// IsResetUntold reports whether a queue has a reset that no pull has met yet.
+func (t *Table) IsResetUntold(key Key, queue int32) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r, exists := t.resets[place{key, queue}]
+	return exists && r.told.IsZero()
+}
+
 // shielded reports whether a commit would undo a reset. t.mu is held.
 func (t *Table) shielded(key Key, queue int32) bool {
 	r, exists := t.resets[place{key, queue}]
