@@ -40,18 +40,23 @@ func (t *storeTool) addFlags(command *cobra.Command) {
 }
 
 // config describes the store in a directory, or else the one that mqbroker would open.
-func (t *storeTool) config(args []string) (store.Config, error) {
+// Mistakes in the settings stop only a tool that writes.
+func (t *storeTool) config(args []string, writes bool) (store.Config, error) {
 	if len(args) > 0 && t.file != "" {
 		return store.Config{}, errors.New("give -c or a path, not both")
 	}
 	if len(args) > 0 {
-		return inspect.Sizes(store.Config{Root: args[0], Index: true}), nil
+		return inspect.Sizes(store.Config{Root: args[0]}), nil
 	}
-	b, report, err := conf.LoadBroker(conf.Sources{File: t.file, Getenv: t.Getenv})
-	if err != nil {
-		return store.Config{}, err
+	review := conf.ReviewBroker(conf.Sources{File: t.file, Getenv: t.Getenv})
+	err := errors.Join(errors.Join(review.Errors...), review.CheckTakeover(review.Broker, store.Served))
+	if err != nil && !writes && review.Unreadable() == nil {
+		for line := range strings.Lines(err.Error()) {
+			say(t.Stderr, "warning: %s", strings.TrimSpace(line))
+		}
+		err = nil
 	}
-	return b.StoreConfig(), report.CheckTakeover(b, store.Served)
+	return review.Broker.StoreConfig(), err
 }
 
 func (t *storeTool) verify(ctx context.Context, cfg store.Config) (*inspect.Report, error) {
@@ -76,7 +81,7 @@ files. It only reads, so a broker may be running.
 The exit status is 0 for a sound store, 1 for a damaged one and 2 for an error.`,
 		Example: "  goddard store verify -c conf/broker.conf",
 	}, cobra.MaximumNArgs(1), func(command *cobra.Command, args []string) error {
-		cfg, err := t.config(args)
+		cfg, err := t.config(args, false)
 		if err != nil {
 			return err
 		}
@@ -174,7 +179,7 @@ func (r *repairer) run(ctx context.Context) error {
 			remedy = option
 		}
 	}
-	cfg, err := r.config(nil)
+	cfg, err := r.config(nil, remedy != "")
 	if err != nil {
 		return err
 	}

@@ -73,7 +73,7 @@ func (d *dumper) run(ctx context.Context, args []string) error {
 	if min(d.from, d.to, d.limit) < 0 {
 		return errors.New("--from, --to and --limit cannot be negative")
 	}
-	cfg, err := d.config(args)
+	cfg, err := d.config(args, false)
 	if err != nil {
 		return err
 	}

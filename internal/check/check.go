@@ -26,7 +26,6 @@ type Options struct {
 	Sources conf.Sources
 	// Broker is the address of the broker to compare settings with, or empty.
 	Broker      string
-	Remoting    remoting.Config
 	Credentials *acl.Credentials
 	Meter       *inspect.Meter
 	// Accounts, unless nil, checks the files of ACL 1.0, which the broker's own packages read.
@@ -74,6 +73,8 @@ type checker struct {
 	Options
 	Result
 	review *conf.Review
+	// wire dials as the broker would, with TLS if it is set up for that.
+	wire remoting.Config
 }
 
 // Run makes the check. What blocks the move is no error.
@@ -124,6 +125,9 @@ func (c *checker) checkSettings() {
 			c.block("users", "%s", strings.ReplaceAll(err.Error(), "\n", "; "))
 		}
 	}
+	if err := b.Secure(&c.wire); err != nil {
+		c.block("settings", "%v", err)
+	}
 	if dirs, _ := b.CommitLogDirs(); slices.ContainsFunc(append(dirs, b.StorePathRootDir), func(dir string) bool { return !filepath.IsAbs(dir) }) {
 		c.warn("a path of the store is relative, so Goddard must be started in the directory that Java was")
 	}
@@ -132,7 +136,7 @@ func (c *checker) checkSettings() {
 func (c *checker) askBroker(ctx context.Context) (conf.JavaSettings, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	client := remoting.NewClient(c.Remoting, nil)
+	client := remoting.NewClient(c.wire, nil)
 	defer client.Close() //nolint:errcheck // only read
 	request := protocol.NewRequest(protocol.GetBrokerConfig, nil, nil)
 	if c.Credentials != nil {

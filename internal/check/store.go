@@ -70,12 +70,8 @@ func (c *checker) checkStore(ctx context.Context) error {
 	if err != nil {
 		c.block("damage", "%v", err)
 	}
-	c.WayBack = &WayBack{back, len(back.Uses) == 0}
-	for _, use := range back.Uses {
-		if back.From4 {
-			c.warn("the store came from 4.x and has been used for %s: %s", use.Feature, use.Effect)
-		}
-	}
+	c.WayBack = &WayBack{Report: back}
+	defer c.judgeWayBack() // once the queues have added to it
 	if c.Java == nil && !store.Served(cfg.Root) && (s.End > 0 || s.Running || s.Refusal != nil) {
 		c.compare(c.review.AsJavaReads(back.From4))
 	}
@@ -102,6 +98,15 @@ func (c *checker) checkStore(ctx context.Context) error {
 		c.warn("the log ends at offset %d, and had been synced to %d: its last records are lost", s.End, s.Synced)
 	}
 	return c.count(s)
+}
+
+func (c *checker) judgeWayBack() {
+	c.WayBack.ReadableBy4 = len(c.WayBack.Uses) == 0
+	for _, use := range c.WayBack.Uses {
+		if c.WayBack.From4 {
+			c.warn("the store came from 4.x and has been used for %s: %s", use.Feature, use.Effect)
+		}
+	}
 }
 
 func (c *checker) count(s *inspect.Store) error {
@@ -135,8 +140,13 @@ func (c *checker) count(s *inspect.Store) error {
 		if found.Queues++; !isOwnTopic(q.Topic) {
 			found.Messages += q.Max - q.Min
 		}
+		if q.Max > q.Min {
+			c.WayBack.Add(q.Topic)
+		}
 	}
-	found.Pending, err = r.pending()
+	if found.Pending, err = r.pending(); found.Pending.Pops > 0 {
+		c.WayBack.Add(r.reviveTopic)
+	}
 	c.Store.Contents = found
 	return err
 }

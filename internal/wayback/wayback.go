@@ -12,6 +12,7 @@ import (
 	"fmt"
 	iofs "io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -73,6 +74,14 @@ type Report struct {
 	From4 bool `json:"from4"`
 	// Uses is empty if 4.x can serve all that the store holds.
 	Uses []Use `json:"uses"`
+}
+
+// Add notes a topic that is known to have messages. Inspect sees only those whose
+// queues have files, which a running broker writes late.
+func (r *Report) Add(topic string) {
+	if feature, ok := featureOf(topic); ok && !slices.ContainsFunc(r.Uses, func(u Use) bool { return u.Feature == feature }) {
+		r.Uses = append(r.Uses, Use{Feature: feature, Effect: feature.Effect()})
+	}
 }
 
 const noteVersion = 1

@@ -266,7 +266,8 @@ func (s *Store) expired(offset int64) bool {
 }
 
 // Sizes returns cfg with the sizes of the files that are under its root, for a
-// store whose config file is not at hand.
+// store whose config file is not at hand. An index of another shape than the default
+// is left out, since its size does not tell which.
 func Sizes(cfg store.Config) store.Config {
 	largest := func(dir string) (size int64) {
 		entries, _ := vfs.OS().List(dir) // Open reports any error
@@ -278,7 +279,9 @@ func Sizes(cfg store.Config) store.Config {
 		return size
 	}
 	cfg.SegmentSize = largest(filepath.Join(cfg.Root, "commitlog"))
-	const enough = 16
+	const enough, usualIndex = 16, 420_000_040
+	files, _ := vfs.OS().List(filepath.Join(cfg.Root, indexDir))
+	cfg.Index = slices.ContainsFunc(files, func(e vfs.Entry) bool { return e.Size == usualIndex })
 	ids, _ := listQueues(vfs.OS(), filepath.Join(cfg.Root, queueDir))
 	for _, id := range ids[:min(len(ids), enough)] {
 		cfg.QueueFileSize = max(cfg.QueueFileSize, largest(queuePath(cfg.Root, id)))

@@ -174,7 +174,7 @@ func (v *verifier) conclude() error {
 	if err := v.checkIndex(); err != nil {
 		return err
 	}
-	if v.Rebuild && !v.Needs(Rebuild) {
+	if v.Rebuild && !v.Needs(Rebuild) && len(v.gaps) == 0 {
 		v.add("queue", v.path(queueDir), Rebuild, "a queue is missing or damaged; a start notices that too, and rebuilds them all")
 	}
 	if v.Refusal != nil && (!v.Damaged() || len(v.log.Segments()) == 0) {
