@@ -104,14 +104,23 @@ func (c *Contents) findTimes() error {
 			newest = max(newest, e.Offset)
 		}
 	}
-	for offset, into := range map[*int64]*int64{&c.Start: &c.OldestTime, &newest: &c.NewestTime} {
-		if v, err := c.s.log.RecordAt(*offset, c.End); err == nil {
-			*into = v.StoreTime()
-		} else if !errors.Is(err, commitlog.ErrNoRecord) {
-			return err
-		}
+	var errs [2]error
+	if c.OldestTime, errs[0] = c.timeAt(c.Start); c.NewestTime == 0 {
+		c.NewestTime, errs[1] = c.timeAt(newest)
 	}
-	return nil
+	return errors.Join(errs[:]...)
+}
+
+// timeAt returns 0 where there is no record.
+func (c *Contents) timeAt(offset int64) (int64, error) {
+	v, err := c.s.log.RecordAt(offset, c.End)
+	if errors.Is(err, commitlog.ErrNoRecord) {
+		return 0, nil
+	}
+	if err != nil {
+		return 0, err
+	}
+	return v.StoreTime(), nil
 }
 
 // Queues returns them all, by topic and number.

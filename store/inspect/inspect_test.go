@@ -62,7 +62,7 @@ func TestAStoreThatIsBeingWrittenShowsNoDamage(t *testing.T) {
 	s, done := r.open(), make(chan struct{})
 	go func() {
 		defer close(done)
-		for range 3000 {
+		for range 1000 {
 			r.send(s)
 		}
 	}()

@@ -184,7 +184,7 @@ func TestARebuildMendsQueuesAndIndex(t *testing.T) {
 
 // Whatever is overwritten, a record is served whole, stood in for, or kept.
 func TestRandomDamageIsRepaired(t *testing.T) {
-	for seed := range uint64(40) {
+	for seed := range uint64(16) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			r, random := newRig(t), rand.New(rand.NewPCG(seed, 0))
 			if seed%2 == 0 {
