@@ -97,7 +97,7 @@ func swap(t *suite.T, master, slave *suite.Node) {
 // the cluster's network, added to a file that is in use.
 func whiteListedReplicas(t *suite.T) {
 	host, _, _ := net.SplitHostPort(t.AddNameServer(t.Goddard(), nil).Addr())
-	network := "'" + host[:strings.LastIndexByte(host, '.')] + ".*'"
+	network := "'" + strings.Join(strings.Split(host, ".")[:2], ".") + ".*.*'"
 	master, slave := addPair(t, func(n *suite.Node) { n.WriteFile(t, accountsFile, accounts(network)) })
 	replicates(t, master, slave)
 	swap(t, master, slave)
