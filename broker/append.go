@@ -1,13 +1,15 @@
 package broker
 
 // The second half of a send: one append for all that a connection has gathered,
-// and then the replies. With SYNC_FLUSH they are parked until the log is synced.
+// and then the replies. They are parked until the log is synced, with SYNC_FLUSH, and
+// until slaves have copied it, on a master that waits for them.
 
 import (
 	"context"
 	"errors"
 	"strconv"
 
+	"github.com/goddard-mq/goddard/broker/internal/ha"
 	"github.com/goddard-mq/goddard/broker/internal/timer"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/protocol"
@@ -20,7 +22,7 @@ const (
 	// maxBatchBytes is the size at which a batch is appended without waiting for
 	// the rest of the read. Larger ones are not kept for reuse.
 	maxBatchBytes = 256 << 10
-	// maxParked limits the bytes of batches whose replies wait for a sync. At the
+	// maxParked limits the bytes of batches whose replies wait. At the
 	// limit, connections that send are not read.
 	maxParked = 32 << 20
 	// parkedOverhead is what a parked batch counts besides its records.
@@ -71,53 +73,85 @@ func (s *session) Drained() {
 		s.recycle(g)
 		return
 	}
-	if err := s.appendSends(g); err != nil {
-		s.log.Error("sends were refused: the store could not append", "sends", len(g.receipts), "error", err)
-		refusal := s.live().stamp.refusal(protocol.Errorf(protocol.ServiceNotAvailable, "the message was not stored: %v", err))
+	// It is taken first, so that no later master answers for this one's append.
+	lead := s.lead.Load()
+	if err := s.append(lead, g); err != nil {
+		refusal := s.live().stamp.refusal(err)
 		for _, r := range g.receipts {
 			s.conn.Reply(r.ticket, refusal)
 		}
 		s.recycle(g)
 		return
 	}
-	waiting := g.receipts[:0]
+	waiting, waits := g.receipts[:0], s.cfg.FlushDiskType == conf.SyncFlush || lead.Waits()
 	for _, r := range g.receipts {
 		switch {
 		case r.ticket.OneWay:
 			s.conn.Reply(r.ticket, &protocol.Frame{}) // which is only counted
-		case r.noWait || s.cfg.FlushDiskType != conf.SyncFlush:
+		case r.noWait || !waits:
 			s.acknowledge(g, &r, protocol.Success)
 		default:
 			waiting = append(waiting, r)
 		}
 	}
 	if g.receipts = waiting; len(waiting) > 0 {
-		s.park(g)
+		s.park(lead, g)
 	} else {
 		s.recycle(g)
 	}
 }
 
-func (s *session) park(g *sends) {
+func (s *session) append(lead *ha.Master, g *sends) error {
+	err := store.ErrFollowing
+	if lead != nil {
+		if err := lead.Ready(); err != nil {
+			return err
+		}
+		err = s.appendSends(g)
+	}
+	if err == nil {
+		return nil
+	}
+	s.log.Error("sends were refused: the store could not append", "sends", len(g.receipts), "error", err)
+	return protocol.Errorf(protocol.ServiceNotAvailable, "the message was not stored: %v", err)
+}
+
+func (s *session) park(lead *ha.Master, g *sends) {
 	size := min(int64(g.batch.Size()+len(g.keys)+parkedOverhead), maxParked)
 	if !s.parked.TryAcquire(size) {
 		s.conn.Flush()
 		_ = s.parked.Acquire(context.Background(), size) // every holder ends by its timeout
 	}
 	last := g.batch.Placed(g.batch.Len() - 1)
-	s.store.Await(store.Condition{Synced: last.LogOffset + int64(last.Size)}, s.cfg.SyncFlushTimeout, func(err error) {
+	end := last.LogOffset + int64(last.Size)
+	answer := func(err error) {
 		for _, r := range g.receipts {
 			switch {
 			case err == nil:
 				s.acknowledge(g, &r, protocol.Success)
 			case errors.Is(err, store.ErrTimeout):
 				s.acknowledge(g, &r, protocol.FlushDiskTimeout)
+			case errors.Is(err, ha.ErrNoSlave):
+				s.acknowledge(g, &r, protocol.SlaveNotAvailable)
+			case errors.Is(err, ha.ErrTimeout):
+				s.acknowledge(g, &r, protocol.FlushSlaveTimeout)
 			default: // code 10 would tell the client that the message is stored
 				s.conn.Reply(r.ticket, s.live().stamp.refusal(protocol.Errorf(protocol.ServiceNotAvailable, "the message may be lost: %v", err)))
 			}
 		}
 		s.recycle(g)
 		s.parked.Release(size)
+	}
+	if s.cfg.FlushDiskType != conf.SyncFlush {
+		lead.Await(end, answer)
+		return
+	}
+	s.store.Await(store.Condition{Synced: end}, s.cfg.SyncFlushTimeout, func(err error) {
+		if err == nil && lead.Waits() {
+			lead.Await(end, answer)
+		} else {
+			answer(err)
+		}
 	})
 }
 

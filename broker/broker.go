@@ -52,6 +52,8 @@ type Options struct {
 	FS     vfs.FS
 	Listen func(addr string) (net.Listener, error)
 	Dial   func(ctx context.Context, addr string) (net.Conn, error)
+	// AnyHAPort takes a free port for replication if haListenPort is in use.
+	AnyHAPort bool
 }
 
 // Broker is a running broker.
@@ -127,21 +129,27 @@ func Start(cfg *conf.Broker, opts Options) (_ *Broker, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := b.listenExtra(opts.Listen); err != nil {
+	slaves, err := listenForSlaves(&b.cfg, opts.Listen, opts.AnyHAPort || cfg.ListenPort == 0)
+	if err != nil {
 		return nil, errors.Join(err, main.Close(), fast.Close())
+	}
+	if err := b.listenExtra(opts.Listen); err != nil {
+		return nil, errors.Join(err, main.Close(), fast.Close(), slaves.Close())
 	}
 	b.fastPort = fast.Addr()
 	b.current.Store(newLiveSettings(&b.cfg, b.resolveStoreHost(&b.cfg), body.DataVersion{Timestamp: b.started.UnixMilli()}))
 	if err := b.openPort(opts); err != nil {
-		return nil, errors.Join(err, main.Close(), fast.Close(), b.extra.Close())
+		return nil, errors.Join(err, main.Close(), fast.Close(), slaves.Close(), b.extra.Close())
 	}
 	if err := b.open(opts.FS); err != nil {
 		b.port.Close()
-		return nil, errors.Join(err, main.Close(), fast.Close(), b.extra.Close())
+		return nil, errors.Join(err, main.Close(), fast.Close(), slaves.Close(), b.extra.Close())
 	}
 
 	b.routers = remoting.NewClient(b.signed(wire), nil)
-	b.register(b.signed(wire)) // clients that come at once wait in the listeners' backlogs
+	nameServers := b.findNameServers(wire)
+	b.prepareRole(b.signed(wire), slaves, nameServers)
+	b.register(b.signed(wire), nameServers) // clients that come at once wait in the listeners' backlogs
 	wire.Observe = b.port.Observer()
 	b.server = remoting.NewServer(wire, b.newSession)
 	b.server.Serve(main)
@@ -170,7 +178,7 @@ func (b *Broker) open(fs vfs.FS) (err error) {
 	}
 	cfg := &b.cfg
 	storeConfig := cfg.StoreConfig()
-	storeConfig.FS, storeConfig.Log = fs, b.log
+	storeConfig.FS, storeConfig.Log, storeConfig.OnAppend = fs, b.log, b.appended
 	storeConfig.OnVisible = func(ends []store.QueueEnd) {
 		b.grew(ends)
 		b.pops.Grew(ends)
@@ -180,6 +188,9 @@ func (b *Broker) open(fs vfs.FS) (err error) {
 		return err
 	}
 	b.rates = rate.New(func(topic string) bool { return b.topics.IsSystem(topic) })
+	if err := b.openReplica(fs); err != nil {
+		return errors.Join(err, b.store.Close())
+	}
 	b.relay = &relay.Relay{Store: b.store, Rates: b.rates, SyncFlush: cfg.FlushDiskType == conf.SyncFlush, Timeout: cfg.SyncFlushTimeout}
 	var failed [4]error
 	b.wayBack, failed[3] = wayback.Open(fs, b.log, cfg.StorePathRootDir)
@@ -252,9 +263,9 @@ func (b *Broker) stop() error {
 	}
 	patiently(b.server.Drain)
 	b.pops.Waiters.Close()
-	unfinished := b.leaveRole()
-	// The store ends every wait, at the latest by its timeout.
+	// Every wait ends, at the latest by its timeout.
 	_ = b.parked.Acquire(context.Background(), maxParked)
+	unfinished := b.leaveRole()
 	b.polls.Close()
 	patiently(b.server.Shutdown)
 	_ = b.pushing.Acquire(context.Background(), maxPushing) // their connections have closed

@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/internal/memnet"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/header"
@@ -40,7 +41,7 @@ func (r *rig) startWith(opts Options) error {
 
 // onRealDisk returns a rig that is still to be started, for a store at root.
 func onRealDisk(t *testing.T, root string, extra settings) *rig {
-	r := &rig{t: t, settings: settings{
+	r := &rig{t: t, network: new(memnet.Network), settings: settings{
 		"brokerName": "broker-a", "brokerIP1": "127.0.0.1", "brokerIP2": "127.0.0.1", "bindAddress": "127.0.0.1",
 		"storePathRootDir": root, "mappedFileSizeConsumeQueue": "200", "maxHashSlotNum": "100", "maxIndexNum": "1000",
 		"mappedFileSizeTimerLog": "4096", "serverChannelMaxIdleTimeSeconds": "0", "diskFreeBytesFloor": "1",

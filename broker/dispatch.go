@@ -98,7 +98,7 @@ func dispatchTable() map[protocol.Code]route {
 
 		protocol.QueryConsumerOffset:       {headed(prepared(s.consumerOffset)), inline, onTopic | onGroup, subscribe, anyRole},
 		protocol.UpdateConsumerOffset:      {headed(prepared(s.commitOffset)), inline, onTopic | onGroup, subscribe, anyRole},
-		protocol.GetAllConsumerOffset:      {s.allOffsets, slow, onCluster, view, anyRole},
+		protocol.GetAllConsumerOffset:      {afterCopies(s.allOffsets), slow, onCluster, view, anyRole},
 		protocol.GetMinOffset:              {headed(s.minOffset), inline, onTopic, view, anyRole},
 		protocol.GetMaxOffset:              {headed(s.maxOffset), inline, onTopic, view, anyRole},
 		protocol.SearchOffsetByTimestamp:   {headed(s.searchOffset), slow, onTopic, view, anyRole},
@@ -172,6 +172,14 @@ func dispatchTable() map[protocol.Code]route {
 		protocol.AuthListACL:                  {ofUsers(headed(s.listPolicies)), slow, onCluster, view, anyRole},
 
 		// Replicas.
+		protocol.GetAllDelayOffset:       {afterCopies(s.delayOffsets), slow, onCluster, view, anyRole},
+		protocol.GetTimerCheckPoint:      {afterCopies(s.timerCheckpoint), slow, onCluster, view, anyRole},
+		protocol.GetTimerMetrics:         {s.timerMetrics, slow, onCluster, view, anyRole},
+		protocol.NotifyMinBrokerIDChange: {headed(s.lowestIDChanged), slow, onCluster, change, anyRole},
+		protocol.ExchangeBrokerHAInfo:    {headed(s.exchangeAddresses), slow, onCluster, change, anyRole},
+		protocol.GetBrokerHAStatus:       {s.haStatus, slow, onCluster, view, anyRole},
+		protocol.GetBrokerEpochCache:     {s.epochCache, slow, onCluster, view, anyRole},
+		protocol.NotifyBrokerRoleChanged: {headed(s.roleChanged), slow, onCluster, change, anyRole},
 	}
 }
 

@@ -42,8 +42,17 @@ func (b *Broker) openDuties(fs vfs.FS) (err error) {
 
 // startDuties returns the function that stops them and saves their progress.
 func (b *Broker) startDuties() (stop func() error) {
+	return startAll(b.delays.Run, b.timers.Run, b.transactions.Run, b.pops.Run, b.retention.AllowCarrying)
+}
+
+// reloadDuties is for a new role, and a log that was cut. None may be running.
+func (b *Broker) reloadDuties(following, delivering bool) error {
+	b.transactions.Reload()
+	return errors.Join(b.delays.Reload(), b.timers.Reload(!delivering), b.pops.Reload(following))
+}
+
+func startAll(runs ...func(context.Context) error) (stop func() error) {
 	ctx, cancel := context.WithCancel(context.Background())
-	runs := []func(context.Context) error{b.delays.Run, b.timers.Run, b.transactions.Run, b.pops.Run, b.retention.AllowCarrying}
 	failures := make([]error, len(runs))
 	var all sync.WaitGroup
 	for i, run := range runs {
@@ -60,6 +69,9 @@ func (b *Broker) startDuties() (stop func() error) {
 // it, and only after an append.
 func (b *Broker) grew(ends []store.QueueEnd) {
 	b.polls.Grew(ends)
+	if s := b.standby.Load(); s != nil {
+		s.copied(ends)
+	}
 	for _, end := range ends {
 		b.wayBack.Stored(end.Topic)
 		switch end.Topic {

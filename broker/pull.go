@@ -34,12 +34,14 @@ type pull struct {
 	// from is past QueueOffset if only unwanted messages came while it was held.
 	from     int64
 	deadline time.Time // of the hold, once that has begun
+	cold     bool      // its messages are not in memory
 }
 
 // admission is what a pull that passed its checks reads with.
 type admission struct {
-	filter *filter.Filter
-	reply  header.PullReply
+	filter   *filter.Filter
+	reply    header.PullReply
+	whenSlow int64 // the broker for a consumer that reads from the disk
 }
 
 func (s *session) pull(req *protocol.Frame) (*protocol.Frame, error) {
@@ -64,6 +66,7 @@ func (s *session) pull(req *protocol.Frame) (*protocol.Frame, error) {
 	if !errors.Is(err, store.ErrCold) {
 		return nil, err
 	}
+	p.cold = true
 	s.conn.Go(req, func(*protocol.Frame) *protocol.Frame {
 		s.resume(p)
 		return nil
@@ -113,6 +116,9 @@ func (s *session) admit(p *pull) (pass admission, refusal *protocol.Frame) {
 		return refuse(unsupported("lite topics"))
 	}
 	pass.reply = header.PullReply{TopicSysFlag: topic.SysFlag, GroupSysFlag: group.SysFlag}
+	if s.live().SlaveReadEnable {
+		pass.reply.SuggestedBrokerID, pass.whenSlow = group.BrokerID, group.WhichBrokerWhenConsumeSlowly
+	}
 
 	expressionType := p.ExpressionType
 	if p.SysFlag&header.PullSubscribes != 0 {
@@ -183,8 +189,21 @@ func (s *session) read(p *pull, pass admission, residentOnly bool) error {
 	}
 	s.offsets.NotePull(offsets.Key{Topic: p.Topic, Group: p.Group}, p.Queue, found.Next)
 	code, status := outcome(p.QueueOffset, found)
+	onSlave := s.role() == replica
+	// A slave may only lag, or have started later, so it sends the consumer to the master.
+	if onSlave && code == protocol.PullOffsetMoved && !s.cfg.OffsetCheckInSlave {
+		if code, found.Next = protocol.PullRetryImmediately, p.QueueOffset; p.QueueOffset > found.Max {
+			code = protocol.PullNotFound
+		}
+	}
 	if wait := s.timeToHold(p, code, found); wait > 0 {
 		return s.hold(p, wait)
+	}
+	if onSlave && code == protocol.PullNotFound && !s.cfg.EnableSlaveActingMaster {
+		code = protocol.PullRetryImmediately
+	}
+	if p.cold && s.live().SlaveReadEnable {
+		pass.reply.SuggestedBrokerID = pass.whenSlow
 	}
 	s.answerPull(p, pass, code, status, found, records)
 	return nil

@@ -1,8 +1,7 @@
 package broker
 
 import (
-	"net"
-	"strconv"
+	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/discovery"
 	"github.com/goddard-mq/goddard/broker/internal/registrar"
@@ -11,29 +10,44 @@ import (
 	"github.com/goddard-mq/goddard/protocol/remoting"
 )
 
-func (b *Broker) register(wire remoting.Config) {
+func (b *Broker) findNameServers(wire remoting.Config) (nameServers []string) {
 	cfg := &b.cfg
-	var nameServers []string
 	b.finder, nameServers = discovery.New(discovery.Config{Network: cfg.Network, Log: b.log, Dial: wire.Dial}, cfg.NamesrvAddr)
 	if len(cfg.NamesrvAddr) == 0 && cfg.AddressServer() == "" {
 		b.log.Warn("no name server is set, so clients will not find this broker: use -n, namesrvAddr or NAMESRV_ADDR")
 	}
+	return nameServers
+}
+
+func (b *Broker) register(wire remoting.Config, nameServers []string) {
+	cfg := &b.cfg
+	var silence header.Optional[int64]
+	var heartbeat time.Duration
+	if cfg.EnableSlaveActingMaster {
+		silence, heartbeat = header.Some(cfg.BrokerNotActiveTimeout.Milliseconds()), cfg.BrokerHeartbeatInterval
+	}
 	b.registrar = registrar.Start(registrar.Config{
 		Identity: registrar.Identity{
-			NameServers: nameServers, Permission: body.Perm(cfg.BrokerPermission),
+			NameServers: nameServers, Permission: body.Perm(cfg.BrokerPermission), Withheld: cfg.EnableControllerMode,
 			Header: header.RegisterBroker{
 				BrokerIdentity: header.BrokerIdentity{
 					ClusterName: cfg.BrokerClusterName, BrokerName: cfg.BrokerName, BrokerAddr: b.Addr(), BrokerID: cfg.BrokerID,
 				},
-				HAServerAddr:       net.JoinHostPort(cfg.BrokerIP2, strconv.Itoa(cfg.HAListenPort)),
-				EnableActingMaster: header.Some(false),
-				Zone:               cfg.Zone,
-				Listeners:          cfg.AdvertisedListeners.String(),
+				HAServerAddr:           b.haAddr(),
+				EnableActingMaster:     header.Some(cfg.EnableSlaveActingMaster),
+				HeartbeatTimeoutMillis: silence,
+				Zone:                   cfg.Zone,
+				Listeners:              cfg.AdvertisedListeners.String(),
 			},
 		},
 		Period: cfg.RegisterNameServerPeriod, Timeout: cfg.RegisterBrokerTimeoutMills,
 		Compress: cfg.CompressedRegister, Force: cfg.ForceRegister, Remoting: wire, Log: b.log,
-		Topics: b.topics.All,
+		Heartbeat: heartbeat, Topics: b.topics.All,
+		Master: func(master header.RegisterBrokerReply) {
+			if s := b.standby.Load(); s != nil && b.seat == nil {
+				s.learn(header.MasterAddresses{Addr: master.MasterAddr, HAAddr: master.HAServerAddr})
+			}
+		},
 		OrderTopics: func(names map[string]string) bool {
 			changed, err := b.topics.MarkOrdered(names)
 			if err != nil {

@@ -31,13 +31,13 @@ type rig struct {
 	t          *testing.T
 	settings   settings
 	holdTimers bool
-	network    memnet.Network
+	network    *memnet.Network
 	disk       *crashfs.FS
 }
 
 func withRig(t *testing.T, extra settings, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{t: t, disk: crashfs.New(1), settings: settings{
+		r := &rig{t: t, network: new(memnet.Network), disk: crashfs.New(1), settings: settings{
 			"brokerName": "broker-a", "brokerIP1": "127.0.0.1", "brokerIP2": "127.0.0.1", "bindAddress": "127.0.0.1",
 			"storePathRootDir": "/store", "mappedFileSizeCommitLog": "1048576", "mappedFileSizeConsumeQueue": "6000",
 			"maxHashSlotNum": "100", "maxIndexNum": "1000", "mappedFileSizeTimerLog": "4096",

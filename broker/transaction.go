@@ -23,7 +23,7 @@ func (s *session) endTransaction(req *protocol.Frame) (*protocol.Frame, error) {
 	default:
 		return nil, protocol.Errorf(protocol.SystemError, "header field commitOrRollback is %d, which is not 0, 8 or 12", h.Outcome)
 	}
-	if err := s.transactions.End(&h); err != nil || req.IsOneWay() || !s.relay.SyncFlush {
+	if err := s.transactions.End(&h); err != nil || req.IsOneWay() || !s.relay.Waits() {
 		return done(err)
 	}
 	s.conn.Go(req, func(req *protocol.Frame) *protocol.Frame {

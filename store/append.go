@@ -14,7 +14,7 @@ import (
 const (
 	tailsWake   = 4 << 20  // bytes of queue entries at which they are written out
 	tailsLimit  = 16 << 20 // at which the appender writes them itself, or fails
-	hiddenLimit = 1 << 18  // queue ends that wait for a sync, at which the appender syncs
+	hiddenLimit = 1 << 18  // queue ends that are not yet visible, at which the appender syncs or fails
 	indexWake   = 1 << 20  // log bytes at which the indexer runs
 )
 
@@ -71,15 +71,22 @@ func (s *Store) throttle() error {
 			return s.classify(err)
 		}
 	}
-	if s.cfg.SyncFlush && s.waits.hiddenCount() >= hiddenLimit {
-		return s.classify(s.syncLog())
+	capped := s.capped.Load()
+	switch {
+	case !capped && !s.cfg.SyncFlush, s.waits.hiddenCount() < hiddenLimit:
+		return nil
+	case capped:
+		return fmt.Errorf("%d appends are waiting for the replicas, which is the limit", hiddenLimit)
 	}
-	return nil
+	return s.classify(s.syncLog())
 }
 
 func (s *Store) append(b *Batch, doubtful bool) error {
 	if err := s.writable(); err != nil {
 		return err
+	}
+	if s.following.Load() {
+		return ErrFollowing
 	}
 	start := s.whole.Load()
 	if s.log.Written() != start {
@@ -180,16 +187,20 @@ func (s *Store) undo(start int64, cause error) error {
 
 // commit ends an append under the gate, and adds to ends what became visible.
 func (s *Store) commit(ends []QueueEnd, touched []*queue.Queue, end int64) []QueueEnd {
-	if s.cfg.SyncFlush {
+	if s.cfg.SyncFlush || s.capped.Load() {
 		s.waits.hide(touched, end)
-		s.whole.Store(end)
-		wake(s.wakeSync)
+		if s.whole.Store(end); s.cfg.SyncFlush {
+			wake(s.wakeSync)
+		}
 	} else {
 		s.whole.Store(end)
 		s.visible.Store(end)
 		for _, q := range touched {
 			ends = show(ends, q, q.End())
 		}
+	}
+	if s.cfg.OnAppend != nil {
+		s.cfg.OnAppend()
 	}
 	if s.queues.Pending() >= tailsWake {
 		wake(s.wakeQueues)

@@ -17,15 +17,16 @@ type Condition struct {
 	Synced int64
 }
 
-// waits is what waits for a sync: parked replies and, with SyncFlush, queue ends.
+// waits is what waits for a sync or a confirmation: parked replies and queue ends.
 type waits struct {
-	mu       sync.Mutex
-	released int64 // durable, and visible, below this
-	hidden   []hiddenEnd
-	parked   []parked
-	timer    *time.Timer
-	alarm    time.Time // when the timer fires, or zero
-	closed   bool
+	mu        sync.Mutex
+	released  int64 // durable below this
+	confirmed int64 // while Store.capped, nothing past this becomes visible
+	hidden    []hiddenEnd
+	parked    []parked
+	timer     *time.Timer
+	alarm     time.Time // when the timer fires, or zero
+	closed    bool
 
 	// The group committer's.
 	ends  []QueueEnd
@@ -118,8 +119,47 @@ func answer(replies []parked, err error) {
 func (w *waits) hide(touched []*queue.Queue, logEnd int64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, q := range touched {
-		w.hidden = append(w.hidden, hiddenEnd{q, q.End(), logEnd})
+	for i, q := range touched {
+		if i == 0 || q != touched[i-1] {
+			w.hidden = append(w.hidden, hiddenEnd{q, q.End(), logEnd})
+		}
+	}
+}
+
+// reveal shows the appends that no longer wait for anything, and adds their
+// queues to ends. waits.mu is held.
+func (s *Store) reveal(ends []QueueEnd) []QueueEnd {
+	w := &s.waits
+	// whole is read first: an append hides its queues before it moves that mark.
+	whole := s.whole.Load()
+	bound := min(whole, s.confirmed())
+	if s.cfg.SyncFlush {
+		bound = min(bound, w.released)
+	}
+	due := 0
+	for due < len(w.hidden) && w.hidden[due].logEnd <= bound {
+		due++
+	}
+	// The visible mark stays at the end of a record.
+	if bound == whole {
+		s.showLog(whole)
+	} else if due > 0 {
+		s.showLog(w.hidden[due-1].logEnd)
+	}
+	// Newest first, so that each queue is announced once.
+	for _, h := range slices.Backward(w.hidden[:due]) {
+		ends = show(ends, h.queue, h.end)
+	}
+	w.hidden = slices.Delete(w.hidden, 0, due)
+	return ends
+}
+
+// showLog raises the visible mark, which an append may be raising too.
+func (s *Store) showLog(end int64) {
+	for {
+		if old := s.visible.Load(); old >= end || s.visible.CompareAndSwap(old, end) {
+			return
+		}
 	}
 }
 
@@ -147,18 +187,7 @@ func (s *Store) groupCommit() error {
 	w := &s.waits
 	w.mu.Lock()
 	w.released = min(s.whole.Load(), s.log.Synced())
-	if s.cfg.SyncFlush {
-		s.visible.Store(w.released)
-		due := 0
-		for due < len(w.hidden) && w.hidden[due].logEnd <= w.released {
-			due++
-		}
-		// Newest first, so that each queue is announced once.
-		for _, h := range slices.Backward(w.hidden[:due]) {
-			w.ends = show(w.ends, h.queue, h.end)
-		}
-		w.hidden = slices.Delete(w.hidden, 0, due)
-	}
+	w.ends = s.reveal(w.ends)
 	w.ready = w.take(w.ready[:0], func(p *parked) bool { return p.Synced <= w.released })
 	var doomed []parked
 	if errors.Is(err, ErrFailed) {

@@ -20,8 +20,9 @@ type javaCheckpoint struct {
 	LogTime, QueueTime int64 // store times that are durable
 	IndexTime          int64 // the last in the newest full index file
 
-	MasterFlushed, Confirmed int64 // kept as found
-	QueueOffset              int64 // the log offset that the queues durably reach
+	MasterFlushed int64 // kept as found
+	Confirmed     int64 // how far readers may go in controller mode
+	QueueOffset   int64 // the log offset that the queues durably reach
 }
 
 func decodeCheckpoint(b []byte) (c javaCheckpoint) {
@@ -107,6 +108,9 @@ func (s *Store) saveState(st state) error {
 // saveCheckpoint writes within one sector, which a crash leaves old or new.
 func (s *Store) saveCheckpoint(storeTime, offset, indexTime int64) error {
 	c := s.checkpoint
+	if s.stop != nil { // recovery shows everything, and leaves the old limit for Withdraw
+		c.Confirmed = s.visible.Load()
+	}
 	if c.LogTime, c.QueueTime, c.QueueOffset, c.IndexTime = storeTime, storeTime, offset, indexTime; c == s.checkpoint {
 		return nil
 	}

@@ -43,6 +43,8 @@ type Config struct {
 	// queue whose visible end moved. Calls may overlap, so ends may arrive out
 	// of order. The slice is valid only during the call, which must not block.
 	OnVisible func([]QueueEnd)
+	// OnAppend is told that End has moved. It must neither block nor call the store.
+	OnAppend func()
 
 	mending *Mending
 }

@@ -22,6 +22,8 @@ var (
 	ErrTimeout = errors.New("timed out waiting for the log")
 	// ErrTruncated means that the awaited records were cut from the log.
 	ErrTruncated = errors.New("the log was cut back")
+	// ErrFollowing means that the log is a copy of another, and takes only raw appends.
+	ErrFollowing = errors.New("this broker is not the master")
 	// ErrCold means that a resident-only read would have had to wait for the disk.
 	ErrCold = errors.New("the data is not in memory")
 	// ErrNotFound means that no visible record is at the place asked for.

@@ -150,7 +150,10 @@ func (s *Store) setEnd(end int64) []parked {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	s.whole.Store(end)
-	s.visible.Store(end)
+	if !s.capped.Load() || end < s.visible.Load() || end == s.log.Start() {
+		s.visible.Store(end)
+	}
+	w.confirmed = min(w.confirmed, end)
 	s.lastOffset, s.indexWoken, w.released, w.hidden = end, end, end, nil
 	return w.take(nil, func(p *parked) bool { return p.Synced > end })
 }
@@ -190,6 +193,10 @@ func (s *Store) Truncate(offset int64) error {
 	cutOff = s.setEnd(offset)
 	if err := s.cut(offset); err != nil {
 		return s.fail(err)
+	}
+	if s.visible.Load() < offset {
+		s.hideTails()
+		return nil
 	}
 	for _, q := range s.queues.All() {
 		ends = show(ends, q, q.End())

@@ -60,6 +60,8 @@ type Store struct {
 	whole   atomic.Int64
 	visible atomic.Int64
 	failure atomic.Pointer[error]
+	// following and capped change under the gate: see Follow and Confirm.
+	following, capped atomic.Bool
 
 	copiedRecords, copiedBytes atomic.Int64
 

@@ -140,7 +140,7 @@ func (c *Cluster) startBroker(name, store string, port int, overrides ...map[str
 		return "", fmt.Errorf("broker: %w", err)
 	}
 	config.ConfigFile = "" // remote changes would otherwise be saved to the caller's file
-	b, err := broker.Start(config, broker.Options{Log: c.opts.Log.With("server", "broker")})
+	b, err := broker.Start(config, broker.Options{AnyHAPort: true, Log: c.opts.Log.With("server", "broker")})
 	if err != nil {
 		return "", fmt.Errorf("broker: %w", err)
 	}

@@ -2,7 +2,6 @@ package conf
 
 import (
 	"cmp"
-	"log/slog"
 	"math"
 	"path/filepath"
 	"time"
@@ -160,15 +159,7 @@ func loadBroker(src Sources) (*Broker, *loader) {
 
 // settle works out the settings that depend on others.
 func (b *Broker) settle(l *loader) {
-	if role := l.keys.find("brokerRole").get(); role == "SLAVE" && b.BrokerID <= 0 {
-		l.fail(l.where("brokerRole"), "%w", ErrSlaveID)
-	} else if role != "SLAVE" && b.BrokerID != 0 {
-		l.note(slog.LevelWarn, l.where("brokerId"), "brokerId=%d has no effect: a master's id is 0, as on Java", b.BrokerID)
-		b.BrokerID = 0
-	}
-	if l.keys.find("enableControllerMode").get() == "true" && l.keys.find("enableDLegerCommitLog").get() == "true" {
-		l.fail(l.where("enableControllerMode"), "%w", ErrControllerAndDLedger)
-	}
+	b.settleReplication(l)
 	if b.ListenPort == 1 || b.ListenPort == 2 {
 		l.fail(l.where("listenPort"), "listenPort=%d leaves no room for the fast port, which is 2 lower", b.ListenPort)
 	}

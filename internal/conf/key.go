@@ -4,7 +4,6 @@
 package conf
 
 import (
-	"math"
 	"slices"
 	"strings"
 )
@@ -55,10 +54,6 @@ func guard(name string, v value, def, feature string, also ...string) key {
 }
 
 func guardOff(name, feature string) key { return guard(name, boolean(new(bool)), "false", feature) }
-
-func guardOne(name string) key {
-	return guard(name, integer(new(int), 0, math.MaxInt32), "1", "replication", "0")
-}
 
 func (k key) vital() key    { k.important = true; return k }
 func (k key) remotely() key { k.remote = true; return k }

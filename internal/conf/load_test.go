@@ -123,9 +123,9 @@ func TestSettingsThatStopTheStart(t *testing.T) {
 		"aclEnable=true":                 "rocketmqHome, which is not set",
 		"authorizationWhitelist=10;11":   "request codes, separated by commas",
 		"authenticationProvider=my.Own":  "asks for access control",
-		"brokerRole=SYNC_MASTER":         "asks for replication",
-		"brokerRole=slave \nbrokerId=1":  "asks for replication",
-		"inSyncReplicas=2":               "asks for replication",
+		"brokerRole=slave ":              "brokerId must be above 0",
+		"enableControllerMode=true":      "needs controllerAddr",
+		"haMasterAddress=a:1;b:2":        "takes one address",
 		"enableDLegerCommitLog=true":     "asks for DLedger",
 		"storePathCommitLog=,":           "names no directory",
 		"storeType=defaultRocksDB":       "RocksDB",
@@ -139,14 +139,15 @@ func TestSettingsThatStopTheStart(t *testing.T) {
 
 func TestEveryMistakeIsShownAtOnce(t *testing.T) {
 	_, _, err := LoadBroker(Sources{File: configFile(t,
-		"namesrvAddr=a:1,b:2\nbrokerRole=SLAVE\nenableControllerMode=true\nenableDLegerCommitLog=true")})
-	for _, want := range []error{ErrNamesrvAddr, ErrSlaveID, ErrControllerAndDLedger} {
+		"namesrvAddr=a:1,b:2\nenableControllerMode=true\nenableDLegerCommitLog=true")})
+	for _, want := range []error{ErrNamesrvAddr, ErrControllerAndDLedger} {
 		assert.ErrorIs(t, err, want)
 	}
 }
 
 func TestAcceptedWithARemark(t *testing.T) {
 	for text, want := range map[string]string{
+		"brokerRole=SYNC_MASTER\ninSyncReplicas=1": "without waiting for a slave",
 		"brokerId=1":                     "a master's id is 0",
 		"filterSupportRetry=true":        "does not provide filtering of retries",
 		"readOnlyCommitLogStorePaths=/a": "unless storePathCommitLog has a comma",

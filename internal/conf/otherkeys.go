@@ -27,7 +27,7 @@ func brokerLacks() table {
 			enabledAppendPropCRC=false`),
 		lack("a choice in this behaviour", `
 			autoMessageVersionOnTopicLen=true broadcastOffsetExpireMaxSecond=300 broadcastOffsetExpireSecond=120
-			brokerNotActiveTimeoutMillis=10000 clearRetryTopicWhenDeleteTopic=true defaultQueryMaxNum=32
+			clearRetryTopicWhenDeleteTopic=true defaultQueryMaxNum=32
 			disappearTimeAfterStart=-1 enableBroadcastOffsetStore=true enableCleanExpiredOffset=false
 			enableCreateSysGroup=true enableMixedMessageType=false enableRegisterProducer=true
 			enableSingleTopicRegister=false enableSplitRegistration=false indexFileReadEnable=true

@@ -39,30 +39,24 @@ type Levels struct {
 	delays []time.Duration
 	grew   chan struct{}
 	calls  relay.Calls
-	shown  atomic.Pointer[map[int32]int64] // a copy of next
+	shown  atomic.Pointer[map[int32]int64]   // a copy of next
+	file   atomic.Pointer[body.DelayOffsets] // as it is on disk
 
-	// These belong to Run.
-	file body.DelayOffsets // as it is on disk
-	next map[int32]int64   // by level
+	next map[int32]int64 // by level; it belongs to Run
 }
 
 // Open loads the progress of the store at root. delays has at least one level.
 func Open(fs vfs.FS, log *slog.Logger, root string, r *relay.Relay, delays []time.Duration) (*Levels, error) {
 	l := &Levels{
 		fs: fs, path: filepath.Join(root, "config", "delayOffset.json"), log: log, relay: r, delays: delays,
-		grew: make(chan struct{}, 1), calls: make(relay.Calls), next: map[int32]int64{},
+		grew: make(chan struct{}, 1), calls: make(relay.Calls),
 	}
-	if _, err := statefile.Load(fs, log, l.path, func(data []byte) error { return fastjson.Unmarshal(data, &l.file) }); err != nil {
+	var file body.DelayOffsets
+	if _, err := statefile.Load(fs, log, l.path, func(data []byte) error { return fastjson.Unmarshal(data, &file) }); err != nil {
 		return nil, err
 	}
-	// Java may have saved an offset and lost the end of its log. Unless that is
-	// mended now, it would skip the messages that come next.
-	for level, offset := range l.file.Offsets {
-		_, end := r.Store.Bounds(queueOf(level))
-		l.next[level] = min(offset, end)
-	}
-	l.publish()
-	return l, l.save()
+	l.file.Store(&file)
+	return l, l.Reload()
 }
 
 func queueOf(level int32) store.QueueID {
@@ -112,7 +106,7 @@ func (l *Levels) Run(ctx context.Context) error {
 			}
 		}
 		l.publish()
-		if !maps.Equal(l.next, l.file.Offsets) {
+		if !maps.Equal(l.next, l.Saved().Offsets) {
 			if time.Since(saved) >= saveInterval {
 				if err := l.save(); err != nil {
 					l.log.Error("cannot save the progress of delayed messages", "error", err)
@@ -186,17 +180,22 @@ func (l *Levels) relayDue(level int32) (time.Time, error) {
 }
 
 func (l *Levels) save() error {
-	if maps.Equal(l.next, l.file.Offsets) {
+	if maps.Equal(l.next, l.Saved().Offsets) {
 		return nil
 	}
+	return l.saveAfter(l.Saved().DataVersion)
+}
+
+// saveAfter saves under the version that follows another.
+func (l *Levels) saveAfter(version body.DataVersion) error {
 	if err := l.relay.Settle(); err != nil {
 		return err
 	}
-	file := l.file
-	file.Offsets, file.DataVersion = maps.Clone(l.next), file.DataVersion.Next(time.Now())
+	file := *l.Saved()
+	file.Offsets, file.DataVersion = maps.Clone(l.next), version.Next(time.Now())
 	if err := statefile.Save(l.fs, l.path, fastjson.Pretty.Marshal(&file)); err != nil {
 		return err
 	}
-	l.file = file
+	l.file.Store(&file)
 	return nil
 }

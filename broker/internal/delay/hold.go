@@ -8,9 +8,6 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/relay"
-	"github.com/goddard-mq/goddard/internal/statefile"
-	"github.com/goddard-mq/goddard/protocol/body"
-	"github.com/goddard-mq/goddard/protocol/fastjson"
 	"github.com/goddard-mq/goddard/protocol/message"
 )
 
@@ -32,10 +29,7 @@ func (l *Levels) Need(_ context.Context, below int64) (int64, error) {
 	if below <= l.relay.Store.Marks().Start {
 		return below, nil
 	}
-	var file body.DelayOffsets
-	if _, err := statefile.Load(l.fs, nil, l.path, func(data []byte) error { return fastjson.Unmarshal(data, &file) }); err != nil {
-		return 0, err
-	}
+	file := l.Saved()
 	for _, level := range l.storedLevels() {
 		at, err := l.relay.Store.LogOffsetFrom(queueOf(level), file.Offsets[level])
 		if err != nil {

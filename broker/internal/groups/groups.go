@@ -193,3 +193,12 @@ func (t *Table) MayRead(group, topic string) bool {
 	denied := t.All().Forbidden[group][topic]
 	return denied < 0 || !body.Perm(denied).Has(body.PermRead)
 }
+
+// Replace makes a master's table this one.
+func (t *Table) Replace(table body.GroupTable) error {
+	_, err := t.file.Update(func(old *body.GroupTable) (*body.GroupTable, error) {
+		table.Unknown = old.Unknown
+		return &table, nil
+	})
+	return err
+}

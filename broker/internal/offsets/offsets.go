@@ -10,7 +10,6 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -110,8 +109,8 @@ func Open(fs vfs.FS, log *slog.Logger, root string, settle func() error) (*Table
 	t.committed.offsets, t.pulled.offsets = map[Key]map[int32]int64{}, map[Key]map[int32]int64{}
 	t.subscribed = map[Key]time.Time{}
 	for name, queues := range file.Offsets {
-		if topic, group, _ := strings.Cut(name, "@"); len(queues) > 0 {
-			t.committed.offsets[Key{topic, group}] = queues
+		if len(queues) > 0 {
+			t.committed.offsets[ParseKey(name)] = queues
 			t.committed.entries += len(queues)
 		}
 	}

@@ -120,10 +120,16 @@ func (a *agenda) Pop() any {
 }
 
 func openLedger(cfg *Config) (*ledger, error) {
-	l := &ledger{
-		cfg: cfg, topic: "rmq_sys_REVIVE_LOG_" + cfg.Settings.BrokerClusterName, grew: make(chan struct{}, 1),
-		lanes: map[int32]*lane{}, open: map[identity]*checkpoint{},
-	}
+	l := &ledger{cfg: cfg, topic: "rmq_sys_REVIVE_LOG_" + cfg.Settings.BrokerClusterName, grew: make(chan struct{}, 1)}
+	return l, l.load(cfg.Relay.Store.Following())
+}
+
+// load replays the topic. A slave's ledger stays empty.
+func (l *ledger) load(following bool) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	cfg := l.cfg
+	l.lanes, l.open, l.agenda = map[int32]*lane{}, map[identity]*checkpoint{}, nil
 	for queue := range l.width() {
 		l.lanes[queue] = &lane{queue: queue}
 	}
@@ -132,6 +138,9 @@ func openLedger(cfg *Config) (*ledger, error) {
 			l.lanes[queue.Queue] = &lane{queue: queue.Queue}
 		}
 	}
+	if following {
+		return nil
+	}
 	mended := false
 	for _, in := range l.lanes {
 		handled, _ := cfg.Offsets.Get(l.progressKey(), in.queue)
@@ -139,13 +148,13 @@ func openLedger(cfg *Config) (*ledger, error) {
 		// Java may have saved an offset and lost the end of its log.
 		in.next, mended = min(max(handled, -1), end-1)+1, mended || handled >= end
 		if err := l.catchUp(in); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	if mended {
-		return l, cfg.Offsets.Flush()
+		return cfg.Offsets.Flush()
 	}
-	return l, nil
+	return nil
 }
 
 func (l *ledger) width() int32 { return int32(min(l.cfg.Settings.ReviveQueueNum, OrderedQueue)) }

@@ -103,6 +103,15 @@ func (p *Pops) Run(ctx context.Context) error {
 	}
 }
 
+// Reload forgets all but what is stored, for a new role. Run must not be running.
+// A slave is not told of ordered pops, so what it knew of them would go stale.
+func (p *Pops) Reload(following bool) error {
+	if following {
+		p.orders.remove(func(place) bool { return true })
+	}
+	return p.ledger.load(following)
+}
+
 // Flush saves the state of ordered pops. The rest is in the log and the offsets.
 func (p *Pops) Flush() error { return p.orders.flush() }
 

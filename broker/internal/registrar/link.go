@@ -55,18 +55,26 @@ func (l *link) run(ctx context.Context) {
 	for {
 		wait := min(l.cfg.Period, maxPeriod)
 		var lost <-chan struct{}
-		if l.attempt(ctx) {
-			retry, lost = firstRetry, l.conn.Done()
-		} else {
+		var beat <-chan time.Time
+		if !l.attempt(ctx) {
 			wait, retry = retry, min(2*retry, lastRetry)
+		} else if retry = firstRetry; l.conn != nil {
+			lost, beat = l.conn.Done(), time.Tick(l.cfg.Heartbeat)
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-l.kick:
-		case <-lost:
-			time.Sleep(firstRetry) // a name server that hangs up on us must not make us spin
-		case <-time.After(wait):
+		for due, waiting := time.After(wait), true; waiting; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-beat:
+				h := header.QueryDataVersion{BrokerIdentity: l.Identity().Header.BrokerIdentity}
+				_ = l.conn.Notify(protocol.NewRequest(protocol.BrokerHeartbeat, header.Encode(&h), nil)) // a failure closes the connection
+				continue
+			case <-l.kick:
+			case <-lost:
+				time.Sleep(firstRetry) // a name server that hangs up on us must not make us spin
+			case <-due:
+			}
+			waiting = false
 		}
 	}
 }
@@ -79,6 +87,9 @@ func (l *link) attempt(ctx context.Context) (ok bool) {
 	l.state.Unlock()
 	defer close(round)
 
+	if l.Identity().Withheld {
+		return true
+	}
 	fresh := l.conn == nil || l.conn.Err() != nil
 	err := l.register(ctx, fresh)
 	if ctx.Err() != nil {

@@ -33,14 +33,16 @@ type Identity struct {
 	NameServers []string
 	Header      header.RegisterBroker
 	Permission  body.Perm // the broker's, which caps every topic's
+	Withheld    bool      // the broker has no role yet, and does not register
 }
 
 // Config says whom to tell what.
 type Config struct {
 	Identity
-	Period   time.Duration
-	Timeout  time.Duration // of one registration
-	Compress bool
+	Period    time.Duration
+	Timeout   time.Duration // of one registration
+	Heartbeat time.Duration // between signs of life, or 0 for none
+	Compress  bool
 	// Force sends the topics every period, not only to a name server that lacks them.
 	Force    bool
 	Remoting remoting.Config
@@ -130,6 +132,9 @@ func (r *Registrar) change(change func(*Identity)) (rounds []<-chan struct{}) {
 // Announce registers the topics as they are now, and waits a moment for the name
 // servers that are up, so that the caller's client finds the new routes.
 func (r *Registrar) Announce() { await(r.kickAll()) }
+
+// Prompt is Announce without the wait.
+func (r *Registrar) Prompt() { r.kickAll() }
 
 func (r *Registrar) kickAll() []<-chan struct{} {
 	r.linksMu.Lock()

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/rate"
@@ -29,7 +30,8 @@ type Relay struct {
 	Timeout   time.Duration // of a wait for a sync
 	Rates     *rate.Meters  // may be nil
 
-	batches sync.Pool // of *store.Batch
+	standing atomic.Pointer[Standing]
+	batches  sync.Pool // of *store.Batch
 }
 
 // Read returns some records of a queue from an offset, or from its first if
@@ -74,6 +76,9 @@ func (r *Relay) AppendTogether(records ...*message.Record) error {
 }
 
 func (r *Relay) append(add func(*store.Batch, *message.Record), records []*message.Record) error {
+	if escape := r.stance().Escape; escape != nil {
+		return escape(records)
+	}
 	batch, _ := r.batches.Get().(*store.Batch)
 	if batch == nil {
 		batch = new(store.Batch)
@@ -100,18 +105,36 @@ func (r *Relay) append(add func(*store.Batch, *message.Record), records []*messa
 	return nil
 }
 
-// Safe waits until all that has been appended is as safe as an acknowledged send.
-func (r *Relay) Safe() error {
-	if !r.SyncFlush {
-		return nil
-	}
-	return r.Settle()
+// Waits reports whether Safe may have to wait.
+func (r *Relay) Waits() bool {
+	copies := r.stance().Copies
+	return r.SyncFlush || copies != nil && copies.Waits()
 }
 
-// Settle waits until all that has been appended will outlive a power cut.
+// Safe waits until all that has been appended is as safe as an acknowledged send.
+func (r *Relay) Safe() (err error) {
+	copies, end := r.stance().Copies, r.Store.End()
+	if r.SyncFlush {
+		err = r.sync(end)
+	}
+	if err == nil && copies != nil {
+		err = copies.Copied(end)
+	}
+	return err
+}
+
+// Settle waits until all that has been appended will outlive a power cut, and a failover.
 func (r *Relay) Settle() error {
+	copies, end := r.stance().Copies, r.Store.End()
+	if err := r.sync(end); err != nil || copies == nil {
+		return err
+	}
+	return copies.Confirmed(end)
+}
+
+func (r *Relay) sync(end int64) error {
 	done := make(chan error, 1)
-	r.Store.Await(store.Condition{Synced: r.Store.Marks().Written}, r.Timeout, func(err error) { done <- err })
+	r.Store.Await(store.Condition{Synced: end}, r.Timeout, func(err error) { done <- err })
 	return <-done
 }
 

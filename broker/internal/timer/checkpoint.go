@@ -60,6 +60,7 @@ func (t *Timers) save() error {
 		}
 	}
 	t.saved, t.dirty, t.recall = c, false, false
+	t.publish()
 	return nil
 }
 

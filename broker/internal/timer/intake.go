@@ -14,18 +14,19 @@ const (
 	maxUnsaved = 1 << 16
 )
 
-// intake puts what the timer topic has now on the wheel, but for the records that
-// skip, if not nil, picks. It appends nothing to the commit log.
-func (t *Timers) intake(ctx context.Context, skip func(*message.Record) bool) error {
+// intake puts what the timer topic has before an offset on the wheel, but for the
+// records that skip, if not nil, picks. It appends nothing to the commit log.
+func (t *Timers) intake(ctx context.Context, before int64, skip func(*message.Record) bool) error {
 	defer func() { t.shown.Store(t.next) }()
 	first, end := t.relay.Store.Bounds(queue())
-	if (t.unused && end > 0) || end < t.next { // the second: the topic was deleted
+	if (t.unused && end > 0) || end < t.next && t.relay.Store.Stored(queue()) < t.next { // the second: the topic was deleted
 		if err := t.discard(); err != nil {
 			return err
 		}
 	}
+	end = min(end, before)
 	for t.next = max(t.next, first); t.next < end && ctx.Err() == nil; {
-		records, err := t.relay.Read(queue(), t.next, intakeCount)
+		records, err := t.relay.Read(queue(), t.next, int(min(intakeCount, end-t.next)))
 		if errors.Is(err, store.ErrDamaged) && !errors.Is(err, store.ErrMending) {
 			t.log.Error("a timer message was skipped", "error", err)
 			t.next, t.dirty = t.next+1, true
@@ -73,6 +74,9 @@ func (t *Timers) take(record *message.Record) error {
 	}
 	if beyond := (u.slot-t.read)/t.step - t.window; beyond >= 0 {
 		u.flags, u.slot = u.flags|flagRoll, t.read+t.window*t.step
+		if t.following { // its slot must not be dropped before the master has rolled it
+			beyond += max(0, t.read-record.StoreTime)/t.step + blankSlots
+		}
 		if beyond < max(t.window/3, 1) { // a roll keeps well clear of the due time
 			u.slot = t.read + t.window/2*t.step
 		}

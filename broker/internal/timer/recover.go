@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"path/filepath"
 
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -20,8 +21,9 @@ func (t *Timers) load() error {
 		return err
 	}
 	t.loadCounts()
+	defer t.publish()
 	c := parseCheckpoint(data)
-	_, end := t.relay.Store.Bounds(queue())
+	end := t.relay.Store.Stored(queue())
 	if t.unused = end == 0 && c.next == 0 && c.logEnd == 0; t.unused {
 		return nil
 	}
@@ -37,7 +39,7 @@ func (t *Timers) load() error {
 		t.log.Warn("the counts of waiting timer messages may be wrong", "cause", err)
 	}
 	// A full disk must not keep consumers out. Run tries again, and at worst repeats messages.
-	if err := t.intake(context.Background(), skip); err != nil {
+	if err := t.intake(context.Background(), math.MaxInt64, skip); err != nil {
 		t.log.Error("timer messages are held up", "error", err)
 	}
 	if c.next <= end {
@@ -111,11 +113,7 @@ func (t *Timers) checkLastUnit(c checkpoint) error {
 func (t *Timers) rebuild(c checkpoint) (func(*message.Record) bool, error) {
 	err := t.discard()
 	t.read = t.slotOf(c.read)
-	return func(record *message.Record) bool {
-		// An overdue record is in a slot near the time when it was stored.
-		due, _ := Slot(record)
-		return record.QueueOffset < c.next && due < c.read && record.StoreTime+max(t.step, 1000) < c.read
-	}, err
+	return t.deliveredBy(c), err
 }
 
 // discard removes the files. The checkpoint goes first, so that a crash cannot
@@ -130,10 +128,15 @@ func (t *Timers) discard() error {
 			return err
 		}
 	}
+	t.forget()
+	return nil
+}
+
+// forget empties what is in memory.
+func (t *Timers) forget() {
 	t.units.synced, t.units.tail, t.wheel.changed, t.wheel.waiting = 0, nil, nil, nil
 	t.units.voided, t.held = nil, held{}
 	t.wheel.crowds.clear()
 	t.census.replace(nil)
 	t.read, t.next, t.saved, t.unused = 0, 0, checkpoint{version: t.saved.version}, false
-	return nil
 }

@@ -49,7 +49,10 @@ type Timers struct {
 	grew   chan struct{}
 	calls  relay.Calls
 	census census
-	shown  atomic.Int64 // a copy of next
+
+	published atomic.Pointer[published]
+	offered   atomic.Pointer[Progress] // for Run to adopt
+	shown     atomic.Int64             // a copy of next
 
 	// The rest belongs to Run.
 	units unitLog
@@ -57,13 +60,14 @@ type Timers struct {
 	held  held
 	// read is the first slot that may have something to deliver. Every such slot
 	// is less than one turn of the wheel after saved.read, so no two share a place.
-	read   int64
-	next   int64 // the first offset of the topic that has not been taken in
-	saved  checkpoint
-	dirty  bool    // there is progress to save
-	recall bool    // some of it is a marker
-	unused bool    // the store has never had a timer, and no file is open
-	firing *firing // the slot at read, if a failure left it half delivered
+	read      int64
+	next      int64 // the first offset of the topic that has not been taken in
+	saved     checkpoint
+	dirty     bool    // there is progress to save
+	recall    bool    // some of it is a marker
+	unused    bool    // the store has never had a timer, and no file is open
+	following bool    // on a slave, which delivers nothing
+	firing    *firing // the slot at read, if a failure left it half delivered
 }
 
 // Open loads the timers of the store at root, and repairs what a crash left.
@@ -127,7 +131,7 @@ func (t *Timers) Run(ctx context.Context) error {
 		// Slots end by the wall clock, which may be set while the alarm runs.
 		wait := time.Minute
 		slot, waiting := t.wheel.first()
-		if waiting = waiting && !t.cfg.TimerStopDequeue; waiting {
+		if waiting = waiting && !t.cfg.TimerStopDequeue && !t.following; waiting {
 			wait = min(wait, time.Until(time.UnixMilli(slot+t.step)))
 		}
 		if t.dirty {
@@ -150,8 +154,16 @@ func (t *Timers) saveInterval() time.Duration {
 // recall, or a message that has just rolled.
 func (t *Timers) work(ctx context.Context) error {
 	now := time.Now().UnixMilli()
+	if p := t.offered.Swap(nil); p != nil {
+		if err := t.adopt(ctx, p); err != nil {
+			return err
+		}
+	}
+	if t.following {
+		return nil
+	}
 	if t.firing == nil {
-		if err := t.intake(ctx, nil); err != nil || ctx.Err() != nil {
+		if err := t.intake(ctx, math.MaxInt64, nil); err != nil || ctx.Err() != nil {
 			return err
 		}
 	}

@@ -235,3 +235,22 @@ func (t *Table) Delete(names []string) (changed bool, err error) {
 	}
 	return changed, err
 }
+
+// Replace makes a master's table this one.
+func (t *Table) Replace(table body.TopicTable) error {
+	_, err := t.file.Update(func(old *body.TopicTable) (*body.TopicTable, error) {
+		table.Unknown = old.Unknown
+		return &table, nil
+	})
+	return err
+}
+
+// Restamp gives the table a new version, of a master's epoch.
+func (t *Table) Restamp(epoch int64) error {
+	_, err := t.file.Update(func(old *body.TopicTable) (*body.TopicTable, error) {
+		next := successor(old)
+		next.DataVersion.StateVersion = epoch
+		return next, nil
+	})
+	return err
+}

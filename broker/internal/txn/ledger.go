@@ -57,7 +57,7 @@ func progressKey(queue store.QueueID) offsets.Key {
 func (t *Transactions) mendProgress() {
 	for _, queue := range []store.QueueID{halves(), outcomes()} {
 		saved, _ := t.Offsets.Get(progressKey(queue), 0)
-		if _, end := t.Relay.Store.Bounds(queue); saved > end {
+		if end := t.Relay.Store.Stored(queue); saved > end {
 			_ = t.Offsets.Advance(progressKey(queue), 0, saved, end) // it has its entry
 			if err := t.Offsets.Flush(); err != nil {
 				t.Log.Error("cannot save the progress of transactions", "error", err)

@@ -79,11 +79,19 @@ type Transactions struct {
 
 // New returns transactions that read their state when it is first needed.
 func New(cfg Config) *Transactions {
-	t := &Transactions{Config: cfg, moved: map[int64]struct{}{}, retime: make(chan struct{}, 1)}
-	_, end := cfg.Relay.Store.Bounds(halves())
+	t := &Transactions{Config: cfg, retime: make(chan struct{}, 1)}
+	t.Reload()
+	return t
+}
+
+// Reload forgets all but what is stored, for a new role.
+func (t *Transactions) Reload() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.ledger, t.moved = ledger{}, map[int64]struct{}{}
+	_, end := t.Relay.Store.Bounds(halves())
 	t.backlog.Store(-end)
 	t.mendProgress()
-	return t
 }
 
 // Park turns a send's record into a half message.

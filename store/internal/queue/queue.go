@@ -119,6 +119,13 @@ func (q *Queue) Show(end int64) bool {
 	return true
 }
 
+// Hide takes back the showing of the entries from end on.
+func (q *Queue) Hide(end int64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.visible = max(q.min, min(q.visible, end))
+}
+
 func (q *Queue) dir() string {
 	return filepath.Join(q.set.dir, q.Topic, strconv.Itoa(int(q.ID)))
 }

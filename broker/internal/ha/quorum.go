@@ -1,0 +1,176 @@
+package ha
+
+// How a Member reaches the controllers: heartbeats go to each, and questions to the leader.
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/fastjson"
+	"github.com/goddard-mq/goddard/protocol/header"
+)
+
+const (
+	askTimeout  = 3 * time.Second
+	seekTimeout = time.Second
+	// lookupPeriod is how long the addresses behind a controller's name are believed.
+	lookupPeriod = 30 * time.Second
+)
+
+func codeOf(err error) protocol.Code {
+	if refusal, ok := errors.AsType[*protocol.Error](err); ok {
+		return refusal.Code
+	}
+	return protocol.Success
+}
+
+// lookUp returns the controllers' addresses, which it may have to resolve.
+func (m *Member) lookUp(ctx context.Context) (addrs []string) {
+	if !m.Settings.FetchControllerAddrByDNSLookup {
+		return m.Settings.ControllerAddr
+	}
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	for _, name := range m.Settings.ControllerAddr {
+		host, port, _ := net.SplitHostPort(name) // conf has checked it
+		found, err := net.DefaultResolver.LookupHost(ctx, host)
+		if err != nil {
+			m.Log.Warn("cannot resolve controllerAddr", "error", err)
+		}
+		for _, ip := range found {
+			addrs = append(addrs, net.JoinHostPort(ip, port))
+		}
+	}
+	return addrs
+}
+
+// beat sends heartbeats until ctx ends. Each controller has its own goroutine for
+// a round, so that one that is slow to dial delays no other.
+func (m *Member) beat(ctx context.Context) {
+	var sends sync.WaitGroup
+	defer sends.Wait()
+	for looked, tick := time.Now(), time.Tick(m.Settings.BrokerHeartbeatInterval); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+		}
+		if len(*m.controllers.Load()) == 0 || time.Since(looked) >= lookupPeriod {
+			if found := m.lookUp(ctx); len(found) > 0 {
+				m.controllers.Store(&found)
+			}
+			looked = time.Now()
+		}
+		for _, addr := range *m.controllers.Load() {
+			sends.Go(func() { m.heartbeat(ctx, addr) })
+		}
+	}
+}
+
+func (m *Member) heartbeat(ctx context.Context, addr string) {
+	id, s, marks := m.self.Load(), m.Settings, m.Store.Marks()
+	if id == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	// A missed one shows when the controller acts on it.
+	_ = m.client.Notify(ctx, addr, protocol.NewRequest(protocol.BrokerHeartbeat, header.Encode(&header.BrokerHeartbeat{
+		ClusterName: m.Group.ClusterName, BrokerName: m.Group.BrokerName, BrokerAddr: m.Addr(), BrokerID: header.Some(id),
+		Epoch: header.Some(m.Epochs.Last()), MaxOffset: header.Some(marks.Written), ConfirmOffset: header.Some(marks.Visible),
+		TimeoutMillis: header.Some(s.ControllerHeartbeatTimeout.Milliseconds()), ElectionPriority: header.Some(int32(s.BrokerElectionPriority)),
+	}), nil))
+}
+
+// seek asks every controller at once. It takes the first that says that it leads,
+// or else another's word for who does.
+func (m *Member) seek(ctx context.Context) (leader string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, seekTimeout)
+	var calls sync.WaitGroup
+	defer calls.Wait()
+	defer cancel()
+	type answer struct {
+		header.ControllerMetadata
+		from string
+		err  error
+	}
+	addrs := *m.controllers.Load()
+	answers := make(chan answer, len(addrs))
+	for _, addr := range addrs {
+		calls.Go(func() {
+			a := answer{from: addr}
+			a.err = m.call(ctx, addr, protocol.NewRequest(protocol.ControllerGetMetadataInfo, nil, nil), &a.ControllerMetadata, nil)
+			answers <- a
+		})
+	}
+	err = errors.New("the controllers have no leader")
+	for range addrs {
+		switch a := <-answers; {
+		case a.err != nil && !m.reached.Load():
+			err = a.err
+		case a.err != nil:
+		case a.IsLeader:
+			m.reached.Store(true)
+			return a.from, nil
+		default:
+			if m.reached.Store(true); a.LeaderAddr != "" {
+				leader = a.LeaderAddr
+			}
+		}
+	}
+	if leader != "" {
+		return leader, nil
+	}
+	return "", err
+}
+
+// ask sends a request to the leader, and decodes the reply into those of its parts that are not nil.
+func (m *Member) ask(ctx context.Context, code protocol.Code, h header.Header, content any, replyHeader header.Header, replyBody any) (err error) {
+	if m.leader == "" {
+		if m.leader, err = m.seek(ctx); err != nil {
+			return err
+		}
+	}
+	req := protocol.NewRequest(code, header.Encode(h), nil)
+	if content != nil {
+		req.Body = fastjson.Marshal(content)
+	}
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	if err = m.call(ctx, m.leader, req, replyHeader, replyBody); err != nil && !isVerdict(err) {
+		m.leader = ""
+	}
+	return err
+}
+
+// isVerdict reports whether a leader has weighed a request and refused it.
+func isVerdict(err error) bool {
+	switch code := codeOf(err); code {
+	case protocol.ControllerNotLeader, protocol.ControllerJraftInternalError:
+		return false
+	default:
+		return code >= protocol.ControllerFencedMasterEpoch && code <= protocol.ControllerBrokerLiveInfoNotExists
+	}
+}
+
+func (m *Member) call(ctx context.Context, addr string, req *protocol.Frame, replyHeader header.Header, replyBody any) error {
+	resp, err := m.client.Call(ctx, addr, req)
+	if err == nil {
+		err = resp.Err()
+	}
+	if err == nil && replyHeader != nil {
+		err = header.Decode(resp.Fields, replyHeader)
+	}
+	if err == nil && replyBody != nil && len(resp.Body) > 0 {
+		err = fastjson.Unmarshal(resp.Body, replyBody)
+	}
+	if err != nil {
+		return fmt.Errorf("%s to the controller at %s: %w", req.Name(), addr, err)
+	}
+	return nil
+}

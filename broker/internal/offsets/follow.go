@@ -1,0 +1,36 @@
+package offsets
+
+import (
+	"strings"
+
+	"github.com/goddard-mq/goddard/protocol/body"
+)
+
+// ParseKey undoes Key.String.
+func ParseKey(name string) Key {
+	topic, group, _ := strings.Cut(name, "@")
+	return Key{topic, group}
+}
+
+// Merge sets each offset of another broker's table to what choose makes of it and
+// of ours, which is -1 for none. choose must not call the table.
+func (t *Table) Merge(other *body.OffsetTable, choose func(key Key, queue int32, ours, theirs int64) int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for name, queues := range other.Offsets {
+		key := ParseKey(name)
+		for queue, theirs := range queues {
+			ours, known := t.committed.offsets[key][queue]
+			if !known {
+				ours = -1
+			}
+			if chosen := choose(key, queue, ours, theirs); chosen != ours && t.committed.set(key, queue, chosen) {
+				t.changes++
+			}
+		}
+	}
+	// A Java master takes a slave's offsets back only if their version is no older than its own.
+	if other.DataVersion.Counter > t.version.Counter || other.DataVersion.Counter == t.version.Counter && other.DataVersion.Timestamp > t.version.Timestamp {
+		t.version = other.DataVersion
+	}
+}

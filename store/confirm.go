@@ -1,0 +1,140 @@
+package store
+
+// What a store offers to replication, besides taking raw bytes: its own bytes, a
+// fence against appends, and a limit on what readers see.
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/goddard-mq/goddard/protocol/message"
+)
+
+// maxWithdrawn limits how much of the log Withdraw reads.
+const maxWithdrawn = 1 << 30
+
+// End returns the offset after the last whole record.
+func (s *Store) End() int64 { return s.whole.Load() }
+
+// Stored returns the offset after a queue's last entry, visible or not.
+func (s *Store) Stored(id QueueID) int64 {
+	s.gate.Lock()
+	defer s.gate.Unlock()
+	if q := s.queues.Get(id.Topic, id.Queue); q != nil {
+		return q.End()
+	}
+	return 0
+}
+
+// SegmentStart returns the start of the segment that holds an offset.
+func (s *Store) SegmentStart(offset int64) int64 { return s.log.Base(offset) }
+
+// ReadRaw appends to dst up to limit bytes of the log from offset, visible or
+// not. It stops at End and at the end of a segment.
+func (s *Store) ReadRaw(dst []byte, offset int64, limit int) ([]byte, error) {
+	s.readers.RLock()
+	defer s.readers.RUnlock()
+	if s.closed {
+		return dst, ErrClosed
+	}
+	start, end := s.log.Start(), s.whole.Load()
+	if offset < start || offset > end {
+		return dst, fmt.Errorf("%w: offset %d is outside the log, which runs from %d to %d", ErrNotFound, offset, start, end)
+	}
+	n := int(min(int64(limit), end-offset, s.log.Room(offset)))
+	if n == 0 {
+		return dst, nil
+	}
+	r := s.log.Reader()
+	defer r.Close()
+	return r.Append(dst, offset, n, r.Resident(offset, n))
+}
+
+// Follow says whether Append fails with ErrFollowing. When it returns, no append
+// that began under the old rule is still under way.
+func (s *Store) Follow(following bool) {
+	s.gate.Lock()
+	defer s.gate.Unlock()
+	s.following.Store(following)
+}
+
+// Following reports what Follow was last told.
+func (s *Store) Following() bool { return s.following.Load() }
+
+// Cap says whether records stay hidden until Confirm covers them. What is
+// visible already stays so.
+func (s *Store) Cap(capped bool) {
+	s.gate.Lock()
+	w := &s.waits
+	w.mu.Lock()
+	if s.capped.Swap(capped) != capped {
+		w.confirmed = s.visible.Load()
+	}
+	ends := s.reveal(nil)
+	w.mu.Unlock()
+	s.gate.Unlock()
+	s.announce(ends)
+}
+
+// Confirm lets readers of a capped store see the records that end by offset.
+func (s *Store) Confirm(offset int64) {
+	w := &s.waits
+	w.mu.Lock()
+	w.confirmed = max(w.confirmed, min(offset, s.whole.Load()))
+	ends := s.reveal(nil)
+	w.mu.Unlock()
+	s.announce(ends)
+}
+
+// confirmed runs under waits.mu.
+func (s *Store) confirmed() int64 {
+	if s.capped.Load() {
+		return s.waits.confirmed
+	}
+	return math.MaxInt64
+}
+
+// Withdraw caps a store that has just been opened, and hides what was not yet
+// visible at its last checkpoint: a failover may have taken that back.
+func (s *Store) Withdraw() error {
+	s.checkpointMu.Lock()
+	defer s.checkpointMu.Unlock()
+	s.gate.Lock()
+	defer s.gate.Unlock()
+	end := s.whole.Load()
+	first, err := s.log.Find(max(s.checkpoint.Confirmed, s.log.Start(), end-maxWithdrawn), end)
+	if err != nil {
+		return err
+	}
+	from := end
+	if first != nil {
+		from = first.LogOffset()
+	}
+	if _, err := s.scan(from, end, func(v message.View) error {
+		if q := s.queues.Get(string(v.Topic()), v.Queue()); q != nil && v.SysFlag().Queued() {
+			q.Hide(v.QueueOffset())
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	s.waits.mu.Lock()
+	s.capped.Store(true)
+	s.visible.Store(from)
+	s.waits.confirmed = from
+	s.waits.mu.Unlock()
+	s.hideTails()
+	return nil
+}
+
+// hideTails has all that the queues do not show wait for the log's end. It runs under the gate.
+func (s *Store) hideTails() {
+	w := &s.waits
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, q := range s.queues.All() {
+		if _, shown := q.Bounds(); shown < q.End() {
+			w.hidden = append(w.hidden, hiddenEnd{q, q.End(), s.whole.Load()})
+		}
+	}
+}
