@@ -62,6 +62,9 @@ func TestCrashes(t *testing.T) {
 				c := &crashRun{t: t, random: rand.New(rand.NewPCG(seed, 1)), known: map[string]*message.Record{}, queues: map[QueueID]history{}}
 				c.cfg = small(crashfs.New(seed), "/store")
 				c.cfg.SyncFlush = seed%3 != 0
+				if seed%5 == 2 { // so that queue files expire too
+					c.cfg.QueueFileSize = 4 * queueEntrySize
+				}
 				if seed%4 == 1 {
 					c.cfg.CommitLogDir, c.cfg.MoreLogDirs = "/one/log", []string{"/two/log"}
 				}
@@ -117,11 +120,11 @@ func (c *crashRun) life() {
 	c.files = map[string]string{}
 	s, err := Open(c.cfg)
 	require.NoError(c.t, err)
+	defer s.Close() //nolint:errcheck // the disk may have been made to fail
 	require.LessOrEqual(c.t, decodeCheckpoint(forJava).QueueOffset, s.Marks().Written, "Java's checkpoint was ahead of the log")
 	if copied := regexp.MustCompile(`copy=(\S+)`).FindStringSubmatch(log.String()); copied != nil {
 		c.promise(disk, copied[1])
 	}
-	defer s.Close() //nolint:errcheck // the disk may have been made to fail
 	c.t.Logf("opened at %+v %s; faulty %v, then power loss %v", s.Marks(), log, faulty, powerLoss)
 	c.verify(s)
 	require.NotContains(c.t, log.String(), "level=ERROR")
@@ -307,8 +310,9 @@ func (c *crashRun) expire(s *Store) error {
 	if start = s.Marks().Start; err == nil {
 		c.update(func(_ QueueID, h *history) { h.gone, h.doomed = before(h), before(h) })
 		// Java looks for a queue's first offset in its first file.
-		if first, _ := s.Bounds(queueA); first > 30 {
-			c.promise(c.cfg.FS, s.queues.Get(queueA.Topic, queueA.Queue).Path(first-31))
+		first, _ := s.Bounds(queueA)
+		if gone := first - 1 - c.cfg.QueueFileSize/queueEntrySize; gone >= 0 {
+			c.promise(c.cfg.FS, s.queues.Get(queueA.Topic, queueA.Queue).Path(gone))
 		}
 	}
 	return err
