@@ -9,7 +9,9 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"runtime"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -50,7 +52,13 @@ func (t *tuning) liveConf() *conf.Broker { return &t.live().Broker }
 func (s *session) settings(*protocol.Frame) (*protocol.Frame, error) {
 	now := s.live()
 	h := header.BrokerConfigReply{Version: string(fastjson.Marshal(&now.version))}
-	return protocol.NewResponse(protocol.Success, header.Encode(&h), []byte(now.Text())), nil
+	return protocol.NewResponse(protocol.Success, header.Encode(&h), []byte(withToolKeys(now.Text()))), nil
+}
+
+// withToolKeys adds what mqadmin's exports read from the settings. 4.x's throws
+// without the first, and both take the second for the number of processors.
+func withToolKeys(text string) string {
+	return text + conf.Property("filterServerNums", "0") + conf.Property("clientCallbackExecutorThreads", strconv.Itoa(runtime.NumCPU()))
 }
 
 func (s *session) changeSettings(req *protocol.Frame) (*protocol.Frame, error) {

@@ -26,6 +26,7 @@ func Checks() []suite.Check {
 	return []suite.Check{
 		{Name: "compatibility/codes", Groups: raw, Run: func(run *report.Run, _ bool) error { return everyCodeIsCompared(run) }},
 		{Name: "compatibility/differences", Groups: raw, Run: func(run *report.Run, _ bool) error { return everyDifferenceShows(run) }},
+		{Name: "compatibility/mqadmin", Run: func(run *report.Run, _ bool) error { return everyCommandIsCompared(run) }},
 		// Any scenario may mark a difference, so the page needs them all.
 		{Name: "compatibility/page", Run: func(run *report.Run, update bool) error {
 			return checkPage(pagePath, run, update)

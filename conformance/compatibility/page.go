@@ -38,6 +38,7 @@ func page(run *report.Run) []byte {
 		oracle.Reference5, oracle.Reference4)
 	w.codes(run)
 	w.differences(run)
+	w.mqadmin(run)
 	w.rules()
 	return append(bytes.TrimSpace(w.Bytes()), '\n')
 }

@@ -139,6 +139,9 @@ func (c *Client) ended() bool {
 	}
 }
 
+// End ends the program. A [Set] starts another when one is next needed.
+func (c *Client) End() { c.close() }
+
 func (c *Client) close() {
 	c.process.Kill()
 	_ = c.conn.Close()

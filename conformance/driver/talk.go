@@ -53,7 +53,7 @@ const (
 	OpFindByKey      Op = "findByKey"      // Topic, Key → Messages
 	OpFindByID       Op = "findByID"       // Topic, Key → Messages
 	OpFindByOffsetID Op = "findByOffsetID" // Topic, Key → Messages
-	OpAdmin          Op = "admin"          // NameServers, Args → Output
+	OpAdmin          Op = "admin"          // NameServers, Args, Max lines → Output
 )
 
 // A Reply answers a [Request].

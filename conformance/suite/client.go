@@ -3,6 +3,7 @@ package suite
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/goddard-mq/goddard/conformance/driver"
 	"github.com/goddard-mq/goddard/conformance/report"
@@ -17,7 +18,23 @@ func (t *T) Clients(set Clients) []driver.Kind { return t.run.clients(set, Versi
 // As returns the same scenario with another client, such as
 // driver.Kind{Java: t.Version()}.
 func (t *T) As(client driver.Kind) *T {
-	return &T{trial: t.trial, client: client, signer: t.signer, failures: t.failures}
+	return &T{trial: t.trial, cluster: t.cluster, client: client, signer: t.signer, failures: t.failures}
+}
+
+// On returns the same scenario with its topics and clients on one of a [T.Pair].
+func (t *T) On(cluster *Cluster) *T {
+	return &T{trial: t.trial, cluster: cluster, client: t.client, signer: t.signer, failures: t.failures}
+}
+
+// EndDriver ends the program of a client that no other scenario shares.
+func (t *T) EndDriver() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, d := range t.drivers {
+		if t.client.Apart != "" && strings.HasSuffix(d.Name(), t.client.Apart) {
+			d.End()
+		}
+	}
 }
 
 // AddrOf is the address at which the scenario's clients see a node: that of
@@ -64,8 +81,11 @@ func (t *T) Admin(args ...string) string {
 
 // TryAdmin is Admin for a command that may fail, which it does by printing a
 // stack trace.
-func (t *T) TryAdmin(args ...string) (string, error) {
-	reply, err := t.driver(false).Do(t.ctx, driver.Request{Op: driver.OpAdmin, NameServers: t.nameServerAddrs(), Args: args,
+func (t *T) TryAdmin(args ...string) (string, error) { return t.TryAdminFor(0, args...) }
+
+// TryAdminFor is TryAdmin that interrupts a command after some lines, unless that is 0.
+func (t *T) TryAdminFor(lines int, args ...string) (string, error) {
+	reply, err := t.driver(false).Do(t.ctx, driver.Request{Op: driver.OpAdmin, NameServers: t.nameServerAddrs(), Args: args, Max: lines,
 		AccessKey: t.credentials().AccessKey, SecretKey: t.credentials().SecretKey})
 	t.Logf("mqadmin %q\n%s", args, reply.Output)
 	return reply.Output, err

@@ -27,6 +27,7 @@ const Patience = time.Minute
 // the goroutine that called it, so start others with [T.Go].
 type T struct {
 	*trial
+	cluster  *Cluster
 	client   driver.Kind
 	signer   *acl.Credentials // nil for the scenario's
 	failures *failures
@@ -34,16 +35,15 @@ type T struct {
 
 // A trial is the state of one job while it runs.
 type trial struct {
-	job     *job
-	run     *runner
-	ctx     context.Context
-	outer   context.Context // the run's, which outlives ctx
-	began   time.Time
-	time    *allowance
-	cluster *Cluster
-	beside  *Cluster // Java's, in a SideBySide scenario
-	tap     *wire.Tap
-	others  sync.WaitGroup
+	job    *job
+	run    *runner
+	ctx    context.Context
+	outer  context.Context // the run's, which outlives ctx
+	began  time.Time
+	time   *allowance
+	beside *Cluster // Java's, in a SideBySide scenario
+	tap    *wire.Tap
+	others sync.WaitGroup
 
 	mu       sync.Mutex
 	result   report.Result
@@ -224,7 +224,7 @@ func (t *T) Differs(d Difference, assertions func(t *T)) {
 		assertions(t)
 		return
 	}
-	inner := &T{trial: t.trial, client: t.client, signer: t.signer, failures: &failures{}}
+	inner := &T{trial: t.trial, cluster: t.cluster, client: t.client, signer: t.signer, failures: &failures{}}
 	<-t.Go(func() { assertions(inner) })
 	if !inner.Failed() {
 		t.Errorf("Java %s no longer differs in %q: narrow or remove the mark", t.Version(), d.Name)

@@ -9,13 +9,15 @@ import (
 	"github.com/goddard-mq/goddard/conformance/scenarios/failover"
 	"github.com/goddard-mq/goddard/conformance/scenarios/handover"
 	"github.com/goddard-mq/goddard/conformance/scenarios/mixed"
+	"github.com/goddard-mq/goddard/conformance/scenarios/mqadmin"
 	"github.com/goddard-mq/goddard/conformance/scenarios/raw"
 	"github.com/goddard-mq/goddard/conformance/suite"
 )
 
 // scenarios is the whole suite. A new package of scenarios is added here.
 func scenarios() []suite.Scenario {
-	return slices.Concat(access.Scenarios(), clients.Scenarios(), raw.Scenarios(), mixed.Scenarios(), handover.Scenarios(), failover.Scenarios())
+	return slices.Concat(access.Scenarios(), clients.Scenarios(), raw.Scenarios(), mqadmin.Scenarios(),
+		mixed.Scenarios(), handover.Scenarios(), failover.Scenarios())
 }
 
 // checks judge the results as a whole.

@@ -14,7 +14,7 @@ final class Admin {
         Signing.writeToolsFile(request);
         PrintStream out = System.out;
         PrintStream err = System.err;
-        ByteArrayOutputStream printed = new ByteArrayOutputStream();
+        ByteArrayOutputStream printed = new Printed(request.max);
         PrintStream capture = new PrintStream(printed, true, StandardCharsets.UTF_8);
         System.setProperty(MixAll.NAMESRV_ADDR_PROPERTY, String.join(";", request.nameServers));
         System.setOut(capture);
@@ -29,6 +29,25 @@ final class Admin {
         // Its exit status would be 0 either way.
         if (reply.output.contains("\n\tat ")) {
             reply.error = String.join("\n", reply.output.lines().filter(line -> !line.startsWith("\t")).toList());
+        }
+    }
+
+    /** Output that interrupts its writer after some lines, or never for 0. That ends a command which would loop. */
+    private static final class Printed extends ByteArrayOutputStream {
+        private int lines;
+
+        Printed(int lines) {
+            this.lines = lines;
+        }
+
+        @Override
+        public synchronized void write(byte[] bytes, int from, int length) {
+            super.write(bytes, from, length);
+            for (int i = from; i < from + length; i++) {
+                if (bytes[i] == '\n' && --lines == 0) {
+                    Thread.currentThread().interrupt();
+                }
+            }
         }
     }
 

@@ -4,7 +4,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -21,6 +20,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/goddard-mq/goddard/internal/admin"
+	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/protocol/acl"
 )
 
@@ -76,7 +76,8 @@ func (c *connection) options(command *cobra.Command, env Env) (admin.Options, er
 	if user.AccessKey != "" {
 		opts.Remoting.Sign = user.Sign
 	}
-	opts.Remoting.Dial, err = c.dialer(env.Dial)
+	opts.Remoting.Dial = env.Dial
+	opts.Remoting.ClientTLS, err = c.security(env.Getenv)
 	return opts, err
 }
 
@@ -134,40 +135,21 @@ func readAtMost(r io.Reader, name string, limit int) ([]byte, error) {
 	return data, err
 }
 
-type dialFunc = func(ctx context.Context, addr string) (net.Conn, error)
-
-func (c *connection) dialer(dial dialFunc) (dialFunc, error) {
-	if !c.useTLS && !c.insecure && c.ca+c.cert+c.key+c.serverName == "" {
-		return dial, nil
+// security goes by the flags or, without any, by the -Dtls options that mqadmin would have.
+func (c *connection) security(getenv func(string) string) (func() (*tls.Config, error), error) {
+	if c.useTLS || c.insecure || c.ca+c.cert+c.key+c.serverName != "" {
+		config, err := c.tlsConfig()
+		return func() (*tls.Config, error) { return config, nil }, err
 	}
-	config, err := c.tlsConfig()
-	if err != nil {
+	settings, enabled, err := conf.LoadTLS(getenv)
+	if !enabled || err != nil {
 		return nil, err
 	}
-	if dial == nil {
-		dial = func(ctx context.Context, addr string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "tcp", addr)
-		}
-	}
-	return func(ctx context.Context, addr string) (net.Conn, error) {
-		socket, err := dial(ctx, addr)
-		if err != nil {
-			return nil, err
-		}
-		host, _, _ := net.SplitHostPort(addr)
-		config := config.Clone()
-		config.ServerName = cmp.Or(c.serverName, host)
-		conn := tls.Client(socket, config)
-		if err := conn.HandshakeContext(ctx); err != nil {
-			_ = socket.Close()
-			return nil, fmt.Errorf("TLS: %w", err)
-		}
-		return conn, nil
-	}, nil
+	return settings.ForClient(nil)
 }
 
 func (c *connection) tlsConfig() (*tls.Config, error) {
-	config := &tls.Config{InsecureSkipVerify: c.insecure}
+	config := &tls.Config{ServerName: c.serverName, InsecureSkipVerify: c.insecure}
 	if c.ca != "" {
 		text, err := readFile(c.ca)
 		if err != nil {

@@ -1,0 +1,69 @@
+package mqadmin
+
+import (
+	"slices"
+	"strings"
+)
+
+// An Exception is a set of sub-commands whose outputs cannot agree.
+type Exception struct {
+	// Reason is Markdown.
+	Reason string
+	// lines are run on both sides, and only Goddard's output must name the feature.
+	feature string
+	lines   []string
+	// local are commands that ask no server, and are not run.
+	local []string
+}
+
+// Commands returns the names of the sub-commands.
+func (e Exception) Commands() []string {
+	names := slices.Clone(e.local)
+	for _, line := range e.lines {
+		names = append(names, strings.Fields(line)[0])
+	}
+	return names
+}
+
+func lacking(feature string, lines ...string) Exception {
+	return Exception{Reason: "Refused by name: Goddard has no " + feature + ".", feature: feature, lines: lines}
+}
+
+// Exceptions lists every sub-command that is not compared.
+func Exceptions() []Exception {
+	return []Exception{
+		lacking("static topics", "updateStaticTopic -c DefaultCluster -t Static -qn 2"),
+		{Reason: "It needs a static topic, and Goddard has none.", lines: []string{"remappingStaticTopic -c DefaultCluster -t Static"}},
+		lacking("RocksDB storage",
+			"checkRocksdbCqWriteProgress -c DefaultCluster -n $namesrv -t Orders", "rocksDBConfigToJson -t topics -n $namesrv -b $broker",
+			"switchTimerEngine -b $broker -e R"),
+		lacking("cold-data control",
+			"updateColdDataFlowCtrGroupConfig -b $broker -g Billing -v 100", "getColdDataFlowCtrInfo -b $broker",
+			"removeColdDataFlowCtrGroupConfig -b $broker -g Billing", "setCommitLogReadAheadMode -b $broker -m 0"),
+		lacking("broker containers", "addBroker -c $broker -b $dir/broker.conf", "removeBroker -c $broker -b DefaultCluster:broker-b:0"),
+		lacking("lite topics",
+			"getBrokerLiteInfo -b $broker", "getParentTopicInfo -p Orders", "getLiteTopicInfo -p Orders -l lite",
+			"getLiteClientInfo -p Orders -g Billing -c client", "getLiteGroupInfo -p Orders -g Billing", "triggerLiteDispatch -p Orders -g Billing"),
+		{
+			Reason: "They ask no server, and read files that Goddard does not write: RocksDB's, and those of compacted topics.",
+			local:  []string{"exportMetadataInRocksDB", "dumpCompactionLog"},
+		},
+	}
+}
+
+func (p *pair) exceptions(listed []string) {
+	for _, e := range Exceptions() {
+		for _, line := range e.lines {
+			if !slices.Contains(listed, strings.Fields(line)[0]) {
+				continue
+			}
+			java, ours := p.sides[0].run(line), p.sides[1].run(line)
+			switch refusal := e.feature + ": not supported by Goddard"; {
+			case e.feature != "" && !strings.Contains(p.sides[1].last, refusal):
+				p.t.Errorf("mqadmin %s does not print %q on Goddard:\n%s", line, refusal, p.sides[1].last)
+			case e.feature == "" && slices.Equal(java, ours):
+				p.t.Errorf("mqadmin %s agrees, and is no exception", line)
+			}
+		}
+	}
+}
