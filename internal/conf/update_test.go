@@ -45,3 +45,38 @@ func TestRefusedUpdateChangesNothing(t *testing.T) {
 	require.NoError(t, err)
 	assert.Empty(t, files)
 }
+
+// Whatever is accepted is what the next start reads, and nothing else has changed.
+func FuzzASavedChangeReadsBack(f *testing.F) {
+	for _, text := range []string{
+		"regionId=a\\\\", "regionId=\\ #é", "brokerIP1=[::1]\nlistenPort=3", "namesrvAddr=::1:9876;;a:1", "brokerPermission 4\nbrokerPermission:2",
+	} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		src := Sources{File: configFile(t, "storePathRootDir=/store\nhaListenPort=1\nregionId=old\\")}
+		before, _, err := LoadBroker(src)
+		require.NoError(t, err)
+		after, change, err := before.Changed([]byte(text))
+		if err != nil {
+			return
+		}
+		require.NoError(t, change.Save(before.ConfigFile))
+		again, _, err := LoadBroker(src)
+		require.NoError(t, err)
+		assert.Equal(t, after.Text(), again.Text())
+	})
+}
+
+func TestAReadOnlyFileIsLeftAlone(t *testing.T) {
+	path := configFile(t, "orderMessageEnable=false\n")
+	require.NoError(t, os.Chmod(path, 0o444))
+	before, _, err := LoadNamesrv(Sources{File: path})
+	require.NoError(t, err)
+	after, err := before.Update([]byte("orderMessageEnable=true"))
+	require.ErrorIs(t, err, ErrReadOnly)
+	assert.True(t, after.OrderMessageEnable)
+	saved, err := os.ReadFile(path)
+	require.NoError(t, err)
+	assert.Equal(t, "orderMessageEnable=false\n", string(saved))
+}
