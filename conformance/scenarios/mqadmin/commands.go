@@ -5,11 +5,19 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"time"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/conformance/driver"
 	"github.com/goddard-mq/goddard/conformance/oracle"
 	"github.com/goddard-mq/goddard/conformance/suite"
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/protocol/fastjson"
+	"github.com/goddard-mq/goddard/protocol/header"
+	"github.com/goddard-mq/goddard/protocol/remoting"
 )
 
 // Scenarios returns the comparison of mqadmin, and the trial of `goddard admin`.
@@ -45,7 +53,7 @@ func commands(t *suite.T) {
 	p.removals()
 	// It goes on until its JVM ends, and prints nothing, but the broker sees it.
 	p.once("startMonitoring", `\A\z`)
-	p.reads("consumerConnection -g TOOLS_CONSUMER -b $broker", `OFFSET_MOVED_EVENT`)
+	p.reads("consumerConnection -g __MONITOR_CONSUMER -b $broker", `OFFSET_MOVED_EVENT`)
 }
 
 func (p *pair) is5() bool { return !only4.Has(p.t.Version()) }
@@ -83,6 +91,29 @@ func (p *pair) topicsAndGroups() {
 	}
 }
 
+func (p *pair) call(code protocol.Code, h header.Header) {
+	p.each(func(s *side) {
+		_, err := s.Call(s.Cluster().Broker(), protocol.NewRequest(code, header.Encode(h), nil))
+		require.NoError(s, err)
+	})
+}
+
+// send closes its producer, whose heartbeats would show on one side before the other.
+func (s *side) send(queue driver.Queue, messages ...driver.Message) []suite.Sent {
+	producer := s.Producer()
+	defer producer.Close()
+	return producer.SendTo(queue, messages...)
+}
+
+// joinShop is a producer's heartbeat, which a real client sends only every 30 s.
+func (s *side) joinShop() {
+	client := remoting.NewClient(remoting.Config{}, nil)
+	s.Cleanup(func() { _ = client.Close() })
+	beat := body.Heartbeat{ClientID: "till-1", Producers: []body.ProducerData{{Group: "Shop"}}}
+	_, err := client.Call(s.Context(), s.values["broker"], protocol.NewRequest(protocol.Heartbeat, nil, fastjson.Marshal(&beat)))
+	require.NoError(s, err)
+}
+
 // liveClients leaves five messages in queue 0 of Orders, of which Billing has consumed three.
 func (p *pair) liveClients() {
 	orders, queue := &suite.Topic{Name: "Orders"}, driver.Queue{Topic: "Orders", Broker: "broker-a"}
@@ -91,29 +122,37 @@ func (p *pair) liveClients() {
 		m.Tag, m.Keys = "paid", []string{fmt.Sprint("key-", n)}
 		return m
 	}
-	producers, consumers := map[*side]*suite.Producer{}, map[*side]*suite.Consumer{}
-	p.each(func(s *side) {
-		// A producer is known by its heartbeats, and Go sends one soonest.
-		producers[s] = s.As(driver.Kind{}).ProducerWith(driver.ProducerOptions{Group: "Shop"})
-		consumers[s] = s.ConsumerWith(orders, driver.ConsumerOptions{Group: "Billing", Tags: "paid"})
-		sent := producers[s].SendTo(queue, order(0), order(1), order(2))
-		consumers[s].Receives(sent)
-		s.values["id"], s.values["offsetId"] = sent[1].ID, sent[1].OffsetID
+	// Left to the consumer, these would come at the pace of its timers.
+	for _, group := range []string{"Billing", "Audit"} {
+		p.call(protocol.UpdateAndCreateTopic, &header.CreateTopic{
+			Topic: "%RETRY%" + group, DefaultTopic: "TBW102", ReadQueues: 1, WriteQueues: 1, Perm: 6, FilterType: "SINGLE_TAG",
+		})
+		p.awaitRoute("%RETRY%" + group)
+	}
+	p.call(protocol.UpdateConsumerOffset, &header.UpdateConsumerOffset{
+		Group: "Billing", Topic: "%RETRY%Billing", Queue: header.Some[int32](0), Offset: header.Some[int64](0),
 	})
-	p.awaitRoute("%RETRY%Billing")
+	consumers := map[*side]*suite.Consumer{}
+	p.each(func(s *side) {
+		sent := s.send(queue, order(0), order(1), order(2))
+		s.values["id"], s.values["offsetId"] = sent[1].ID, sent[1].OffsetID
+		consumers[s] = s.ConsumerWith(orders, driver.ConsumerOptions{Group: "Billing", Tags: "paid"})
+		consumers[s].Receives(sent)
+	})
 	p.reads("consumerConnection -g Billing", `JAVA.*CLUSTERING`)
 	p.learn("consumer", `(\S+@consumer\S+)`)
 	p.reads("consumerProgress -g Billing -s true", `^Orders broker-a 0 3 3 `)
 	p.reads("consumerStatus -g Billing", `Same subscription.*Rebalance OK`)
 	p.reads("consumerStatus -g Billing -i $consumer", `^Orders broker-a 0 3$`)
-	p.reads("producerConnection -g Shop -t Orders", `GO`)
-	p.reads("producer -b $broker", `\(Shop\).*language=GO`)
+	p.each((*side).joinShop)
+	p.reads("producerConnection -g Shop -t Orders", `till-1`)
+	p.reads("producer -b $broker", `\(Shop\).*till-1`)
 	p.once("queryMsgByUniqueKey -t Orders -i $id -g Billing -d $consumer", `CR_SUCCESS`)
 	p.each(func(s *side) {
 		consumers[s].Close()
-		producers[s].SendTo(queue, order(3), order(4))
-		producers[s].Close()
+		s.send(queue, order(3), order(4))
 	})
+	p.reads("consumerConnection -g Billing", `CODE: 206`)
 	p.reads("topicStatus -t Orders", `^broker-a 0 0 5 `)
 }
 
@@ -139,6 +178,9 @@ func (p *pair) offsets() {
 	p.once("updateSubGroup -b $broker -g Audit", `success`)
 	p.once("cloneGroupOffset -s Billing -d Audit -t Orders", `success`)
 	p.reads("topicList -c", `Orders Audit`)
+	if !p.is5() {
+		p.once("updateBrokerConfig -c DefaultCluster -k useServerSideResetOffset -v false", `success`)
+	}
 	p.once("resetOffsetByTime -g Billing -t Orders -s 0", `^broker-a 0 `)
 	p.reads("consumerProgress -g Billing", `Diff Total: 5$`)
 	p.once("skipAccumulatedMessage -g Billing -t Orders", `^broker-a 0 5$`)
@@ -168,9 +210,15 @@ func (p *pair) brokers() {
 
 // traffic is the commands that send.
 func (p *pair) traffic() {
-	p.once("sendMessage -t Orders -p traced -k key-5 -c paid -b broker-a -i 1 -m true", `^broker-a 1 SEND_OK`)
-	p.learn("tracedId", `SEND_OK +(\w+)`)
-	p.reads("queryMsgTraceById -i $tracedId", `^Pub `)
+	p.once("sendMessage -t Orders -p traced -k key-5 -c paid -b broker-a -i 1", `^broker-a 1 SEND_OK`)
+	// A client that ends at once may not send its own trace.
+	trace := "Pub 1700000000000 DefaultRegion Shop Orders traced paid key-5 127.0.0.1:1 6 17 0 offsetId true"
+	p.each(func(s *side) {
+		const topic = "RMQ_SYS_TRACE_TOPIC"
+		s.send(driver.Queue{Topic: topic, Broker: "broker-a"},
+			driver.Message{Topic: topic, Keys: []string{"traced"}, Body: []byte(strings.ReplaceAll(trace, " ", "\x01") + "\x02")})
+	})
+	p.reads("queryMsgTraceById -i traced", `^Pub Shop .* 17ms success`)
 	p.once("sendMsgStatus -b broker-a -c 2", `SEND_OK.*SEND_OK`)
 	p.once("checkMsgSendRT -t Orders -a 2", `^broker-a 0 true.*^broker-a 1 true`)
 	p.once("clusterRT -a 2 -c DefaultCluster", `^DefaultCluster broker-a \* 2 0$`)

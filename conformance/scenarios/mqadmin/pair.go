@@ -122,8 +122,11 @@ func (p *pair) once(command, shows string) {
 // reads compares a command that may be repeated until Java has caught up.
 func (p *pair) reads(command, shows string) {
 	err := p.try(command, shows)
-	// After one real difference, waiting out each of the next would only hide them.
-	for deadline := time.Now().Add(settling); err != nil && !p.t.Failed() && time.Now().Before(deadline); err = p.try(command, shows) {
+	patience := settling
+	if p.t.Failed() { // waiting out each later difference would only hide the last ones
+		patience = time.Millisecond
+	}
+	for deadline := time.Now().Add(patience); err != nil && time.Now().Before(deadline); err = p.try(command, shows) {
 		time.Sleep(500 * time.Millisecond)
 	}
 	if err != nil {

@@ -20,8 +20,9 @@ type Rule struct {
 	Hides string
 	Java  suite.Versions
 
-	// Of each match of a pattern, all is hidden but its groups.
-	patterns []string
+	// A mark stands for each match of a pattern, after its first group. What matches
+	// a drop is on one side only, and leaves no mark.
+	patterns, drops []string
 }
 
 var only4 = suite.Versions{Before: "5"}
@@ -36,28 +37,64 @@ func Rules() []Rule { return slices.Clone(rules) }
 
 var rules = []Rule{{
 	Hides:    "Stack frames, and the words of a server's error. The exception and the response code stay",
-	patterns: []string{`^at .*|^\.\.\. \d+ more$|^For more information, please visit.*|^See http.*`, `(CODE: \d+) DESC: .*`},
+	patterns: []string{`^at .*|^\.\.\. \d+ more$|^For more information, please visit.*|^See http.*`, `(CODE: ?\d+) DESC:.*`},
 }, {
 	Hides:    "Times, which must have the same form",
-	patterns: []string{`\b20\d\d-\d\d-\d\d[ T#]\d\d:\d\d:\d\d(?:[,.:]\d{3})?`, `\b1\d{12}\b`, `\w{3} \w{3} \d\d \d\d:\d\d:\d\d \w+ 20\d\d`},
+	patterns: []string{`\b20\d\d-\d\d-\d\d[ T#]\d\d:\d\d:\d\d(?:[,.:]\d{3})?`, `\b1\d{12}\b|\b20\d{12}(?:\d{3})?\b`, `\w{3} \w{3} \d\d \d\d:\d\d:\d\d \w+ 20\d\d`},
 }, {
-	Hides:    "The addresses and instance names of clients, and the ids of messages that the scenario did not send itself",
+	Hides:    "The addresses and instance names of clients, and message ids other than those that a command is given",
 	patterns: []string{`\b\d+\.\d+\.\d+\.\d+(?::\d+|@[\w#@]+)`, `\b[0-9A-F]{32,56}\b`},
 }, {
-	Commands: dumps + " queryCq",
-	Hides:    "Offsets in the log",
-	patterns: []string{`(CommitLog Offset: |commitLogOffset=|physicOffset=)\d+`},
+	Commands: dumps + " queryCq haStatus",
+	Hides:    "Offsets in the log, and the time that a consumer took",
+	patterns: []string{`(CommitLog Offset: |commitLogOffset=|physicOffset=|CommitLogMaxOffset |spentTimeMills=)\d+`},
 }, {
-	Commands: "consumerProgress statsAll clusterList exportMetrics sendMsgStatus checkMsgSendRT clusterRT",
-	Hides:    "Rates, shares of the disk and round-trip times, which must be numbers",
-	patterns: []string{decimal, `(rt[:=] ?)\d+`},
+	Commands: "consumerProgress consumerStatus statsAll clusterList exportMetrics sendMsgStatus checkMsgSendRT clusterRT",
+	Hides:    "Rates, waits, shares of the disk and round-trip times, which must be numbers",
+	patterns: []string{decimal, `(rt[:=] ?| true )\d+`, `\([\d,|]+ms[\d,|ms]*\)`, `(totalMemKBytes = |cpuNum = )\d+`},
+}, {
+	Commands: "consumerStatus",
+	Hides:    "The identities of the consumer's own objects",
+	patterns: []string{`@[0-9a-f]+$`, `(Lambda).*`},
+}, {
+	Commands: "producer",
+	Hides:    "The producer that is inside every client, which comes and goes with mqadmin itself",
+	drops:    []string{`.*\(CLIENT_INNER_PRODUCER\).*`},
+}, {
+	Commands: "getBrokerConfig getNamesrvConfig",
+	Hides:    "Each server's ports and folders, and its count of processors",
+	patterns: []string{`^(\w*(?:Port|clientCallbackExecutorThreads) = )\d+$`, `^(\w*(?:Path|Home|File|Identity)\w* =).*`},
+}, {
+	Commands: "brokerStatus",
+	Hides:    "Measurements of time, disks and thread pools, whose forms the raw scenarios compare",
+	patterns: []string{`^(\w*(?:Tps|Latency|Time[MS]|DistributeTime|Capacity|Ratio|ThreadPool|runtime|remain|Behind|pageCache)\w*)\S* ?:.*`},
+}, {
+	Commands: dumps + " queryCq brokerStatus", Java: only4,
+	Hides:    "The properties `TRACE_ON` and `MSG_REGION`, which Goddard stores as 5.x does, and so the sizes of records",
+	patterns: []string{`(storeSize=|physicSize=|commitLogMaxOffset : |putMessage\w*Size\w* : )[\d.]+`},
+	drops:    []string{`(?:TRACE_ON|MSG_REGION)=\w+, `},
+}, {
+	Commands: "clusterList brokerStatus", Java: only4,
+	Hides:    "The version, which Goddard gives as 5.5.0",
+	patterns: []string{`V\d_\d_\d`, `(brokerVersion : )\d+`},
+}, {
+	Commands: "topicList wipeWritePerm addWritePerm", Java: only4,
+	Hides:    "The system topics that 5.x added or makes at its start, and so the number of topics",
+	patterns: []string{`(OK, )\d+`},
+	drops:    []string{`.*\b(?:RMQ_SYS_\w*TRANS_\w*HALF_TOPIC|rmq_sys_).*`},
+}, {
+	Commands: "getBrokerConfig", Java: only4,
+	Hides:    "The defaults that 5.x changed",
+	patterns: []string{`^((?:registerBrokerTimeoutMills|transactionCheckInterval) = )\d+`},
 }}
 
 // unordered are the commands that print from a hash table.
 var unordered = []string{"topicList", "statsAll", "brokerConsumeStats", "getBrokerConfig", "getNamesrvConfig", "consumerConnection", "producer"}
 
-// keyed are the commands that list settings, of which Goddard has fewer.
-var keyed = []string{"getBrokerConfig", "getNamesrvConfig"}
+// keyed are the commands that list settings or figures, which each release has its own set of.
+var keyed = []string{"getBrokerConfig", "getNamesrvConfig", "brokerStatus"}
+
+var keyOfLine = regexp.MustCompile(`^\w+`)
 
 // Method says, in Markdown, how outputs are compared.
 func Method() string {
@@ -65,22 +102,29 @@ func Method() string {
 	return "Outputs must agree line by line, with runs of spaces as one, and must show what the scenario expects. " +
 		"A file that a command writes counts as output, JSON member by member. " +
 		"Each side's server addresses, folders and the ids of the scenario's messages stand for the other's. " +
-		"The order of lines is free in " + code(unordered) + ". Only the keys that both servers list are compared in " + code(keyed) + "."
+		"The order of lines is free in " + code(unordered) + ". Only the keys that both servers list are compared in " + code(keyed) + ". " +
+		"For 4.x's resets Goddard has `useServerSideResetOffset=false`; otherwise mqadmin prints, for a group without members, the shorter table that it prints for one with."
 }
 
 func normalise(command, version, text string) (lines []string) {
-	var patterns []*regexp.Regexp
+	var patterns, drops []*regexp.Regexp
 	for _, rule := range rules {
 		if rule.Java.Has(version) && (rule.Commands == "" || slices.Contains(strings.Fields(rule.Commands), command)) {
 			for _, pattern := range rule.patterns {
 				patterns = append(patterns, regexp.MustCompile(pattern))
 			}
+			for _, pattern := range rule.drops {
+				drops = append(drops, regexp.MustCompile(pattern))
+			}
 		}
 	}
 	for line := range strings.Lines(text) {
 		line = strings.Join(strings.Fields(line), " ")
+		for _, pattern := range drops {
+			line = pattern.ReplaceAllString(line, "")
+		}
 		for _, pattern := range patterns {
-			line = pattern.ReplaceAllString(line, "${1}"+hidden+"${2}")
+			line = pattern.ReplaceAllString(line, "${1}"+hidden)
 		}
 		if line != "" && line != hidden {
 			lines = append(lines, line)
@@ -96,8 +140,8 @@ const hidden = "*"
 
 func commonKeys(lines, others []string) []string {
 	return slices.DeleteFunc(slices.Clone(lines), func(line string) bool {
-		key, _, isSetting := strings.Cut(line, " =")
-		return isSetting && !slices.ContainsFunc(others, func(other string) bool { return strings.HasPrefix(other, key+" =") })
+		key := keyOfLine.FindString(line)
+		return !slices.ContainsFunc(others, func(other string) bool { return keyOfLine.FindString(other) == key })
 	})
 }
 
