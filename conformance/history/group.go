@@ -133,7 +133,8 @@ func (g *Group) pull(ctx context.Context, broker string, from Place, wait time.D
 		h.SysFlag |= header.PullMayWait
 	}
 	resp, err := g.call(ctx, broker, protocol.PullMessage, header.Encode(&h), nil)
-	if resp != nil && resp.Code == protocol.PullNotFound {
+	// A slave that has nothing says to retry, at the master.
+	if resp != nil && (resp.Code == protocol.PullNotFound || resp.Code == protocol.PullRetryImmediately) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err

@@ -38,7 +38,16 @@ func (t *T) addQuorum(server oracle.Server, role report.Role, count int, setting
 		own["controllerStorePath"] = n.host.Node().Dir + "/controller"
 		maps.Copy(own, n.settings)
 		n.settings = own
-		n.Start(t, server)
+	}
+	var starts []<-chan struct{}
+	for _, n := range nodes {
+		starts = append(starts, t.Go(func() { n.Start(t, server) }))
+	}
+	for _, started := range starts {
+		<-started
+	}
+	if t.Failed() {
+		t.FailNow()
 	}
 	return nodes
 }

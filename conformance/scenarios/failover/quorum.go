@@ -22,7 +22,7 @@ import (
 func quorumReplaced(t *suite.T) {
 	t.AddNameServer(t.Goddard(), nil)
 	quorum := t.AddControllers(t.Java(), 3, nil)
-	g := startGroup(t, quorum, t.Java(), t.Java())
+	g := startGroup(t, quorum, t.Goddard(), t.Goddard())
 	// An election leaves epochs that a new quorum could not arrive at by chance.
 	g.askLeader(protocol.ControllerElectMaster, &header.ElectMaster{BrokerGroup: g.named(), BrokerID: 2, Designate: true})
 	master := g.nodes[1]
