@@ -54,6 +54,16 @@ func startCluster(t *testing.T, withController bool) cluster {
 	return c
 }
 
+// addSlave returns its address and its HTTP port.
+func (c cluster) addSlave(t *testing.T) (addr, port string) {
+	port = freePort(t)
+	settings := exporting(port)
+	settings["brokerRole"], settings["brokerId"] = "SLAVE", "1"
+	addr, err := c.AddBroker("broker-a", settings)
+	require.NoError(t, err)
+	return addr, port
+}
+
 func scrape(t *testing.T, port string) map[string]*dto.MetricFamily {
 	req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+local(port)+"/metrics", nil)
 	require.NoError(t, err)

@@ -142,11 +142,13 @@ func (c catalogue) missing(q query) (names []string) {
 func TestTheDashboardRulesAndManualMatchTheMetrics(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, true)
+	_, slavePort := c.addSlave(t)
 	dial(t, c.BrokerAddr()).useEveryFeature()
 	dial(t, c.BrokerAddr()).join("two", "G", "Orders", "red")
+	eventually(t, "the slave", func() bool { return scrape(t, c.masterPort)["goddard_replication_lag_bytes"] != nil })
 
 	all, manual := catalogue{}, string(read(t, "../../docs/operations.md"))
-	for _, port := range []string{c.nameServerPort, c.masterPort} {
+	for _, port := range []string{c.nameServerPort, c.masterPort, slavePort} {
 		families := scrape(t, port)
 		all.add(families)
 		for name := range families {

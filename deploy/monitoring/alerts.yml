@@ -105,6 +105,24 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.broker_name }} of {{ $labels.cluster }} has no master, and takes no sends"
+      - alert: GoddardSlaveLost
+        expr: goddard_replication_in_sync_slaves < max_over_time(goddard_replication_in_sync_slaves[1h])
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node_id }} has fewer slaves in sync than it had in the last hour"
+      - alert: GoddardSlaveLagging
+        expr: goddard_replication_lag_bytes > 64 * 1024 * 1024
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.slave }} is {{ $value | humanize1024 }}B behind {{ $labels.node_id }}"
+      - alert: GoddardSlaveCutOff
+        expr: goddard_replication_master_silence_seconds > 60
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The slave of {{ $labels.node_id }} at {{ $labels.instance }} hears nothing from a master"
       - alert: GoddardControllersHaveNoLeader
         expr: goddard_controller_has_leader == 0
         for: 1m

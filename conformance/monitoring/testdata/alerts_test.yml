@@ -26,3 +26,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, cluster: C, consumer_group: G, topic: T}
             exp_annotations: {summary: G is over 10 minutes behind in T}
+  - name: a slave that leaves is missed
+    interval: 1m
+    input_series:
+      - {series: 'goddard_replication_in_sync_slaves{node_id="a"}', values: 1x10 0x10}
+      - {series: 'goddard_replication_in_sync_slaves{node_id="alone"}', values: 0x20}
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: GoddardSlaveLost
+        exp_alerts:
+          - exp_labels: {severity: warning, node_id: a}
+            exp_annotations: {summary: a has fewer slaves in sync than it had in the last hour}
