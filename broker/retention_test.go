@@ -289,3 +289,24 @@ func TestALogFullOfTimersIsNotCopiedRoundAndRound(t *testing.T) {
 		assert.Len(t, r.stored("t"), 30)
 	})
 }
+
+func TestASlaveKeepsPendingWorkUntilItsMasterHasCarriedIt(t *testing.T) {
+	withPair(t, expiring(settings{"timerPrecisionMs": "10000"}), func(t *testing.T, p *pair) {
+		p.master.pendOneOfEach()
+		written := p.master.store.Marks().Written
+		p.slave.holdSegments(1)
+		time.Sleep(2 * time.Minute)
+		require.Zero(t, p.slave.store.Marks().Start)
+		require.Equal(t, p.master.store.End(), p.slave.store.End())
+
+		p.master.holdSegments(1)
+		time.Sleep(2 * time.Minute)
+		assert.GreaterOrEqual(t, p.slave.store.Marks().Start, written-written%smallSegment)
+		require.NoError(t, p.slave.Close())
+		p.master.restartOn(p.slave.disk)
+		p.master.disk.SetSpace(nil)
+		p.master.restartAfter(2 * time.Hour)
+		time.Sleep(time.Minute)
+		assert.ElementsMatch(t, []string{"popped", "timer", "level"}, p.master.drain())
+	})
+}
