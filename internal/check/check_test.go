@@ -85,6 +85,8 @@ func TestWhatBlocksTheMove(t *testing.T) {
 		"nothing":                {major: 4, line: "flushDiskType=SYNC_FLUSH", text: "Goddard can take over."},
 		"a line that 4.x missed": {major: 4, line: "flushDiskType=SYNC_FLUSH ", want: "acknowledgement", text: `is "ASYNC_FLUSH" on Java`},
 		"the same line on 5.x":   {major: 5, line: "flushDiskType=SYNC_FLUSH "},
+		"a wait for a slave":     {major: 5, line: "brokerRole=SYNC_MASTER", want: "acknowledgement", text: "set inSyncReplicas=1"},
+		"4.x's wait for one":     {major: 4, line: "brokerRole=SYNC_MASTER"},
 		"less retention":         {major: 5, line: "fileReservedTime=1 ", want: "settings", text: "Java ran on 72"},
 		"a variant":              {major: 5, file: "dledger-n0/checkpoint", want: "variant", text: "DLedger"},
 		"a broken file":          {major: 5, file: "config/consumerOffset.json", want: "damage", text: "no good copy"},
