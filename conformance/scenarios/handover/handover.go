@@ -27,6 +27,7 @@ func Scenarios() []suite.Scenario {
 		// These use no Java. Its version only picks the features.
 		pass("goddard-stopped", "5", alone, true),
 		pass("goddard-killed", "5", alone, false),
+		{Name: "handover/rolling", On: suite.OwnCluster, Timeout: 13 * time.Minute, Run: rolling},
 	}
 }
 
