@@ -15,6 +15,8 @@ func notServed(req *protocol.Frame) *protocol.Frame {
 		feature = "RocksDB storage"
 	case protocol.UpdateColdDataFlowCtrConfig, protocol.RemoveColdDataFlowCtrConfig, protocol.GetColdDataFlowCtrInfo, protocol.SetCommitLogReadMode:
 		feature = "cold-data control"
+	case protocol.ResetMasterFlushOffset:
+		feature = "syncMasterFlushOffsetWhenStartup"
 	case protocol.AddBroker, protocol.RemoveBroker:
 		feature = "broker containers"
 	case protocol.PopLiteMessage, protocol.LiteSubscriptionCtl, protocol.AckLiteMessage, protocol.GetBrokerLiteInfo, protocol.GetParentTopicInfo,

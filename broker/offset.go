@@ -53,7 +53,7 @@ func (s *session) commitOffset(h *header.UpdateConsumerOffset) (*protocol.Frame,
 }
 
 func (s *session) allOffsets(*protocol.Frame) (*protocol.Frame, error) {
-	return reply(nil, s.offsets.All())
+	return protocol.NewResponse(protocol.Success, nil, s.offsets.All().Reply()), nil
 }
 
 func (s *session) minOffset(h *header.Queue) (*protocol.Frame, error) {

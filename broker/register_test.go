@@ -26,7 +26,9 @@ type nameServer struct {
 func (r *rig) nameServer(addr string, delay time.Duration, ordered map[string]string) *nameServer {
 	n := &nameServer{requests: make(chan *protocol.Frame, 1000)}
 	n.Server = remoting.NewServer(remoting.Config{}, remoting.Answer(func(c *remoting.Conn, req *protocol.Frame) *protocol.Frame {
-		n.requests <- req.Clone()
+		if req.Code != protocol.GetBrokerMemberGroup { // by which a master looks for its slaves
+			n.requests <- req.Clone()
+		}
 		select {
 		case <-time.After(delay):
 		case <-c.Done():

@@ -237,6 +237,20 @@ func TestOffsetsDoNotGoBackWhenTheMasterReturns(t *testing.T) {
 	}
 }
 
+func TestSlaveGivesAMasterTheOffsetsThatItNeverHad(t *testing.T) {
+	withPair(t, nil, func(t *testing.T, p *pair) {
+		p.master.send("T", "m")
+		p.master.join("c")
+		time.Sleep(mirrorPeriod)
+		require.NoError(t, p.master.Close())
+		p.slave.restartOn(p.slave.disk)
+		p.slave.consumedTo(1)
+		require.NoError(t, p.master.start())
+		time.Sleep(3 * mirrorPeriod)
+		assert.EqualValues(t, 1, p.master.committedOffset())
+	})
+}
+
 func TestSlaveCopiesTablesOfManyPages(t *testing.T) {
 	withPair(t, nil, func(t *testing.T, p *pair) {
 		var list body.CreateTopicList

@@ -160,14 +160,14 @@ func (b *Broker) mirrored() mirror.Broker {
 }
 
 func (s *standby) mirror(ctx context.Context) {
-	follower := mirror.Follower{Broker: s.mirrored(), Exclusive: func(change func() error) error {
+	follower := mirror.Follow(s.mirrored(), func(change func() error) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if s.acting {
 			return nil
 		}
 		return change()
-	}}
+	})
 	asked, complaint := time.Now(), ""
 	for {
 		if addr := s.master.Load().Addr; addr != "" && addr != s.Addr() {

@@ -277,7 +277,7 @@ func TestIdleTimersLeaveTheDiskAlone(t *testing.T) {
 		assert.NotContains(t, fmt.Sprint(entries), "timer")
 
 		r.sendAfter("m", 10*time.Minute)
-		time.Sleep(2 * time.Second)
+		time.Sleep(2 * time.Minute) // past retention's first look
 		r.disk.Inject(func(op crashfs.Op, path string) error {
 			assert.False(t, isTimerFile(path), "%s %s", op, path)
 			return nil

@@ -27,23 +27,23 @@ import (
 	"github.com/goddard-mq/goddard/protocol/remoting"
 )
 
-// operator runs `goddard admin` inside the test. The suite runs it on Java too.
-type operator struct {
+// adminUser runs `goddard admin` inside the test. The suite runs it on Java too.
+type adminUser struct {
 	t     *testing.T
 	env   map[string]string
 	stdin string
 	down  string // an address that cannot be reached
 }
 
-func operate(t *testing.T, settings map[string]string) (*operator, *standalone.Cluster) {
+func operate(t *testing.T, settings map[string]string) (*adminUser, *standalone.Cluster) {
 	cluster, err := standalone.Start(standalone.Options{Dir: t.TempDir(), Settings: settings})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, cluster.Close()) })
-	return &operator{t: t, env: map[string]string{"NAMESRV_ADDR": cluster.NamesrvAddr()}}, cluster
+	return &adminUser{t: t, env: map[string]string{"NAMESRV_ADDR": cluster.NamesrvAddr()}}, cluster
 }
 
 // exits returns the output and then the error. A pair of quotes in line is an empty argument.
-func (o *operator) exits(status int, line string) string {
+func (o *adminUser) exits(status int, line string) string {
 	var out strings.Builder
 	command := cli.Command(cli.Env{
 		Getenv: func(name string) string { return o.env[name] }, Stdin: strings.NewReader(o.stdin), Stdout: &out,
@@ -107,7 +107,7 @@ orders  broker-b  2            1             RW-   false  message.type=FIFO
 }
 
 func TestAdminRefusesMistakes(t *testing.T) {
-	o := &operator{t: t, env: map[string]string{"NAMESRV_ADDR": nowhere(t)}}
+	o := &adminUser{t: t, env: map[string]string{"NAMESRV_ADDR": nowhere(t)}}
 	for _, line := range []string{
 		"nonsense", "topic nonsense", "topic show", "topic show a b", "cluster --nonsense", "cluster -n host", "cluster --timeout 0s",
 		"lag ''", "topic delete t --cluster ''", "topic update t", "topic create t --queues -1", "topic create t --queues 4294967297",

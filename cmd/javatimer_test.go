@@ -26,7 +26,7 @@ func TestTimersAreHandedToJavaAndBack(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			n := newNode(t, nowhere(t))
-			maps.Copy(n.Settings, oracle.Settings{"recallMessageEnable": "true", "timerRollWindowSlot": "12", "mappedFileSizeTimerLog": "1024"})
+			maps.Copy(n.Settings, oracle.Settings{"recallMessageEnable": "true", "timerRollWindowSlot": "12", "mappedFileSizeTimerLog": "1024", "timerFlushIntervalMs": "1000"})
 			c := &timerClient{t: t, addr: n.Addr(), due: map[string]time.Time{}}
 			var handedOver time.Time
 			for turn, server := range []oracle.Server{ours, reference(t, oracle.Reference5), ours} {

@@ -111,7 +111,7 @@ var rules = slices.Concat([]Rule{{
 	Name: "Rate", Where: "`consumeTps` and `topicPutTps`, which Java samples on a timer", Holds: "Each is a fraction that is not negative",
 	places: []place{at(`body/(consumeTps|topicPutTps)`, stats...)},
 	check:  both(whole(`\d+\.\d+(E-?\d+)?`), "not a rate"),
-}}, surveyRules, figureRules, accessRules, controllerRules, popRules, timerRules, featureRules)
+}}, surveyRules, figureRules, accessRules, controllerRules, replicaRules, popRules, timerRules, featureRules)
 
 var (
 	dataVersionForm = whole(`\d+@[1-9]\d{12}`)

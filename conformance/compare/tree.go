@@ -139,6 +139,8 @@ func bodyTree(request protocol.Code, body []byte) *node {
 			delete(half.kids, "storeTimestamp")
 		}
 		return tree
+	case protocol.GetTimerCheckPoint:
+		return checkpointTree(body)
 	case protocol.GetBrokerConfig, protocol.GetNamesrvConfig, protocol.GetControllerConfig:
 		settings := branch("{}")
 		for line := range strings.Lines(string(body)) {

@@ -50,6 +50,7 @@ func infallible(role report.Role) codes {
 	if role == report.Broker {
 		return codes{
 			protocol.GetSystemTopicListFromBroker, protocol.GetAllProducerInfo, protocol.GetBrokerConsumeStats,
+			protocol.GetAllDelayOffset, protocol.GetTimerCheckPoint, protocol.GetTimerMetrics, protocol.GetBrokerHAStatus,
 			protocol.CleanExpiredConsumeQueue, protocol.CleanUnusedTopic, protocol.DeleteExpiredCommitLog,
 			protocol.GetBrokerRuntimeInfo, protocol.GetBrokerConfig, protocol.GetAllConsumerOffset, protocol.GetAllMessageRequestMode, protocol.UnregisterClient,
 		}

@@ -63,5 +63,5 @@ func TestThePageFollowsTheRun(t *testing.T) {
 	fewer := without(func(c report.Code) bool { return c.Request == protocol.PullMessage })
 	assert.ErrorContains(t, checkPage(path, fewer, false), "stale")
 	assert.Contains(t, string(page(fewer)), "| 11 | `PULL_MESSAGE` | both | served, not compared |")
-	assert.Contains(t, string(page(fewer)), "| 50 | `UPDATE_AND_CREATE_ACL_CONFIG` | 4.9.7 | not supported |")
+	assert.Contains(t, string(page(fewer)), "| 513 | `UPDATE_AND_CREATE_STATIC_TOPIC` | 5.5.0 | not supported |")
 }

@@ -1,14 +1,9 @@
 package history
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"path/filepath"
 	"strconv"
 	"time"
 
@@ -24,8 +19,10 @@ const (
 	queues = 2
 	// callTimeout outlasts a broker's wait for its replicas, so its verdict is heard.
 	callTimeout = 5 * time.Second
-	consumers   = "TOOLS_CONSUMER" // which every broker has
 )
+
+// Consumers is a group that every broker has.
+const Consumers = "TOOLS_CONSUMER"
 
 // A Group is the replicas under test, of any implementation, and one topic on them.
 type Group struct {
@@ -126,7 +123,7 @@ func (g *Group) CreateTopic(ctx context.Context, master string) error {
 // may hold it until there are some.
 func (g *Group) pull(ctx context.Context, broker string, from Place, wait time.Duration) (events []Event, err error) {
 	h := header.Pull{
-		Group: consumers, Topic: g.Topic, Queue: from.Queue, QueueOffset: from.Offset, MaxCount: 32,
+		Group: Consumers, Topic: g.Topic, Queue: from.Queue, QueueOffset: from.Offset, MaxCount: 32,
 		SysFlag: header.PullSubscribes, Subscription: "*", ExpressionType: "TAG", WaitMillis: wait.Milliseconds(),
 	}
 	if wait > 0 {
@@ -169,52 +166,4 @@ func (g *Group) Read(ctx context.Context) (map[string]Contents, error) {
 		}
 	}
 	return replicas, nil
-}
-
-// EqualLogs returns an error unless every broker's commit log ends at the same offset,
-// and holds the same bytes up to there. stores are their folders, in the same order.
-func (g *Group) EqualLogs(ctx context.Context, stores []string) (end int64, err error) {
-	var first []byte
-	for i, broker := range g.Brokers {
-		var cache body.EpochCache
-		if err := g.callJSON(ctx, broker, protocol.GetBrokerEpochCache, nil, nil, &cache); err != nil {
-			return 0, err
-		}
-		if i > 0 && cache.MaxOffset != end {
-			return 0, fmt.Errorf("the log of %s ends at %d, and that of %s at %d", g.Brokers[0], end, broker, cache.MaxOffset)
-		}
-		end = cache.MaxOffset
-		log, err := readLog(filepath.Join(stores[i], "commitlog"), end)
-		if err != nil {
-			return 0, err
-		}
-		if i == 0 {
-			first = log
-		}
-		if !bytes.Equal(first, log) {
-			at := 0
-			for first[at] == log[at] {
-				at++
-			}
-			return 0, fmt.Errorf("the logs of %s and %s differ from byte %d of %d", g.Brokers[0], broker, at, end)
-		}
-	}
-	return end, nil
-}
-
-func readLog(dir string, end int64) ([]byte, error) {
-	segments, err := os.ReadDir(dir)
-	var log bytes.Buffer
-	for _, segment := range segments {
-		f, openErr := os.Open(filepath.Join(dir, segment.Name()))
-		if openErr != nil {
-			return nil, openErr
-		}
-		_, readErr := log.ReadFrom(io.LimitReader(f, end-int64(log.Len())))
-		err = cmp.Or(err, readErr, f.Close())
-	}
-	if err == nil && int64(log.Len()) != end {
-		err = fmt.Errorf("%s holds %d bytes, and not %d", dir, log.Len(), end)
-	}
-	return log.Bytes(), err
 }

@@ -148,6 +148,13 @@ func (t *Traffic) FlowsSince(since time.Time) (broker string, err error) {
 	return t.lastRouted.Broker, nil
 }
 
+// Acked returns the sends that have been acknowledged so far.
+func (t *Traffic) Acked() []Event {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Clone(t.history.Acked)
+}
+
 // Stop ends the clients, and returns what they saw. It may be repeated.
 func (t *Traffic) Stop() History {
 	t.stop()

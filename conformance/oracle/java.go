@@ -1,6 +1,7 @@
 package oracle
 
 import (
+	"maps"
 	"net"
 	"os"
 	"slices"
@@ -12,7 +13,16 @@ import (
 // cheaply, at the price of its top speed. TLS is off, since a server would spend
 // half its start on keys.
 func QuickStart() []string {
-	return []string{"-Xmx1g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Dtls.server.mode=disabled"}
+	return []string{"-Xmx1g", firstCompilerOnly, "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Dtls.server.mode=disabled"}
+}
+
+const firstCompilerOnly = "-XX:TieredStopAtLevel=1"
+
+// Idling returns the settings that a broker on [QuickStart] has unless it is given
+// others. By default 5.x spins for 10 s after its start, and walks its 38 MB timer
+// wheel every second, which together take most of a core.
+func Idling() Settings {
+	return Settings{"transactionMetricFlushInterval": "200", "timerFlushIntervalMs": "30000"}
 }
 
 // FullSpeed returns JVM options for benchmarks: every compiler, and the
@@ -40,6 +50,11 @@ func (j Java) NameServer(n Node) Command {
 
 // Broker implements [Server].
 func (j Java) Broker(n Node) Command {
+	if slices.Contains(j.Options, firstCompilerOnly) {
+		settings := Idling()
+		maps.Copy(settings, n.Settings)
+		n.Settings = settings
+	}
 	return j.command(n, consoleLog, "org.apache.rocketmq.broker.BrokerStartup").asBroker(n)
 }
 

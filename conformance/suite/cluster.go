@@ -24,6 +24,8 @@ func brokerBase() oracle.Settings {
 		"brokerFastFailureEnable":     "false",
 		"osPageCacheBusyTimeOutMills": "60000",
 		"mappedFileSizeCommitLog":     strconv.Itoa(64 << 20),
+		// Both kinds get it, so that their lists of settings agree.
+		"timerFlushIntervalMs": oracle.Idling()["timerFlushIntervalMs"],
 	}
 }
 

@@ -13,8 +13,6 @@ func brokerLacks() table {
 			liteLagCountMetricsEnable=false liteLagLatencyCollectEnable=false liteLagLatencyMetricsEnable=false
 			liteLagLatencyTopK=50 liteSubscriptionCheckInterval=120000 liteSubscriptionCheckTimeoutMills=180000
 			liteTtlCheckInterval=120000 maxClientEventCount=100 maxLiteSubscriptionCount=100000 minLiteTTl=900000`),
-		lack("counts of open transactions", `
-			transactionMetricFlushInterval=10000`),
 		lack("compacted topics and batch queues", `
 			compactionCqMappedFileSize=10485760 compactionMappedFileSize=104857600 compactionScheduleInternal=900000
 			enableCompaction=true mapperFileSizeBatchConsumeQueue=13800000 maxOffsetMapSize=104857600
@@ -77,7 +75,7 @@ func brokerNeedless() table {
 		needless("statistics and logs", `
 			accountStatsEnable accountStatsPrintZeroValues autoDeleteUnusedStats commercialBaseCount
 			commercialBigCount commercialEnable commercialSizePerMsg commercialTimerCount commercialTransCount
-			debugLockEnable diskFallRecorded enableDetailStat enableLogConsumeQueueRepeatedlyBuildWhenRecover
+			transactionMetricFlushInterval debugLockEnable diskFallRecorded enableDetailStat enableLogConsumeQueueRepeatedlyBuildWhenRecover
 			enableScheduleMessageStats estimateAccumulation isolateLogEnable maxConsumeQueueScan
 			maxStatsIdleTimeInMinutes printChannelGroups printChannelGroupsMinNum sampleCountThreshold sampleSteps`),
 		needless("the tuning of Java's store and services", `

@@ -3,6 +3,7 @@ package body
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/goddard-mq/goddard/protocol/fastjson"
@@ -31,6 +32,25 @@ func NewOffsetTable(version DataVersion, committed, pulled Offsets) OffsetTable 
 		}
 	}
 	return t
+}
+
+// Reply returns the table as GET_ALL_CONSUMER_OFFSET gives it. Unlike Java it quotes
+// the queues of PullOffsets: a 5.5 broker skips that member, and fails on a bare key in it.
+func (t *OffsetTable) Reply() []byte {
+	pulled := make(map[string]map[string]int64, len(t.PullOffsets))
+	for name, queues := range t.PullOffsets {
+		pulled[name] = make(map[string]int64, len(queues))
+		for queue, offset := range queues {
+			pulled[name][strconv.Itoa(int(queue))] = offset
+		}
+	}
+	return fastjson.Marshal(&struct {
+		DataVersion DataVersion                 `fastjson:"dataVersion"`
+		Offsets     Offsets                     `fastjson:"offsetTable"`
+		PullOffsets map[string]map[string]int64 `fastjson:"pullOffsetTable"`
+		GroupTopics map[string][]string         `fastjson:"groupTopicMap"`
+		Unknown     []fastjson.Member           `fastjson:",unknown"`
+	}{t.DataVersion, t.Offsets, pulled, t.GroupTopics, t.Unknown})
 }
 
 // TopicStats is the reply to GET_TOPIC_STATS_INFO.

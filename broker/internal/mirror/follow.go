@@ -18,13 +18,18 @@ const logPatience = time.Second
 // Follower is a slave's copying of its master. One goroutine uses it.
 type Follower struct {
 	Broker
-	// Exclusive runs a change to the progress, unless the slave is working on that itself.
-	Exclusive func(change func() error) error
+	// exclusive runs a change to the progress, unless the slave is working on that itself.
+	exclusive func(change func() error) error
 
 	conn    *remoting.Conn
 	pending *progress
-	copied  body.Offsets // the master's, as last adopted
+	copied  body.Offsets // this slave's, at its start or when it last adopted the master's
 	away    bool         // the master has been out of reach since
+}
+
+// Follow returns a Follower. It takes the offsets that are here now for copies.
+func Follow(b Broker, exclusive func(change func() error) error) *Follower {
+	return &Follower{Broker: b, exclusive: exclusive, copied: b.Offsets.All().Offsets}
 }
 
 // Round copies once from the master at addr, and reports whether the topics changed.
@@ -54,7 +59,7 @@ func (f *Follower) Round(ctx context.Context, addr string) (topicsChanged bool, 
 	}
 	got := f.pending
 	f.pending = nil
-	return topicsChanged, f.Exclusive(func() error { return f.adopt(ctx, master, got) })
+	return topicsChanged, f.exclusive(func() error { return f.adopt(ctx, master, got) })
 }
 
 // commit is an offset that consumers gave this slave while the master was away.
@@ -65,14 +70,20 @@ type commit struct {
 }
 
 func (f *Follower) adopt(ctx context.Context, master peer, got *progress) error {
+	// The master may not have these at all, if it was killed before it saved them.
 	var own []commit
-	f.Offsets.Merge(&got.offsets, func(key offsets.Key, queue int32, ours, theirs int64) int64 {
-		if f.away && f.copied != nil && ours > theirs && ours != f.copied[key.String()][queue] {
-			own = append(own, commit{key, queue, ours})
-			return ours
+	if f.away {
+		for name, queues := range f.Offsets.All().Offsets {
+			for queue, ours := range queues {
+				theirs, has := got.offsets.Offsets[name][queue]
+				if was, had := f.copied[name][queue]; (!had || ours != was) && (!has || ours > theirs) {
+					own = append(own, commit{offsets.ParseKey(name), queue, ours})
+					delete(got.offsets.Offsets[name], queue)
+				}
+			}
 		}
-		return theirs
-	})
+	}
+	f.Offsets.Merge(&got.offsets, func(_ offsets.Key, _ int32, _, theirs int64) int64 { return theirs })
 	// A Java master does not ask for them.
 	for _, c := range own {
 		h := header.UpdateConsumerOffset{Topic: c.Topic, Group: c.Group, Queue: header.Some(c.queue), Offset: header.Some(c.offset)}
@@ -83,7 +94,7 @@ func (f *Follower) adopt(ctx context.Context, master peer, got *progress) error 
 			f.Log.Warn("the master refused an offset that was committed here while it was away", "error", err)
 		}
 	}
-	f.copied, f.away = got.offsets.Offsets, false
+	f.copied, f.away = f.Offsets.All().Offsets, false
 	if got.timers.Checkpoint != nil {
 		if err := f.Timers.Adopt(got.timers); err != nil {
 			return err

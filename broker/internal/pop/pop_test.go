@@ -7,6 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
+	"github.com/goddard-mq/goddard/broker/internal/rate"
+	"github.com/goddard-mq/goddard/broker/internal/relay"
 	"github.com/goddard-mq/goddard/protocol/body"
 )
 
@@ -51,12 +53,13 @@ func FuzzDecodeEntry(f *testing.F) {
 	f.Add("ck", []byte(`{"bm":1,"bn":"b","c":"g","d":[0,4],"it":5,"n":2,"pt":1,"q":0,"so":0,"t":"t"}`))
 	f.Add("ck", []byte(`{"c":"g","n":32,"t":"%RETRY%g+t"}`))
 	f.Add("bAck", []byte(`{"ao":-1,"aol":[1,2],"c":"g","t":"t"}`))
+	cfg := &Config{Relay: &relay.Relay{Rates: rate.New(func(string) bool { return false })}}
 	f.Fuzz(func(t *testing.T, tag string, data []byte) {
 		e, err := decodeEntry(tag, data)
 		if err != nil || e.checkpoint == nil {
 			return
 		}
-		l, in := &ledger{open: map[identity]*checkpoint{}}, new(lane)
+		l, in := &ledger{cfg: cfg, open: map[identity]*checkpoint{}}, new(lane)
 		l.apply(in, 0, e, 0)
 		if c := l.open[e.checkpoint.identity()]; c != nil {
 			l.apply(in, 1, ackOf(e.checkpoint.subject, c.unacked()), 0)

@@ -11,13 +11,14 @@ import (
 	"github.com/goddard-mq/goddard/conformance/scenarios/mixed"
 	"github.com/goddard-mq/goddard/conformance/scenarios/mqadmin"
 	"github.com/goddard-mq/goddard/conformance/scenarios/raw"
+	"github.com/goddard-mq/goddard/conformance/scenarios/replica"
 	"github.com/goddard-mq/goddard/conformance/suite"
 )
 
 // scenarios is the whole suite. A new package of scenarios is added here.
 func scenarios() []suite.Scenario {
 	return slices.Concat(access.Scenarios(), clients.Scenarios(), raw.Scenarios(), mqadmin.Scenarios(),
-		mixed.Scenarios(), handover.Scenarios(), failover.Scenarios())
+		mixed.Scenarios(), handover.Scenarios(), replica.Scenarios(), failover.Scenarios())
 }
 
 // checks judge the results as a whole.

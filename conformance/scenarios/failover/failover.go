@@ -4,12 +4,14 @@ package failover
 
 import (
 	"fmt"
-	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/goddard-mq/goddard/conformance/driver"
 	"github.com/goddard-mq/goddard/conformance/history"
 	"github.com/goddard-mq/goddard/conformance/oracle"
 	"github.com/goddard-mq/goddard/conformance/suite"
@@ -23,6 +25,15 @@ func Scenarios() []suite.Scenario {
 		{Name: "failover/java-brokers-under-goddard", Run: func(t *suite.T) {
 			masterKilled(t, t.AddNameServersWithControllers(t.Goddard(), 3, nil), t.Java(), t.Java())
 		}},
+		{Name: "failover/goddard-brokers-under-java", Run: func(t *suite.T) {
+			t.AddNameServer(t.Goddard(), nil)
+			masterKilled(t, t.AddControllers(t.Java(), 1, nil), t.Goddard(), t.Goddard())
+		}},
+		{Name: "failover/mixed-group", Run: mixedGroup},
+		{Name: "failover/goddard-alone", Run: func(t *suite.T) {
+			masterKilled(t, t.AddNameServersWithControllers(t.Goddard(), 3, nil), t.Goddard(), t.Goddard(), t.Goddard())
+		}},
+		{Name: "failover/controllers-down", Run: controllersDown},
 		{Name: "failover/quorum-replaced", Run: quorumReplaced},
 	}
 	for i := range scenarios {
@@ -58,7 +69,9 @@ func startGroup(t *suite.T, controllers []*suite.Node, servers ...oracle.Server)
 	}
 	g.state()
 	for i, server := range servers {
-		n := t.AddBroker(server, g.Name, suite.UnderControllers(controllers, oracle.Settings{"allAckInSyncStateSet": "true", "slaveReadEnable": "true"}))
+		n := t.AddBroker(server, g.Name, suite.UnderControllers(controllers, oracle.Settings{
+			"allAckInSyncStateSet": "true", "slaveReadEnable": "true", "reviveQueueNum": "1",
+		}))
 		g.nodes, g.Brokers = append(g.nodes, n), append(g.Brokers, n.Addr())
 		if i == 0 {
 			g.awaitInSync(1)
@@ -129,19 +142,11 @@ func (g *group) endsWithNothingLost() {
 	seen := g.traffic.Stop()
 	var stores []string
 	for _, n := range g.nodes {
-		stores = append(stores, filepath.Join(n.Dir(), "store"))
+		stores = append(stores, n.StoreDir())
 	}
 	var end int64
-	g.t.Eventually("the logs to be equal", func() (err error) {
-		end, err = g.EqualLogs(g.t.Context(), stores)
-		return err
-	})
-	// A slave shows a message only once it has heard that it is confirmed.
-	g.t.Eventually("every replica to hold all that clients saw", func() error {
-		replicas, err := g.Read(g.t.Context())
-		if violations := seen.Check(replicas); err == nil && len(violations) > 0 {
-			err = fmt.Errorf("\n%v", violations)
-		}
+	g.t.Eventually("the replicas to be equal, with all that clients saw", func() (err error) {
+		end, err = g.Verify(g.t.Context(), seen, stores)
 		return err
 	})
 	require.NotEmpty(g.t, seen.Consumed)
@@ -154,4 +159,38 @@ func masterKilled(t *suite.T, controllers []*suite.Node, servers ...oracle.Serve
 	old := g.killMaster()
 	old.Start(t, old.Server())
 	g.endsWithNothingLost()
+}
+
+// mixedGroup has each kind of broker take over from the other, and then follow it.
+func mixedGroup(t *suite.T) {
+	g := startGroup(t, t.AddNameServersWithControllers(t.Goddard(), 1, nil), t.Java(), t.Goddard())
+	for range 2 {
+		old := g.killMaster()
+		old.Start(t, old.Server())
+	}
+	g.endsWithNothingLost()
+
+	admin := t.As(driver.Kind{Java: t.Version()})
+	epochs := admin.Admin("getBrokerEpoch", "-b", g.Name)
+	assert.Equal(t, 2, strings.Count(epochs, "epoch=3"), "each replica's third epoch in:\n%s", epochs)
+	assert.Regexp(t, `#SlaveNum\s+1`, admin.Admin("haStatus", "-c", suite.ClusterName))
+}
+
+// controllersDown leaves a group without a quorum for longer than any of its timeouts.
+func controllersDown(t *suite.T) {
+	t.AddNameServer(t.Goddard(), nil)
+	quorum := t.AddControllers(t.Goddard(), 3, nil)
+	g := startGroup(t, quorum, t.Goddard(), t.Goddard())
+	before := g.state()
+	for _, n := range quorum {
+		n.Kill(t)
+	}
+	for since := time.Now(); time.Since(since) < 20*time.Second; time.Sleep(time.Second) {
+		g.flowsThrough(g.nodes[0])
+	}
+	for _, n := range quorum {
+		n.Start(t, t.Goddard())
+	}
+	g.endsWithNothingLost()
+	assert.Equal(t, before.MasterEpoch, g.state().MasterEpoch)
 }

@@ -44,6 +44,7 @@ func storeSettings(clean bool) oracle.Settings {
 	if clean {
 		maps.Copy(settings, oracle.Settings{"enableConsumeQueueExt": "true", "enableCalcFilterBitMap": "true", "mappedFileSizeConsumeQueueExt": "65536"})
 	} else {
+		settings["timerFlushIntervalMs"] = "1000" // the default, on which what a kill repeats depends
 		settings["storePathCommitLog"] = "store/log-1,store/log-2"
 	}
 	return settings

@@ -203,7 +203,6 @@ func (p *pair) brokers() {
 	if p.is5() {
 		p.once("exportPopRecord -c DefaultCluster -d true", `broker-a`)
 		p.reads("haStatus -c DefaultCluster", `#SlaveNum 0`)
-		p.once("resetMasterFlushOffset -b $broker -o 0", `success`)
 		p.reads("getBrokerEpoch -b broker-a", `CODE: 1\b`) // there is no controller
 	}
 }

@@ -40,6 +40,7 @@ func Exceptions() []Exception {
 		lacking("cold-data control",
 			"updateColdDataFlowCtrGroupConfig -b $broker -g Billing -v 100", "getColdDataFlowCtrInfo -b $broker",
 			"removeColdDataFlowCtrGroupConfig -b $broker -g Billing", "setCommitLogReadAheadMode -b $broker -m 0"),
+		lacking("syncMasterFlushOffsetWhenStartup", "resetMasterFlushOffset -b $broker -o 0"),
 		lacking("broker containers", "addBroker -c $broker -b $dir/broker.conf", "removeBroker -c $broker -b DefaultCluster:broker-b:0"),
 		lacking("lite topics",
 			"getBrokerLiteInfo -b $broker", "getParentTopicInfo -p Orders", "getLiteTopicInfo -p Orders -l lite",

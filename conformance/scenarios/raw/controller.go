@@ -50,6 +50,7 @@ func freshController(t *suite.T) {
 				s.notices()
 				s.departures()
 				s.mqadmin()
+				s.members()
 				s.c.census(standalone.ControllerCodes())
 			}
 		})

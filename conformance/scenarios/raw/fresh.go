@@ -197,7 +197,8 @@ func freshBroker(t *suite.T) {
 	registries := [2]*registry{newRegistry(t, "java-registry"), newRegistry(t, "goddard-registry")}
 	var nodes [2]oracle.Node
 	for side, r := range registries {
-		nodes[side] = oracle.Node{NameServers: []string{r.addr}, Settings: oracle.Settings{"mappedFileSizeCommitLog": "67108864"}}
+		nodes[side] = oracle.Node{NameServers: []string{r.addr}, Settings: oracle.Idling()}
+		nodes[side].Settings["mappedFileSizeCommitLog"] = "67108864"
 	}
 	nodes, processes := launch(t, report.Broker, nodes)
 	s := newSession(t, servers{
@@ -214,6 +215,7 @@ func freshBroker(t *suite.T) {
 		topics, groups := ask(protocol.GetAllTopicConfig), ask(protocol.GetAllSubscriptionGroupConfig)
 		b.ok(ask(protocol.GetBrokerConfig), topics, groups, ask(protocol.GetAllConsumerOffset))
 		b.gets(protocol.QueryNotFound, query())
+		b.peerRequests()
 		b.ok(createTopic("T~", 2, "order=true"))
 		told(protocol.RegisterBroker, "T~", "after a topic is made")
 		if s.since("5.5") {
