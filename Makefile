@@ -1,10 +1,28 @@
 # ARGS goes to the program behind a target, as in: make conformance ARGS='-run mixed/'
 
-.PHONY: build run test race lint conformance java-tests bench pcaps
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
+DIST ?= dist
+IMAGE ?= goddard
+BASE ?= debian:bookworm-slim
+JAVA_BASE ?= eclipse-temurin:17-jre
+
+.PHONY: dist image image-full build run test race lint conformance java-tests bench pcaps
 
 # The programs, in bin/.
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
+
+# Archives and their checksums, in dist/.
+dist:
+	deploy/dist.sh $(VERSION) $(DIST) $(PLATFORMS)
+
+image:
+	deploy/docker/image.sh slim $(IMAGE) $(VERSION) $(BASE) $(ARGS)
+
+# With Apache's mqadmin and proxy. It needs Maven.
+image-full:
+	deploy/docker/image.sh full $(IMAGE) $(VERSION) $(JAVA_BASE) $(ARGS)
 
 # A name server and a broker on loopback.
 run:

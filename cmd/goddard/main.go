@@ -1,5 +1,5 @@
-// Goddard runs a name server and a broker for development, measures any
-// RocketMQ-compatible server, and reads packet captures.
+// Goddard runs a name server and a broker for development, and holds the operator's
+// tools: administration, checks of a store, benchmarks and packet captures.
 package main
 
 import (
@@ -12,6 +12,7 @@ import (
 
 	"github.com/goddard-mq/goddard/internal/admin/cli"
 	"github.com/goddard-mq/goddard/internal/launch"
+	"github.com/goddard-mq/goddard/internal/version"
 )
 
 func main() {
@@ -25,11 +26,14 @@ func main() {
 	root := &cobra.Command{
 		Use:           "goddard",
 		Short:         "Tools for Goddard, a RocketMQ-compatible name server and broker",
+		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.AddCommand(upCommand(process), adminCommand(process), benchCommand(process), pcapCommand(process))
 	root.AddCommand(checkCommand(process), storeCommand(process), controllerCommand(process))
+	root.AddCommand(shutdownCommand(process), recordedCommand(process), podCommand(process))
+	root.SetVersionTemplate("goddard {{.Version}}\n")
 	if err := root.ExecuteContext(ctx); err != nil {
 		exit, ok := errors.AsType[*exitError](err)
 		if !ok {

@@ -34,7 +34,7 @@ func KnownDifferences() []Known { return slices.Clone(known) }
 var known = slices.Concat(classed(Refused, refusals), classed(Deliberate, deliberate), classed(Deliberate, popDifferences), classed(Deliberate, timerDifferences),
 	classed(Refused, surveyRefusals), classed(Deliberate, surveyDifferences), classed(Release, surveyChanges),
 	classed(Deliberate, figureDifferences), classed(Release, figureChanges),
-	classed(Deliberate, controllerDifferences), classed(Refused, replicaRefusals), classed(Deliberate, replicaDifferences),
+	classed(Deliberate, controllerDifferences), classed(Refused, replicaRefusals), classed(Deliberate, replicaDifferences), classed(Release, replicaChanges),
 	classed(Deliberate, featureDifferences), classed(Release, featureChanges), classed(Release, releaseChanges))
 
 func classed(class Class, list []Known) []Known {

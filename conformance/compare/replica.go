@@ -28,6 +28,11 @@ var replicaDifferences = []Known{{
 	signs:  []sign{adds(`body/pullOffsetTable/[^/]+/\(bare keys\)`, protocol.GetAllConsumerOffset)},
 }}
 
+var replicaChanges = []Known{{
+	Name: "Progress of delays", Before: v5, Reason: "It has no data version.",
+	signs: []sign{lacks(`body/dataVersion`, protocol.GetAllDelayOffset)},
+}}
+
 func checkpointTree(body []byte) *node {
 	if len(body) != 7*8 {
 		return bytesLeaf(body)

@@ -54,8 +54,13 @@ func (l *loader) wire() (codec protocol.Codec, maxFrame int) {
 	return codec, maxFrame
 }
 
-// underHome returns a path under Java's user.home, or "" if there is none. The
-// JVM asks the account database, so a changed $HOME doesn't move the store.
+// UnderHome returns a path under Java's user.home, or "" if there is none.
+func UnderHome(getenv func(string) string, elements ...string) string {
+	return (&loader{getenv: getenv, options: jvmOptions(getenv)}).underHome(elements...)
+}
+
+// underHome follows the JVM, which asks
+// the account database, so a changed $HOME doesn't move the store.
 func (l *loader) underHome(elements ...string) string {
 	home := l.options["user.home"]
 	if home == "" {

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -224,3 +226,21 @@ func ParseProperties(text []byte) (map[string]string, error) {
 
 // Property returns the line of a properties file that sets a key.
 func Property(key, value string) string { return key + "=" + escape(value, true) + "\n" }
+
+// Overlay returns a file with the settings of another, and over them those of own that are not empty.
+func Overlay(file []byte, own map[string]string) (text []byte, err error) {
+	entries, err := parseSaved(file)
+	for _, e := range entries {
+		if own[e.key] == "" {
+			text = append(text, Property(keyEscapes.Replace(escape(e.key, true)), e.value)...)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(own)) {
+		if own[key] != "" {
+			text = append(text, Property(key, own[key])...)
+		}
+	}
+	return text, err
+}
+
+var keyEscapes = strings.NewReplacer("=", `\=`, ":", `\:`, " ", `\ `)

@@ -24,19 +24,32 @@ func (b Broker) Run(process Process) int {
 		{'n', "namesrvAddr", "ADDRESSES", "register with these name servers: 'host:port;host:port'"},
 		{'m', "printImportantConfig", "", "print the important settings and exit"},
 	}, commonOptions()...)}
-	return p.run(func() int { return b.main(p) })
+	beside := p.takeProxyFlags()
+	if beside != nil {
+		if err := beside.available(); err != nil {
+			p.Complain(p.name, err)
+			return exitUsage
+		}
+	}
+	return p.run(func() int { return b.main(p, beside) })
 }
 
-func (b Broker) main(p *program) int {
+func (b Broker) main(p *program, beside *proxy) int {
 	cfg, report, err := conf.LoadBroker(p.sources())
 	if code := p.announce(report, err); code != 0 {
 		return code
 	}
-	if p.flags.has('p') || p.flags.has('m') {
+	if p.onlyPrints() {
 		return p.print(cfg.Listing(!p.flags.has('p')))
 	}
 	if err := report.CheckTakeover(cfg, b.Served); err != nil {
 		return p.fail(exitFailure, err)
+	}
+	if beside != nil {
+		defer beside.discard()
+		if err := beside.prepare(cfg); err != nil {
+			return p.fail(exitFailure, err)
+		}
 	}
 	server, err := b.Start(cfg, p.log)
 	if _, listening := errors.AsType[*net.OpError](err); listening || errors.Is(err, vfs.ErrLocked) {
@@ -44,9 +57,13 @@ func (b Broker) main(p *program) int {
 	} else if err != nil {
 		return p.fail(exitCannotLoad, err)
 	}
+	p.checkVolume(cfg.StorePathRootDir)
 	line := fmt.Sprintf("The broker[%s, %s] boot success. serializeType=%s", cfg.BrokerName, server.Addr(), cfg.Codec)
 	if len(cfg.NamesrvAddr) > 0 {
 		line += " and name server is " + strings.Join(cfg.NamesrvAddr, ";")
+	}
+	if beside != nil {
+		return beside.serve(server, line)
 	}
 	return p.serve(server, line)
 }

@@ -39,5 +39,6 @@ func (c Controller) main(p *program) int {
 	if err != nil {
 		return p.fail(exitFailure, err)
 	}
+	p.checkVolume(cfg.StorePath)
 	return p.serve(server, fmt.Sprintf("The Controller Server boot success. serializeType=%s", cfg.Codec))
 }

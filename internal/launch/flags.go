@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 )
@@ -20,6 +19,7 @@ func commonOptions() []option {
 	return []option{
 		{'c', "configFile", "FILE", "read settings from this .properties file"},
 		{'p', "printConfigItem", "", "print the effective settings and exit"},
+		{'V', "version", "", "print the version and exit"},
 		{'h', "help", "", "print this help and exit"},
 	}
 }
@@ -42,8 +42,6 @@ func parseFlags(options []option, args []string) (flags, error) {
 		case arg == "--":
 			f.ignored = append(f.ignored, args[1:]...)
 			return f, nil
-		case arg == "--enable-proxy":
-			return f, errors.New("--enable-proxy asks for the gRPC proxy, which Goddard does not provide; remove it to run the broker alone")
 		case len(arg) < 2 || arg[0] != '-':
 			f.ignored = append(f.ignored, arg)
 			continue

@@ -23,7 +23,7 @@ func TestBadFlags(t *testing.T) {
 	options := append(commonOptions(), option{'m', "printImportantConfig", "", ""})
 	for line, want := range map[string]string{
 		"-x": `unknown option "-x"`, "-px": "unknown option", "--print": "unknown option", "--help=1": "unknown option", "--=": "unknown option",
-		"-c": "-c must be followed by FILE", "-c -p": "-c must be followed by FILE", "--enable-proxy": "the gRPC proxy",
+		"-c": "-c must be followed by FILE", "-c -p": "-c must be followed by FILE",
 	} {
 		_, err := parseFlags(options, strings.Fields(line))
 		assert.ErrorContains(t, err, want, line)
@@ -35,7 +35,7 @@ func FuzzFlags(f *testing.F) {
 	f.Fuzz(func(t *testing.T, line string) {
 		flags, _ := parseFlags(commonOptions(), strings.Split(line, " "))
 		for short, value := range flags.values {
-			require.Contains(t, "cph", string(short))
+			require.Contains(t, "cphV", string(short))
 			require.Contains(t, line, value)
 		}
 	})

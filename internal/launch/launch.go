@@ -15,6 +15,7 @@ import (
 
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/internal/logging"
+	"github.com/goddard-mq/goddard/internal/version"
 )
 
 // Java's exit codes.
@@ -71,7 +72,7 @@ type Server interface {
 	Close() error
 }
 
-// A program is one run of mqnamesrv or mqbroker.
+// A program is one run of a server's program.
 type program struct {
 	Process
 	name    string
@@ -94,6 +95,10 @@ func (p *program) run(main func() int) int {
 		fmt.Fprint(p.Stdout, usage(p.name, p.options))
 		return 0
 	}
+	if p.flags.has('V') {
+		fmt.Fprintln(p.Stdout, p.name, version.String())
+		return 0
+	}
 	sinks, err := p.openLog()
 	if err != nil {
 		p.Complain(p.name, err)
@@ -104,8 +109,17 @@ func (p *program) run(main func() int) int {
 	for _, arg := range p.flags.ignored {
 		p.log.Warn("an argument has no effect, as on Java; settings belong in the file that -c names", "argument", arg)
 	}
+	if !p.onlyPrints() {
+		p.fit()
+		defer p.record()()
+	}
 	return main()
 }
+
+func (p *program) onlyPrints() bool { return p.flags.has('p') || p.flags.has('m') }
+
+// role is "broker" for mqbroker.
+func (p *program) role() string { return strings.TrimPrefix(p.name, "mq") }
 
 // openLog names the file as Java does: mqbroker writes broker.log.
 func (p *program) openLog() (*logging.Sinks, error) {
@@ -113,10 +127,22 @@ func (p *program) openLog() (*logging.Sinks, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p.flags.has('p') || p.flags.has('m') { // a running server may have the file
+	name := p.role() + ".log"
+	if p.onlyPrints() { // a running server may have the file
 		settings.Dir, settings.Stderr = "", true
+	} else if settings.Dir == "" && p.scripted() {
+		asJava := settings
+		if asJava.Dir = p.javaLogDir(); p.Getenv("GODDARD_LOG_FILE_FORMAT") == "" {
+			asJava.FileFormat = logging.Java
+		}
+		sinks, err := asJava.Open(p.Stderr, name)
+		if err == nil {
+			return sinks, nil
+		}
+		// Nobody asked for this file, and Java too runs on without it.
+		settings.Logger(p.Stderr).Warn("the log goes only to standard error", "cause", errors.Unwrap(err))
 	}
-	return settings.Open(p.Stderr, strings.TrimPrefix(p.name, "mq")+".log")
+	return settings.Open(p.Stderr, name)
 }
 
 func (p *program) fail(code int, err error) int {
@@ -159,10 +185,17 @@ func (p *program) print(listing string) int {
 // serve prints the line that scripts wait for, and runs until a signal.
 func (p *program) serve(s Server, bootLines ...string) int {
 	for _, line := range bootLines {
-		p.file.Info(line)
-		fmt.Fprintln(p.Stdout, logging.Printable(line))
+		p.boot(line)
 	}
-	cause := <-p.Stop
+	return p.stop(s, <-p.Stop)
+}
+
+func (p *program) boot(line string) {
+	p.file.Info(line)
+	fmt.Fprintln(p.Stdout, logging.Printable(line))
+}
+
+func (p *program) stop(s Server, cause os.Signal) int {
 	p.log.Info("stopping", "signal", cause.String())
 	if err := s.Close(); err != nil {
 		return p.fail(exitFailure, fmt.Errorf("the stop was not clean: %w", err))

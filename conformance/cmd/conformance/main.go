@@ -96,7 +96,10 @@ func (o *options) run(ctx context.Context, stdout, stderr io.Writer) error {
 	}
 	defer remove()
 	if o.prepare {
-		if slices.Contains(o.versions, oracle.Reference5) { // for package networkcheck
+		if slices.Contains(o.versions, oracle.Reference5) { // for packages networkcheck and deploycheck
+			if _, err := oracle.ResolveSpring(ctx); err != nil {
+				return err
+			}
 			if _, err := oracle.ResolveGRPC(ctx); err != nil {
 				return err
 			}

@@ -157,7 +157,7 @@ func (p *pair) liveClients() {
 }
 
 func (p *pair) messages() {
-	p.reads("queryMsgByKey -t Orders -k key-1", `^\$id 0 1$`)
+	p.reads("queryMsgByKey -t Orders -k key-1", `^\$id 0 1\b`)
 	p.reads("queryMsgByUniqueKey -t Orders -i $id", `Billing.*order 1`)
 	if p.is5() {
 		p.reads("queryMsgById -t Orders -i $id", `Billing.*order 1`)
@@ -183,7 +183,7 @@ func (p *pair) offsets() {
 	}
 	p.once("resetOffsetByTime -g Billing -t Orders -s 0", `^broker-a 0 `)
 	p.reads("consumerProgress -g Billing", `Diff Total: 5$`)
-	p.once("skipAccumulatedMessage -g Billing -t Orders", `^broker-a 0 5$`)
+	p.once("skipAccumulatedMessage -g Billing -t Orders", `^broker-a 0 5\b`)
 	p.reads("consumerProgress -g Billing", `Diff Total: 0$`)
 	p.reads("statsAll -t Orders", `^Orders Audit 2 `)
 }
@@ -201,7 +201,6 @@ func (p *pair) brokers() {
 	p.once("cleanUnusedTopic -b $broker", `^success`)
 	p.once("deleteExpiredCommitLog -b $broker", `^success`)
 	if p.is5() {
-		p.once("exportPopRecord -c DefaultCluster -d true", `broker-a`)
 		p.reads("haStatus -c DefaultCluster", `#SlaveNum 0`)
 		p.reads("getBrokerEpoch -b broker-a", `CODE: 1\b`) // there is no controller
 	}

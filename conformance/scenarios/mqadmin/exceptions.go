@@ -9,9 +9,9 @@ import (
 type Exception struct {
 	// Reason is Markdown.
 	Reason string
-	// lines are run on both sides, and only Goddard's output must name the feature.
-	feature string
-	lines   []string
+	// lines are run on both sides, and Goddard's output must hold prints, or else differ.
+	prints string
+	lines  []string
 	// local are commands that ask no server, and are not run.
 	local []string
 }
@@ -26,7 +26,7 @@ func (e Exception) Commands() []string {
 }
 
 func lacking(feature string, lines ...string) Exception {
-	return Exception{Reason: "Refused by name: Goddard has no " + feature + ".", feature: feature, lines: lines}
+	return Exception{Reason: "Refused by name: Goddard has no " + feature + ".", prints: feature + ": not supported by Goddard", lines: lines}
 }
 
 // Exceptions lists every sub-command that is not compared.
@@ -35,16 +35,21 @@ func Exceptions() []Exception {
 		lacking("static topics", "updateStaticTopic -c DefaultCluster -t Static -qn 2"),
 		{Reason: "It needs a static topic, and Goddard has none.", lines: []string{"remappingStaticTopic -c DefaultCluster -t Static"}},
 		lacking("RocksDB storage",
-			"checkRocksdbCqWriteProgress -c DefaultCluster -n $namesrv -t Orders", "rocksDBConfigToJson -t topics -n $namesrv -b $broker",
-			"switchTimerEngine -b $broker -e R"),
+			"checkRocksdbCqWriteProgress -c DefaultCluster -n $namesrv -t Orders", "rocksDBConfigToJson -t topics -n $namesrv -c DefaultCluster",
+			"switchTimerEngine -b $broker -e R", "exportPopRecord -c DefaultCluster"),
 		lacking("cold-data control",
 			"updateColdDataFlowCtrGroupConfig -b $broker -g Billing -v 100", "getColdDataFlowCtrInfo -b $broker",
 			"removeColdDataFlowCtrGroupConfig -b $broker -g Billing", "setCommitLogReadAheadMode -b $broker -m 0"),
 		lacking("syncMasterFlushOffsetWhenStartup", "resetMasterFlushOffset -b $broker -o 0"),
 		lacking("broker containers", "addBroker -c $broker -b $dir/broker.conf", "removeBroker -c $broker -b DefaultCluster:broker-b:0"),
-		lacking("lite topics",
-			"getBrokerLiteInfo -b $broker", "getParentTopicInfo -p Orders", "getLiteTopicInfo -p Orders -l lite",
-			"getLiteClientInfo -p Orders -g Billing -c client", "getLiteGroupInfo -p Orders -g Billing", "triggerLiteDispatch -p Orders -g Billing"),
+		lacking("lite topics", "getBrokerLiteInfo -b $broker"),
+		{
+			Reason: "Goddard has no lite topics. These hide its refusal, and print only `error`.", prints: "error",
+			lines: []string{
+				"getParentTopicInfo -p Orders", "getLiteTopicInfo -p Orders -l lite", "getLiteClientInfo -p Orders -g Billing -c client",
+				"getLiteGroupInfo -p Orders -g Billing", "triggerLiteDispatch -p Orders -g Billing",
+			},
+		},
 		{
 			Reason: "They ask no server, and read files that Goddard does not write: RocksDB's, and those of compacted topics.",
 			local:  []string{"exportMetadataInRocksDB", "dumpCompactionLog"},
@@ -59,10 +64,10 @@ func (p *pair) exceptions(listed []string) {
 				continue
 			}
 			java, ours := p.sides[0].run(line), p.sides[1].run(line)
-			switch refusal := e.feature + ": not supported by Goddard"; {
-			case e.feature != "" && !strings.Contains(p.sides[1].last, refusal):
-				p.t.Errorf("mqadmin %s does not print %q on Goddard:\n%s", line, refusal, p.sides[1].last)
-			case e.feature == "" && slices.Equal(java, ours):
+			switch {
+			case !strings.Contains(p.sides[1].last, e.prints):
+				p.t.Errorf("mqadmin %s does not print %q on Goddard:\n%s", line, e.prints, p.sides[1].last)
+			case e.prints == "" && slices.Equal(java, ours):
 				p.t.Errorf("mqadmin %s agrees, and is no exception", line)
 			}
 		}

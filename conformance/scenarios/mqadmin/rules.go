@@ -43,7 +43,7 @@ var rules = []Rule{{
 	patterns: []string{`\b20\d\d-\d\d-\d\d[ T#]\d\d:\d\d:\d\d(?:[,.:]\d{3})?`, `\b1\d{12}\b|\b20\d{12}(?:\d{3})?\b`, `\w{3} \w{3} \d\d \d\d:\d\d:\d\d \w+ 20\d\d`},
 }, {
 	Hides:    "The addresses and instance names of clients, and message ids other than those that a command is given",
-	patterns: []string{`\b\d+\.\d+\.\d+\.\d+(?::\d+|@[\w#@]+)`, `\b[0-9A-F]{32,56}\b`},
+	patterns: []string{`\b\d+\.\d+\.\d+\.\d+(?::\d+|@[\w#@-]+)`, `\b[0-9A-F]{32,56}\b`},
 }, {
 	Commands: dumps + " queryCq haStatus",
 	Hides:    "Offsets in the log, and the time that a consumer took",
@@ -55,24 +55,24 @@ var rules = []Rule{{
 }, {
 	Commands: "consumerStatus",
 	Hides:    "The identities of the consumer's own objects",
-	patterns: []string{`@[0-9a-f]+$`, `(Lambda).*`},
+	patterns: []string{`@[0-9a-f]+$`, `(Lambda).*`, `^(instanceName : ).*`},
 }, {
 	Commands: "producer",
 	Hides:    "The producer that is inside every client, which comes and goes with mqadmin itself",
 	drops:    []string{`.*\(CLIENT_INNER_PRODUCER\).*`},
 }, {
 	Commands: "getBrokerConfig getNamesrvConfig",
-	Hides:    "Each server's ports and folders, and its count of processors",
-	patterns: []string{`^(\w*(?:Port|clientCallbackExecutorThreads) = )\d+$`, `^(\w*(?:Path|Home|File|Identity)\w* =).*`},
+	Hides:    "Each server's own address, ports and folders, and its count of processors",
+	patterns: []string{`^(\w*(?:Port|clientCallbackExecutorThreads) = )\d+$`, `^(\w*(?:Path|Home|File|Identity)\w* =).*`, `^((?:bindAddress|brokerIP\d) = )[\d.]+$`},
 }, {
 	Commands: "brokerStatus",
 	Hides:    "Measurements of time, disks and thread pools, whose forms the raw scenarios compare",
 	patterns: []string{`^(\w*(?:Tps|Latency|Time[MS]|DistributeTime|Capacity|Ratio|ThreadPool|runtime|remain|Behind|pageCache)\w*)\S* ?:.*`},
 }, {
 	Commands: dumps + " queryCq brokerStatus", Java: only4,
-	Hides:    "The properties `TRACE_ON` and `MSG_REGION`, which Goddard stores as 5.x does, and so the sizes of records",
+	Hides:    "The properties `TRACE_ON`, `MSG_REGION` and `WAIT`, which Goddard stores as 5.x does, and so the sizes of records",
 	patterns: []string{`(storeSize=|physicSize=|commitLogMaxOffset : |putMessage\w*Size\w* : )[\d.]+`},
-	drops:    []string{`(?:TRACE_ON|MSG_REGION)=\w+, `},
+	drops:    []string{`(?:TRACE_ON|MSG_REGION|WAIT)=\w+, `},
 }, {
 	Commands: "clusterList brokerStatus", Java: only4,
 	Hides:    "The version, which Goddard gives as 5.5.0",
@@ -82,6 +82,10 @@ var rules = []Rule{{
 	Hides:    "The system topics that 5.x added or makes at its start, and so the number of topics",
 	patterns: []string{`(OK, )\d+`},
 	drops:    []string{`.*\b(?:RMQ_SYS_\w*TRANS_\w*HALF_TOPIC|rmq_sys_).*`},
+}, {
+	Commands: "exportConfigs", Java: suite.Versions{From: "5"},
+	Hides: "`filterServerNums`, which Goddard lists because 4.x's mqadmin fails without it",
+	drops: []string{`.*/filterServerNums = 0$`},
 }, {
 	Commands: "getBrokerConfig", Java: only4,
 	Hides:    "The defaults that 5.x changed",

@@ -21,6 +21,7 @@ func acting(t *suite.T, master, slave oracle.Server) {
 	t.AddNameServer(t.Goddard(), oracle.Settings{"supportActingMaster": "true"})
 	p := startPair(t, master, slave, oracle.Settings{
 		"enableSlaveActingMaster": "true", "enableRemoteEscape": "true", "messageDelayLevel": "10s",
+		"totalReplicas": "2", // without which Java's master takes nothing back from its slave
 	})
 	other := p.Group
 	other.Name = "broker-b"
