@@ -7,7 +7,7 @@ IMAGE ?= goddard
 BASE ?= debian:bookworm-slim
 JAVA_BASE ?= eclipse-temurin:17-jre
 
-.PHONY: dist image image-full build run test race lint conformance java-tests bench pcaps
+.PHONY: dist image image-full build run test race lint conformance java-tests bench bench-scale pcaps
 
 # The programs, in bin/.
 build:
@@ -53,6 +53,10 @@ java-tests:
 # Goddard beside Java. Run it on an idle machine.
 bench:
 	go run ./conformance/bench $(ARGS)
+
+# Goddard alone, at its extremes.
+bench-scale:
+	go run ./conformance/bench -scale $(ARGS)
 
 # Record pcaps/ again.
 pcaps:

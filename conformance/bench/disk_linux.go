@@ -4,11 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
 )
 
-func (p plan) checkMachine() error {
+func (p *plan) checkMachine() error {
 	if _, err := anonymousMemory(os.Getpid()); err != nil {
 		return fmt.Errorf("this kernel's /proc gives no RssAnon: %w", err)
 	}
@@ -19,13 +20,31 @@ func (p plan) checkMachine() error {
 	if fs.Type == unix.TMPFS_MAGIC {
 		return fmt.Errorf("%s is in memory, where a sync costs nothing: give -dir a folder on a disk", p.dir)
 	}
-	// Java refuses sends once a disk is 90% full.
-	block := uint64(fs.Bsize)
-	free, size := fs.Bavail*block, (fs.Blocks-fs.Bfree+fs.Bavail)*block
-	if need := p.diskNeeded() + size/10; free < need {
-		return fmt.Errorf("%s has %d MiB free, and the run needs %d: lower -count and -warmup, or give -dir", p.dir, free>>20, need>>20)
+	if free, err := freeDisk(p.dir); err != nil || free < p.diskNeeded() {
+		return errors.Join(err, fmt.Errorf("%s has %d MiB to spare, and the run needs %d: give -dir", p.dir, free>>20, p.diskNeeded()>>20))
 	}
 	return nil
+}
+
+// freeDisk leaves out the last tenth of the disk, in which Java refuses sends.
+func freeDisk(dir string) (uint64, error) {
+	var fs unix.Statfs_t
+	err := unix.Statfs(dir, &fs)
+	kept := (fs.Blocks - fs.Bfree + fs.Bavail) / 10
+	return (max(fs.Bavail, kept) - kept) * uint64(fs.Bsize), err
+}
+
+// evict takes the files under a folder out of the page cache. They must have been synced.
+func evict(dir string) error {
+	return filepath.WalkDir(dir, func(path string, entry os.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return nil //nolint:nilerr // a temporary file may have gone
+		}
+		if f, err := os.Open(path); err == nil {
+			return errors.Join(unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED), f.Close())
+		}
+		return nil
+	})
 }
 
 func syncDisk(dir string) error {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"os"
 	"runtime"
@@ -44,4 +45,56 @@ func procValue(path, name string) string {
 func describeMachine() string {
 	return fmt.Sprintf("%d cores (%s), %s of memory, %s/%s, %s", runtime.NumCPU(), procValue("/proc/cpuinfo", "model name"),
 		procValue("/proc/meminfo", "MemTotal"), runtime.GOOS, runtime.GOARCH, runtime.Version())
+}
+
+// cpuOnceIdle returns the CPU time of a process when it has caught up with its
+// queues and index. An idle JVM still polls, so idle is a tenth of a core.
+func cpuOnceIdle(ctx context.Context, pid int) (time.Duration, error) {
+	const interval, patience = 300 * time.Millisecond, time.Minute
+	used, err := cpuTime(pid)
+	for began := time.Now(); err == nil; {
+		select {
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		case <-time.After(interval):
+		}
+		earlier := used
+		if used, err = cpuTime(pid); err == nil && used-earlier <= interval/10 {
+			return earlier, nil
+		}
+		if time.Since(began) > patience {
+			return 0, fmt.Errorf("the broker is still busy after %v without a request", patience)
+		}
+	}
+	return 0, err
+}
+
+// watchMemory samples a process, since the kernel keeps no peak of anonymous
+// memory alone. The function that it returns ends the watch.
+func watchMemory(pid int) (peak func() int64) {
+	stop, result := make(chan struct{}), make(chan int64)
+	go func() {
+		tick := time.NewTicker(20 * time.Millisecond)
+		defer tick.Stop()
+		var most int64
+		for {
+			now, _ := anonymousMemory(pid) // a broker that is gone fails the load
+			most = max(most, now)
+			select {
+			case <-tick.C:
+			case <-stop:
+				result <- most
+				return
+			}
+		}
+	}()
+	return func() int64 {
+		close(stop)
+		return <-result
+	}
+}
+
+func descriptors(pid int) int {
+	open, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid)) // a broker that is gone fails the load
+	return len(open)
 }

@@ -1,5 +1,6 @@
-// Bench measures Goddard and both reference versions of Java in one run, and
-// fails if Goddard misses a target. docs/performance.md gives the method.
+// Bench measures Goddard and both reference versions of Java in one run, or with -scale
+// Goddard alone at its extremes, and fails if a target is missed. docs/performance.md
+// gives the method.
 package main
 
 import (
@@ -11,33 +12,56 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 	"syscall"
+	"time"
+
+	"github.com/apache/rocketmq-client-go/v2/rlog"
 
 	"github.com/goddard-mq/goddard/conformance/oracle"
 )
 
 // A plan is the same for every server.
 type plan struct {
-	warmup, count int64
-	rounds        int
-	java          string
-	dir           string
+	warmup, count, backlog int64
+	spell, soak            time.Duration
+	rounds                 int
+	java, dir, out         string
+	match                  *regexp.Regexp
+	scale                  bool
+
+	// paced is the rate at which delivery is timed: half of the first Java's top rate.
+	paced float64
 }
 
 func main() {
-	var p plan
-	flag.Int64Var(&p.warmup, "warmup", 1_000_000, "messages to send to each broker before measuring")
-	flag.Int64Var(&p.count, "count", 2_000_000, "messages to measure")
+	if len(os.Args) == 4 && os.Args[1] == floorArgument {
+		fmt.Fprintln(os.Stderr, runFloor(os.Args[2], os.Args[3]))
+		os.Exit(1)
+	}
+	p := &plan{match: regexp.MustCompile("")}
+	flag.Int64Var(&p.warmup, "warmup", 600_000, "messages to send to each broker before the base case")
+	flag.Int64Var(&p.count, "count", 600_000, "messages in the base case")
+	flag.DurationVar(&p.spell, "spell", 3*time.Second, "how long to measure each other case, after as long to warm up")
 	flag.IntVar(&p.rounds, "rounds", 3, "times to measure each server")
 	flag.StringVar(&p.java, "java", strings.Join(oracle.References(), ","), "RocketMQ `versions` to compare with; none for no comparison")
 	flag.StringVar(&p.dir, "dir", cmp.Or(os.Getenv("TMPDIR"), "/var/tmp"), "a folder on a disk, for one store at a time")
+	flag.StringVar(&p.out, "out", "out/bench", "the folder for the table and the chart")
+	flag.BoolVar(&p.scale, "scale", false, "run the cases of scale, on Goddard alone")
+	flag.Int64Var(&p.backlog, "backlog", 100_000_000, "with -scale, the messages in the backlog, if they fit")
+	flag.DurationVar(&p.soak, "soak", 20*time.Minute, "with -scale, how long the soak lasts")
+	flag.Func("run", "run only the cases that match this `regexp`", func(text string) (err error) {
+		p.match, err = regexp.Compile(text)
+		return err
+	})
 	flag.Parse()
-	if p.warmup < 0 || p.count < 1 || p.rounds < 1 || flag.NArg() > 0 {
-		fmt.Fprintln(os.Stderr, "bench: it takes only flags, with -count and -rounds above 0 and -warmup not below")
+	if p.warmup < 1 || p.count < 1 || p.rounds < 1 || p.backlog < 1000 || p.spell <= 0 || p.soak <= 0 || flag.NArg() > 0 {
+		fmt.Fprintln(os.Stderr, "bench: it takes only flags, with counts and times above 0 and -backlog from 1000")
 		os.Exit(2)
 	}
+	rlog.SetLogLevel("fatal")
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := p.run(ctx)
 	stop()
@@ -47,7 +71,7 @@ func main() {
 	}
 }
 
-func (p plan) run(ctx context.Context) (err error) {
+func (p *plan) run(ctx context.Context) (err error) {
 	if err := p.checkMachine(); err != nil {
 		return err
 	}
@@ -58,56 +82,55 @@ func (p plan) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(p.dir)) }()
+	lives, rows := comparisons(), comparedRows
+	if p.scale {
+		lives, rows, p.java, p.rounds = extremes(), scaleRows, "none", 1
+	}
 	servers, err := p.servers(ctx)
 	if err != nil {
 		return err
 	}
-	fmt.Printf("%s\n%d rounds of %d messages, each after %d to warm up\n", describeMachine(), p.rounds, p.count, p.warmup)
+	fmt.Println(describeMachine())
 	// The load gets one core at most, and no idle thread spins on the server's.
 	runtime.GOMAXPROCS(1)
 
-	all := make([]series, len(servers))
+	all := results{}
 	for round := range p.rounds {
-		for turn := range servers {
-			// Each round starts with another server, so none always follows the same one.
-			i := (round + turn) % len(servers)
-			all[i].name = servers[i].Name()
-			fmt.Printf("round %d, %s: ", round+1, all[i].name)
-			s, err := p.measure(ctx, servers[i])
-			if err != nil {
-				fmt.Println("failed")
-				return fmt.Errorf("%s: %w", all[i].name, err)
+		for _, l := range lives {
+			for turn := range servers {
+				// Each round starts with another server, so none always follows the same one.
+				server := servers[(round+turn)%len(servers)]
+				fmt.Printf("round %d, %s, %s\n", round+1, l.name, server.Name())
+				if err := p.live(ctx, l, server, all); err != nil {
+					return fmt.Errorf("%s on %s: %w", l.name, server.Name(), err)
+				}
 			}
-			fmt.Printf("%.0f sends a second\n", s.Rate)
-			all[i].samples = append(all[i].samples, s)
 		}
 	}
-	return report(os.Stdout, all[0], all[1:])
+	return p.publish(all, rows)
 }
 
-// servers returns Goddard, then each Java.
-func (p plan) servers(ctx context.Context) ([]oracle.Server, error) {
-	goddard, err := oracle.BuildGoddard(ctx, filepath.Join(p.dir, "bin"))
-	if err != nil {
-		return nil, err
-	}
-	servers := []oracle.Server{goddard}
-	if p.java == "none" {
-		return servers, nil
-	}
-	if _, err := oracle.JVM.Path(); err != nil {
-		return nil, err
-	}
+// servers returns each Java, then Goddard and the floor.
+func (p *plan) servers(ctx context.Context) (servers []oracle.Server, err error) {
 	for version := range strings.SplitSeq(p.java, ",") {
+		if version == "none" {
+			continue
+		}
+		if _, err := oracle.JVM.Path(); err != nil {
+			return nil, err
+		}
 		release, err := oracle.Resolve(ctx, version)
 		if err != nil {
 			return nil, err
 		}
 		servers = append(servers, oracle.Java{Release: release, Options: oracle.FullSpeed()})
 	}
-	return servers, nil
+	goddard, err := oracle.BuildGoddard(ctx, filepath.Join(p.dir, "bin"))
+	if servers = append(servers, goddard); !p.scale {
+		servers = append(servers, floor{goddard})
+	}
+	return servers, err
 }
 
-// diskNeeded is a generous bound on one store: 1.5 KiB for a record and its
-// entries, and the files that Java makes ahead of need.
-func (p plan) diskNeeded() uint64 { return uint64(p.warmup+p.count)*1536 + 3<<30 }
+// diskNeeded is a generous bound on one store of a comparison.
+func (p *plan) diskNeeded() uint64 { return uint64(p.warmup+p.count)*1536 + 16<<30 }

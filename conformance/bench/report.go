@@ -3,97 +3,143 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
+	"maps"
+	"math"
+	"os"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 )
 
-// Goddard's targets.
-const (
-	leastRatio       = 2   // of the faster Java's rate
-	mostMemoryMiB    = 128 // anonymous
-	mostStartSeconds = 0.2
-)
+const ours = "goddard"
 
-// A series is one server's samples, one for each round.
-type series struct {
-	name    string
-	samples []sample
+// A row is one figure, and Goddard's target for it, if it has one.
+type row struct {
+	name  string
+	more  bool    // is better
+	ratio float64 // times better than the better Java
+	limit float64 // the worst that will do
 }
 
-// sorted returns one figure of each sample.
-func (s series) sorted(figure func(sample) float64) []float64 {
-	var values []float64
-	for _, one := range s.samples {
-		values = append(values, figure(one))
+// results holds each server's values, one for each round.
+type results map[*row]map[string][]float64
+
+func (all results) add(r *row, server string, value float64) {
+	if all[r] == nil {
+		all[r] = map[string][]float64{}
 	}
-	slices.Sort(values)
-	return values
+	all[r][server] = append(all[r][server], value)
 }
 
-func (s series) median(figure func(sample) float64) float64 {
-	v := s.sorted(figure)
+func median(values []float64) float64 {
+	v := slices.Sorted(slices.Values(values))
 	return (v[(len(v)-1)/2] + v[len(v)/2]) / 2
 }
 
-func (s series) most(figure func(sample) float64) float64 { return slices.Max(s.sorted(figure)) }
-
-func rate(s sample) float64         { return s.Rate }
-func memoryMiB(s sample) float64    { return float64(s.memory) / (1 << 20) }
-func startSeconds(s sample) float64 { return s.start.Seconds() }
-
-func (s series) row() string {
-	var refused int64
-	for _, one := range s.samples {
-		for _, r := range one.Refusals {
-			refused += r.Count
+// advantage returns how many times Goddard's median beats the better Java's, or 0 if either is missing.
+func (all results) advantage(r *row) (least float64) {
+	for server, values := range all[r] {
+		if strings.HasPrefix(server, "java") && all[r][ours] != nil {
+			times := median(values) / median(all[r][ours])
+			if r.more {
+				times = 1 / times
+			}
+			if least == 0 || times < least {
+				least = times
+			}
 		}
 	}
-	rates := s.sorted(rate)
-	return fmt.Sprintf("| %-10s | %14.0f | %17s | %7.2f | %7.2f | %9.2f | %14.1f | %11.0f | %8.3f | %7d |",
-		s.name, s.median(rate), fmt.Sprintf("%.0f to %.0f", rates[0], rates[len(rates)-1]),
-		s.median(func(s sample) float64 { return float64(s.Latency.P50) / 1000 }),
-		s.median(func(s sample) float64 { return float64(s.Latency.P99) / 1000 }),
-		s.median(func(s sample) float64 { return float64(s.Latency.P999) / 1000 }),
-		s.median(func(s sample) float64 { return float64(s.cpu.Microseconds()) / float64(s.Acknowledged) }),
-		s.most(memoryMiB), s.median(startSeconds), refused)
+	return least
 }
 
-// report prints a Markdown table and the targets, and fails if one is missed.
-func report(w io.Writer, goddard series, javas []series) error {
-	fmt.Fprint(w, `
-| Server     | Sends a second |            Spread | p50, ms | p99, ms | p99.9, ms | CPU a send, µs | Memory, MiB | Start, s | Refused |
-|------------|---------------:|------------------:|--------:|--------:|----------:|---------------:|------------:|---------:|--------:|
-`)
-	fmt.Fprintln(w, goddard.row())
-	var faster *series
-	for _, java := range javas {
-		fmt.Fprintln(w, java.row())
-		if faster == nil || java.median(rate) > faster.median(rate) {
-			faster = &java
-		}
+func (all results) verdict(r *row) (target string, missed bool) {
+	switch times := all.advantage(r); {
+	case r.ratio > 0:
+		return fmt.Sprintf("%v×", r.ratio), times > 0 && times < r.ratio
+	case r.limit == 0:
+		return "", false
+	case r.more:
+		return fmt.Sprint("≥ ", r.limit), median(all[r][ours]) < r.limit
 	}
-	fmt.Fprintln(w)
+	return fmt.Sprint("≤ ", r.limit), median(all[r][ours]) > r.limit
+}
 
-	var missed []string
-	judge := func(name string, met bool, format string, args ...any) {
-		verdict := "met"
-		if !met {
-			verdict, missed = "MISSED", append(missed, name)
+// number gives three digits, or all those before the point.
+func number(v float64) string {
+	if math.Abs(v) < 100 {
+		return strconv.FormatFloat(v, 'g', 3, 64)
+	}
+	text := strconv.FormatFloat(v, 'f', 0, 64)
+	for i := len(text) - 3; i > 0 && text[i-1] != '-'; i -= 3 {
+		text = text[:i] + "," + text[i:]
+	}
+	return text
+}
+
+func cell(values []float64) string {
+	switch len(values) {
+	case 0:
+		return ""
+	case 1:
+		return number(values[0])
+	}
+	return fmt.Sprintf("%s (%s–%s)", number(median(values)), number(slices.Min(values)), number(slices.Max(values)))
+}
+
+// table returns Markdown, and the rows whose targets are missed.
+func (all results) table(rows []*row) (text string, missed []string) {
+	others := map[string]bool{}
+	for _, servers := range all {
+		for server := range servers {
+			others[server] = true
 		}
-		fmt.Fprintf(w, "%-7s %s: %s\n", verdict, name, fmt.Sprintf(format, args...))
 	}
-	if faster == nil {
-		fmt.Fprintln(w, "skipped rate: no Java was measured")
-	} else {
-		ratio := goddard.median(rate) / faster.median(rate)
-		judge("rate", ratio >= leastRatio, "%.2f times that of %s, the faster Java; the target is %d or more", ratio, faster.name, leastRatio)
+	delete(others, ours)
+	servers := append([]string{ours}, slices.Sorted(maps.Keys(others))...)
+	heads := slices.Concat([]string{"Case"}, servers, []string{"Better by", "Target"})
+	if len(others) == 0 {
+		heads = slices.Delete(heads, 2, 3)
 	}
-	memory, start := goddard.most(memoryMiB), goddard.median(startSeconds)
-	judge("memory", memory <= mostMemoryMiB, "%.0f MiB; the target is %d or less", memory, mostMemoryMiB)
-	judge("start", start < mostStartSeconds, "%.3f s; the target is under %v", start, mostStartSeconds)
+	text = "| " + strings.Join(heads, " | ") + " |\n|---|" + strings.Repeat("--:|", len(heads)-1) + "\n"
+	for _, r := range rows {
+		if all[r][ours] == nil {
+			continue
+		}
+		line := []string{r.name}
+		for _, server := range servers {
+			line = append(line, cell(all[r][server]))
+		}
+		if times := all.advantage(r); times > 0 {
+			line = append(line, fmt.Sprintf("%.1f×", times))
+		} else if len(others) > 0 {
+			line = append(line, "")
+		}
+		target, isMissed := all.verdict(r)
+		if isMissed {
+			target, missed = target+", **missed**", append(missed, r.name)
+		}
+		text += "| " + strings.Join(append(line, target), " | ") + " |\n"
+	}
+	return text, missed
+}
+
+func (p *plan) publish(all results, rows []*row) error {
+	text, missed := all.table(rows)
+	if len(all) == 0 {
+		return fmt.Errorf("no case matches %q", p.match)
+	}
+	fmt.Print("\n", text)
+	files := map[string]string{"scale.md": text}
+	if !p.scale {
+		files = map[string]string{"performance.md": text, "performance.svg": all.chart(rows)}
+	}
+	err := os.MkdirAll(p.out, 0o755)
+	for name, content := range files {
+		err = errors.Join(err, os.WriteFile(filepath.Join(p.out, name), []byte(content), 0o644))
+	}
 	if missed != nil {
-		return errors.New("missed the target for " + strings.Join(missed, " and "))
+		err = errors.Join(err, errors.New("missed: "+strings.Join(missed, "; ")))
 	}
-	return nil
+	return err
 }

@@ -1,35 +1,30 @@
 package main
 
 import (
-	"strings"
+	"encoding/xml"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
-
-	"github.com/goddard-mq/goddard/conformance/load"
 )
 
-func measured(name string, memoryMiB int64, start time.Duration, rates ...float64) series {
-	s := series{name: name}
-	for _, rate := range rates {
-		s.samples = append(s.samples, sample{&load.Result{Rate: rate, Acknowledged: 1000}, start, 5 * time.Millisecond, memoryMiB << 20})
-	}
-	return s
-}
-
-func TestTargets(t *testing.T) {
-	javas := []series{measured("old", 900, time.Second, 100, 100, 900), measured("new", 900, time.Second, 1, 150, 200)}
-	var out strings.Builder
-	assert.NoError(t, report(&out, measured("goddard", 128, 199*time.Millisecond, 1, 300, 400), javas))
-	assert.Contains(t, out.String(), "2.00 times that of new")
-	assert.Regexp(t, `goddard +\| +300 \| +1 to 400 \|.* 5\.0 \| +128 \| +0\.199 `, out.String())
-
-	for missed, goddard := range map[string]series{
-		"rate":   measured("goddard", 1, 0, 1, 299, 9000),
-		"memory": measured("goddard", 129, 0, 300),
-		"start":  measured("goddard", 1, 200*time.Millisecond, 300),
+func TestTargetsAreHeldAgainstTheBetterJava(t *testing.T) {
+	all := results{}
+	for r, servers := range map[*row]map[string][]float64{
+		sends:   {ours: {1, 6000, 9000}, "java-4": {100, 100, 9000}, "java-5": {1, 1500, 2000}, "floor": {9000}},
+		sendCPU: {ours: {5}, "java-4": {24}, "java-5": {50}},
+		memory:  {ours: {129}},
+		popped:  {ours: {7}},
 	} {
-		assert.EqualError(t, report(&out, goddard, javas), "missed the target for "+missed)
+		all[r] = servers
 	}
+	text, missed := all.table(comparedRows)
+	assert.Equal(t, []string{sendCPU.name, memory.name}, missed)
+	assert.Contains(t, text, "| Sends a second | 6,000 (1–9,000) | 9,000 | 100 (100–9,000) | 1,500 (1–2,000) | 4.0× | 4× |\n")
+	assert.Contains(t, text, "| 4.8× | 5×, **missed** |\n")
+
+	var chart struct {
+		Texts []string `xml:"text"`
+	}
+	assert.NoError(t, xml.Unmarshal([]byte(all.chart(comparedRows)), &chart))
+	assert.Equal(t, []string{sends.name, "4.0×", sendCPU.name, "4.8×", "Java"}, chart.Texts[2:])
 }

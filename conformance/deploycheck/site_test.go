@@ -76,7 +76,7 @@ type box struct {
 
 // start is `docker run -d` on the site, under a name. The options are split at spaces.
 func (s site) start(name, options, image string, command ...string) box {
-	quick := strings.Join(oracle.QuickStart(), " ")
+	const quick = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 	b := box{s, s.network + "-" + name}
 	s.Cleanup(func() {
 		if s.Failed() {

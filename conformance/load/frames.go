@@ -14,7 +14,7 @@ const (
 	// itemOverhead is a little over what a batch adds to each body.
 	itemOverhead = 128
 	maxBody      = protocol.MaxFrame - 4096
-	maxQueues    = 4096
+	maxQueues    = 65536
 
 	// A message's serial is its sender's index, then its number at that sender.
 	numberBits  = 48

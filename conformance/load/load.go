@@ -45,6 +45,8 @@ type Options struct {
 	// Rate, if above 0, is the messages to send a second. Latency then counts from
 	// when a request was due, so a server that holds up its clients is charged for it.
 	Rate float64
+	// Consume, which needs Rate, has a consumer take the messages as they come.
+	Consume bool
 	// Timeout is how long the server may leave a connection's requests unanswered.
 	Timeout time.Duration
 	// Progress, if set, is told the running total of acknowledged messages. Calls
@@ -81,6 +83,8 @@ func (o Options) Check() error {
 		return errors.New("give a duration or a count above 0")
 	case o.Rate < 0 || o.Rate > 0 && o.Rate < 0.01 || math.IsNaN(o.Rate) || math.IsInf(o.Rate, 0):
 		return fmt.Errorf("rate is %v: expected 0.01 or more, or 0 for no limit", o.Rate)
+	case o.Consume && o.Rate == 0:
+		return errors.New("timing a consumer needs a rate")
 	case o.Timeout <= 0:
 		return errors.New("the timeout must be above 0")
 	}
@@ -126,6 +130,14 @@ func Run(ctx context.Context, o Options) (*Result, error) {
 	}
 
 	r.began = time.Now()
+	var finish func(int64) (Latency, error)
+	if o.Consume {
+		r.began = r.began.Add(headStart)
+		if finish, err = r.follow(ctx); err != nil {
+			return nil, err
+		}
+		time.Sleep(time.Until(r.began))
+	}
 	if o.Duration > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, o.Duration)
@@ -140,6 +152,11 @@ func Run(ctx context.Context, o Options) (*Result, error) {
 	result := r.result(time.Since(r.began))
 	if err == nil && result.Acknowledged == 0 && len(result.Refusals) > 0 {
 		err = fmt.Errorf("no send was acknowledged: %s", result.Refusals[0])
+	}
+	if finish != nil {
+		var failed error
+		result.Delivery, failed = finish(result.Acknowledged)
+		err = errors.Join(err, failed)
 	}
 	return result, err
 }

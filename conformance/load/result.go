@@ -24,6 +24,8 @@ type Result struct {
 	Seconds      float64   `json:"seconds"`
 	Rate         float64   `json:"rate"` // acknowledged, a second
 	Latency      Latency   `json:"latencyMicroseconds"`
+	// Delivery is from when a send was due until the consumer had it, with [Options.Consume].
+	Delivery Latency `json:"deliveryMicroseconds,omitzero"`
 
 	run *run
 }
@@ -80,6 +82,17 @@ func (t *tally) acknowledge(latencies []time.Duration, batch int) {
 	}
 }
 
+func (t *tally) count() int64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.acknowledged
+}
+
+func (t *tally) percentiles() Latency {
+	at := t.latency.ValueAtPercentile
+	return Latency{at(50), at(90), at(99), at(99.9), t.latency.Max()}
+}
+
 // refuse counts a reply, and returns an error if every later send would draw it too.
 func (t *tally) refuse(reply *protocol.Frame, batch int) error {
 	t.mu.Lock()
@@ -102,11 +115,10 @@ func (t *tally) refuse(reply *protocol.Frame, batch int) error {
 
 func (r *run) result(elapsed time.Duration) *Result {
 	t := r.tally
-	at := t.latency.ValueAtPercentile
 	result := &Result{
 		Acknowledged: t.acknowledged, Refusals: t.refusals, Unanswered: -t.acknowledged,
 		Seconds: elapsed.Seconds(), Rate: float64(t.acknowledged) / max(elapsed, time.Microsecond).Seconds(),
-		Latency: Latency{at(50), at(90), at(99), at(99.9), t.latency.Max()}, run: r,
+		Latency: t.percentiles(), run: r,
 	}
 	slices.SortFunc(result.Refusals, func(a, b Refusal) int { return cmp.Compare(b.Count, a.Count) })
 	for _, b := range r.brokers {

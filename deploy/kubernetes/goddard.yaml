@@ -18,6 +18,7 @@ data:
     controllerAddr=controller-0.controller:9878;controller-1.controller:9878;controller-2.controller:9878
     allAckInSyncStateSet=true
     metricsExporterType=PROM
+    metricsPromExporterHost=0.0.0.0
 ---
 apiVersion: v1
 kind: Service
