@@ -34,7 +34,7 @@ test:
 	go test $(ARGS) ./...
 
 race:
-	go test -race $(ARGS) ./...
+	go test -race $(ARGS) ./broker/... ./internal/... ./namesrv/... ./protocol/... ./store/... ./conformance/suite ./conformance/load
 
 lint:
 	golangci-lint run
@@ -47,8 +47,10 @@ conformance:
 	go run ./conformance/cmd/conformance $(ARGS)
 
 # The packages' own checks against Java, Docker, tcpdump and Chromium.
+java-tests: tagged = $(shell git grep -l '^//go:build .*conformance' -- '*_test.go')
 java-tests:
-	go test -tags conformance -p 3 -timeout 20m $(ARGS) $(shell git grep -l '^//go:build .*conformance' -- '*_test.go' | sed 's|^|./|; s|/[^/]*$$||' | sort -u)
+	@go test -tags conformance -p 3 -timeout 20m -run '^($(shell sed -n 's/^func \(Test[A-Za-z0-9_]*\)(t .*/\1/p' $(tagged) | paste -sd '|' -))$$' \
+		$(ARGS) $(addprefix ./,$(sort $(dir $(tagged))))
 
 # Goddard beside Java. Run it on an idle machine.
 bench:

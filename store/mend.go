@@ -87,8 +87,8 @@ func (m *mends) done(file queueFile, mended bool) {
 }
 
 func (s *Store) mend(ctx context.Context) error {
-	if s.failed() != nil {
-		return nil
+	if err := s.failed(); err != nil {
+		return err
 	}
 	err := s.mendIndex()
 	for _, file := range s.mends.waiting() {

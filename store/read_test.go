@@ -134,11 +134,7 @@ func TestLookUps(t *testing.T) {
 		for _, offset := range []int64{-1, 75} {
 			_, err = s.StoreTimeAt(queueA, offset)
 			assert.ErrorIs(t, err, ErrNotFound)
-			assert.False(t, s.IsRecent(queueA, offset, math.MaxInt64))
 		}
-		window := s.Marks().Written - placed[60].LogOffset
-		assert.True(t, s.IsRecent(queueA, 60, window))
-		assert.False(t, s.IsRecent(queueA, 59, window))
 
 		starts := map[int64]bool{}
 		for _, p := range placed {

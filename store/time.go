@@ -59,17 +59,6 @@ func (s *Store) StoreTimeAt(id QueueID, offset int64) (int64, error) {
 	return s.storeTime(&log, s.queues.Get(id.Topic, id.Queue), offset)
 }
 
-// IsRecent reports whether a queue has a record at offset, within window bytes of the log's end.
-func (s *Store) IsRecent(id QueueID, offset, window int64) bool {
-	s.readers.RLock()
-	defer s.readers.RUnlock()
-	if s.closed {
-		return false
-	}
-	e, err := s.entry(s.queues.Get(id.Topic, id.Queue), offset)
-	return err == nil && s.log.Written()-e.Offset <= window
-}
-
 // EarliestTime returns the store time of the oldest record, or -1.
 func (s *Store) EarliestTime() int64 {
 	s.readers.RLock()

@@ -130,11 +130,11 @@ func TestOurManifests(t *testing.T) {
 	var probes []string
 	for objects := yaml.NewDecoder(f); ; {
 		var o object
-		if err := objects.Decode(&o); errors.Is(err, io.EOF) {
+		err := objects.Decode(&o)
+		if errors.Is(err, io.EOF) {
 			break
-		} else {
-			require.NoError(t, err)
 		}
+		require.NoError(t, err)
 		if o.Kind == "ConfigMap" {
 			var files []string
 			for name, text := range o.Data {

@@ -100,7 +100,7 @@ func run(t *testing.T, ours oracle.Goddard, faults int) (violations history.Viol
 			err = errors.New("the checker is not content")
 		}
 		if len(violations[history.Reused]) > 0 || unhealed != nil {
-			return nil // no wait would mend that
+			return nil //nolint:nilerr // no wait would mend that
 		}
 		return err
 	})

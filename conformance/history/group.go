@@ -139,7 +139,7 @@ func (g *Group) pull(ctx context.Context, broker string, from Place, wait time.D
 	for rest := resp.Body; len(rest) > 0; {
 		view, err := message.Parse(rest)
 		if err != nil { // which no fault excuses, so the checker gets it as a message never sent
-			return append(events, Event{from, "unreadable: " + err.Error(), broker, time.Now()}), nil
+			return append(events, Event{from, "unreadable: " + err.Error(), broker, time.Now()}), nil //nolint:nilerr // as above
 		}
 		events = append(events, Event{Place{from.Queue, view.QueueOffset()}, string(view.Body()), broker, time.Now()})
 		rest = rest[len(view):]

@@ -58,7 +58,7 @@ func (s setup) apply(c oracle.Command) oracle.Command {
 		options = append(options, "-Dtls.server.mode="+s.mode)
 	}
 	if c.Program == string(oracle.JVM) {
-		c.Args = append(options, slices.DeleteFunc(c.Args, func(arg string) bool { return strings.HasPrefix(arg, "-Dtls.") })...)
+		c.Args = slices.Concat(options, slices.DeleteFunc(c.Args, func(arg string) bool { return strings.HasPrefix(arg, "-Dtls.") }))
 	}
 	c.Env = append(c.Env, "JAVA_OPT_EXT="+strings.Join(options, " "))
 	return c

@@ -82,7 +82,7 @@ func (j Java) command(n Node, logback, class string) Command {
 	for _, name := range []string{"logback", "logback_namesrv", "logback_broker", "logback_tools"} {
 		c.Files["conf/"+name+".xml"] = logback
 	}
-	c.Args = append(slices.Clone(j.Options),
+	c.Args = append(slices.Concat(j.Options, j.shareOptions()),
 		"-Duser.home="+n.Dir,
 		"-Dfile.encoding=UTF-8",
 		"-Dlogback.configurationFile="+n.Dir+"/conf/logback.xml",

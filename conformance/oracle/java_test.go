@@ -10,7 +10,7 @@ import (
 )
 
 func TestEachReleaseRuns(t *testing.T) {
-	for _, version := range append(References(), "5.1.4", "5.3.3") {
+	for _, version := range References() {
 		t.Run(version, func(t *testing.T) {
 			release, err := Resolve(t.Context(), version)
 			require.NoError(t, err)

@@ -101,6 +101,9 @@ func TestRecordingsReplayAgainstTheirJava(t *testing.T) {
 			for _, name := range r.brokers(t) {
 				settings := settingsIn(t, r.config())
 				settings["brokerName"] = name
+				if strings.HasSuffix(string(r), "/mqadmin") { // which lists the settings
+					java.Options = []string{"-Xmx1g", "-Dtls.server.mode=disabled"}
+				}
 				opts.Brokers = append(opts.Brokers, name+"="+start(t, java.Broker, oracle.Node{NameServers: opts.NameServers, Settings: settings}))
 				awaitRoute(t, opts.NameServers[0], name)
 			}

@@ -113,7 +113,7 @@ func byQueue(code protocol.Code, reply *protocol.Frame) *protocol.Frame {
 	}
 	// A message that has returned names the topic that it first had, and carries its receipt.
 	source := func(v message.View) string {
-		return fmt.Sprint(v.Properties().Get(message.PropPopHandle) != nil, v.Topic(), v.Queue())
+		return fmt.Sprint(v.Properties().Get(message.PropPopHandle) != nil, " ", string(v.Topic()), " ", v.Queue())
 	}
 	slices.SortStableFunc(views, func(a, b message.View) int { return strings.Compare(source(a), source(b)) })
 	var body []byte

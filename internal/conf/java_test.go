@@ -82,6 +82,10 @@ func TestKeysAndDefaultsAreJavas(t *testing.T) {
 					}
 				}
 			}
+			// 5.x renamed this one and narrowed it. Goddard takes either name as 4.x did.
+			for _, part := range []string{"setters", "defaults"} {
+				java5[part]["haSlaveFallbehindMax"], java5[part]["haMaxGapNotInSync"] = java4[part]["haSlaveFallbehindMax"], java4[part]["haSlaveFallbehindMax"]
+			}
 			for _, k := range c.keys {
 				// Java reads the address server's keys without a setter.
 				if !k.typed() || k.ours || strings.HasPrefix(k.name, "rmqAddressServer") {
@@ -89,7 +93,7 @@ func TestKeysAndDefaultsAreJavas(t *testing.T) {
 				}
 				assert.Equal(t, string(k.java), java5["setters"][k.name], "the type of %s", k.name)
 				switch k.name {
-				case "listenPort", "haListenPort", "storePathCommitLog", "rocketmqHome":
+				case "listenPort", "haListenPort", "storePathCommitLog", "rocketmqHome", "storePathEpochFile", "storePathBrokerIdentity":
 					// Set while Java starts. The tests of the programs compare them.
 				default:
 					ours := k.get()

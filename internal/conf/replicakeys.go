@@ -92,7 +92,7 @@ func (b *Broker) replicaKeys() table {
 			honour("enableRemoteEscape", boolean(&b.EnableRemoteEscape), "false", "Let it deliver delayed and timer messages, through another group's master."),
 			honour("brokerHeartbeatInterval", millis(&b.BrokerHeartbeatInterval, 1), "1000", "Milliseconds between heartbeats in the failover modes."),
 			honour("brokerNotActiveTimeoutMillis", longMillis(&b.BrokerNotActiveTimeout, 1), "10000", "With `enableSlaveActingMaster`, how long name servers keep a silent broker."),
-			honour("syncBrokerMemberGroupPeriod", longMillis(&b.SyncBrokerMemberGroupPeriod, 1), "1000", "Milliseconds between such a slave's looks at its group."),
+			honour("syncBrokerMemberGroupPeriod", millis(&b.SyncBrokerMemberGroupPeriod, 1), "1000", "Milliseconds between such a slave's looks at its group."),
 
 			honour("enableControllerMode", boolean(&b.EnableControllerMode), "false", "Take the role that a controller gives.").risky(always),
 			honour("controllerAddr", peers(&b.ControllerAddr), "", "The controllers, as `host:port;host:port`."),

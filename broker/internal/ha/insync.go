@@ -122,12 +122,13 @@ func (m *Master) confirm() {
 			least = min(least, f.acked)
 		}
 	})
-	if least == everything {
+	switch {
+	case least == everything:
 		m.awaitMembers()
-	} else if least > m.confirmed {
+	case least > m.confirmed:
 		m.confirmed = least
 		m.Store.Confirm(least)
-	} else {
+	default:
 		return
 	}
 	m.Grew() // the slaves want to know

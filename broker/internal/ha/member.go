@@ -179,11 +179,12 @@ func (m *Member) review(ctx context.Context) error {
 	var set body.SyncStateSet
 	h := header.AlterSyncStateSet{BrokerName: m.Group.BrokerName, MasterBrokerID: m.term.Self, MasterEpoch: m.term.Epoch}
 	err := m.ask(ctx, protocol.ControllerAlterSyncStateSet, &h, &proposal, nil, &set)
-	if err == nil {
+	switch {
+	case err == nil:
 		m.master.settle(set, false)
-	} else if !isVerdict(err) {
+	case !isVerdict(err):
 		m.unanswered = time.Now()
-	} else {
+	default:
 		// It may have been refused because an earlier try went through, which only the set's epoch shows.
 		var master header.Master
 		if failed := m.ask(ctx, protocol.ControllerGetReplicaInfo, &header.GetReplicaInfo{BrokerName: m.Group.BrokerName}, nil, &master, &set); failed != nil {

@@ -31,7 +31,7 @@ func (p *Pops) Need(ctx context.Context, below int64, reviving bool, wheel Wheel
 	}
 	for i := range p.groups { // a pop that has not seen the floor ends first
 		p.groups[i].Lock()
-		p.groups[i].Unlock() //nolint:staticcheck,gocritic // a barrier
+		p.groups[i].Unlock() //nolint:staticcheck // a barrier
 	}
 	// A checkpoint may be moving from the topic to the wheel, or back.
 	oldest := firsts{}

@@ -57,6 +57,11 @@ func (o *options) chooseServers(ctx context.Context, config *suite.Config, stdou
 		if err != nil {
 			return err
 		}
+		if !o.list && !o.prepare { // which start no server
+			if err := oracle.Share(ctx, release); err != nil {
+				fmt.Fprintln(stdout, "Java's servers will start more slowly:", err)
+			}
+		}
 		releases = append(releases, release)
 	}
 	if o.home != "" {

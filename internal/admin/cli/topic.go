@@ -48,7 +48,7 @@ func (s *session) showTopic(ctx context.Context, c *admin.Client, args []string)
 }
 
 // changer is a method of admin.Client that changes a topic or a group.
-type changer[C any] func(c *admin.Client, ctx context.Context, name string, change C) ([]admin.Outcome, error) //nolint:revive // a method's receiver comes first
+type changer[C any] func(c *admin.Client, ctx context.Context, name string, change C) ([]admin.Outcome, error)
 
 func (s *session) changeTopic(use, short string, apply changer[admin.TopicChange], needsFlag bool) *cobra.Command {
 	var change admin.TopicChange
