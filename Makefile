@@ -49,8 +49,8 @@ conformance:
 # The packages' own checks against Java, Docker, tcpdump and Chromium.
 java-tests: tagged = $(shell git grep -l '^//go:build .*conformance' -- '*_test.go')
 java-tests:
-	@go test -tags conformance -p 3 -timeout 20m -run '^($(shell sed -n 's/^func \(Test[A-Za-z0-9_]*\)(t .*/\1/p' $(tagged) | paste -sd '|' -))$$' \
-		$(ARGS) $(addprefix ./,$(sort $(dir $(tagged))))
+	@names=$$(grep -ho '^func Test[A-Za-z0-9_]*' $(tagged) | cut -c6- | paste -sd '|' -) && \
+	go test -tags conformance -p 3 -timeout 20m -run "^($$names)$$" $(ARGS) $(addprefix ./,$(sort $(dir $(tagged))))
 
 # Goddard beside Java. Run it on an idle machine.
 bench:
