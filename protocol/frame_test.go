@@ -164,3 +164,19 @@ func FuzzParseInt(f *testing.F) {
 		}
 	})
 }
+
+// The writer takes eight bytes at a step, so each byte is tried in each place.
+func TestEveryByteOfAFieldComesBack(t *testing.T) {
+	for c := range rune(0x100) {
+		for at := range 17 {
+			text := strings.Repeat("a", at) + string(c) + strings.Repeat("~", 16-at)
+			raw := protocol.NewRequest(protocol.SendMessage, protocol.Fields{}.With("k", text).With(text, "v").With("z", ""), nil).AppendTo(nil)
+			var plain struct{ ExtFields map[string]string }
+			require.NoError(t, json.Unmarshal(raw[protocol.PrefixSize:], &plain))
+			require.Equal(t, map[string]string{"k": text, text: "v", "z": ""}, plain.ExtFields)
+			var got protocol.Frame
+			require.NoError(t, got.Decode(raw))
+			require.Equal(t, text+"v", got.Fields.Get("k")+got.Fields.Get(text))
+		}
+	}
+}

@@ -58,6 +58,9 @@ func (s *scanner) fields(f *Frame) {
 	}
 	f.startFields()
 	for more := s.open(); more; more = s.next() {
+		if !s.plainFields(f) {
+			return
+		}
 		key := s.name()
 		value := s.text(2)
 		if value == nil {
@@ -69,6 +72,31 @@ func (s *scanner) fields(f *Frame) {
 		}
 		f.Fields = append(f.Fields, Field{key, value})
 	}
+}
+
+// plainFields takes a run of members of the form "k":"v", each with its comma and with no
+// space or escape. Most of a header is such. It reports whether the object goes on.
+func (s *scanner) plainFields(f *Frame) bool {
+	in, at, fields := s.in, s.at, f.Fields
+	for at+2 < len(in) && in[at] == '"' && len(fields) < MaxFields {
+		keyEnd := at + 2
+		if in[keyEnd] != '"' || in[at+1] == '"' || in[at+1] == '\\' {
+			keyEnd = special(in, at+1)
+		}
+		if keyEnd+3 > len(in) || string(in[keyEnd:keyEnd+3]) != `":"` {
+			break
+		}
+		end := special(in, keyEnd+3)
+		if end+2 > len(in) || string(in[end:end+2]) != `",` {
+			break
+		}
+		fields, at = append(fields, Field{in[at+1 : keyEnd : keyEnd], in[keyEnd+3 : end : end]}), end+2
+	}
+	if at == s.at {
+		return true
+	}
+	s.at, f.Fields = at, fields
+	return !s.take('}')
 }
 
 func (s *scanner) fail(what string) {
@@ -203,29 +231,34 @@ func isFraction(c byte) bool { return c == '.' || c == 'e' || c == 'E' || c == '
 // points into the input.
 func (s *scanner) string() []byte {
 	start := s.at + 1
-	end := s.special(start)
+	end := special(s.in, start)
 	if end < len(s.in) && s.in[end] == '"' {
 		s.at = end + 1
 		return s.in[start:end:end]
 	}
 	out, from := s.scratch, len(s.scratch)
-	for ; end < len(s.in); end = s.special(start) {
+	for ; end < len(s.in); end = special(s.in, start) {
 		out = append(out, s.in[start:end]...)
 		if s.at = end + 1; s.in[end] == '"' {
 			s.scratch = out
 			return out[from:len(out):len(out)]
 		}
-		out = utf8.AppendRune(out, s.escape())
+		if rest := s.in[s.at:]; len(rest) >= 5 && string(rest[:4]) == "u000" && rest[4]-'0' <= 9 { // as between properties
+			out, s.at = append(out, rest[4]-'0'), s.at+5
+		} else {
+			out = utf8.AppendRune(out, s.escape())
+		}
 		start = s.at
 	}
 	s.fail("a string has no end")
 	return nil
 }
 
+// The lowest and the highest bit of each byte of a word.
+const ones, highs = 0x0101010101010101, 0x8080808080808080
+
 // special finds the next quote or backslash, or the end, eight bytes at a step.
-func (s *scanner) special(at int) int {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	in := s.in
+func special(in []byte, at int) int {
 	for ; at+8 <= len(in); at += 8 {
 		word := binary.LittleEndian.Uint64(in[at:])
 		quote, slash := word^(ones*'"'), word^(ones*'\\')

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"encoding/binary"
 	"strconv"
 	"unicode/utf8"
 )
@@ -39,6 +40,12 @@ var plain = func() (table [256]bool) {
 	return table
 }()
 
+// allPlain is plain for eight bytes at once.
+func allPlain(word uint64) bool {
+	quote, slash := word^(ones*'"'), word^(ones*'\\')
+	return (word|(word+ones)|(word-ones*' ')|(quote-ones)|(slash-ones))&highs == 0
+}
+
 // appendString quotes text. fastjson 1 differs from fastjson2 in the case of its
 // hexadecimal digits, and in escaping U+007F to U+009F, U+2028 and U+2029. Bytes
 // that are not UTF-8 become U+FFFD, since fastjson2 may reject the header for them.
@@ -46,6 +53,9 @@ func appendString(dst, text []byte, fastjson1 bool) []byte {
 	dst = append(dst, '"')
 	for {
 		n := 0
+		for n+8 <= len(text) && allPlain(binary.LittleEndian.Uint64(text[n:])) {
+			n += 8
+		}
 		for n < len(text) && plain[text[n]] {
 			n++
 		}

@@ -13,6 +13,7 @@ import (
 // Limits on what appends leave in memory.
 const (
 	tailsWake   = 4 << 20  // bytes of queue entries at which they are written out
+	tailEach    = 1 << 10  // and more for each queue that has some
 	tailsLimit  = 16 << 20 // at which the appender writes them itself, or fails
 	hiddenLimit = 1 << 18  // queue ends that are not yet visible, at which the appender syncs or fails
 	indexWake   = 1 << 20  // log bytes at which the indexer runs
@@ -58,10 +59,15 @@ func (s *Store) Append(b *Batch) error {
 // writeLongTails ignores a wake that came during the last write: finding the
 // tails empty, Write would free buffers that are about to fill again.
 func (s *Store) writeLongTails() error {
-	if s.queues.Pending() < tailsWake {
+	if !s.tailsAreLong() {
 		return nil
 	}
 	return s.queues.Write()
+}
+
+// tailsAreLong waits longer when many queues are in use, as each costs a file's opening.
+func (s *Store) tailsAreLong() bool {
+	return s.queues.Pending() >= min(tailsWake+tailEach*s.queues.Listed(), 3*tailsLimit/4)
 }
 
 // throttle makes the appender do the work that has fallen too far behind.
@@ -202,7 +208,7 @@ func (s *Store) commit(ends []QueueEnd, touched []*queue.Queue, end int64) []Que
 	if s.cfg.OnAppend != nil {
 		s.cfg.OnAppend()
 	}
-	if s.queues.Pending() >= tailsWake {
+	if s.tailsAreLong() {
 		wake(s.wakeQueues)
 	}
 	if end-s.indexWoken >= indexWake {

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"net/netip"
+	"slices"
 )
 
 // OffsetID is the id that a broker gives a stored message. Clients take it
@@ -35,8 +36,10 @@ func ParseOffsetID(text string) (OffsetID, error) {
 // AppendHex adds raw in upper-case hexadecimal, the form of every message id.
 func AppendHex(dst, raw []byte) []byte {
 	const digits = "0123456789ABCDEF"
-	for _, b := range raw {
-		dst = append(dst, digits[b>>4], digits[b&0xF])
+	dst = slices.Grow(dst, 2*len(raw))
+	text := dst[len(dst) : len(dst)+2*len(raw)]
+	for i, b := range raw {
+		text[2*i], text[2*i+1] = digits[b>>4], digits[b&0xF]
 	}
-	return dst
+	return dst[:len(dst)+len(text)]
 }

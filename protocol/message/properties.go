@@ -2,7 +2,9 @@ package message
 
 import (
 	"bytes"
+	"encoding/binary"
 	"iter"
+	"math/bits"
 	"slices"
 )
 
@@ -44,6 +46,12 @@ type Properties []byte
 // Next returns the first pair and the properties after it, or a nil name at the
 // end. Like Java it passes over pairs without a name or a value.
 func (p Properties) Next() (name, value []byte, rest Properties) {
+	// Nearly every pair has its two separators and no other byte as low.
+	if at := p.low(0); at > 0 && at < len(p) && p[at] == afterName {
+		if end := p.low(at + 1); end > at+1 && end < len(p) && p[end] == afterValue {
+			return p[:at], p[at+1 : end], p[end+1:]
+		}
+	}
 	for len(p) > 0 {
 		pair := p
 		if end := bytes.IndexByte(p, afterValue); end >= 0 {
@@ -56,6 +64,22 @@ func (p Properties) Next() (name, value []byte, rest Properties) {
 		}
 	}
 	return nil, nil, nil
+}
+
+// low finds the next byte that is no higher than the separators, or the end. For pairs
+// as short as most are, it beats two calls of bytes.IndexByte.
+func (p Properties) low(at int) int {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for ; at+8 <= len(p); at += 8 {
+		word := binary.LittleEndian.Uint64(p[at:])
+		if found := (word - ones*(afterValue+1)) &^ word & highs; found != 0 {
+			return at + bits.TrailingZeros64(found)/8
+		}
+	}
+	for at < len(p) && p[at] > afterValue {
+		at++
+	}
+	return at
 }
 
 // All yields each name and value in stored order.

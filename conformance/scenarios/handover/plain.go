@@ -86,10 +86,13 @@ func (s *story) checkPlain() {
 func (s *story) checkFilters() {
 	const group = "filtering"
 	version := s.began[s.turn].UnixMilli()
-	s.heartbeat(body.ConsumerData{
-		Group: group, ConsumeType: body.ConsumePassively, MessageModel: body.Clustering, ConsumeFromWhere: body.FromFirstOffset,
-		Subscriptions: []body.SubscriptionData{{Topic: plainTopic, Expression: fmt.Sprint("n > ", s.turn), ExpressionType: body.ExpressionSQL92, Version: version}},
-	})
+	// Java can drop a topic's first filter, if it saves its filters at that moment.
+	for range 2 {
+		s.heartbeat(body.ConsumerData{
+			Group: group, ConsumeType: body.ConsumePassively, MessageModel: body.Clustering, ConsumeFromWhere: body.FromFirstOffset,
+			Subscriptions: []body.SubscriptionData{{Topic: plainTopic, Expression: fmt.Sprint("n > ", s.turn), ExpressionType: body.ExpressionSQL92, Version: version}},
+		})
+	}
 	s.requirePulls("the messages that a filter selects", func(p plain) bool { return p.n() > s.turn },
 		"consumerGroup", group, "sysFlag", 0, "expressionType", body.ExpressionSQL92, "subVersion", version)
 }

@@ -135,7 +135,7 @@ func popLongPoll(s *session) {
 	b.ok(notification("pollTime=300"))
 	waiting := other.begin(pop("pollTime=120000 queueId=-1 expType=TAG exp=b"))
 	b.until(pollingInfo("queueId=-1"), func(f *protocol.Frame) bool { return number(f, "pollingNum") == 1 })
-	b.ok(pollingInfo("queueId=-1"), pollingInfo())
+	b.ok(pollingInfo()) // not that queue again: Java takes a request out of its count while it looks at it
 	listening := other.begin(notification("pollTime=120000 consumerGroup=N~"))
 	listening.held()
 	b.store(tagged("b"))

@@ -24,6 +24,7 @@ type Set struct {
 	topics  map[string]map[int32]*Queue
 
 	pending atomic.Int64 // bytes in tails
+	listed  atomic.Int64 // the length of dirty when it last grew
 
 	dirtyMu sync.Mutex
 	dirty   []*Queue
@@ -55,6 +56,9 @@ func (s *Set) FileEnd(offset int64) int64 { return s.fileStart(offset) + s.perFi
 
 // Pending returns the bytes that wait for Write.
 func (s *Set) Pending() int64 { return s.pending.Load() }
+
+// Listed returns about how many queues have had entries lately.
+func (s *Set) Listed() int64 { return s.listed.Load() }
 
 // Get returns a queue, or nil.
 func (s *Set) Get(topic string, id int32) *Queue {
@@ -146,6 +150,7 @@ func (s *Set) list(queues ...*Queue) {
 	s.dirtyMu.Lock()
 	defer s.dirtyMu.Unlock()
 	s.dirty = append(s.dirty, queues...)
+	s.listed.Store(int64(len(s.dirty)))
 }
 
 // Digest sums up the bounds of every queue, so that a lost or shortened one is
