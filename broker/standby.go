@@ -17,6 +17,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/mirror"
 	"github.com/goddard-mq/goddard/broker/internal/relay"
 	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/store"
 )
@@ -42,7 +43,9 @@ type standby struct {
 	mu       sync.Mutex // held while the duties stop, start or take progress
 	stopWork func() error
 	acting   bool
-	greeted  time.Time
+	// ahead holds from when it acts until the master has taken that progress and registered.
+	ahead   bool
+	greeted time.Time
 }
 
 func (b *Broker) newStandby(term ha.Term) *standby {
@@ -163,7 +166,7 @@ func (s *standby) mirror(ctx context.Context) {
 	follower := mirror.Follow(s.mirrored(), func(change func() error) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.acting {
+		if s.ahead {
 			return nil
 		}
 		return change()
@@ -206,6 +209,8 @@ func (s *standby) watchGroup(ctx context.Context) {
 			s.mu.Lock()
 			lowest := slices.Min(slices.Collect(maps.Keys(members))) == s.cfg.BrokerID
 			s.act(lowest && time.Since(s.greeted) >= returnPatience)
+			_, back := members[body.MasterID]
+			s.ahead = s.acting || s.ahead && !back
 			s.mu.Unlock()
 		}
 		select {

@@ -16,7 +16,7 @@ const (
 	tailEach    = 1 << 10  // and more for each queue that has some
 	tailsLimit  = 16 << 20 // at which the appender writes them itself, or fails
 	hiddenLimit = 1 << 18  // queue ends that are not yet visible, at which the appender syncs or fails
-	indexWake   = 1 << 20  // log bytes at which the indexer runs
+	indexWake   = 1 << 20  // log bytes at which the indexer runs, and writeback starts
 )
 
 // MaxJoinedSize is the most bytes that one record, or one run of joined records, may have.
@@ -214,6 +214,7 @@ func (s *Store) commit(ends []QueueEnd, touched []*queue.Queue, end int64) []Que
 	if end-s.indexWoken >= indexWake {
 		s.indexWoken = end
 		wake(s.wakeIndex)
+		wake(s.wakeWriteback)
 	}
 	return ends
 }

@@ -19,6 +19,7 @@ func Open(cfg Config) (*Store, error) {
 	s := &Store{
 		cfg: cfg, deleted: map[string]int64{},
 		wakeSync: make(chan struct{}, 1), wakeQueues: make(chan struct{}, 1), wakeIndex: make(chan struct{}, 1),
+		wakeWriteback: make(chan struct{}, 1),
 	}
 	if err := s.open(); err != nil {
 		if vfs.IsFull(err) && !errors.Is(err, ErrFull) {

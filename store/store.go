@@ -3,11 +3,11 @@
 //
 // The log is the truth and the rest is derived from it. An append stamps its
 // records and writes them under one gate, then adds queue entries to tails in
-// memory. Four goroutines follow behind. One syncs the log and answers parked
-// replies, one writes the tails out, one reads the log into the index, and one
+// memory. Five goroutines follow behind. One starts the log's writeback, one syncs it
+// and answers parked replies, one writes the tails out, one reads the log into the index, and one
 // takes checkpoints: it syncs the log, the queues and the index, in that order,
 // and only then records how far they reach. Recovery erases whatever the queues
-// and the index hold past the last checkpoint, and derives it again. A fifth
+// and the index hold past the last checkpoint, and derives it again. A sixth
 // goroutine rebuilds derived files that turn out to be damaged.
 package store
 
@@ -91,7 +91,7 @@ type Store struct {
 	waits waits
 	mends mends
 
-	wakeSync, wakeQueues, wakeIndex chan struct{}
+	wakeSync, wakeWriteback, wakeQueues, wakeIndex chan struct{}
 
 	stop       context.CancelFunc
 	background sync.WaitGroup
@@ -116,6 +116,12 @@ func (s *Store) start() {
 	s.stop = stop
 	s.mends.tried, s.mends.wake = map[queueFile]attempt{}, make(chan struct{}, 1)
 	s.repeat(ctx, "sync the log", s.cfg.FlushInterval, s.wakeSync, s.groupCommit)
+	s.repeat(ctx, "write the log back", time.Hour, s.wakeWriteback, func() error {
+		if !s.cfg.SyncFlush {
+			s.log.StartWriteback()
+		}
+		return nil
+	})
 	s.repeat(ctx, "write the consume queues", checkpointInterval, s.wakeQueues, s.writeLongTails)
 	s.repeat(ctx, "take a checkpoint", checkpointInterval, nil, func() error {
 		s.checkpointMu.Lock()

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"syscall"
 	"time"
@@ -93,14 +94,15 @@ func (p *plan) run(ctx context.Context) (err error) {
 	fmt.Println(describeMachine())
 	// The load gets one core at most, and no idle thread spins on the server's.
 	runtime.GOMAXPROCS(1)
+	debug.SetGCPercent(1000) // or its own collections would be most of the latency that it sees
 
 	all := results{}
 	for round := range p.rounds {
+		fmt.Println("Round", round+1)
 		for _, l := range lives {
 			for turn := range servers {
 				// Each round starts with another server, so none always follows the same one.
 				server := servers[(round+turn)%len(servers)]
-				fmt.Printf("round %d, %s, %s\n", round+1, l.name, server.Name())
 				if err := p.live(ctx, l, server, all); err != nil {
 					return fmt.Errorf("%s on %s: %w", l.name, server.Name(), err)
 				}

@@ -70,6 +70,7 @@ func (p *plan) live(ctx context.Context, l life, server oracle.Server, all resul
 	if len(steps) == 0 || !suits(l.needs, server) {
 		return nil
 	}
+	fmt.Printf("  %s, %s\n", l.name, server.Name())
 	r := &rig{plan: p, ctx: ctx, server: server, results: all, client: remoting.NewClient(remoting.Config{}, nil)}
 	defer func() {
 		for _, end := range slices.Backward(r.ends) {

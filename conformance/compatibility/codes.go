@@ -51,6 +51,7 @@ func infallible(role report.Role) codes {
 		return codes{
 			protocol.GetSystemTopicListFromBroker, protocol.GetAllProducerInfo, protocol.GetBrokerConsumeStats,
 			protocol.GetAllDelayOffset, protocol.GetTimerCheckPoint, protocol.GetTimerMetrics, protocol.GetBrokerHAStatus,
+			protocol.ExchangeBrokerHAInfo, protocol.CloneGroupOffset,
 			protocol.CleanExpiredConsumeQueue, protocol.CleanUnusedTopic, protocol.DeleteExpiredCommitLog,
 			protocol.GetBrokerRuntimeInfo, protocol.GetBrokerConfig, protocol.GetAllConsumerOffset, protocol.GetAllMessageRequestMode, protocol.UnregisterClient,
 		}

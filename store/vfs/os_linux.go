@@ -46,6 +46,10 @@ func (f osFile) Sync() error {
 	}
 }
 
+func (f osFile) StartWriteback(off, n int64) {
+	_ = unix.SyncFileRange(int(f.Fd()), off, n, unix.SYNC_FILE_RANGE_WRITE)
+}
+
 func (f osFile) ReadCached(p []byte, off int64) error {
 	// unix.Preadv2 allocates. The offset goes in two words, the second of which a 64-bit kernel ignores.
 	iov := unix.Iovec{Base: unsafe.SliceData(p)}

@@ -12,3 +12,5 @@ func (f osFile) ReadCached(p []byte, off int64) error {
 	_, err := f.ReadAt(p, off)
 	return err
 }
+
+func (osFile) StartWriteback(_, _ int64) {}

@@ -68,6 +68,9 @@ type File interface {
 	// Sync makes the file's bytes and size durable. After a failure the
 	// unsynced bytes may be lost for good, whatever a later Sync returns.
 	Sync() error
+	// StartWriteback has the system begin to write a range, if it can. It promises nothing,
+	// and leaves any failure for Sync.
+	StartWriteback(off, n int64)
 	// Map maps the whole file, which must not be empty, for reading.
 	Map() (Mapping, error)
 }

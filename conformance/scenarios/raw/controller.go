@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/goddard-mq/goddard/broker/standalone"
 	"github.com/goddard-mq/goddard/conformance/oracle"
@@ -126,7 +127,16 @@ func (s *controlled) form(name, addr string, count int) map[int]*conn {
 // kill hangs up for a broker, and compares the state once it has the epoch that follows.
 func (s *controlled) kill(broker *conn, name string, epoch int64) {
 	broker.close()
-	s.c.until(replicaInfo(name), func(f *protocol.Frame) bool { return number(f, "masterEpoch") >= epoch })
+	since := time.Now()
+	s.c.untilOn(java, replicaInfo(name), func(f *protocol.Frame) bool {
+		// Java's election can overtake its own note of the close. Its scans, which are off, would try again.
+		if number(f, "masterEpoch") < epoch && time.Since(since) > suite.Patience/6 {
+			s.c.aside(java, elect(name, -1))
+			since = time.Now()
+		}
+		return number(f, "masterEpoch") >= epoch
+	})
+	s.c.untilOn(ours, replicaInfo(name), func(f *protocol.Frame) bool { return number(f, "masterEpoch") >= epoch })
 	s.c.ok(replicaInfo(name), syncState(name))
 }
 

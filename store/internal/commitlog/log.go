@@ -40,6 +40,7 @@ type Log struct {
 	// syncMu admits one sync at a time, since the system reports a failure to only one caller.
 	syncMu sync.Mutex
 	failed error
+	hinted int64 // StartWriteback has passed this
 
 	mu       sync.Mutex // after syncMu
 	open     []openSegment
@@ -179,6 +180,28 @@ func (l *Log) Sync() error {
 	}
 	l.synced.Store(written)
 	return nil
+}
+
+// writebackStep keeps StartWriteback off the pages that the next append will touch.
+const writebackStep = 256 << 10
+
+// StartWriteback sends what has been written towards the disk, and does not wait. A sync
+// that finds tens of megabytes to write holds a processor, and so replies, for as long.
+func (l *Log) StartWriteback() {
+	l.syncMu.Lock()
+	defer l.syncMu.Unlock()
+	written := l.Written()
+	var last openSegment
+	l.mu.Lock()
+	if len(l.open) > 0 {
+		last = l.open[len(l.open)-1]
+	}
+	l.mu.Unlock()
+	from, to := max(min(l.hinted, written), l.Synced(), last.base)-last.base, min(written-last.base, l.size)
+	if to -= to % writebackStep; last.file != nil && to > from {
+		last.file.StartWriteback(from, to-from)
+		l.hinted = last.base + to
+	}
 }
 
 // syncOpen syncs the open segments and closes those that end at or before done.
