@@ -38,9 +38,10 @@ type plan struct {
 }
 
 func main() {
-	if len(os.Args) == 4 && os.Args[1] == floorArgument {
-		fmt.Fprintln(os.Stderr, runFloor(os.Args[2], os.Args[3]))
-		os.Exit(1)
+	if len(os.Args) == 4 {
+		if part := map[string]func(string, string) error{floorArgument: runFloor, readerArgument: runReader}[os.Args[1]]; part != nil {
+			exit(part(os.Args[2], os.Args[3]))
+		}
 	}
 	p := &plan{match: regexp.MustCompile("")}
 	flag.Int64Var(&p.warmup, "warmup", 600_000, "messages to send to each broker before the base case")
@@ -66,10 +67,15 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := p.run(ctx)
 	stop()
+	exit(err)
+}
+
+func exit(err error) {
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
+	os.Exit(0)
 }
 
 func (p *plan) run(ctx context.Context) (err error) {

@@ -35,6 +35,7 @@ var (
 	backlogCount  = &row{name: "Backlog: messages, millions"}
 	backlogMemory = [2]*row{{name: "Backlog: memory at a tenth, MiB"}, {name: "Backlog: memory at the end, MiB", limit: 128}}
 	backlogStart  = [2]*row{{name: "Backlog: first send after kill -9 at a tenth, s"}, {name: "Backlog: first send after kill -9 at the end, s", limit: 5}}
+	coldRate      = &row{name: "Backlog: a cold reader's messages a second"}
 	coldCost      = &row{name: "Backlog: producers' p99 beside a cold reader, times that alone", limit: 2}
 	pollMemory    = &row{name: "10,000 long polls: memory, MiB", limit: 256}
 	pollCPU       = &row{name: "10,000 long polls: CPU, % of a core", limit: 5}
@@ -43,7 +44,7 @@ var (
 
 	scaleRows = slices.Concat([]*row{
 		manyQueues.share, manyQueues.memory, manyQueues.clean, manyQueues.killed, mostQueues.share, mostQueues.memory, mostQueues.clean, mostQueues.killed,
-		backlogCount, backlogMemory[0], backlogMemory[1], backlogStart[0], backlogStart[1], coldCost, pollMemory, pollCPU, floodMemory, floodWitness,
+		backlogCount, backlogMemory[0], backlogMemory[1], backlogStart[0], backlogStart[1], coldRate, coldCost, pollMemory, pollCPU, floodMemory, floodWitness,
 	}, soakRows[:])
 )
 
@@ -171,15 +172,20 @@ func (r *rig) besideColdReader(oldest *load.Result) error {
 	if err != nil {
 		return err
 	}
-	read := make(chan error, 1)
-	go func() { read <- oldest.ReadBack(r.ctx) }()
+	var rate float64
+	var reader errgroup.Group
+	reader.Go(func() (err error) {
+		rate, err = r.coldRead(o.Duration)
+		return err
+	})
 	beside, err := load.Run(r.ctx, o)
-	if err = errors.Join(err, <-read); err != nil {
+	if err = errors.Join(err, reader.Wait()); err != nil {
 		return err
 	}
+	r.record(coldRate, rate)
 	fmt.Printf("    alone %+v, beside %+v µs\n", alone.Latency, beside.Latency)
 	r.record(coldCost, float64(beside.Latency.P99)/float64(alone.Latency.P99))
-	return nil
+	return oldest.ReadBack(r.ctx)
 }
 
 // askAndIgnore opens connections that each send pulls, and read nothing.
