@@ -27,10 +27,11 @@ func (r *rig) coldRead(d time.Duration) (float64, error) {
 		return 0, err
 	}
 	out, err := oracle.Output(r.ctx, oracle.Command{Program: "nice", Args: []string{"-n", "19", self, readerArgument, r.broker.Addr(), d.String()}, Dir: r.dir})
-	var count float64
-	if err == nil {
-		_, err = fmt.Sscan(out, &count)
+	if err != nil {
+		return 0, fmt.Errorf("the cold reader: %w: %s", err, out)
 	}
+	var count float64
+	_, err = fmt.Sscan(out, &count)
 	return count / d.Seconds(), err
 }
 
