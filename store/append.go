@@ -30,6 +30,7 @@ func (s *Store) Append(b *Batch) error {
 		return b.err
 	}
 	doubtful := false
+	b.hashes = b.hashes[:0]
 	for i := range b.items {
 		it := &b.items[i]
 		if it.run > s.MaxJoinedSize() {
@@ -37,6 +38,11 @@ func (s *Store) Append(b *Batch) error {
 		}
 		d := derive(b.view(it))
 		it.tags = d.tagsCode(s.cfg.DelayLevels)
+		if s.index != nil {
+			before := len(b.hashes)
+			b.hashes = d.appendHashes(b.hashes)
+			it.keys = int32(len(b.hashes) - before)
+		}
 		doubtful = doubtful || looksTorn(b.view(it), 1)
 	}
 	if err := s.throttle(); err != nil {
@@ -115,6 +121,9 @@ func (s *Store) append(b *Batch, doubtful bool) error {
 		if it := &b.items[i]; it.queue != nil {
 			it.queue.Add(it.tags.entry(b.view(it)))
 		}
+	}
+	if s.index != nil {
+		s.board.post(b, start, end)
 	}
 	s.lastOffset, s.lastTime = b.items[len(b.items)-1].logOffset, b.storeTime
 	b.ends = s.commit(b.ends[:0], b.touched, end)

@@ -16,6 +16,7 @@ type Batch struct {
 	err   error // of the first record that can't be encoded
 
 	storeTime int64
+	hashes    []int32 // of each item's index keys
 	touched   []*queue.Queue
 	ends      []QueueEnd
 }
@@ -25,6 +26,7 @@ type item struct {
 	run      int // bytes of the joined records that start here, else 0
 
 	tags                   tagsCode
+	keys                   int32
 	queue                  *queue.Queue
 	queueOffset, logOffset int64
 }

@@ -85,6 +85,12 @@ func (d *derived) eachKey(yield func(key []byte, tag bool)) {
 	}
 }
 
+func (d *derived) appendHashes(dst []int32) []int32 {
+	topic := message.Hash(d.topic)
+	d.eachKey(func(key []byte, tag bool) { dst = append(dst, keyHash(topic, key, tag)) })
+	return dst
+}
+
 const sectorSize = 512
 
 // looksTorn finds the damage that a record's CRC, which covers only the body,

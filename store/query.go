@@ -13,11 +13,12 @@ import (
 // indexStep is how much log is indexed under one hold of the lock.
 const indexStep = 1 << 20
 
-// indexer reads the log behind the appenders, so that nothing queues up for it
-// in memory, and a lost index is rebuilt by the same path.
+// indexer follows the appenders by their notes, and reads the log where it has none.
+// So little queues up for it in memory, and a lost index is rebuilt by the same path.
 type indexer struct {
 	scanner *commitlog.Scanner // nil once the store is closed
 	hashes  []int32
+	notes   notes
 }
 
 // catchUp indexes every record that is visible now.
@@ -49,10 +50,15 @@ func (s *Store) indexSome(target int64) (done bool, err error) {
 		return true, err
 	}
 	x.Advance(s.log.Start())
-	in.scanner.MoveTo(x.Next())
-	defer in.scanner.Close()
 	// After a Truncate and more appends, the target may lie in mid-record.
-	limit := s.visible.Load()
+	limit, from := s.visible.Load(), x.Next()
+	if err := s.indexNoted(limit); err != nil {
+		return true, s.classify(err)
+	} else if x.Next() > from {
+		return x.Next() >= target, x.Flush()
+	}
+	in.scanner.MoveTo(from)
+	defer in.scanner.Close()
 	for stop := min(target, x.Next()+indexStep); x.Next() < stop; {
 		v, err := in.scanner.Next(limit)
 		if v == nil && (errors.Is(err, commitlog.ErrNoRecord) || err == nil && in.scanner.Offset() < limit) {
@@ -63,9 +69,7 @@ func (s *Store) indexSome(target int64) (done bool, err error) {
 		}
 		if v != nil {
 			d := derive(v)
-			topic := message.Hash(d.topic)
-			in.hashes = in.hashes[:0]
-			d.eachKey(func(key []byte, tag bool) { in.hashes = append(in.hashes, keyHash(topic, key, tag)) })
+			in.hashes = d.appendHashes(in.hashes[:0])
 			if err := x.Add(v.LogOffset(), v.StoreTime(), in.hashes); err != nil {
 				return true, s.classify(err)
 			}

@@ -146,6 +146,7 @@ func (s *Store) rebase(start int64) error {
 // setEnd moves every mark of the store to end, where the log is synced, and
 // returns the replies that were parked for what lay past it. The caller shows the queues.
 func (s *Store) setEnd(end int64) []parked {
+	s.forgetNotes()
 	w := &s.waits
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -49,7 +49,7 @@ type Marks struct{ Start, Written, Synced, Visible int64 }
 
 // Store is an open store. Its methods may be called concurrently.
 //
-// Lock order: checkpointMu, gate, readers, indexMu, then syncMu or waits.mu.
+// Lock order: checkpointMu, gate, readers, indexMu, then syncMu, waits.mu or board.mu.
 type Store struct {
 	cfg    Config
 	lock   vfs.File
@@ -84,6 +84,7 @@ type Store struct {
 	indexMu sync.Mutex
 	index   *index.Index // nil when it is off
 	indexer indexer
+	board   noteboard
 
 	syncMu sync.Mutex
 	mark   syncedMark
