@@ -62,8 +62,7 @@ func (g *sends) note(ticket remoting.Ticket, topic string, queue int32, count in
 	})
 }
 
-// Drained implements remoting.Handler.
-func (s *session) Drained() {
+func (s *session) settleSends() {
 	g := s.sends
 	if g == nil {
 		return

@@ -16,7 +16,7 @@ type handler func(*session, *protocol.Frame) (*protocol.Frame, error)
 type lane uint8
 
 const (
-	// gathered requests join the connection's batch of sends.
+	// gathered requests join the connection's batch of sends, or of acks.
 	gathered lane = iota
 	// inline requests run on the connection's goroutine, in the order sent.
 	inline
@@ -86,7 +86,7 @@ func dispatchTable() map[protocol.Code]route {
 		protocol.PeekMessage:                {headed(s.peek), mainSlow, onTopic | onGroup, subscribe, anyRole},
 		protocol.Notification:               {s.notification, mainSlow, onTopic | onGroup, subscribe, master},
 		protocol.PollingInfo:                {headed(s.pollingInfo), mainSlow, onTopic | onGroup, view, anyRole},
-		protocol.AckMessage:                 {headed(s.ack), slow, onTopic | onGroup, subscribe, master},
+		protocol.AckMessage:                 {s.ack, gathered, onTopic | onGroup, subscribe, master},
 		protocol.BatchAckMessage:            {s.batchAck, slow, onTopic | onGroup, subscribe, master},
 		protocol.ChangeMessageInvisibleTime: {headed(s.changeInvisibility), slow, onTopic | onGroup, subscribe, master},
 		protocol.QueryAssignment:            {bodied(s.assign), slow, onTopic | onGroup, subscribe, anyRole},

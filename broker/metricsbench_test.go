@@ -9,11 +9,12 @@ import (
 
 	"github.com/goddard-mq/goddard/broker/internal/rate"
 	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/internal/memnet"
 )
 
 // BenchmarkScrape is at the limit of series. What it allocates bounds what a scrape holds.
 func BenchmarkScrape(b *testing.B) {
-	r := new(rig)
+	r := &rig{network: new(memnet.Network)}
 	cfg, err := conf.NewBroker(settings{"storePathRootDir": b.TempDir(), "brokerIP1": "127.0.0.1", "bindAddress": "127.0.0.1", "metricsExporterType": "PROM"})
 	require.NoError(b, err)
 	r.Broker, err = Start(cfg, Options{Listen: r.network.Listen})

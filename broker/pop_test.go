@@ -1,7 +1,9 @@
 package broker
 
 import (
+	"encoding/binary"
 	"fmt"
+	"io"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -376,5 +378,45 @@ func TestRequestModesOutliveARestart(t *testing.T) {
 		require.NoError(t, r.ask(protocol.SetMessageRequestMode, nil, &setting).Err())
 		r.restartOn(r.disk.Crash())
 		assert.Equal(t, setting, decoded[body.ModeTable](t, r.ask(protocol.GetAllMessageRequestMode, nil, nil)).Modes["t"]["g"])
+	})
+}
+
+func TestAcksOfOneReadShareARecordAndFailAlone(t *testing.T) {
+	withRig(t, nil, func(t *testing.T, r *rig) {
+		r.fill(8)
+		taken := r.take(popping(8, 30*time.Second))
+		require.Len(t, taken, 8)
+		before := len(r.stored(reviveTopic))
+		taken[0].Offset = 99
+		var requests []byte
+		for i, l := range taken[:7] {
+			req := protocol.NewRequest(protocol.AckMessage, header.Encode(&l.Ack), nil)
+			req.Opaque = int32(i)
+			requests = req.AppendTo(requests)
+		}
+		conn, err := r.network.Dial(t.Context(), r.Addr())
+		require.NoError(t, err)
+		defer conn.Close() //nolint:errcheck // a test's
+		_, err = conn.Write(requests)
+		require.NoError(t, err)
+		codes := make([]protocol.Code, 7)
+		for range codes {
+			frame := make([]byte, 4)
+			_, err := io.ReadFull(conn, frame)
+			require.NoError(t, err)
+			frame = append(frame, make([]byte, binary.BigEndian.Uint32(frame))...)
+			_, err = io.ReadFull(conn, frame[4:])
+			require.NoError(t, err)
+			var resp protocol.Frame
+			require.NoError(t, resp.Decode(frame))
+			codes[resp.Opaque] = resp.Code
+		}
+		assert.Equal(t, []protocol.Code{protocol.NoMessage, 0, 0, 0, 0, 0, 0}, codes)
+		assert.Len(t, r.stored(reviveTopic), before+2, "one for each queue")
+
+		time.Sleep(6 * time.Second) // for the offsets to be saved
+		r.restartOn(r.disk.Kill())
+		time.Sleep(45 * time.Second)
+		assert.ElementsMatch(t, []string{taken[0].text, taken[7].text}, r.drain())
 	})
 }

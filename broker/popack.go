@@ -4,6 +4,7 @@ package broker
 // invisibility (200053). Unlike Java, one that was not stored is an error.
 
 import (
+	"cmp"
 	"encoding/base64"
 	"math/bits"
 
@@ -14,11 +15,16 @@ import (
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/protocol/remoting"
 	"github.com/goddard-mq/goddard/store"
 )
 
-// maxAckOffsets limits one entry of a batch ack. A pop's messages lie within 800 offsets.
-const maxAckOffsets = 1024
+const (
+	// maxAckOffsets limits one entry of a batch ack. A pop's messages lie within 800 offsets.
+	maxAckOffsets = 1024
+	// maxGatheredAcks is how many are stored without waiting for the rest of the read.
+	maxGatheredAcks = 128
+)
 
 // mayAck checks that a message is stored. Java lets an ack name the queue's end too.
 func (s *session) mayAck(h *header.Ack, beyond int64) error {
@@ -47,18 +53,75 @@ func handleOf(h *header.Ack) (pop.Handle, error) {
 	return pop.ParseHandle(offsets.Key{Topic: h.Topic, Group: h.Group}, h.Queue, h.Handle)
 }
 
-func (s *session) ack(h *header.Ack) (*protocol.Frame, error) {
-	if err := s.mayAck(h, 1); err != nil {
-		return nil, err
-	}
-	handle, err := handleOf(h)
+// gatheredAck is an ack that has passed its checks, and waits for the rest of its read.
+type gatheredAck struct {
+	ticket remoting.Ticket
+	handle pop.Handle
+	offset int64
+	err    error
+}
+
+func (s *session) ack(req *protocol.Frame) (*protocol.Frame, error) {
+	var h header.Ack
+	err := header.Decode(req.Fields, &h)
 	if err == nil {
-		err = s.pops.Ack(&handle, []int64{h.Offset})
+		err = s.mayAck(&h, 1)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return done(s.relay.Safe())
+	handle, err := handleOf(&h)
+	if err != nil {
+		return nil, err
+	}
+	if s.acks = append(s.acks, gatheredAck{ticket: remoting.TicketOf(req), handle: handle, offset: h.Offset}); len(s.acks) == maxGatheredAcks {
+		s.settleAcks()
+	}
+	return nil, nil
+}
+
+// settleAcks stores the gathered acks in the pool of slow requests, and answers them.
+func (s *session) settleAcks() {
+	acks := s.acks
+	if s.acks = nil; len(acks) == 0 {
+		return
+	}
+	s.conn.AwaitRoom()
+	s.conn.Go(&protocol.Frame{Code: protocol.AckMessage, Flag: protocol.FlagOneWay}, func(*protocol.Frame) *protocol.Frame {
+		s.storeAcks(acks)
+		unsafe, success := s.relay.Safe(), protocol.NewResponse(protocol.Success, nil, nil)
+		for _, a := range acks {
+			resp := success
+			if err := cmp.Or(a.err, unsafe); err != nil {
+				if resp = protocol.ErrorResponse(err); a.ticket.OneWay {
+					s.warnUnheard(protocol.AckMessage, resp)
+				}
+			}
+			s.conn.Reply(a.ticket, resp)
+		}
+		return nil
+	})
+}
+
+// storeAcks writes one record for the acks of each pop. Those of an ordered pop
+// write none, and each may fail alone.
+func (s *session) storeAcks(acks []gatheredAck) {
+	together := map[pop.Handle][]int64{}
+	for i := range acks {
+		if a := &acks[i]; a.handle.ReviveQueue == pop.OrderedQueue {
+			a.err = s.pops.Ack(&a.handle, []int64{a.offset})
+		} else {
+			together[a.handle] = append(together[a.handle], a.offset)
+		}
+	}
+	for handle, acked := range together {
+		err := s.pops.Ack(&handle, acked)
+		for i := 0; err != nil && i < len(acks); i++ {
+			if acks[i].handle == handle {
+				acks[i].err = err
+			}
+		}
+	}
 }
 
 // batchAck applies nothing unless every entry can be read.

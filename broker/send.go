@@ -31,7 +31,7 @@ func (s *session) send(req *protocol.Frame) (*protocol.Frame, error) {
 		return s.live().stamp.refusal(err), nil
 	}
 	if s.sends.batch.Size() >= maxBatchBytes {
-		s.Drained()
+		s.settleSends()
 	}
 	return nil, nil
 }

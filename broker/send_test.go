@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/internal/memnet"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -157,7 +158,7 @@ func TestAFullDiskRefusesSendsUntilThereIsRoom(t *testing.T) {
 
 // BenchmarkSend is the whole broker on a real disk, without the kernel's network.
 func BenchmarkSend(b *testing.B) {
-	r := new(rig)
+	r := &rig{network: new(memnet.Network)}
 	cfg, err := conf.NewBroker(settings{"storePathRootDir": b.TempDir(), "brokerIP1": "127.0.0.1", "bindAddress": "127.0.0.1"})
 	require.NoError(b, err)
 	r.Broker, err = Start(cfg, Options{Listen: r.network.Listen})

@@ -18,7 +18,10 @@ type session struct {
 	held      longpoll.Owner
 	polling   pop.Owner
 	checking  checking
-	sends     *sends // gathered since the last append, or nil; only the connection's goroutine uses it
+
+	// What has been gathered since the last append. Only the connection's goroutine uses them.
+	sends *sends // or nil
+	acks  []gatheredAck
 }
 
 func (b *Broker) newSession(conn *remoting.Conn) remoting.Handler {
@@ -59,10 +62,20 @@ func (s *session) answer(serve handler, req *protocol.Frame) *protocol.Frame {
 		resp = protocol.ErrorResponse(err)
 	}
 	if resp != nil && resp.Code != protocol.Success && req.IsOneWay() {
-		s.log.Warn("a one-way request failed, and its sender will not know",
-			"request", req.Name(), "peer", s.conn.RemoteAddr(), "error", resp.Err())
+		s.warnUnheard(req.Code, resp)
 	}
 	return resp
+}
+
+func (s *session) warnUnheard(request protocol.Code, resp *protocol.Frame) {
+	s.log.Warn("a one-way request failed, and its sender will not know",
+		"request", request.RequestName(), "peer", s.conn.RemoteAddr(), "error", resp.Err())
+}
+
+// Drained implements remoting.Handler.
+func (s *session) Drained() {
+	s.settleSends()
+	s.settleAcks()
 }
 
 // Closed implements remoting.Handler.

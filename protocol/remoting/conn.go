@@ -139,7 +139,7 @@ func (c *Conn) serve(accept func(*Conn) Handler) {
 }
 
 // Go answers a request that may take time, away from the connection's
-// goroutine. Only Handler.Request may call it. While the server has too many
+// goroutine. Only the Handler's Request and Drained may call it. While the server has too many
 // such requests it waits, and so the peer is not read. answer may return nil
 // for no reply.
 func (c *Conn) Go(req *protocol.Frame, answer func(*protocol.Frame) *protocol.Frame) {
