@@ -26,7 +26,7 @@ func (r *rig) coldRead(d time.Duration) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	out, err := oracle.Output(r.ctx, oracle.Command{Program: "nice", Args: []string{"-n", "19", self, readerArgument, r.broker.Addr(), d.String()}, Dir: r.dir})
+	out, err := oracle.Output(r.ctx, oracle.Command{Program: "chrt", Args: []string{"--idle", "0", self, readerArgument, r.broker.Addr(), d.String()}, Dir: r.dir})
 	if err != nil {
 		return 0, fmt.Errorf("the cold reader: %w: %s", err, out)
 	}

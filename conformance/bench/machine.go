@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"runtime"
@@ -97,4 +98,26 @@ func watchMemory(pid int) (peak func() int64) {
 func descriptors(pid int) int {
 	open, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid)) // a broker that is gone fails the load
 	return len(open)
+}
+
+// settle waits, for a minute at most, until a writer of new pages has gone 3 s without a stall.
+// A virtual machine stalls for as long as it is handing freed memory back to its host.
+func settle(ctx context.Context, dir string) error {
+	const stall, quiet, patience = 15 * time.Millisecond, 3 * time.Second, time.Minute
+	probe, err := os.CreateTemp(dir, "probe")
+	if err != nil {
+		return err
+	}
+	page, began := make([]byte, 4096), time.Now()
+	for stalled := began; err == nil && ctx.Err() == nil && time.Since(stalled) < quiet && time.Since(began) < patience; {
+		before := time.Now()
+		time.Sleep(time.Millisecond)
+		if _, err = probe.Write(page); time.Since(before) > stall {
+			stalled = time.Now()
+		}
+	}
+	if waited := time.Since(began); waited > 2*quiet {
+		fmt.Printf("    the machine stalled for %v\n", (waited - quiet).Round(time.Second))
+	}
+	return errors.Join(err, probe.Close(), os.Remove(probe.Name()))
 }

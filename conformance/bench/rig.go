@@ -79,6 +79,9 @@ func (p *plan) live(ctx context.Context, l life, server oracle.Server, all resul
 		// What this server left unwritten must not be the next one's burden.
 		err = errors.Join(err, r.client.Close(), os.RemoveAll(filepath.Join(p.dir, "run")), syncDisk(p.dir))
 	}()
+	if err := settle(ctx, p.dir); err != nil {
+		return err
+	}
 	if err := l.start(r); err != nil {
 		return err
 	}

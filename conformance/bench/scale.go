@@ -36,7 +36,8 @@ var (
 	backlogMemory = [2]*row{{name: "Backlog: memory at a tenth, MiB"}, {name: "Backlog: memory at the end, MiB", limit: 128}}
 	backlogStart  = [2]*row{{name: "Backlog: first send after kill -9 at a tenth, s"}, {name: "Backlog: first send after kill -9 at the end, s", limit: 5}}
 	coldRate      = &row{name: "Backlog: a cold reader's messages a second"}
-	coldCost      = &row{name: "Backlog: producers' p99 beside a cold reader, times that alone", limit: 2}
+	coldLatency   = [2]*row{{name: "Backlog: producers' p99 alone, ms"}, {name: "Backlog: producers' p99 beside the cold reader, ms"}}
+	coldCost      = &row{name: "Backlog: the second, times the first", limit: 2}
 	pollMemory    = &row{name: "10,000 long polls: memory, MiB", limit: 256}
 	pollCPU       = &row{name: "10,000 long polls: CPU, % of a core", limit: 5}
 	floodMemory   = &row{name: "Overload: memory, MiB", limit: 256}
@@ -44,7 +45,8 @@ var (
 
 	scaleRows = slices.Concat([]*row{
 		manyQueues.share, manyQueues.memory, manyQueues.clean, manyQueues.killed, mostQueues.share, mostQueues.memory, mostQueues.clean, mostQueues.killed,
-		backlogCount, backlogMemory[0], backlogMemory[1], backlogStart[0], backlogStart[1], coldRate, coldCost, pollMemory, pollCPU, floodMemory, floodWitness,
+		backlogCount, backlogMemory[0], backlogMemory[1], backlogStart[0], backlogStart[1], coldRate, coldLatency[0], coldLatency[1], coldCost,
+		pollMemory, pollCPU, floodMemory, floodWitness,
 	}, soakRows[:])
 )
 
@@ -168,6 +170,9 @@ func backlog(r *rig) error {
 func (r *rig) besideColdReader(oldest *load.Result) error {
 	o := r.options()
 	o.Topic, o.Rate, o.Duration = "Live", 10_000, 2*r.spell
+	if err := settle(r.ctx, r.dir); err != nil {
+		return err
+	}
 	alone, err := r.send(o)
 	if err != nil {
 		return err
@@ -183,7 +188,8 @@ func (r *rig) besideColdReader(oldest *load.Result) error {
 		return err
 	}
 	r.record(coldRate, rate)
-	fmt.Printf("    alone %+v, beside %+v µs\n", alone.Latency, beside.Latency)
+	r.record(coldLatency[0], float64(alone.Latency.P99)/1000)
+	r.record(coldLatency[1], float64(beside.Latency.P99)/1000)
 	r.record(coldCost, float64(beside.Latency.P99)/float64(alone.Latency.P99))
 	return oldest.ReadBack(r.ctx)
 }
