@@ -52,6 +52,7 @@ func TestACaptureOfARunningSystem(t *testing.T) {
 	l.send("old", "before the capture")
 	l.send("unused", "before the capture")
 	l.broker(protocol.UpdateConsumerOffset, "consumerGroup=TOOLS_CONSUMER,topic=old,queueId=0,commitOffset=1", "")
+	time.Sleep(2 * time.Millisecond) // or the earliest store time could be that of a message in view
 	s := newStory(t)
 	nameServer, b := l.lines(s)
 	nameServer.says(l.route("old"), l.route("absent"))
