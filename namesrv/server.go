@@ -130,10 +130,11 @@ func Start(cfg *conf.Namesrv, opts Options) (*Server, error) {
 	for _, l := range extra.All {
 		s.remoting.Serve(l)
 	}
-	if s, err = s.withController(cfg, opts); err == nil {
-		port.Serve(metrics.Source{Collect: s.collect, Ready: s.ready})
+	if err := s.startController(cfg, opts); err != nil {
+		return nil, err
 	}
-	return s, err
+	port.Serve(metrics.Source{Collect: s.collect, Ready: s.ready})
+	return s, nil
 }
 
 // Addr returns the address that the server listens on.

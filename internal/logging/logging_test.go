@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -18,7 +19,7 @@ func TestLevel(t *testing.T) {
 	for name, want := range map[string]int{"debug": 4, "": 3, "Info": 3, "WARN": 2, "warning": 2, "error": 1} {
 		level, err := ParseLevel(name)
 		require.NoError(t, err)
-		var out strings.Builder
+		var out sharedText
 		log := New(&out, level)
 		log.Debug("m")
 		log.Info("m")
@@ -50,9 +51,28 @@ func TestLongTextIsCut(t *testing.T) {
 	assert.Equal(t, 4, strings.Count(out.String(), "(1048576 bytes)"))
 }
 
+// sharedText is output that a timer writes to as well.
+type sharedText struct {
+	mu   sync.Mutex
+	text []byte
+}
+
+func (s *sharedText) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.text = append(s.text, p...)
+	return len(p), nil
+}
+
+func (s *sharedText) String() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return string(s.text)
+}
+
 func TestFloodIsCountedAndSparesOtherMessages(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var out strings.Builder
+		var out sharedText
 		log := New(&out, slog.LevelDebug)
 		for i := range 1000 {
 			log.With("peer", i).Warn("closed")
@@ -74,7 +94,7 @@ func TestFloodIsCountedAndSparesOtherMessages(t *testing.T) {
 
 func TestFloodOfDistinctMessagesIsBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var out strings.Builder
+		var out sharedText
 		log := New(&out, slog.LevelInfo)
 		for i := range 5 * maxKinds {
 			log.Info(strconv.Itoa(i))
