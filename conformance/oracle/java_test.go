@@ -3,6 +3,7 @@
 package oracle
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -27,8 +28,11 @@ func TestEachReleaseRuns(t *testing.T) {
 			}
 			nameServer := start(java.NameServer)
 			broker := start(java.Broker, nameServer)
-			out, err := Output(t.Context(), java.Admin(Node{Dir: t.TempDir(), NameServers: []string{nameServer}}, "clusterList"))
-			require.NoError(t, err)
+			out := ""
+			for try := 0; try < 10 && !strings.Contains(out, broker); try++ { // 5.x is not listed at once
+				out, err = Output(t.Context(), java.Admin(Node{Dir: t.TempDir(), NameServers: []string{nameServer}}, "clusterList"))
+				require.NoError(t, err)
+			}
 			assert.Contains(t, out, broker)
 		})
 	}

@@ -114,3 +114,21 @@ func TestReservedPortsNeverOverlap(t *testing.T) {
 		}
 	}
 }
+
+func TestAStartThatAnInterfaceSpoiledIsTriedAgain(t *testing.T) {
+	once := func(complaint string) Command {
+		script := `[ -e tried ] && exec echo ready; : >tried; echo "$0"; exit 255`
+		return Command{Program: "sh", Args: []string{"-c", script, complaint}, Dir: t.TempDir(), BootLine: "ready"}
+	}
+	out, err := Output(t.Context(), once(interfaceLeft))
+	require.NoError(t, err)
+	assert.Equal(t, "ready\n", out)
+	p, err := Start(t.Context(), once(interfaceLeft))
+	require.NoError(t, err)
+	require.NoError(t, p.Wait())
+
+	_, err = Output(t.Context(), once("another cause"))
+	require.Error(t, err)
+	_, err = Start(t.Context(), once("another cause"))
+	require.ErrorContains(t, err, "another cause")
+}

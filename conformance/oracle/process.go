@@ -9,12 +9,22 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 )
 
 // bootTimeout allows for many JVMs starting at once on a small machine.
 const bootTimeout = 3 * time.Minute
+
+// RocketMQ fails as it starts if a network interface goes while it lists them, as
+// happens whenever a container ends. Such a start gets more tries.
+const (
+	interfaceLeft = "java.net.SocketException: No such device"
+	tries         = 3
+)
+
+var errInterfaceLeft = errors.New("a network interface went away")
 
 // OutputLog is where, under its directory, a started command's output goes.
 const OutputLog = "output.log"
@@ -34,7 +44,16 @@ type Process struct {
 func Start(ctx context.Context, c Command) (*Process, error) { return StartWithInput(ctx, c, nil) }
 
 // StartWithInput is [Start] for a program that reads its standard input.
-func StartWithInput(ctx context.Context, c Command, stdin *os.File) (*Process, error) {
+func StartWithInput(ctx context.Context, c Command, stdin *os.File) (p *Process, err error) {
+	for range tries {
+		if p, err = start(ctx, c, stdin); !errors.Is(err, errInterfaceLeft) {
+			break
+		}
+	}
+	return p, err
+}
+
+func start(ctx context.Context, c Command, stdin *os.File) (*Process, error) {
 	cmd, err := c.prepare()
 	if err != nil {
 		return nil, err
@@ -71,7 +90,16 @@ func StartWithInput(ctx context.Context, c Command, stdin *os.File) (*Process, e
 }
 
 // Output runs c to its end and returns what it printed on both streams.
-func Output(ctx context.Context, c Command) (string, error) {
+func Output(ctx context.Context, c Command) (out string, err error) {
+	for range tries {
+		if out, err = output(ctx, c); err == nil || !strings.Contains(out, interfaceLeft) {
+			break
+		}
+	}
+	return out, err
+}
+
+func output(ctx context.Context, c Command) (string, error) {
 	cmd, err := c.prepare()
 	if err != nil {
 		return "", err
@@ -133,6 +161,9 @@ func (p *Process) awaitLine(ctx context.Context, line string, from int64) error 
 			return nil
 		}
 		if failure != nil {
+			if strings.Contains(seen.String(), interfaceLeft) {
+				failure = errors.Join(failure, errInterfaceLeft)
+			}
 			return fmt.Errorf("no %q in %s: %w\n%s", line, p.logPath, failure, lastLines(seen.String(), 15))
 		}
 		select {
