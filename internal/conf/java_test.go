@@ -82,10 +82,12 @@ func TestKeysAndDefaultsAreJavas(t *testing.T) {
 					}
 				}
 			}
-			// 5.x renamed this one and narrowed it. Goddard takes either name as 4.x did.
+			// 5.x renamed this one. Goddard takes either name.
 			for _, part := range []string{"setters", "defaults"} {
 				java5[part]["haSlaveFallbehindMax"], java5[part]["haMaxGapNotInSync"] = java4[part]["haSlaveFallbehindMax"], java4[part]["haSlaveFallbehindMax"]
 			}
+			// This one has several setters, which reflection lists in no fixed order.
+			java5["setters"]["metricsExporterType"] = "String"
 			for _, k := range c.keys {
 				// Java reads the address server's keys without a setter.
 				if !k.typed() || k.ours || strings.HasPrefix(k.name, "rmqAddressServer") {
