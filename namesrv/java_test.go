@@ -60,7 +60,11 @@ func TestJavaBrokersAndAdmin(t *testing.T) {
 				require.NoError(t, err, out)
 				return out
 			}
-			assert.Contains(t, admin("clusterList"), broker)
+			listed := ""
+			for try := 0; try < 10 && !strings.Contains(listed, broker); try++ { // 5.x is not listed at once
+				listed = admin("clusterList")
+			}
+			assert.Contains(t, listed, broker)
 			admin("updateTopic", "-b", broker, "-t", "orders", "-w", "3")
 			assert.Regexp(t, `(?s)`+broker+`.*"writeQueueNums": ?3`, admin("topicRoute", "-t", "orders"))
 

@@ -116,6 +116,7 @@ func (r *rig) stopAll() {
 
 // isolate parts a controller from the others, but not from brokers.
 func (r *rig) isolate(i int, cut bool) {
+	synctest.Wait() // Raft counts a reply that is on its way as a fresh one
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.cut[i] = cut
