@@ -33,8 +33,10 @@ run:
 test:
 	go test $(ARGS) ./...
 
+# On one core: Go 1.26 gives all timers of a synctest bubble one context in the race
+# detector, which crashes when two of them fire at once.
 race:
-	go test -race $(ARGS) ./broker/... ./internal/... ./namesrv/... ./protocol/... ./store/... ./conformance/suite ./conformance/load
+	go test -race -cpu 1 $(ARGS) ./broker/... ./internal/... ./namesrv/... ./protocol/... ./store/... ./conformance/suite ./conformance/load
 
 lint:
 	golangci-lint run

@@ -3,11 +3,13 @@ package broker
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -144,20 +146,32 @@ func TestTimersOutliveAPowerCutOnceTheirSendIsSynced(t *testing.T) {
 	})
 }
 
+// After nine days' stop a timer has rolls to make up. kill -9 may repeat those
+// that are not yet saved, and so the message, but it never undoes a recall.
 func TestAThirtyDayTimerOutlivesRestarts(t *testing.T) {
 	const day = 24 * time.Hour
-	withRig(t, settings{"timerMaxDelaySec": "31536000", "timerPrecisionMs": "60000", "recallMessageEnable": "true"}, func(t *testing.T, r *rig) {
-		due := time.Now().Add(30 * day)
-		r.sendAfter("kept", 30*day)
-		handle := r.sendAfter("recalled", 30*day)
-		r.restartAfter(9 * day)
-		require.NoError(t, r.takeBack(handle).Err())
-		r.restartOn(r.disk.Kill())
-		r.restartAfter(time.Until(due) - time.Second)
-		require.Empty(t, r.stored("t"))
-		time.Sleep(time.Second)
-		assert.Equal(t, []string{"kept"}, texts(r.stored("t")))
-	})
+	for _, rollsSaved := range []bool{true, false} {
+		withRig(t, settings{"timerMaxDelaySec": "31536000", "timerPrecisionMs": "60000", "recallMessageEnable": "true"}, func(t *testing.T, r *rig) {
+			due := time.Now().Add(30 * day)
+			r.sendAfter("kept", 30*day)
+			handle := r.sendAfter("recalled", 30*day)
+			r.restartAfter(9 * day)
+			if rollsSaved {
+				time.Sleep(r.cfg.TimerFlushInterval)
+			}
+			synctest.Wait()
+			require.NoError(t, r.takeBack(handle).Err())
+			r.restartOn(r.disk.Kill())
+			r.restartAfter(time.Until(due) - time.Second)
+			require.Empty(t, r.stored("t"))
+			time.Sleep(time.Second)
+			got := texts(r.stored("t"))
+			if !rollsSaved {
+				got = slices.Compact(got)
+			}
+			assert.Equal(t, []string{"kept"}, got)
+		})
+	}
 }
 
 func TestTheLargestTimerHoldsUpNoOthers(t *testing.T) {

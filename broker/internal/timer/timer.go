@@ -8,7 +8,7 @@
 //
 // The files change only in a save, which syncs the commit log, the timer log, the
 // wheel and the checkpoint in that order. So none points at anything that a power
-// cut can take, and a crash only repeats what was delivered since the last save.
+// cut can take, and a crash only repeats what was delivered or rolled since the last save.
 package timer
 
 import (
