@@ -86,6 +86,25 @@ func TestColdReads(t *testing.T) {
 	assert.Equal(t, 20, count())
 }
 
+func TestDataCountsAsResidentOnlyInTheSecondItWasSeen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := crashfs.New(1)
+		s := mustOpen(t, small(disk, "/s"))
+		fill(t, s, 1, queueA)
+		for _, history := range []string{"never seen", "seen once"} {
+			disk.SetCold(true)
+			for second := range 600 {
+				time.Sleep(time.Second)
+				log := s.log.Reader()
+				require.False(t, log.Resident(0, 100), "%s, second %d", history, second)
+			}
+			disk.SetCold(false)
+			log := s.log.Reader()
+			require.True(t, log.Resident(0, 100))
+		}
+	})
+}
+
 func TestASegmentThatShrinksUnderItsMapIsAnError(t *testing.T) {
 	s := mustOpen(t, small(nil, t.TempDir()))
 	fill(t, s, 3, queueA)

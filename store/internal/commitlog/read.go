@@ -19,8 +19,10 @@ const (
 // Reader reads byte ranges, each within one segment and below the written mark.
 // It belongs to one goroutine and is meant to last for one request.
 type Reader struct {
-	log    *Log
-	second uint64
+	log *Log
+	// stamp is the current second spread over 64 bits, so that its sum with an offset
+	// equals neither an empty slot nor that of another second and offset.
+	stamp uint64
 
 	mapped  int64
 	mapping vfs.Mapping
@@ -49,13 +51,12 @@ func (r *Reader) Resident(offset int64, n int) bool {
 			return false
 		}
 	}
-	if r.second == 0 {
-		r.second = uint64(time.Now().Unix())
+	if r.stamp == 0 {
+		r.stamp = uint64(time.Now().Unix()) * 0x9E3779B97F4A7C15
 	}
 	from, to := offset-base, offset-base+int64(n)
 	for at := from - from%residentChunk; at < to; at += residentChunk {
-		// A false match, once in 256 s, costs one page fault.
-		slot, seen := &l.resident[(base+at)/residentChunk%residentSlots], uint64(base+at)<<8|r.second&0xFF
+		slot, seen := &l.resident[(base+at)/residentChunk%residentSlots], r.stamp+uint64(base+at)
 		if slot.Load() == seen {
 			continue
 		}
