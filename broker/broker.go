@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -32,6 +33,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/snapshot"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
 	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/internal/container"
 	"github.com/goddard-mq/goddard/internal/metrics"
 	"github.com/goddard-mq/goddard/internal/wayback"
 	"github.com/goddard-mq/goddard/protocol"
@@ -62,6 +64,7 @@ type Broker struct {
 	log      *slog.Logger
 	routes   map[protocol.Code]route
 	started  time.Time
+	memory   int64 // bytes in the machine or the container
 	fastPort net.Addr
 
 	store     *store.Store
@@ -113,7 +116,8 @@ func Start(cfg *conf.Broker, opts Options) (_ *Broker, err error) {
 		opts.FS = vfs.OS()
 	}
 	b := &Broker{
-		cfg: *cfg, log: opts.Log, routes: dispatchTable(), started: time.Now(),
+		memory: container.Memory(os.DirFS("/")),
+		cfg:    *cfg, log: opts.Log, routes: dispatchTable(), started: time.Now(),
 		clients: clients.New(opts.Log), locks: locks.New(cfg.LockLifetime),
 		parked: semaphore.NewWeighted(maxParked), pushing: semaphore.NewWeighted(maxPushing),
 	}

@@ -96,7 +96,7 @@ func dispatchTable() map[protocol.Code]route {
 		protocol.QueryMessage:    {headed(s.queryMessage), slow, onTopic, subscribe, anyRole},
 		protocol.ViewMessageByID: {headed(s.viewMessage), slow, onTopic, subscribe, anyRole},
 
-		protocol.QueryConsumerOffset:       {headed(prepared(s.consumerOffset)), inline, onTopic | onGroup, subscribe, anyRole},
+		protocol.QueryConsumerOffset:       {headed(prepared(s.consumerOffset)), slow, onTopic | onGroup, subscribe, anyRole},
 		protocol.UpdateConsumerOffset:      {headed(prepared(s.commitOffset)), inline, onTopic | onGroup, subscribe, anyRole},
 		protocol.GetAllConsumerOffset:      {afterCopies(s.allOffsets), slow, onCluster, view, anyRole},
 		protocol.GetMinOffset:              {headed(s.minOffset), inline, onTopic, view, anyRole},

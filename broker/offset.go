@@ -21,13 +21,9 @@ func (s *session) consumerOffset(h *header.QueryConsumerOffset) (*protocol.Frame
 	if offset >= 0 {
 		return reply(&header.Offset{Offset: offset}, nil)
 	}
-	// A new group starts at 0, whatever it asked for, while the queue's first
-	// message is still in memory. Applications rely on that.
-	if h.ZeroIfNotFound.Or(true) {
-		_, found, err := s.store.Read(nil, store.ReadRequest{QueueID: queueID(&h.Queue), MaxCount: 1, ResidentOnly: true})
-		if err == nil && found.Count > 0 {
-			return reply(&header.Offset{}, nil)
-		}
+	// A new group starts a young queue at 0, whatever it asked for. Applications rely on that.
+	if h.ZeroIfNotFound.Or(true) && s.store.IsYoung(queueID(&h.Queue), s.recent()) {
+		return reply(&header.Offset{}, nil)
 	}
 	return nil, protocol.Errorf(protocol.QueryNotFound, "group %.255q has no offset in that queue", h.Group)
 }

@@ -175,7 +175,7 @@ func (s *session) read(p *pull, pass admission, residentOnly bool) error {
 		QueueID: store.QueueID{Topic: p.Topic, Queue: p.Queue}, Offset: p.from, Match: pass.filter.Matcher(), Keep: pass.filter.Keeper(),
 		MaxCount: max(1, min(int(p.MaxCount), s.live().MaxTransferCountOnMessageInMemory)), MaxBytes: s.live().MaxTransferBytesOnMessageInMemory,
 		ColdMaxCount: s.live().MaxTransferCountOnMessageInDisk, ColdMaxBytes: s.live().MaxTransferBytesOnMessageInDisk,
-		ResidentOnly: residentOnly,
+		Recent: s.recent(), ResidentOnly: residentOnly,
 	})
 	if cap(records) <= 1<<20 {
 		*buffer = records
@@ -281,4 +281,10 @@ func (s *session) hold(p *pull, wait time.Duration) error {
 		s.polls.Grew([]store.QueueEnd{{QueueID: queue, End: end}})
 	}
 	return nil
+}
+
+// recent is how many bytes at the log's end clients see as being in memory. The page
+// cache alone must not decide that: some systems drop idle pages within seconds.
+func (b *Broker) recent() int64 {
+	return b.memory / 100 * int64(b.live().AccessMessageInMemoryMaxRatio)
 }

@@ -81,16 +81,31 @@ func TestAHeldPullEndsWithItsConnectionOrTheBroker(t *testing.T) {
 	})
 }
 
-func TestColdMessagesComeInSmallerReplies(t *testing.T) {
-	withRig(t, nil, func(t *testing.T, r *rig) {
-		for range 40 {
-			r.send("t", "m")
-		}
-		assert.Len(t, r.read("t"), 32)
-		time.Sleep(time.Minute)
-		r.disk.SetCold(true)
-		assert.Len(t, r.read("t"), 8)
-	})
+func TestMessagesCountAsInMemoryWhileRecentOrCached(t *testing.T) {
+	for name, c := range map[string]struct {
+		ratio          string
+		cold           bool
+		pulled, popped int
+		start          string
+	}{
+		"recent":  {"40", true, 32, 32, "0"},
+		"cached":  {"0", false, 32, 32, "0"},
+		"neither": {"0", true, 8, 1, ""},
+	} {
+		withRig(t, settings{"accessMessageInMemoryMaxRatio": c.ratio}, func(t *testing.T, r *rig) {
+			for range 40 {
+				r.send("t", "m")
+			}
+			time.Sleep(time.Minute)
+			r.disk.SetCold(c.cold)
+			query := &header.QueryConsumerOffset{Group: "new", Queue: header.Queue{Topic: "t"}}
+			assert.Equal(t, c.start, r.ask(protocol.QueryConsumerOffset, query, nil).Fields.Get("offset"), name)
+			assert.Len(t, r.read("t"), c.pulled, name)
+			latest := popping(32, time.Minute)
+			latest.InitMode = 1
+			assert.Len(t, r.take(latest), c.popped, name)
+		})
+	}
 }
 
 func TestTagsAreHashedAgainForTheGoClient(t *testing.T) {

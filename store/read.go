@@ -26,13 +26,16 @@ type ReadRequest struct {
 	QueueID
 	Offset             int64
 	MaxCount, MaxBytes int
-	// The cold limits, unless zero, hold back records that are not in memory.
+	// The cold limits, unless zero, hold back records that are neither in the page
+	// cache nor within Recent bytes of the log's end.
 	ColdMaxCount, ColdMaxBytes int
+	Recent                     int64
 	// Match filters on the tag's hash, before the log is touched. Nil takes everything.
 	Match func(tagsCode int64) bool
 	// Keep filters on the whole record, which is valid during the call. Nil takes everything.
 	Keep func(message.View) bool
-	// ResidentOnly ends the read rather than wait for the disk.
+	// ResidentOnly ends the read rather than wait for the disk. At a recent record it
+	// drops what it has, so that the page cache does not decide how many are returned.
 	ResidentOnly bool
 }
 
@@ -41,6 +44,8 @@ type ReadResult struct {
 	Count          int
 	Next, Min, Max int64
 }
+
+var errEvicted = errors.New("a recent record has left the page cache")
 
 var entryBuffers = sync.Pool{New: func() any { return new([scanLimit * queue.EntrySize]byte) }}
 
@@ -62,8 +67,11 @@ func (s *Store) Read(dst []byte, req ReadRequest) ([]byte, ReadResult, error) {
 	if p.Next = min(max(req.Offset, p.Min), p.Max); p.Next != req.Offset || p.Next == p.Max {
 		return dst, p.ReadResult, nil
 	}
+	kept := len(dst)
 	dst, err := p.run(dst, &req)
 	switch {
+	case errors.Is(err, errEvicted):
+		return dst[:kept], ReadResult{Next: req.Offset, Min: p.Min, Max: p.Max}, ErrCold
 	case p.Count > 0:
 		err = nil
 	case errors.Is(err, queue.ErrDropped):
@@ -128,10 +136,15 @@ func (p *pull) take(dst []byte, req *ReadRequest, e queue.Entry) (_ []byte, full
 		return dst, false, nil
 	}
 	resident := p.log.Resident(e.Offset, size)
-	if !resident && req.ResidentOnly {
+	switch {
+	case resident:
+	case p.store.within(req.Recent, e):
+		if req.ResidentOnly {
+			return dst, false, errEvicted
+		}
+	case req.ResidentOnly:
 		return dst, false, ErrCold
-	}
-	if !resident && p.exceeds(size, cmp.Or(req.ColdMaxCount, math.MaxInt), cmp.Or(req.ColdMaxBytes, math.MaxInt)) {
+	case p.exceeds(size, cmp.Or(req.ColdMaxCount, math.MaxInt), cmp.Or(req.ColdMaxBytes, math.MaxInt)):
 		return dst, true, nil
 	}
 	grown, err := p.log.Append(dst, e.Offset, size, resident)
@@ -156,6 +169,8 @@ func (p *pull) take(dst []byte, req *ReadRequest, e queue.Entry) (_ []byte, full
 	p.bytes += size
 	return grown, false, nil
 }
+
+func (s *Store) within(recent int64, e queue.Entry) bool { return s.log.Written()-e.Offset <= recent }
 
 func (s *Store) checkEntry(q *queue.Queue, offset int64, e queue.Entry) error {
 	if size := int64(e.Size); size < message.MinSize || e.Offset < s.log.Start() || e.Offset > s.visible.Load()-size || size > s.log.Room(e.Offset) {
@@ -187,6 +202,24 @@ func (s *Store) RecordAt(dst []byte, logOffset int64) ([]byte, error) {
 		err = fmt.Errorf("%w at log offset %d", ErrNotFound, logOffset)
 	}
 	return append(dst, v...), err
+}
+
+// IsYoung reports whether a queue still has its record 0, either in the page cache or
+// within recent bytes of the log's end. It may wait for the disk. If it can't tell, it
+// says yes, so that a new consumer skips nothing and its read meets the trouble.
+func (s *Store) IsYoung(id QueueID, recent int64) bool {
+	s.readers.RLock()
+	defer s.readers.RUnlock()
+	if s.closed {
+		return true
+	}
+	e, err := s.entry(s.queues.Get(id.Topic, id.Queue), 0)
+	if err != nil {
+		return !errors.Is(err, ErrNotFound)
+	}
+	log := s.log.Reader()
+	defer log.Close()
+	return s.within(recent, e) || log.Resident(e.Offset, int(e.Size))
 }
 
 // Bounds returns a queue's first offset that is still in the log, and its

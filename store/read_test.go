@@ -82,8 +82,47 @@ func TestColdReads(t *testing.T) {
 	assert.Equal(t, 8, count())
 	req.ColdMaxBytes = 500
 	assert.Equal(t, 2, count())
+	req.Recent = s.Marks().Written
+	assert.Equal(t, 20, count())
+	req.Recent = 0
 	disk.SetCold(false)
 	assert.Equal(t, 20, count())
+}
+
+func TestARecentRecordOutOfTheCacheDoesNotShortenARead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := crashfs.New(1)
+		s := mustOpen(t, small(disk, "/s"))
+		fill(t, s, 25, queueA)
+		req := ReadRequest{QueueID: queueA, MaxCount: 1, MaxBytes: 1 << 20, ResidentOnly: true}
+		_, _, err := s.Read(nil, req) // the first segment is resident for the rest of this second
+		require.NoError(t, err)
+		disk.SetCold(true)
+
+		req.MaxCount = 32
+		_, found, err := s.Read(nil, req)
+		require.NoError(t, err)
+		assert.Less(t, found.Count, 25)
+
+		req.Recent = s.Marks().Written
+		data, found, err := s.Read([]byte("head"), req)
+		require.ErrorIs(t, err, ErrCold)
+		assert.Equal(t, "head", string(data))
+		assert.Equal(t, ReadResult{Max: 25}, found)
+	})
+}
+
+func TestAQueueIsYoungWhileItsFirstRecordIsRecentOrCached(t *testing.T) {
+	disk := crashfs.New(1)
+	s := mustOpen(t, small(disk, "/s"))
+	fill(t, s, 3, queueA)
+	require.NoError(t, s.queues.Write())
+	disk.SetCold(true)
+	assert.True(t, s.IsYoung(queueA, s.Marks().Written))
+	assert.False(t, s.IsYoung(queueA, s.Marks().Written-1))
+	disk.SetCold(false)
+	assert.True(t, s.IsYoung(queueA, 0))
+	assert.False(t, s.IsYoung(queueB, math.MaxInt64))
 }
 
 func TestDataCountsAsResidentOnlyInTheSecondItWasSeen(t *testing.T) {

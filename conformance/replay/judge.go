@@ -151,7 +151,7 @@ func (p *player) settle(step *step, got compare.Half) (Outcome, compare.Half, er
 	// The captured poll was woken later than this one, or this one was not held.
 	stale := !step.begin && x.queue != nil && (!x.answered(protocol.Success) || got.Reply.Code != protocol.Success || x.queue.played > x.flight.played+1)
 	for reached := int64(-1); outcome.Verdict == Different && !stale; {
-		// A broker ends a pull at the first message that is not in memory.
+		// A broker may end a pull at an old message that is not in memory.
 		next, _ := number(got.Reply, "nextBeginOffset")
 		if next <= reached || !x.wasCutShort(got.Reply) {
 			break

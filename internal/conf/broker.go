@@ -72,6 +72,7 @@ type Broker struct {
 	SyncFlushTimeout            time.Duration
 	FlushConsumerOffsetInterval time.Duration
 
+	AccessMessageInMemoryMaxRatio     int
 	MaxTransferCountOnMessageInMemory int
 	MaxTransferBytesOnMessageInMemory int
 	MaxTransferCountOnMessageInDisk   int

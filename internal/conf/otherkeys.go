@@ -57,8 +57,6 @@ func brokerNeedless() table {
 			waitTimeMillsInPullQueue waitTimeMillsInSendQueue waitTimeMillsInTransactionQueue`),
 		needless("batches of transactions' outcomes, which are written with their commits", `
 			transWriteOriginTransHalfEnable transactionOpBatchInterval transactionOpMsgMaxSize`),
-		needless("guessing what is in the page cache", `
-			accessMessageInMemoryMaxRatio`),
 		needless("values that Java records at run time", `
 			authConfigPath brokerConfigPath clusterName configName inBrokerContainer isBrokerContainer
 			isInBrokerContainer`),

@@ -49,6 +49,15 @@ func TestMemoryLimit(t *testing.T) {
 	}
 }
 
+func TestMemory(t *testing.T) {
+	const info, total = "proc/meminfo", "MemTotal:  2048 kB\nMemFree: 1 kB\n"
+	assert.EqualValues(t, 24<<30, Memory(machine()))
+	assert.EqualValues(t, 2<<20, Memory(machine(info, total)))
+	for limit, want := range map[string]int64{"500": 500, "9000000": 2 << 20} {
+		assert.Equal(t, want, Memory(machine(info, total, groups, "0::/\n", mountInfo, version2, "sys/fs/cgroup/memory.max", limit)))
+	}
+}
+
 func TestEphemeral(t *testing.T) {
 	const table = "1 0 0:1 / / rw - overlay overlay rw\n2 1 8:1 /v /my\\040store rw - ext4 /dev/a rw\n3 1 0:2 / /ram rw - tmpfs tmpfs rw\n"
 	none := environment(nil)
@@ -63,6 +72,7 @@ func FuzzProcFiles(f *testing.F) {
 	f.Fuzz(func(t *testing.T, group, table string) {
 		limit := MemoryLimit(machine(groups, group, mountInfo, table, "sys/fs/cgroup/memory.max", "5"))
 		require.Contains(t, []int64{0, 5}, limit)
+		require.Positive(t, Memory(machine("proc/meminfo", "MemTotal: "+group)))
 	})
 }
 

@@ -3,6 +3,7 @@
 package container
 
 import (
+	"cmp"
 	"io/fs"
 	"path"
 	"strconv"
@@ -29,6 +30,19 @@ func within(name, dir string) bool {
 }
 
 func listed(list, item string) bool { return strings.Contains(","+list+",", ","+item+",") }
+
+// Memory returns the bytes that the machine has, or the limit if that is lower. Where
+// the system does not say, it assumes 24 GiB, as Java's broker does.
+func Memory(root fs.FS) int64 {
+	total := int64(24 << 30)
+	text, _ := fs.ReadFile(root, "proc/meminfo")
+	if words := strings.Fields(string(text)); len(words) > 1 && words[0] == "MemTotal:" {
+		if kib, err := strconv.ParseInt(words[1], 10, 40); err == nil && kib > 0 {
+			total = kib << 10
+		}
+	}
+	return min(total, cmp.Or(MemoryLimit(root), total))
+}
 
 // MemoryLimit returns the lowest limit of this process's control group and those above
 // it, in bytes, or 0. root is the machine's file system.

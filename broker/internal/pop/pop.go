@@ -38,6 +38,8 @@ type Config struct {
 	Relay    *relay.Relay
 	Offsets  *offsets.Table
 	Topics   *topics.Table
+	// Recent returns how many bytes at the log's end count as being in memory.
+	Recent func() int64
 	// EnsureTopic creates a retry topic, unless it exists.
 	EnsureTopic func(name string) error
 	// Postpone readdresses a record to the timer wheel, unless it is due.

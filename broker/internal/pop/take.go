@@ -65,16 +65,13 @@ func (p *Pops) position(at place) (stored, from, end int64) {
 }
 
 // newcomer returns where a group that asked for the latest message starts. As in
-// Java that is the last one, or the very first while it is in memory.
+// Java that is the last one, or the very first of a young queue.
 func (p *Pops) newcomer(at place, first, end int64) int64 {
 	if retryMark(at.Topic) != 0 {
 		return first
 	}
-	if first == 0 && p.cfg.Settings.InitPopOffsetByCheckMsgInMem {
-		_, found, err := p.cfg.Relay.Store.Read(nil, store.ReadRequest{QueueID: at.queueID(), MaxCount: 1, ResidentOnly: true})
-		if err == nil && found.Count > 0 {
-			return 0
-		}
+	if p.cfg.Settings.InitPopOffsetByCheckMsgInMem && p.cfg.Relay.Store.IsYoung(at.queueID(), p.cfg.Recent()) {
+		return first
 	}
 	return max(first, end-1)
 }
@@ -84,7 +81,7 @@ func (p *Pops) read(at place, from int64, count int, wanted *filter.Filter) ([]b
 	return p.cfg.Relay.Store.Read(nil, store.ReadRequest{
 		QueueID: at.queueID(), Offset: from, Match: wanted.Matcher(), Keep: wanted.Keeper(),
 		MaxCount: min(count, s.MaxTransferCountOnMessageInMemory), MaxBytes: s.MaxTransferBytesOnMessageInMemory,
-		ColdMaxCount: s.MaxTransferCountOnMessageInDisk, ColdMaxBytes: s.MaxTransferBytesOnMessageInDisk,
+		ColdMaxCount: s.MaxTransferCountOnMessageInDisk, ColdMaxBytes: s.MaxTransferBytesOnMessageInDisk, Recent: p.cfg.Recent(),
 	})
 }
 
