@@ -25,8 +25,11 @@ type budget struct {
 	// overdrawn may grow past the limit until its frame is whole. Without it,
 	// half-read frames could fill the budget and all wait for each other.
 	overdrawn *Conn
-	waiting   []*claim      // smallest frame first, so large ones can't starve it
-	relieved  chan struct{} // closed when used falls under the ceiling; nil if none waits
+	// heir overdraws next. It is the smallest frame that has waited and is now
+	// being read, which larger ones would otherwise pass between two of its steps.
+	heir     *claim
+	waiting  []*claim      // smallest frame first, so large ones can't starve it
+	relieved chan struct{} // closed when used falls under the ceiling; nil if none waits
 }
 
 // ceiling is the use at which no more bulky replies are made. Frames alone
@@ -70,7 +73,9 @@ func (b *budget) take(c *Conn, bytes, frame int) bool {
 	at, _ := slices.BinarySearchFunc(b.waiting, frame+1, func(w *claim, size int) int { return cmp.Compare(w.frame, size) })
 	b.waiting = slices.Insert(b.waiting, at, mine)
 	b.grant()
-	mine.waited = true
+	if mine.waited = true; slices.Contains(b.waiting, mine) {
+		b.disinherit(c) // it has its place in the line
+	}
 	b.mu.Unlock()
 
 	select {
@@ -97,8 +102,11 @@ func (b *budget) charge(bytes int) {
 func (b *budget) release(reader *Conn, bytes int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.disinherit(reader)
 	if b.overdrawn == reader {
-		b.overdrawn = nil
+		if b.overdrawn = nil; b.heir != nil {
+			b.overdrawn, b.heir = b.heir.conn, nil
+		}
 	}
 	if b.used.Add(-int64(bytes)) < ceiling && b.relieved != nil {
 		close(b.relieved)
@@ -107,16 +115,25 @@ func (b *budget) release(reader *Conn, bytes int) {
 	b.grant()
 }
 
+func (b *budget) disinherit(c *Conn) {
+	if b.heir != nil && b.heir.conn == c {
+		b.heir = nil
+	}
+}
+
 func (b *budget) grant() {
 	for len(b.waiting) > 0 {
 		next := b.waiting[0]
 		// One that has waited overdraws even if this step fits, or larger frames
 		// would use up the room before its next step.
 		fits := b.used.Load()+int64(next.bytes) <= budgetSize
-		if b.overdrawn == nil && (next.waited || !fits) {
+		switch {
+		case b.overdrawn == nil && (next.waited || !fits):
 			b.overdrawn = next.conn
-		} else if !fits {
+		case !fits:
 			return
+		case next.waited && (b.heir == nil || next.frame < b.heir.frame):
+			b.heir = next
 		}
 		b.used.Add(int64(next.bytes))
 		b.waiting = slices.Delete(b.waiting, 0, 1)

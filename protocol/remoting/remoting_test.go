@@ -248,6 +248,25 @@ func TestStalledSendersMakeWayForOthers(t *testing.T) {
 	})
 }
 
+func TestALargeFrameDoesNotPassASmallOneBetweenItsSteps(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		b := newBudget()
+		holder, overdrawn, small, large := &Conn{reading: ctx}, &Conn{reading: ctx}, &Conn{reading: ctx}, &Conn{reading: ctx}
+		require.True(t, b.take(holder, budgetSize, budgetSize))
+		require.True(t, b.take(overdrawn, 100, 15<<20))
+		go b.take(small, 100, 3<<20)
+		go b.take(large, 8<<20, 15<<20)
+		synctest.Wait()
+		b.release(holder, 200)
+		b.release(overdrawn, 100)
+		assert.Same(t, small, b.overdrawn)
+		b.release(small, 100)
+		assert.Same(t, large, b.overdrawn)
+	})
+}
+
 func TestLargeFramesThatOutgrowTheBudgetTogetherAllArrive(t *testing.T) {
 	withRig(t, Config{}, func(t *testing.T, r *rig) {
 		frame := encode(measure, make([]byte, 9<<20))
