@@ -210,7 +210,8 @@ func (s site) java(release oracle.Release, source string, args ...string) {
 	require.NoError(s, err)
 	java.Classes = []string{classes}
 	out, err := oracle.Output(ctx, java.Main(oracle.Node{Dir: s.TempDir()}, "example."+strings.TrimSuffix(source, ".java"), args...))
-	require.NoError(s, holds(out, err, "received hello"))
+	require.NoError(s, err, out[max(0, len(out)-4000):])
+	require.Contains(s, out, "received hello")
 }
 
 // servesGRPC needs the topic TestTopic.
