@@ -68,21 +68,22 @@ func (osFS) List(dir string) ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	entries := make([]Entry, len(found))
-	for i, e := range found {
-		entries[i] = Entry{Name: e.Name(), Dir: e.IsDir()}
+	entries := make([]Entry, 0, len(found))
+	for _, e := range found {
 		if e.IsDir() {
+			entries = append(entries, Entry{Name: e.Name(), Dir: true})
 			continue
 		}
-		info, err := os.Stat(filepath.Join(dir, e.Name()))
-		if errors.Is(err, fs.ErrNotExist) {
+		switch info, err := os.Stat(filepath.Join(dir, e.Name())); {
+		case err == nil:
+			entries = append(entries, Entry{Name: e.Name(), Size: info.Size(), Dir: info.IsDir()})
+		case !errors.Is(err, fs.ErrNotExist):
+			return nil, err
+		case e.Type()&fs.ModeSymlink != 0:
 			// Not wrapped: callers would take it for a missing, so empty, directory.
 			return nil, errors.New(err.Error())
+		default: // a running broker has just renamed or removed it
 		}
-		if err != nil {
-			return nil, err
-		}
-		entries[i].Size, entries[i].Dir = info.Size(), info.IsDir()
 	}
 	return entries, nil
 }

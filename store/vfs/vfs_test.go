@@ -122,6 +122,26 @@ func TestABrokenLinkIsNotAnEmptyDirectory(t *testing.T) {
 	assert.NotErrorIs(t, err, fs.ErrNotExist)
 }
 
+func TestAListingPassesOverAFileThatVanishes(t *testing.T) {
+	dir := t.TempDir()
+	saved := make(chan struct{})
+	go func() {
+		defer close(saved)
+		for range 500 {
+			assert.NoError(t, os.WriteFile(filepath.Join(dir, "state.tmp"), nil, 0o600))
+			assert.NoError(t, os.Rename(filepath.Join(dir, "state.tmp"), filepath.Join(dir, "state")))
+		}
+	}()
+	for {
+		select {
+		case <-saved:
+			return
+		default:
+			assert.NoError(t, errOf(vfs.OS().List(dir)))
+		}
+	}
+}
+
 func TestSyncErrors(t *testing.T) {
 	assert.NoError(t, vfs.SyncError(nil))
 	assert.ErrorIs(t, vfs.SyncError(syscall.EIO), vfs.ErrSync)
