@@ -107,8 +107,8 @@ func adminProgress(t *suite.T) {
 	consumer.Receives(producer.Send(topic.Messages(3)...))
 	// mqadmin finds the group's brokers by the route of its retry topic.
 	t.AwaitRoute(&suite.Topic{Name: "%RETRY%" + consumer.Group})
-	consumer.Close()
 	awaitCommitted(t, consumer.Group, topic.Queues[0], 3)
+	consumer.Close()
 	awaitReadable(t, producer.Send(topic.Messages(4)...))
 
 	progress := t.Admin("consumerProgress", "-g", consumer.Group)

@@ -41,7 +41,8 @@ func awaitReadable(t *suite.T, sent []suite.Sent) {
 }
 
 // awaitCommitted waits until the broker has a group's offset. Clients commit
-// on a timer, and without waiting for an answer.
+// on a timer, and without waiting for an answer. Call it before closing the consumer:
+// on Java, the offset in its last pull can overtake the one that it commits on closing.
 func awaitCommitted(t *suite.T, group string, queue driver.Queue, offset int64) {
 	awaitOffset(t, protocol.QueryConsumerOffset, group, queue, offset)
 }

@@ -25,8 +25,8 @@ func resetOffline(t *suite.T) {
 	time.Sleep(2 * time.Millisecond) // so that the next has a time of its own
 	later := producer.Send(topic.Message("third"))
 	from := consumer.Receives(later)[0].StoredAt
-	consumer.Close()
 	awaitCommitted(t, options.Group, topic.Queues[0], 3)
+	consumer.Close()
 
 	awaitAdmin(t, "", "resetOffsetByTime", "-g", options.Group, "-t", topic.Name, "-s", strconv.FormatInt(from, 10))
 	awaitCommitted(t, options.Group, topic.Queues[0], 2)

@@ -122,8 +122,8 @@ func (p *pair) liveClients() {
 		m.Tag, m.Keys = "paid", []string{fmt.Sprint("key-", n)}
 		return m
 	}
-	// Left to the consumer, these would come at the pace of its timers.
-	for _, group := range []string{"Billing", "Audit"} {
+	// Left to the consumers, mqadmin's own among them, these would come at the pace of their timers.
+	for _, group := range []string{"Billing", "Audit", "TOOLS_CONSUMER"} {
 		p.call(protocol.UpdateAndCreateTopic, &header.CreateTopic{
 			Topic: "%RETRY%" + group, DefaultTopic: "TBW102", ReadQueues: 1, WriteQueues: 1, Perm: 6, FilterType: "SINGLE_TAG",
 		})
