@@ -101,6 +101,7 @@ func sqlFilters(s *session) {
 		return heartbeat("one", strings.NewReplacer(`"*"`, `"`+expression+`"`, `"TAG"`, `"SQL92"`).Replace(consumer(group, "T~:*:1")))
 	}
 	byHeartbeat := pull("sysFlag=0 -subscription expressionType=SQL92 subVersion=1")
-	b.ok(subscribes("G~", "n > 2"), byHeartbeat, subscribes("Bad~", "n >"))
+	// Twice, since Java's periodic cleaning can drop a topic's first filter as it is added.
+	b.ok(subscribes("G~", "n > 2"), subscribes("G~", "n > 2"), byHeartbeat, subscribes("Bad~", "n >"))
 	b.gets(protocol.FilterDataNotExist, byHeartbeat.with("consumerGroup=Bad~"))
 }
