@@ -101,10 +101,14 @@ func (b box) try(line string) (string, error) { return run("docker", "exec", b.i
 func (b box) sh(line string) string { return b.docker("exec", b.id, "bash", "-c", line) }
 
 func holds(text string, err error, want string) error {
-	if err == nil && !strings.Contains(text, want) {
-		err = fmt.Errorf("%q is not in:\n%s", want, text[max(0, len(text)-2000):])
+	tail := text[max(0, len(text)-2000):]
+	if err != nil {
+		return fmt.Errorf("%w, after:\n%s", err, tail)
 	}
-	return err
+	if !strings.Contains(text, want) {
+		return fmt.Errorf("%q is not in:\n%s", want, tail)
+	}
+	return nil
 }
 
 // shows repeats a command line until it prints a text.
@@ -210,8 +214,7 @@ func (s site) java(release oracle.Release, source string, args ...string) {
 	require.NoError(s, err)
 	java.Classes = []string{classes}
 	out, err := oracle.Output(ctx, java.Main(oracle.Node{Dir: s.TempDir()}, "example."+strings.TrimSuffix(source, ".java"), args...))
-	require.NoError(s, err, out[max(0, len(out)-4000):])
-	require.Contains(s, out, "received hello")
+	require.NoError(s, holds(out, err, "received hello"))
 }
 
 // servesGRPC needs the topic TestTopic.
