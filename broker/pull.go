@@ -284,7 +284,7 @@ func (s *session) hold(p *pull, wait time.Duration) error {
 }
 
 // recent is how many bytes at the log's end clients see as being in memory. The page
-// cache alone must not decide that: some systems drop idle pages within seconds.
+// cache alone must not decide that: the system may drop a page at any time.
 func (b *Broker) recent() int64 {
 	return b.memory / 100 * int64(b.live().AccessMessageInMemoryMaxRatio)
 }
