@@ -49,7 +49,7 @@ linters:
             - { pkg: github.com/goddard-mq/goddard/namesrv, desc: protocol is the lowest layer }
             - { pkg: github.com/goddard-mq/goddard/internal, desc: protocol is the lowest layer }
         below-the-servers:
-          files: ["${base-path}/store/**", "${base-path}/internal/**"]
+          files: ["${base-path}/store/**", "${base-path}/internal/**", "!${base-path}/internal/tools/**"]
           deny:
             - { pkg: github.com/goddard-mq/goddard/broker, desc: the servers import this package }
             - { pkg: github.com/goddard-mq/goddard/namesrv, desc: the servers import this package }
@@ -67,7 +67,7 @@ linters:
             - { pkg: github.com/goddard-mq/goddard/broker$, desc: reach the servers through standalone }
             - { pkg: github.com/goddard-mq/goddard/namesrv, desc: reach the servers through standalone }
         test-tools:
-          files: ["$all", "!${base-path}/conformance/**"]
+          files: ["$all", "!${base-path}/conformance/**", "!${base-path}/internal/tools/pcap/**"]
           deny:
             - { pkg: github.com/testcontainers, desc: only conformance uses containers }
             - { pkg: github.com/google/gopacket, desc: only conformance reads captures }

@@ -40,8 +40,9 @@ test:
 # On one core: Go 1.26 gives all timers of a synctest bubble one context in the race
 # detector, which crashes when two of them fire at once.
 race: export CGO_ENABLED = 1
+race: raced = $(shell go list ./internal/... | grep -vE '/tools/(pcap|compare)')
 race:
-	go test -race -cpu 1 -skip '^TestAccounting$$' $(ARGS) ./broker/... ./internal/... ./namesrv/... ./protocol/... ./store/... ./conformance/suite ./conformance/load
+	go test -race -cpu 1 -skip '^TestAccounting$$' $(ARGS) ./broker/... $(raced) ./namesrv/... ./protocol/... ./store/... ./conformance/harness/suite
 	go test -race -cpu 1 -run '^TestAccounting$$' $(ARGS) ./broker/accounting -seeds 3
 
 # The accounting test, with more seeds than `make test` gives it.
@@ -55,7 +56,7 @@ lint:
 # The recordings in pcaps/, then the suite's default set on Java and on Goddard, or all
 # of it with ARGS=-full. It needs a JDK and Maven, and uses Docker.
 conformance:
-	go test ./conformance/replay
+	go test ./internal/tools/pcap/replay
 	go run ./conformance/cmd/conformance $(ARGS)
 
 # The packages' own checks against Java, Docker, tcpdump and Chromium.
@@ -66,11 +67,11 @@ java-tests:
 
 # Goddard beside Java. Run it on an idle machine.
 bench:
-	go run ./conformance/bench $(ARGS)
+	go run ./conformance/checks/bench $(ARGS)
 
 # Goddard alone, at its extremes.
 bench-scale:
-	go run ./conformance/bench -scale $(ARGS)
+	go run ./conformance/checks/bench -scale $(ARGS)
 
 # Record pcaps/ again.
 pcaps:

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/goddard-mq/goddard/internal/admin/cli"
 	"github.com/goddard-mq/goddard/internal/launch"
+	"github.com/goddard-mq/goddard/internal/tools/admin/cli"
 )
 
 func adminCommand(process launch.Process) *cobra.Command {

@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/goddard-mq/goddard/conformance/load"
 	"github.com/goddard-mq/goddard/internal/launch"
 	"github.com/goddard-mq/goddard/internal/logging"
+	"github.com/goddard-mq/goddard/internal/tools/load"
 	"github.com/goddard-mq/goddard/protocol"
 )
 

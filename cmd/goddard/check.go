@@ -12,10 +12,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/goddard-mq/goddard/broker"
-	"github.com/goddard-mq/goddard/internal/check"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/internal/launch"
 	"github.com/goddard-mq/goddard/internal/logging"
+	"github.com/goddard-mq/goddard/internal/tools/check"
 	"github.com/goddard-mq/goddard/protocol/acl"
 	"github.com/goddard-mq/goddard/store/inspect"
 )

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/goddard-mq/goddard/conformance/capture/inspect"
 	"github.com/goddard-mq/goddard/internal/launch"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/inspect"
 )
 
 type decode struct {

@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/goddard-mq/goddard/conformance/capture"
-	"github.com/goddard-mq/goddard/conformance/capture/inspect"
 	"github.com/goddard-mq/goddard/internal/launch"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/inspect"
 )
 
 // pcapInput is what decode and report share: the files, the filters and the masking.

@@ -18,9 +18,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/goddard-mq/goddard/conformance/record"
 	"github.com/goddard-mq/goddard/internal/launch"
 	"github.com/goddard-mq/goddard/internal/logging"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/record"
 )
 
 type recorder struct {

@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/goddard-mq/goddard/conformance/capture"
-	"github.com/goddard-mq/goddard/conformance/capture/inspect"
-	"github.com/goddard-mq/goddard/conformance/replay"
 	"github.com/goddard-mq/goddard/internal/launch"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/inspect"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/replay"
 	"github.com/goddard-mq/goddard/protocol/acl"
 )
 

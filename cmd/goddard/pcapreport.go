@@ -14,11 +14,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/goddard-mq/goddard/conformance/capture/inspect"
-	"github.com/goddard-mq/goddard/conformance/capture/page"
-	"github.com/goddard-mq/goddard/conformance/replay"
 	"github.com/goddard-mq/goddard/internal/launch"
 	"github.com/goddard-mq/goddard/internal/logging"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/inspect"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/page"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/replay"
 )
 
 type report struct {

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/goddard-mq/goddard/conformance/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle"
 )
 
 const (

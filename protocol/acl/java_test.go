@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/goddard-mq/goddard/conformance/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle"
 )
 
 var update = flag.Bool("update", false, "write testdata/VERSION.txt again")

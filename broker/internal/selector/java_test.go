@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/goddard-mq/goddard/conformance/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle"
 )
 
 var record = flag.Bool("record", false, "replace "+recorded+" with some of what Java says now")

@@ -19,9 +19,9 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/goddard-mq/goddard/conformance/oracle"
-	"github.com/goddard-mq/goddard/conformance/report"
-	"github.com/goddard-mq/goddard/conformance/suite"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/report"
+	"github.com/goddard-mq/goddard/conformance/harness/suite"
 )
 
 func main() {
@@ -96,7 +96,7 @@ func (o *options) run(ctx context.Context, stdout, stderr io.Writer) error {
 	}
 	defer remove()
 	if o.prepare {
-		if slices.Contains(o.versions, oracle.Reference5) { // for packages networkcheck and deploycheck
+		if slices.Contains(o.versions, oracle.Reference5) { // for checks/networks and checks/deploy
 			if _, err := oracle.ResolveSpring(ctx); err != nil {
 				return err
 			}

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/goddard-mq/goddard/conformance/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle"
 )
 
 func invoke(t *testing.T, args ...string) (status int, output string) {

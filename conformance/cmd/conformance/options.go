@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/goddard-mq/goddard/conformance/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle"
 )
 
 const command = "go run ./conformance/cmd/conformance"

@@ -3,7 +3,8 @@ package main
 import (
 	"slices"
 
-	"github.com/goddard-mq/goddard/conformance/compatibility"
+	"github.com/goddard-mq/goddard/conformance/harness/compatibility"
+	"github.com/goddard-mq/goddard/conformance/harness/suite"
 	"github.com/goddard-mq/goddard/conformance/scenarios/access"
 	"github.com/goddard-mq/goddard/conformance/scenarios/clients"
 	"github.com/goddard-mq/goddard/conformance/scenarios/failover"
@@ -12,7 +13,6 @@ import (
 	"github.com/goddard-mq/goddard/conformance/scenarios/mqadmin"
 	"github.com/goddard-mq/goddard/conformance/scenarios/raw"
 	"github.com/goddard-mq/goddard/conformance/scenarios/replica"
-	"github.com/goddard-mq/goddard/conformance/suite"
 )
 
 // scenarios is the whole suite. A new package of scenarios is added here.

@@ -13,9 +13,9 @@ import (
 	"regexp"
 	"syscall"
 
-	"github.com/goddard-mq/goddard/conformance/driver"
-	"github.com/goddard-mq/goddard/conformance/internal/netns"
-	"github.com/goddard-mq/goddard/conformance/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/driver"
+	"github.com/goddard-mq/goddard/conformance/harness/netns"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle"
 )
 
 func main() {

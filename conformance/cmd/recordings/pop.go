@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/goddard-mq/goddard/conformance/suite"
+	"github.com/goddard-mq/goddard/conformance/harness/suite"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/message"
 )

@@ -3,9 +3,9 @@ package main
 import (
 	"slices"
 
-	"github.com/goddard-mq/goddard/conformance/driver"
-	"github.com/goddard-mq/goddard/conformance/oracle"
-	"github.com/goddard-mq/goddard/conformance/suite"
+	"github.com/goddard-mq/goddard/conformance/harness/driver"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/suite"
 )
 
 // A recording is what the suite's scenarios say, one after another, to a fresh

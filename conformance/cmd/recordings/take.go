@@ -13,12 +13,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/goddard-mq/goddard/conformance/driver"
-	"github.com/goddard-mq/goddard/conformance/oracle"
-	"github.com/goddard-mq/goddard/conformance/record"
-	"github.com/goddard-mq/goddard/conformance/report"
+	"github.com/goddard-mq/goddard/conformance/harness/driver"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/report"
+	"github.com/goddard-mq/goddard/conformance/harness/suite"
 	"github.com/goddard-mq/goddard/conformance/scenarios/clients"
-	"github.com/goddard-mq/goddard/conformance/suite"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/record"
 )
 
 // Brokers take the ports from firstBroker on, in steps of brokerStep.

@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/goddard-mq/goddard/conformance/driver"
-	"github.com/goddard-mq/goddard/conformance/suite"
-	"github.com/goddard-mq/goddard/conformance/wire"
+	"github.com/goddard-mq/goddard/conformance/harness/driver"
+	"github.com/goddard-mq/goddard/conformance/harness/suite"
+	"github.com/goddard-mq/goddard/conformance/harness/wire"
 	"github.com/goddard-mq/goddard/protocol"
 )
 

@@ -4,8 +4,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/goddard-mq/goddard/conformance/driver"
-	"github.com/goddard-mq/goddard/conformance/suite"
+	"github.com/goddard-mq/goddard/conformance/harness/driver"
+	"github.com/goddard-mq/goddard/conformance/harness/suite"
 )
 
 // The Go client cannot look messages up, so here it only sends some.

@@ -4,8 +4,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/goddard-mq/goddard/conformance/driver"
-	"github.com/goddard-mq/goddard/conformance/suite"
+	"github.com/goddard-mq/goddard/conformance/harness/driver"
+	"github.com/goddard-mq/goddard/conformance/harness/suite"
 )
 
 func resets() []suite.Scenario {

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/goddard-mq/goddard/conformance/oracle"
-	"github.com/goddard-mq/goddard/conformance/suite"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/suite"
 )
 
 // Scenarios returns the group "handover".

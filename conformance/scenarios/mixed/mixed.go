@@ -6,8 +6,8 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/goddard-mq/goddard/conformance/oracle"
-	"github.com/goddard-mq/goddard/conformance/suite"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/suite"
 )
 
 // Scenarios returns the group "mixed".

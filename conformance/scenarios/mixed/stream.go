@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/goddard-mq/goddard/conformance/driver"
-	"github.com/goddard-mq/goddard/conformance/suite"
+	"github.com/goddard-mq/goddard/conformance/harness/driver"
+	"github.com/goddard-mq/goddard/conformance/harness/suite"
 )
 
 // A stream is what was sent to one topic, and the consumers that must get it.

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/goddard-mq/goddard/conformance/driver"
-	"github.com/goddard-mq/goddard/conformance/suite"
+	"github.com/goddard-mq/goddard/conformance/harness/driver"
+	"github.com/goddard-mq/goddard/conformance/harness/suite"
 )
 
 const (

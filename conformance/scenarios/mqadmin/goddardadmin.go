@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/goddard-mq/goddard/conformance/suite"
-	"github.com/goddard-mq/goddard/internal/admin"
-	"github.com/goddard-mq/goddard/internal/admin/cli"
+	"github.com/goddard-mq/goddard/conformance/harness/suite"
+	"github.com/goddard-mq/goddard/internal/tools/admin"
+	"github.com/goddard-mq/goddard/internal/tools/admin/cli"
 )
 
 // own runs `goddard admin` on the scenario's cluster.

@@ -14,8 +14,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/goddard-mq/goddard/conformance/driver"
-	"github.com/goddard-mq/goddard/conformance/suite"
+	"github.com/goddard-mq/goddard/conformance/harness/driver"
+	"github.com/goddard-mq/goddard/conformance/harness/suite"
 )
 
 // settling is how long Java may take to show the effect of a change.

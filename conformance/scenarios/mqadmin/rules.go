@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/goddard-mq/goddard/conformance/suite"
+	"github.com/goddard-mq/goddard/conformance/harness/suite"
 )
 
 // A Rule hides a part of the output that cannot be the same on two servers.

@@ -3,8 +3,8 @@ package raw
 import (
 	"bytes"
 
+	"github.com/goddard-mq/goddard/conformance/harness/suite"
 	"github.com/goddard-mq/goddard/conformance/scenarios/access"
-	"github.com/goddard-mq/goddard/conformance/suite"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/acl"
 	"github.com/goddard-mq/goddard/protocol/message"

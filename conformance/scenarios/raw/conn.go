@@ -6,11 +6,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/goddard-mq/goddard/conformance/compare"
-	"github.com/goddard-mq/goddard/conformance/compatibility"
-	"github.com/goddard-mq/goddard/conformance/oracle"
-	"github.com/goddard-mq/goddard/conformance/report"
-	"github.com/goddard-mq/goddard/conformance/suite"
+	"github.com/goddard-mq/goddard/conformance/harness/compatibility"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/report"
+	"github.com/goddard-mq/goddard/conformance/harness/suite"
+	"github.com/goddard-mq/goddard/internal/tools/compare"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/acl"
 )

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/goddard-mq/goddard/conformance/driver"
+	"github.com/goddard-mq/goddard/conformance/harness/driver"
 )
 
 // mqadmin runs each of its controller commands on both sides, and compares what it prints.

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/goddard-mq/goddard/conformance/wire"
+	"github.com/goddard-mq/goddard/conformance/harness/wire"
 	"github.com/goddard-mq/goddard/protocol"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/goddard-mq/goddard/conformance/suite"
+	"github.com/goddard-mq/goddard/conformance/harness/suite"
 	"github.com/goddard-mq/goddard/protocol"
 )
 

@@ -1,8 +1,8 @@
 package raw
 
 import (
-	"github.com/goddard-mq/goddard/conformance/oracle"
-	"github.com/goddard-mq/goddard/conformance/report"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/report"
 	"github.com/goddard-mq/goddard/protocol"
 )
 

@@ -3,7 +3,7 @@ package raw
 // Where Java would skip messages by its offsets, and Goddard does not.
 
 import (
-	"github.com/goddard-mq/goddard/conformance/suite"
+	"github.com/goddard-mq/goddard/conformance/harness/suite"
 	"github.com/goddard-mq/goddard/protocol"
 )
 

@@ -1,7 +1,7 @@
 package raw
 
 import (
-	"github.com/goddard-mq/goddard/conformance/suite"
+	"github.com/goddard-mq/goddard/conformance/harness/suite"
 	"github.com/goddard-mq/goddard/protocol"
 )
 

@@ -6,9 +6,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/goddard-mq/goddard/conformance/history"
-	"github.com/goddard-mq/goddard/conformance/oracle"
-	"github.com/goddard-mq/goddard/conformance/suite"
+	"github.com/goddard-mq/goddard/conformance/harness/history"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/suite"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/header"
 )

@@ -1,0 +1,144 @@
+// Bench measures Goddard and both reference versions of Java in one run, or with -scale
+// Goddard alone at its extremes, and fails if a target is missed. docs/performance.md
+// gives the method.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/apache/rocketmq-client-go/v2/rlog"
+
+	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+)
+
+// A plan is the same for every server.
+type plan struct {
+	warmup, count, backlog int64
+	spell, soak            time.Duration
+	rounds                 int
+	java, dir, out         string
+	match                  *regexp.Regexp
+	scale                  bool
+
+	// paced is the rate at which delivery is timed: half of the first Java's top rate.
+	paced float64
+}
+
+func main() {
+	if len(os.Args) == 4 {
+		if part := map[string]func(string, string) error{floorArgument: runFloor, readerArgument: runReader}[os.Args[1]]; part != nil {
+			exit(part(os.Args[2], os.Args[3]))
+		}
+	}
+	p := &plan{match: regexp.MustCompile("")}
+	flag.Int64Var(&p.warmup, "warmup", 600_000, "messages to send to each broker before the base case")
+	flag.Int64Var(&p.count, "count", 600_000, "messages in the base case")
+	flag.DurationVar(&p.spell, "spell", 3*time.Second, "how long to measure each other case, after as long to warm up")
+	flag.IntVar(&p.rounds, "rounds", 3, "times to measure each server")
+	flag.StringVar(&p.java, "java", strings.Join(oracle.References(), ","), "RocketMQ `versions` to compare with; none for no comparison")
+	flag.StringVar(&p.dir, "dir", cmp.Or(os.Getenv("TMPDIR"), "/var/tmp"), "a folder on a disk, for one store at a time")
+	flag.StringVar(&p.out, "out", "out/bench", "the folder for the table and the chart")
+	flag.BoolVar(&p.scale, "scale", false, "run the cases of scale, on Goddard alone")
+	flag.Int64Var(&p.backlog, "backlog", 100_000_000, "with -scale, the messages in the backlog, if they fit")
+	flag.DurationVar(&p.soak, "soak", 20*time.Minute, "with -scale, how long the soak lasts")
+	flag.Func("run", "run only the cases that match this `regexp`", func(text string) (err error) {
+		p.match, err = regexp.Compile(text)
+		return err
+	})
+	flag.Parse()
+	if p.warmup < 1 || p.count < 1 || p.rounds < 1 || p.backlog < 1000 || p.spell <= 0 || p.soak <= 0 || flag.NArg() > 0 {
+		fmt.Fprintln(os.Stderr, "bench: it takes only flags, with counts and times above 0 and -backlog from 1000")
+		os.Exit(2)
+	}
+	rlog.SetLogLevel("fatal")
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := p.run(ctx)
+	stop()
+	exit(err)
+}
+
+func exit(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func (p *plan) run(ctx context.Context) (err error) {
+	if err := p.checkMachine(); err != nil {
+		return err
+	}
+	if p.dir, err = filepath.Abs(p.dir); err != nil {
+		return err
+	}
+	if p.dir, err = os.MkdirTemp(p.dir, "goddard-bench-"); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(p.dir)) }()
+	lives, rows := comparisons(), comparedRows
+	if p.scale {
+		lives, rows, p.java, p.rounds = extremes(), scaleRows, "none", 1
+	}
+	servers, err := p.servers(ctx)
+	if err != nil {
+		return err
+	}
+	fmt.Println(describeMachine())
+	// The load gets one core at most, and no idle thread spins on the server's.
+	runtime.GOMAXPROCS(1)
+	debug.SetGCPercent(1000) // or its own collections would be most of the latency that it sees
+
+	all := results{}
+	for round := range p.rounds {
+		fmt.Println("Round", round+1)
+		for _, l := range lives {
+			for turn := range servers {
+				// Each round starts with another server, so none always follows the same one.
+				server := servers[(round+turn)%len(servers)]
+				if err := p.live(ctx, l, server, all); err != nil {
+					return fmt.Errorf("%s on %s: %w", l.name, server.Name(), err)
+				}
+			}
+		}
+	}
+	return p.publish(all, rows)
+}
+
+// servers returns each Java, then Goddard and the floor.
+func (p *plan) servers(ctx context.Context) (servers []oracle.Server, err error) {
+	for version := range strings.SplitSeq(p.java, ",") {
+		if version == "none" {
+			continue
+		}
+		if _, err := oracle.JVM.Path(); err != nil {
+			return nil, err
+		}
+		release, err := oracle.Resolve(ctx, version)
+		if err != nil {
+			return nil, err
+		}
+		servers = append(servers, oracle.Java{Release: release, Options: oracle.FullSpeed()})
+	}
+	goddard, err := oracle.BuildGoddard(ctx, filepath.Join(p.dir, "bin"))
+	if servers = append(servers, goddard); !p.scale {
+		servers = append(servers, floor{goddard})
+	}
+	return servers, err
+}
+
+// diskNeeded is a generous bound on one store of a comparison.
+func (p *plan) diskNeeded() uint64 { return uint64(p.warmup+p.count)*1536 + 16<<30 }

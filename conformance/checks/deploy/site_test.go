@@ -1,0 +1,225 @@
+//go:build linux && conformance
+
+package deploy
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/apache/rocketmq-client-go/v2"
+	"github.com/apache/rocketmq-client-go/v2/consumer"
+	"github.com/apache/rocketmq-client-go/v2/primitive"
+	"github.com/apache/rocketmq-client-go/v2/producer"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/internal/tools/load"
+)
+
+// patience only keeps what never comes from hanging a test.
+const patience = 2 * time.Minute
+
+// A site is a test's own Docker network, with no route out.
+type site struct {
+	*testing.T
+	network string
+}
+
+func newSite(t *testing.T) site {
+	t.Parallel()
+	s := site{t, prefix + "-" + strings.ToLower(t.Name())}
+	s.docker("network", "create", "--internal", s.network)
+	t.Cleanup(func() { s.docker("network", "rm", s.network) })
+	return s
+}
+
+func (s site) docker(args ...string) string {
+	out, err := run("docker", args...)
+	require.NoError(s, err)
+	return out
+}
+
+func (s site) eventually(what string, try func() error) {
+	s.Helper()
+	for since := time.Now(); ; time.Sleep(250 * time.Millisecond) {
+		err := try()
+		if err == nil {
+			return
+		}
+		require.Less(s, time.Since(since), patience, "waiting for %s: %v", what, err)
+	}
+}
+
+// folder returns a new one that any user may write, with these names and texts in it.
+func (s site) folder(files ...string) string {
+	dir := s.TempDir()
+	require.NoError(s, os.Chmod(dir, 0o777))
+	for i := 0; i < len(files); i += 2 {
+		require.NoError(s, os.WriteFile(filepath.Join(dir, files[i]), []byte(files[i+1]), 0o644))
+	}
+	return dir
+}
+
+// A box is a container.
+type box struct {
+	site
+	id string
+}
+
+// start is `docker run -d` on the site, under a name. The options are split at spaces.
+func (s site) start(name, options, image string, command ...string) box {
+	const quick = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+	b := box{s, s.network + "-" + name}
+	s.Cleanup(func() {
+		if s.Failed() {
+			out, _ := run("docker", "logs", "--tail", "30", b.id)
+			s.Logf("the log of %s ends:\n%s", name, out)
+		}
+		_, _ = run("docker", "rm", "--force", "--volumes", b.id)
+	})
+	if !strings.Contains(options, "--network") {
+		options += " --network " + s.network + " --network-alias " + name
+	}
+	s.docker(slices.Concat([]string{"run", "-d", "--name", b.id, "-e", "JAVA_OPT_EXT=" + quick}, strings.Fields(options), []string{image}, command)...)
+	return b
+}
+
+func (b box) addr(port int) string {
+	return fmt.Sprint(b.docker("inspect", "-f", "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}", b.id), ":", port)
+}
+
+func (b box) try(line string) (string, error) { return run("docker", "exec", b.id, "bash", "-c", line) }
+
+func (b box) sh(line string) string { return b.docker("exec", b.id, "bash", "-c", line) }
+
+func holds(text string, err error, want string) error {
+	tail := text[max(0, len(text)-2000):]
+	if err != nil {
+		return fmt.Errorf("%w, after:\n%s", err, tail)
+	}
+	if !strings.Contains(text, want) {
+		return fmt.Errorf("%q is not in:\n%s", want, tail)
+	}
+	return nil
+}
+
+// shows repeats a command line until it prints a text.
+func (b box) shows(line, want string) {
+	b.eventually(line, func() error {
+		out, err := b.try(line)
+		return holds(out, err, want)
+	})
+}
+
+// logs waits for a text in the container's output, and returns it all.
+func (b box) logs(want string) (out string) {
+	b.eventually("the log of "+b.id, func() error {
+		running := b.docker("inspect", "-f", "{{.State.Running}}", b.id)
+		out = b.docker("logs", b.id)
+		err := holds(out, nil, want)
+		require.False(b, err != nil && running != "true", "it has ended: %v", err)
+		return err
+	})
+	return out
+}
+
+func (b box) exitCode() string { return b.docker("wait", b.id) }
+
+// stopsCleanly sends each SIGTERM. 143 is the code of a clean stop, as on Java.
+func (s site) stopsCleanly(boxes ...box) {
+	for _, b := range boxes {
+		s.docker("stop", "-t", "30", b.id)
+		assert.Equal(s, "143", b.exitCode(), b.id)
+		assert.Regexp(s, "msg=stopped|shutdown successfully", s.docker("logs", b.id)+b.proxyLog(), b.id)
+	}
+}
+
+func (b box) proxyLog() string {
+	path := filepath.Join(b.TempDir(), "proxy.log")
+	_, _ = run("docker", "cp", b.id+":/home/rocketmq/logs/rocketmqlogs/proxy.log", path)
+	text, _ := os.ReadFile(path)
+	return string(text)
+}
+
+func (s site) awaitPage(url string) {
+	s.eventually(url, func() error {
+		resp, err := (&http.Client{Transport: new(http.Transport), Timeout: patience}).Get(url)
+		if err == nil {
+			if _ = resp.Body.Close(); resp.StatusCode != http.StatusOK {
+				err = fmt.Errorf("status %d", resp.StatusCode)
+			}
+		}
+		return err
+	})
+}
+
+// fill sends messages of 1 KiB through a name server, and reads them back.
+func (s site) fill(nameServer string, count int64) (result *load.Result) {
+	o := load.BaseCase()
+	o.NameServer, o.Duration, o.Count, o.Queues = nameServer, 0, count, 2
+	s.eventually("a master that takes sends", func() (err error) {
+		result, err = load.Run(s.Context(), o)
+		return err
+	})
+	require.Equal(s, count, result.Acknowledged)
+	require.NoError(s, result.ReadBack(s.Context()))
+	return result
+}
+
+// serves sends and consumes with the official Go client.
+func (s site) serves(nameServer string) {
+	s.fill(nameServer, 8)
+	servers, name := primitive.NamesrvAddr{nameServer}, fmt.Sprint("c", time.Now().UnixNano())
+	p, err := rocketmq.NewProducer(producer.WithNameServer(servers), producer.WithInstanceName(name), producer.WithGroupName(name))
+	require.NoError(s, err)
+	require.NoError(s, p.Start())
+	defer func() { _ = p.Shutdown() }()
+	s.eventually("a send", func() error {
+		_, err := p.SendSync(s.Context(), primitive.NewMessage(load.DefaultTopic, []byte(name)))
+		return err
+	})
+	c, err := rocketmq.NewPushConsumer(consumer.WithNameServer(servers), consumer.WithInstance(name+"c"), consumer.WithGroupName(name),
+		consumer.WithConsumeFromWhere(consumer.ConsumeFromFirstOffset))
+	require.NoError(s, err)
+	ctx, came := context.WithTimeout(s.Context(), patience)
+	defer came()
+	require.NoError(s, c.Subscribe(load.DefaultTopic, consumer.MessageSelector{}, func(_ context.Context, batch ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
+		if string(batch[0].Body) == name {
+			came()
+		}
+		return consumer.ConsumeSuccess, nil
+	}))
+	require.NoError(s, c.Start())
+	defer func() { _ = c.Shutdown() }()
+	<-ctx.Done()
+	require.ErrorIs(s, ctx.Err(), context.Canceled, "the message never came")
+}
+
+// java runs a program of testdata on this machine, and wants it to print "received".
+func (s site) java(release oracle.Release, source string, args ...string) {
+	path, err := filepath.Abs(filepath.Join("testdata", source))
+	require.NoError(s, err)
+	ctx, cancel := context.WithTimeout(s.Context(), 2*patience)
+	defer cancel()
+	java, classes := oracle.Java{Release: release, Options: oracle.QuickStart()}, s.TempDir()
+	_, err = run("javac", "-J-XX:TieredStopAtLevel=1", "-proc:none", "-cp", release.ClassPath(), "-d", classes, path)
+	require.NoError(s, err)
+	java.Classes = []string{classes}
+	out, err := oracle.Output(ctx, java.Main(oracle.Node{Dir: s.TempDir()}, "example."+strings.TrimSuffix(source, ".java"), args...))
+	require.NoError(s, holds(out, err, "received hello"))
+}
+
+// servesGRPC needs the topic TestTopic.
+func (s site) servesGRPC(proxy string) {
+	grpc, err := oracle.ResolveGRPC(s.Context())
+	require.NoError(s, err)
+	s.java(grpc.Client, "Grpc.java", proxy)
+}

@@ -1,0 +1,39 @@
+# For promtool test rules: the rules whose logic is more than a threshold.
+rule_files: [../../../../deploy/monitoring/alerts.yml]
+tests:
+  - name: the first dead letter raises an alert, which ends
+    interval: 1m
+    input_series:
+      - series: rocketmq_send_to_dlq_messages_total{consumer_group="G", topic="T"}
+        values: _x15 1x30
+    alert_rule_test:
+      - eval_time: 17m
+        alertname: GoddardDeadLetters
+        exp_alerts:
+          - exp_labels: {severity: warning, consumer_group: G, topic: T}
+            exp_annotations: {summary: G has given up on messages of T}
+      - {eval_time: 30m, alertname: GoddardDeadLetters}
+  - name: only a master's lag counts
+    interval: 1m
+    input_series:
+      - {series: 'goddard_broker_role{instance="m", role="master"}', values: 1x20}
+      - {series: 'goddard_broker_role{instance="s", role="slave"}', values: 1x20}
+      - {series: 'rocketmq_consumer_lag_latency_milliseconds{instance="m", cluster="C", consumer_group="G", topic="T", is_system="false"}', values: 700000x20}
+      - {series: 'rocketmq_consumer_lag_latency_milliseconds{instance="s", cluster="C", consumer_group="H", topic="T", is_system="false"}', values: 700000x20}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: GoddardConsumerLagging
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: C, consumer_group: G, topic: T}
+            exp_annotations: {summary: G is over 10 minutes behind in T}
+  - name: a slave that leaves is missed
+    interval: 1m
+    input_series:
+      - {series: 'goddard_replication_in_sync_slaves{node_id="a"}', values: 1x10 0x10}
+      - {series: 'goddard_replication_in_sync_slaves{node_id="alone"}', values: 0x20}
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: GoddardSlaveLost
+        exp_alerts:
+          - exp_labels: {severity: warning, node_id: a}
+            exp_annotations: {summary: a has fewer slaves in sync than it had in the last hour}

@@ -1,0 +1,91 @@
+//go:build conformance
+
+package networks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	_ "github.com/goddard-mq/goddard/broker/standalone" // a change to the servers ends a cached pass
+	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+)
+
+// patience only keeps a hung program from hanging the test.
+const patience = 5 * time.Minute
+
+// ours is set once, before any test.
+var ours oracle.Goddard
+
+func TestMain(m *testing.M) {
+	code, err := buildAndRun(m)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+func buildAndRun(m *testing.M) (code int, err error) {
+	bin, err := os.MkdirTemp("", "goddard-bin-")
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(bin)) }()
+	if ours, err = oracle.BuildGoddard(context.Background(), bin); err != nil {
+		return 0, err
+	}
+	return m.Run(), nil
+}
+
+func jvm(release oracle.Release) oracle.Java {
+	return oracle.Java{Release: release, Options: append(oracle.QuickStart(), "-Djava.net.preferIPv4Stack=true")}
+}
+
+func reference(t *testing.T, version string) oracle.Java {
+	release, err := oracle.Resolve(t.Context(), version)
+	require.NoError(t, err)
+	return jvm(release)
+}
+
+func newNode(t *testing.T, nameServers ...string) oracle.Node {
+	port, err := oracle.ReservePort()
+	require.NoError(t, err)
+	t.Cleanup(port.Release)
+	return oracle.Node{Dir: t.TempDir(), Port: port.Number, NameServers: nameServers, Settings: oracle.Settings{}}
+}
+
+func newBrokerNode(t *testing.T, nameServer oracle.Node) oracle.Node {
+	n := newNode(t, nameServer.Addr())
+	n.Settings = oracle.Settings{
+		"mappedFileSizeCommitLog": "16777216", "maxHashSlotNum": "1000", "maxIndexNum": "10000", "diskFreeBytesFloor": "67108864",
+		"brokerFastFailureEnable": "false", "osPageCacheBusyTimeOutMills": "60000",
+	}
+	return n
+}
+
+// start may be called from any goroutine.
+func start(t *testing.T, c oracle.Command) error {
+	p, err := oracle.Start(t.Context(), c)
+	if err == nil {
+		t.Cleanup(p.Kill)
+	}
+	return err
+}
+
+// runJava runs a program in testdata, and returns what it printed.
+func runJava(t *testing.T, java oracle.Java, source string, args ...string) (string, error) {
+	path, err := filepath.Abs(filepath.Join("testdata", source))
+	if err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	return oracle.Output(ctx, java.Main(oracle.Node{Dir: t.TempDir()}, path, args...))
+}

@@ -1,0 +1,3 @@
+// Package stores holds the tests that pass store directories between
+// package store and real Java brokers. They run with the build tag conformance.
+package stores

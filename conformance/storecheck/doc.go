@@ -1,3 +1,0 @@
-// Package storecheck holds the tests that pass store directories between
-// package store and real Java brokers. They run with the build tag conformance.
-package storecheck

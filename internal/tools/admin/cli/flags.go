@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/goddard-mq/goddard/internal/tools/admin"
+	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/protocol/header"
+)
+
+// optional adds a flag that sets each of into, and only if it is given.
+func optional[T header.Scalar](command *cobra.Command, name, usage string, parse func(string) (T, error), into ...*header.Optional[T]) {
+	command.Flags().Func(name, usage, func(text string) error {
+		value, err := parse(text)
+		for _, p := range into {
+			*p = header.Some(value)
+		}
+		return err
+	})
+}
+
+func optionalBool(command *cobra.Command, name, usage string, into *header.Optional[bool]) {
+	command.Flags().BoolFunc(name, usage, func(text string) error {
+		value, err := strconv.ParseBool(text)
+		if err != nil {
+			return errors.New("expected true or false")
+		}
+		*into = header.Some(value)
+		return nil
+	})
+}
+
+func count[T int32 | int64](text string) (T, error) {
+	n, err := strconv.ParseUint(text, 10, 63)
+	if err != nil || uint64(T(n)) != n {
+		return 0, errors.New("expected a whole number, 0 or more")
+	}
+	return T(n), nil
+}
+
+func permission(text string) (int32, error) {
+	perm, known := map[string]body.Perm{
+		"rw": body.PermReadWrite, "6": body.PermReadWrite, "r": body.PermRead, "4": body.PermRead, "w": body.PermWrite, "2": body.PermWrite,
+	}[strings.ToLower(text)]
+	if !known {
+		return 0, errors.New("expected rw, r or w")
+	}
+	return int32(perm), nil
+}
+
+// moment reads a time as Unix milliseconds, or as one of a queue's ends.
+func moment(text string) (int64, error) {
+	switch text {
+	case "earliest":
+		return admin.Earliest, nil
+	case "latest":
+		return admin.Latest, nil
+	}
+	// Seconds, read as milliseconds, would replay everything.
+	if millis, err := count[int64](text); err == nil && len(text) == 13 {
+		return millis, nil
+	}
+	if ago, err := time.ParseDuration(strings.TrimPrefix(text, "-")); err == nil && ago > 0 {
+		return max(admin.Earliest, time.Now().Add(-ago).UnixMilli()), nil
+	}
+	for _, layout := range []string{time.RFC3339, timeLayout, time.DateTime, time.DateOnly} {
+		if at, err := time.ParseInLocation(layout, text, time.Local); err == nil {
+			return max(admin.Earliest, at.UnixMilli()), nil
+		}
+	}
+	return 0, errors.New("expected earliest, latest, a time such as 2025-06-30T14:00:00, an age such as 90m, or Unix milliseconds")
+}
+
+func pairs(words []string) (map[string]string, error) {
+	values := map[string]string{}
+	for _, word := range words {
+		key, value, ok := strings.Cut(word, "=")
+		if !ok || key == "" {
+			return nil, misuse("%q: expected key=value", word)
+		}
+		values[key] = value
+	}
+	return values, nil
+}

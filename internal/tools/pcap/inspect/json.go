@@ -1,0 +1,371 @@
+package inspect
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"iter"
+	"strconv"
+	"time"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/goddard-mq/goddard/internal/inflate"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/fastjson"
+	"github.com/goddard-mq/goddard/protocol/ha"
+	"github.com/goddard-mq/goddard/protocol/message"
+)
+
+// maxListed limits the messages that are opened in one frame.
+const maxListed = 1 << 14
+
+// Printer writes events as text or as JSON. The zero value masks secrets and
+// writes everything else in full.
+type Printer struct {
+	Secrets bool // show them
+	// Clip limits each payload and text in JSON to that many bytes, if it is not 0.
+	Clip int
+
+	inflater
+	budget int // of inflated bytes, for this frame
+	out    []byte
+	second int64 // whose text is in clock
+	clock  []byte
+}
+
+// AppendJSON adds one object, on one line, for an event that has a frame.
+func (p *Printer) AppendJSON(dst []byte, e *capture.Event, step string) []byte {
+	dst = append(dst, `{"time":"`...)
+	p.budget = maxInflated
+	p.out = append(e.Time.UTC().AppendFormat(dst, time.RFC3339Nano), '"')
+	p.int("frame", e.Number)
+	p.int("conn", int64(e.Conn.ID))
+	p.text("src", e.Src().String())
+	p.text("dst", e.Dst().String())
+	p.text("protocol", string(e.Conn.Protocol))
+	p.int("size", e.Size)
+	if step != "" {
+		p.text("step", step)
+	}
+	if e.HA != nil {
+		p.replication(e)
+	} else {
+		p.frame(e)
+	}
+	p.mark('}')
+	dst, p.out = p.out, nil
+	return dst
+}
+
+func (p *Printer) frame(e *capture.Event) {
+	f := e.Frame
+	p.int("code", int64(f.Code))
+	p.text("name", f.Name())
+	p.int("opaque", int64(f.Opaque))
+	p.bool("response", f.IsResponse())
+	p.bool("oneway", f.IsOneWay())
+	p.text("codec", f.Codec.String())
+	p.text("language", f.Language.String())
+	p.int("version", int64(f.Version))
+	if e.Request != nil {
+		p.open("request", '{')
+		p.int("frame", e.Request.Number)
+		p.int("code", int64(e.Request.Frame.Code))
+		p.text("name", e.Request.Frame.Name())
+		p.mark('}')
+		p.key("latencyMs")
+		p.out = strconv.AppendFloat(p.out, float64(e.Latency())/1e6, 'f', -1, 64)
+	}
+	if e.Kind == capture.Partial {
+		p.text("incomplete", string(e.Why))
+	}
+	if f.Remark != nil {
+		p.key("remark").quote(p.mask(f.Remark))
+	}
+	p.open("extFields", '{')
+	for _, each := range f.Fields {
+		p.member(each.Key).quote(p.fieldValue(e, each))
+	}
+	p.mark('}')
+	p.body(e)
+}
+
+func (p *Printer) replication(e *capture.Event) {
+	p.int("code", -1)
+	p.text("name", e.HA.Name())
+	p.int("opaque", 0)
+	p.bool("response", false)
+	p.open("extFields", '{')
+	for _, each := range replicationFields(e.HA) {
+		p.member(each.Key).quote(each.Value)
+	}
+	p.mark('}')
+	p.int("bodySize", int64(len(e.HA.Data)))
+	if len(e.HA.Data) == 0 {
+		p.format("none").value(fastjson.Value{}, false)
+	} else {
+		p.list(messages(e))
+	}
+}
+
+func replicationFields(f *ha.Frame) (fields protocol.Fields) {
+	add := func(key string, n int64) { fields = fields.With(key, strconv.FormatInt(n, 10)) }
+	if f.Kind == ha.Hello {
+		add("brokerId", f.BrokerID)
+		return fields.With("fromLastFile", strconv.FormatBool(f.FromLastFile)).With("asyncLearner", strconv.FormatBool(f.AsyncLearner))
+	}
+	add("offset", f.Offset)
+	if f.Stream == ha.Controller && f.Kind != ha.Report {
+		add("epoch", int64(f.Epoch.Number))
+	}
+	if f.Stream == ha.Controller && f.Kind == ha.Transfer {
+		add("epochStart", f.Epoch.Start)
+		add("confirmed", f.Confirmed)
+	}
+	if f.Kind == ha.Handshake {
+		var list []byte
+		for _, epoch := range f.Epochs {
+			list = strconv.AppendInt(append(strconv.AppendInt(append(list, ','), int64(epoch.Number), 10), '@'), epoch.Start, 10)
+		}
+		fields = fields.With("epochs", string(list[min(1, len(list)):]))
+	}
+	return fields
+}
+
+func (p *Printer) body(e *capture.Event) {
+	f := e.Frame
+	p.int("bodySize", int64(len(f.Body)))
+	if hasRecords(f) || isBatch(f) {
+		p.list(messages(e))
+		return
+	}
+	for m := range messages(e) {
+		p.message(m)
+		return
+	}
+	if tree, ok := p.tree(e); ok && (p.Clip == 0 || len(f.Body) <= 32*p.Clip) {
+		p.format("json").value(tree, false)
+	} else {
+		p.payload(f.Body)
+	}
+}
+
+// tree returns the JSON that a frame's body is, or that a compressed registration stands for.
+func (p *Printer) tree(e *capture.Event) (fastjson.Value, bool) {
+	text := e.Frame.Body
+	if len(text) == 0 || len(text) > maxParsed || isSend(e.Frame) {
+		return fastjson.Value{}, false
+	}
+	if isRequest(e, protocol.RegisterBroker) && text[0] != '{' {
+		if r := p.registration(text); r != nil {
+			text = fastjson.Marshal(r)
+		}
+	}
+	if text[0] != '{' && text[0] != '[' {
+		return fastjson.Value{}, false
+	}
+	tree, err := fastjson.Parse(text)
+	return tree, err == nil
+}
+
+// list writes a body that is a list of messages.
+func (p *Printer) list(all iter.Seq[carried]) {
+	p.format("messages").mark('[')
+	start, n := len(p.out), 0
+	for m := range all {
+		if n++; n > maxListed || p.Clip > 0 && len(p.out)-start > 32*p.Clip {
+			p.mark(']')
+			p.bool("clipped", true)
+			return
+		}
+		p.comma()
+		if p.mark('{'); m.err != nil {
+			p.text("error", m.err.Error())
+			p.payload(m.body)
+		} else {
+			p.record(m)
+			p.message(m)
+		}
+		p.mark('}')
+	}
+	p.mark(']')
+}
+
+func (p *Printer) record(m carried) {
+	if m.record == nil {
+		p.int("flag", int64(m.flag))
+		return
+	}
+	r := m.record.Record()
+	p.text("topic", r.Topic)
+	p.int("queueId", int64(r.Queue))
+	p.int("queueOffset", r.QueueOffset)
+	p.int("commitLogOffset", r.LogOffset)
+	p.text("offsetMsgId", offsetID(m.record))
+	p.int("flag", int64(r.Flag))
+	p.int("sysFlag", int64(r.SysFlag))
+	p.int("bornTimestamp", r.BornTime)
+	p.text("bornHost", r.BornHost.String())
+	p.int("storeTimestamp", r.StoreTime)
+	p.text("storeHost", r.StoreHost.String())
+	p.int("reconsumeTimes", int64(r.ReconsumeTimes))
+	p.int("preparedTransactionOffset", r.PreparedOffset)
+	if err := m.record.Verify(); err != nil {
+		p.text("error", err.Error())
+	}
+}
+
+func offsetID(v message.View) string {
+	return message.OffsetID{Host: v.StoreHost(), LogOffset: v.LogOffset()}.String()
+}
+
+func (p *Printer) message(m carried) {
+	p.open("properties", '{')
+	for name, value := range m.properties.All() {
+		p.member(name).quote(p.Value(name, value))
+	}
+	p.mark('}')
+	data := m.body
+	if codec := inflate.Codec(m.sysFlag); codec != "" {
+		p.text("compression", codec)
+		inflated, err := p.codecs.Inflate(codec, data, p.budget)
+		if p.budget -= len(inflated); err != nil {
+			p.text("inflateError", err.Error())
+		}
+		if err == nil || len(inflated) > 0 {
+			data = inflated
+		}
+	}
+	if m.sysFlag&message.NeedUnwrap != 0 { // a batch that was stored as one record
+		p.list(items(data))
+	} else {
+		p.payload(data)
+	}
+}
+
+// payload writes a body as text if it is UTF-8, and otherwise in base64.
+func (p *Printer) payload(data []byte) {
+	switch data = p.mask(data); {
+	case len(data) == 0:
+		p.format("none").value(fastjson.Value{}, false)
+	case utf8.Valid(data):
+		p.format("text").quote(data)
+	default:
+		if p.Clip > 0 && len(data) > p.Clip {
+			p.bool("clipped", true)
+			data = data[:p.Clip]
+		}
+		p.format("base64")
+		p.out = append(base64.StdEncoding.AppendEncode(append(p.out, '"'), data), '"')
+	}
+}
+
+// value writes a tree as standard JSON, in which a key that was a number or an object is its text.
+func (p *Printer) value(v fastjson.Value, secret bool) {
+	switch {
+	case v.Kind == fastjson.Object:
+		p.mark('{')
+		for _, m := range v.Members {
+			key := m.Key.Text
+			if m.Key.Kind == fastjson.Object || m.Key.Kind == fastjson.Array {
+				key = m.Key.String()
+			}
+			p.member(p.mask([]byte(key))).value(m.Value, !p.Secrets && Secret(key))
+		}
+		p.mark('}')
+	case v.Kind == fastjson.Array:
+		p.mark('[')
+		for _, item := range v.Items {
+			p.comma()
+			p.value(item, secret)
+		}
+		p.mark(']')
+	case v.Kind == fastjson.Null:
+		p.out = append(p.out, "null"...)
+	case secret && v.Kind != fastjson.Bool:
+		p.quote([]byte(Masked))
+	case v.Kind != fastjson.String && json.Valid([]byte(v.Text)):
+		p.out = append(p.out, v.Text...)
+	default:
+		p.quote(p.mask([]byte(v.Text)))
+	}
+}
+
+func (p *Printer) comma() {
+	if last := p.out[len(p.out)-1]; last != '{' && last != '[' {
+		p.out = append(p.out, ',')
+	}
+}
+
+// key starts a member whose name is our own, and member one whose name is the capture's.
+func (p *Printer) key(name string) *Printer {
+	p.comma()
+	p.out = append(append(append(p.out, '"'), name...), '"', ':')
+	return p
+}
+
+func (p *Printer) member(name []byte) *Printer {
+	p.comma()
+	p.quote(name)
+	p.out = append(p.out, ':')
+	return p
+}
+
+func (p *Printer) format(name string) *Printer {
+	p.text("bodyFormat", name)
+	return p.key("body")
+}
+
+func (p *Printer) open(name string, bracket byte) { p.key(name).mark(bracket) }
+func (p *Printer) mark(bracket byte)              { p.out = append(p.out, bracket) }
+func (p *Printer) text(name, value string)        { p.key(name).quote([]byte(value)) }
+
+func (p *Printer) int(name string, n int64) {
+	p.key(name)
+	p.out = strconv.AppendInt(p.out, n, 10)
+}
+
+func (p *Printer) bool(name string, b bool) {
+	p.key(name)
+	p.out = strconv.AppendBool(p.out, b)
+}
+
+func (p *Printer) quote(text []byte) { p.out = appendQuoted(p.out, text, p.Clip) }
+
+// appendQuoted adds a JSON string, of at most clip bytes of text if that is not
+// 0. It escapes more than JSON must: whatever a terminal would not print.
+func appendQuoted(dst, text []byte, clip int) []byte {
+	const hex = "0123456789abcdef"
+	end := `"`
+	if clip > 0 && len(text) > clip {
+		for cut := clip - utf8.UTFMax; clip > max(cut, 0) && !utf8.RuneStart(text[clip]); {
+			clip--
+		}
+		text, end = text[:clip], `…"`
+	}
+	dst = append(dst, '"')
+	for {
+		plain := 0
+		for plain < len(text) && text[plain]-' ' < 0x7f-' ' && text[plain] != '"' && text[plain] != '\\' {
+			plain++
+		}
+		if dst, text = append(dst, text[:plain]...), text[plain:]; len(text) == 0 {
+			return append(dst, end...)
+		}
+		r, size := utf8.DecodeRune(text)
+		switch text = text[size:]; {
+		case r == '"' || r == '\\':
+			dst = append(dst, '\\', byte(r))
+		case r == '\n':
+			dst = append(dst, '\\', 'n')
+		case strconv.IsPrint(r):
+			dst = utf8.AppendRune(dst, r)
+		default:
+			var units [2]uint16
+			for _, u := range utf16.AppendRune(units[:0], r) {
+				dst = append(dst, '\\', 'u', hex[u>>12], hex[u>>8&15], hex[u>>4&15], hex[u&15])
+			}
+		}
+	}
+}

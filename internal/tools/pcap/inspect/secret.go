@@ -1,0 +1,117 @@
+package inspect
+
+import (
+	"bytes"
+	"strings"
+
+	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
+	"github.com/goddard-mq/goddard/protocol"
+)
+
+// Masked stands in the place of a secret.
+const Masked = "***"
+
+// secretEndings are how the names of secrets end, in lower case and without
+// punctuation. An access key is a user's name, and no secret.
+var secretEndings = [...]string{
+	"signature", "secret", "secretkey", "secretaccesskey", "password", "passwd", "pwd", "passphrase", "token",
+	"credential", "credentials", "privatekey", "apikey", "authorization", "authenticationuser",
+}
+
+// Secret reports whether a field, property, member or setting of that name holds a secret.
+func Secret[T ~string | ~[]byte](name T) bool {
+	var tail [24]byte
+	at := len(tail)
+	for i := len(name) - 1; i >= 0 && at > 0; i-- {
+		if c := name[i] | 0x20; c >= 'a' && c <= 'z' {
+			at--
+			tail[at] = c
+		} else if name[i] != '_' && name[i] != '-' && name[i] != '.' {
+			break
+		}
+	}
+	for _, ending := range &secretEndings {
+		if n := len(tail) - len(ending); n >= at && tail[len(tail)-1] == ending[len(ending)-1] && string(tail[n:]) == ending {
+			return true
+		}
+	}
+	return false
+}
+
+// Mask returns text without the values of secrets that are written in it as
+// JSON, as settings or as a message's properties. It needs no well-formed text,
+// so it also serves for a body that is cut short. It does not change text.
+func Mask(text []byte) []byte {
+	var masked []byte
+	done := 0
+	for at := 0; at < len(text); at++ {
+		if c := text[at]; c != ':' && c != '=' && c != 1 {
+			continue
+		}
+		end := at
+		for end > 0 && strings.IndexByte("\"'\\ \t", text[end-1]) >= 0 {
+			end--
+		}
+		if !Secret(text[:end]) {
+			continue
+		}
+		start, stop := valueAt(text, at+1)
+		masked = append(append(masked, text[done:start]...), Masked...)
+		done, at = stop, stop-1
+	}
+	if masked == nil {
+		return text
+	}
+	return append(masked, text[done:]...)
+}
+
+// valueAt returns the extent of a quoted value's content, or else the rest of the line.
+func valueAt(text []byte, at int) (start, stop int) {
+	property := text[at-1] == 1
+	for at < len(text) && (text[at] == ' ' || text[at] == '\t') {
+		at++
+	}
+	var quote []byte // with its backslashes, in JSON that is itself inside a string
+	if open := bytes.TrimLeft(text[at:], `\`); !property && len(open) > 0 && (open[0] == '"' || open[0] == '\'') {
+		quote = text[at : len(text)-len(open)+1]
+	}
+	start = at + len(quote)
+	for stop = start; stop < len(text); stop++ {
+		switch c := text[stop]; {
+		case quote != nil && bytes.HasPrefix(text[stop:], quote), quote == nil && (c == 2 || c == '\n' && !property):
+			return start, stop
+		case c == '\\' && !property:
+			// An escape has twice the backslashes of the quote, less one.
+			run := len(text[stop:]) - len(bytes.TrimLeft(text[stop:], `\`))
+			if end := stop + run - len(quote) + 1; quote != nil && run%(2*len(quote)) == len(quote)-1 && bytes.HasPrefix(text[end:], quote) {
+				return start, end
+			}
+			stop += run
+		}
+	}
+	return start, len(text)
+}
+
+// Value returns what may be shown of a named value.
+func (p *Printer) Value(name, value []byte) []byte {
+	if !p.Secrets && Secret(name) {
+		return []byte(Masked)
+	}
+	return p.mask(value)
+}
+
+func (p *Printer) mask(text []byte) []byte {
+	if p.Secrets {
+		return text
+	}
+	return Mask(text)
+}
+
+// fieldValue returns what may be shown of a field of an event's frame.
+func (p *Printer) fieldValue(e *capture.Event, f protocol.Field) []byte {
+	// In the name server's KV config the name is in a field of its own.
+	if request := asked(e); request != nil && string(f.Key) == "value" {
+		return p.Value(field(request, "key"), f.Value)
+	}
+	return p.Value(f.Key, f.Value)
+}

@@ -1,0 +1,255 @@
+package inspect
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/HdrHistogram/hdrhistogram-go"
+
+	"github.com/goddard-mq/goddard/internal/logging"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
+	"github.com/goddard-mq/goddard/protocol"
+)
+
+// Limits on a summary's tables. What is beyond them is counted as "other".
+const (
+	maxCodes      = 512
+	maxErrorCodes = 16 // for each request code
+	maxServers    = 4  // named for each protocol that cannot be decoded
+)
+
+// A tally adds events up.
+type tally struct {
+	summary   Summary
+	rows      map[string]*row
+	undecoded map[Undecoded]int64 // bytes, by an entry without them
+	closedTo  map[capture.Protocol][]netip.AddrPort
+	detective *detective
+}
+
+type row struct {
+	Row
+	errors    map[protocol.Code]int64
+	latencies *hdrhistogram.Histogram // in microseconds
+}
+
+// Summary is what a capture adds up to. Its text is safe to print.
+type Summary struct {
+	First       time.Time   `json:"first"`
+	Last        time.Time   `json:"last"`
+	Packets     int64       `json:"packets"`
+	Connections int         `json:"connections"`
+	Frames      int64       `json:"frames"`
+	Selected    int64       `json:"selected"` // the frames that Rows count
+	Orphans     int64       `json:"orphans"`  // replies whose requests were not captured
+	Rows        []Row       `json:"rows"`
+	Undecoded   []Undecoded `json:"undecoded"`
+	Notes       []string    `json:"notes"`
+	Causes      []Cause     `json:"causes"`
+}
+
+// Row is the requests of one code, or the replication frames of one kind.
+type Row struct {
+	Name       string `json:"name"`
+	Count      int64  `json:"count"`
+	Replies    int64  `json:"replies"`
+	Errors     int64  `json:"errors"`
+	ErrorNames string `json:"errorNames"` // with the count of each
+	// Unanswered requests were overdue. Open ones were not yet, when their connection or the capture ended.
+	Unanswered int64 `json:"unanswered"`
+	Open       int64 `json:"open"`
+	// The percentiles are good to 1%.
+	P50 time.Duration `json:"p50"`
+	P90 time.Duration `json:"p90"`
+	P99 time.Duration `json:"p99"`
+	Max time.Duration `json:"max"`
+}
+
+// Undecoded is the bytes that were not decoded for one reason.
+type Undecoded struct {
+	Bytes   int64  `json:"bytes"`
+	Missing bool   `json:"missing"` // they are not in the capture
+	Why     string `json:"why"`
+}
+
+// newTally returns an empty tally.
+func newTally() *tally {
+	return &tally{
+		rows: map[string]*row{}, undecoded: map[Undecoded]int64{}, closedTo: map[capture.Protocol][]netip.AddrPort{},
+		detective: newDetective(),
+	}
+}
+
+// see takes every event of the capture, whatever the filter says.
+func (t *tally) see(e *capture.Event) {
+	t.detective.add(e)
+	switch e.Kind {
+	case capture.Opened:
+		t.summary.Connections++
+		if p := e.Conn.Protocol; p.Advice() != "" && len(t.closedTo[p]) <= maxServers && !slices.Contains(t.closedTo[p], e.Conn.Server) {
+			t.closedTo[p] = append(t.closedTo[p], e.Conn.Server)
+		}
+	case capture.Gap, capture.Skipped:
+		t.undecoded[Undecoded{Missing: e.Kind == capture.Gap, Why: string(e.Why)}] += e.Size
+	case capture.Frame, capture.Partial, capture.Replication:
+		t.summary.Frames++
+	}
+}
+
+// count takes the events that the filter selected.
+func (t *tally) count(e *capture.Event) {
+	if e.Number > 0 {
+		t.summary.Selected++
+	}
+	switch {
+	case Overdue(e):
+		t.row(e.Request).Unanswered++
+	case e.Kind == capture.Unanswered:
+		t.row(e.Request).Open++
+	case e.Request != nil:
+		t.row(e.Request).reply(e)
+	case e.Frame != nil && e.Frame.IsResponse():
+		t.summary.Orphans++
+		t.named("(request not captured)").reply(e)
+	case e.Number > 0:
+		t.row(e).Count++
+	}
+}
+
+func (t *tally) row(e *capture.Event) *row { return t.named(Name(e)) }
+
+func (t *tally) named(name string) *row {
+	r := t.rows[name]
+	if r == nil && len(t.rows) >= maxCodes {
+		name = "other"
+		r = t.rows[name]
+	}
+	if r == nil {
+		r = &row{Row: Row{Name: name}, errors: map[protocol.Code]int64{}}
+		t.rows[name] = r
+	}
+	return r
+}
+
+func (r *row) reply(e *capture.Event) {
+	if Failed(e) {
+		if r.Errors++; len(r.errors) < maxErrorCodes || r.errors[e.Frame.Code] > 0 {
+			r.errors[e.Frame.Code]++
+		}
+	}
+	if r.Replies++; e.Request == nil {
+		return
+	}
+	if r.latencies == nil {
+		r.latencies = hdrhistogram.New(1, time.Hour.Microseconds(), 2)
+	}
+	r.Max = max(r.Max, e.Latency())
+	_ = r.latencies.RecordValue(min(max(e.Latency(), 0), time.Hour).Microseconds()) // it is within range
+}
+
+// total returns the totals, given the reader's.
+func (t *tally) total(stats capture.Stats) Summary {
+	s := t.summary
+	s.First, s.Last, s.Packets, s.Causes = stats.First, stats.Last, stats.Packets, t.detective.list()
+	for _, r := range t.rows {
+		s.Rows = append(s.Rows, r.total())
+	}
+	slices.SortFunc(s.Rows, func(a, b Row) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Name, b.Name)) })
+	for u, n := range t.undecoded {
+		s.Undecoded = append(s.Undecoded, Undecoded{n, u.Missing, u.Why})
+	}
+	if stats.Others > 0 {
+		s.Undecoded = append(s.Undecoded, Undecoded{stats.OtherBytes, false, "no RocketMQ frame in " + plural(stats.Others, "other connection")})
+	}
+	slices.SortFunc(s.Undecoded, func(a, b Undecoded) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.Why, b.Why)) })
+	for _, p := range slices.Sorted(maps.Keys(t.closedTo)) {
+		var servers []string
+		for _, server := range t.closedTo[p] {
+			servers = append(servers, server.String())
+		}
+		if len(servers) > maxServers {
+			servers[maxServers] = "and more"
+		}
+		s.Notes = append(s.Notes, fmt.Sprintf("for the connections to %s, %s", strings.Join(servers, ", "), p.Advice()))
+	}
+	if stats.Repeated > 0 {
+		s.Notes = append(s.Notes, plural(stats.Repeated, "byte")+" came more than once, retransmitted or captured twice")
+	}
+	for _, note := range stats.Notes() {
+		s.Notes = append(s.Notes, logging.Printable(note))
+	}
+	return s
+}
+
+func (r *row) total() Row {
+	total := r.Row
+	var names []string
+	for _, code := range slices.Sorted(maps.Keys(r.errors)) {
+		names = append(names, fmt.Sprintf("%d %s", r.errors[code], code.ResponseName()))
+	}
+	total.ErrorNames = strings.Join(names, ", ")
+	if r.latencies != nil {
+		at := func(percent float64) time.Duration {
+			return min(r.Max, time.Duration(r.latencies.ValueAtQuantile(percent))*time.Microsecond)
+		}
+		total.P50, total.P90, total.P99 = at(50), at(90), at(99)
+	}
+	return total
+}
+
+func plural[N int | int64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// Print writes the summary for a terminal.
+func (s *Summary) Print(w io.Writer) {
+	fmt.Fprintf(w, "\n%s on %s, in %s over %s from %s UTC\n", plural(s.Frames, "frame"), plural(s.Connections, "connection"),
+		plural(s.Packets, "packet"), duration(s.Last.Sub(s.First)), s.First.UTC().Format(time.DateTime))
+	if s.Selected != s.Frames {
+		fmt.Fprintf(w, "The filters select %d of them.\n", s.Selected)
+	}
+	if len(s.Rows) > 0 {
+		table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+		fmt.Fprintln(table, "\nrequest\tcount\treplies\tunanswered\topen\tp50\tp90\tp99\tmax\terrors")
+		for _, r := range s.Rows {
+			times := "-\t-\t-\t-"
+			if r.Replies > 0 && r.Count > 0 {
+				times = strings.Join([]string{duration(r.P50), duration(r.P90), duration(r.P99), duration(r.Max)}, "\t")
+			}
+			fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%s\t%s\n", r.Name, r.Count, r.Replies, r.Unanswered, r.Open, times, cmp.Or(r.ErrorNames, "0"))
+		}
+		_ = table.Flush() // there is nowhere to report that the summary could not be written
+	}
+	section := func(title string, n int) {
+		if n > 0 {
+			fmt.Fprintf(w, "\n%s\n", title)
+		}
+	}
+	section("Not decoded:", len(s.Undecoded))
+	for _, u := range s.Undecoded {
+		state := "skipped"
+		if u.Missing {
+			state = "missing"
+		}
+		fmt.Fprintf(w, "  %s %s: %s\n", plural(u.Bytes, "byte"), state, u.Why)
+	}
+	section("About the capture:", len(s.Notes))
+	for _, note := range s.Notes {
+		fmt.Fprintf(w, "  %s\n", note)
+	}
+	section("Likely causes:", len(s.Causes))
+	for _, c := range s.Causes {
+		fmt.Fprintf(w, "  %s (%s; see #%s)\n    %s\n", c.Title, plural(c.Count, "time"),
+			strings.ReplaceAll(strings.Trim(fmt.Sprint(c.Frames), "[]"), " ", ", #"), c.Text)
+	}
+}

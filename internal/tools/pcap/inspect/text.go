@@ -1,0 +1,380 @@
+package inspect
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/goddard-mq/goddard/internal/inflate"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/protocol/message"
+)
+
+// Limits on one line of the timeline.
+const (
+	maxWord  = 160 // bytes of a value
+	maxWords = 12  // fields
+	maxNamed = 3   // messages, brokers or groups
+)
+
+// Name returns the name of an event's frame, or a word for an event without one.
+func Name(e *capture.Event) string {
+	switch {
+	case e.Frame != nil:
+		return e.Frame.Name()
+	case e.HA != nil:
+		return e.HA.Name()
+	}
+	return [...]string{
+		capture.Opened: "opened", capture.Closed: "closed", capture.Gap: "gap", capture.Skipped: "skipped", capture.Unanswered: "unanswered",
+	}[e.Kind]
+}
+
+// AppendLine adds an event's line of the timeline, without the line's end.
+func (p *Printer) AppendLine(dst []byte, e *capture.Event, step string) []byte {
+	if second := e.Time.Unix(); second != p.second || p.clock == nil {
+		p.second, p.clock = second, e.Time.UTC().AppendFormat(p.clock[:0], time.TimeOnly)
+	}
+	dst = append(dst, p.clock...)
+	start := len(dst)
+	dst = strconv.AppendInt(dst, int64(1e6+e.Time.Nanosecond()/1e3), 10)
+	dst[start] = '.'
+	if e.Number > 0 {
+		dst = strconv.AppendInt(append(dst, " #"...), e.Number, 10)
+	}
+	dst = strconv.AppendInt(append(pad(dst, start+14), " c"...), int64(e.Conn.ID), 10)
+	dst = pad(dst, start+19)
+	if e.FromClient {
+		dst = append(dst, " > "...)
+	} else {
+		dst = append(dst, " < "...)
+	}
+	if step != "" {
+		dst = append(append(append(dst, '['), step...), "] "...)
+	}
+	dst = append(dst, Name(e)...)
+	if e.Frame != nil && e.Request != nil {
+		dst = append(append(dst, " to "...), e.Request.Frame.Name()...)
+		dst = strconv.AppendInt(append(dst, " #"...), e.Request.Number, 10)
+		dst = appendDuration(append(dst, " in "...), e.Latency())
+	} else if e.Frame != nil && e.Frame.IsResponse() {
+		dst = append(dst, " to a request that was not captured"...)
+	}
+	return p.AppendBrief(dst, e)
+}
+
+func pad(dst []byte, length int) []byte {
+	for len(dst) < length {
+		dst = append(dst, ' ')
+	}
+	return dst
+}
+
+// appendDuration adds about three digits and a unit.
+func appendDuration(dst []byte, d time.Duration) []byte {
+	unit, name := time.Second, "s"
+	switch {
+	case d < time.Millisecond:
+		return append(strconv.AppendInt(dst, d.Microseconds(), 10), "µs"...)
+	case d < time.Second:
+		unit, name = time.Millisecond, "ms"
+	}
+	dst = strconv.AppendInt(dst, int64(d/unit), 10)
+	if d < 100*unit {
+		dst = append(dst, '.', '0'+byte(d%unit*10/unit))
+	}
+	if d < 10*unit {
+		dst = append(dst, '0'+byte(d%(unit/10)*100/unit))
+	}
+	return append(dst, name...)
+}
+
+func duration(d time.Duration) string { return string(appendDuration(nil, d)) }
+
+// AppendDetail adds all of a frame, as indented lines that each end.
+func (p *Printer) AppendDetail(dst []byte, e *capture.Event) []byte {
+	const margin = "    "
+	out := bytes.NewBuffer(append(dst, margin...))
+	_ = json.Indent(out, p.AppendJSON(nil, e, ""), margin, "  ") // it is our own JSON
+	return append(out.Bytes(), '\n')
+}
+
+// AppendBrief adds what matters about an event, each part after a space.
+func (p *Printer) AppendBrief(dst []byte, e *capture.Event) []byte {
+	p.out = dst
+	switch e.Kind {
+	case capture.Opened:
+		p.connection(e.Conn)
+	case capture.Closed:
+		switch e.Why {
+		case capture.Finished:
+			p.say(" by %s", e.Src())
+		case capture.Reset:
+			p.say(" by %s, with a reset", e.Src())
+		default:
+			p.say(" because %s", e.Why)
+		}
+	case capture.Gap, capture.Skipped:
+		if p.say(" %d bytes: %s", e.Size, e.Why); e.Detail != "" {
+			p.word("error", []byte(e.Detail))
+		}
+	case capture.Unanswered:
+		p.say(" %s #%d after %s: %s", e.Request.Frame.Name(), e.Request.Number, duration(e.Latency()), e.Why)
+	case capture.Replication:
+		for _, f := range replicationFields(e.HA) {
+			p.word(string(f.Key), f.Value)
+		}
+		p.briefMessages(e)
+		p.count("bytes", len(e.HA.Data))
+	default:
+		p.briefFrame(e)
+	}
+	dst, p.out = p.out, nil
+	return dst
+}
+
+func (p *Printer) connection(c *capture.Conn) {
+	if p.say(" %s -> %s, %s", c.Client, c.Server, c.Protocol); c.Origin.IsValid() {
+		p.say(", a proxy for %s", c.Origin)
+	}
+	if c.MidStream {
+		p.say(", began before the capture")
+	}
+}
+
+// say adds text of our own.
+func (p *Printer) say(format string, args ...any) { p.out = fmt.Appendf(p.out, format, args...) }
+
+// word adds a value from the capture.
+func (p *Printer) word(name string, value []byte) {
+	p.out = appendWord(append(append(append(p.out, ' '), name...), '='), value)
+}
+
+func (p *Printer) count(name string, n int) {
+	if n > 0 {
+		p.out = strconv.AppendInt(append(append(append(p.out, ' '), name...), '='), int64(n), 10)
+	}
+}
+
+// appendWord adds text, in quotes unless it is plainly one word.
+func appendWord(dst, text []byte) []byte {
+	for _, c := range text {
+		if c <= ' ' || c >= 0x7f || c == '"' || c == '\\' {
+			return appendQuoted(dst, text, maxWord)
+		}
+	}
+	if len(text) == 0 || len(text) > maxWord {
+		return appendQuoted(dst, text, maxWord)
+	}
+	return append(dst, text...)
+}
+
+// routine reports whether a field is one that the timeline leaves to the detail.
+func routine(f *protocol.Frame, name []byte) bool {
+	switch string(name) {
+	case "defaultTopic", "defaultTopicQueueNums", "sysFlag", "bornTimestamp", "flag", "properties", "unitMode", "batch",
+		"maxReconsumeTimes", "bname", "MSG_REGION", "TRACE_ON", "ReqT", "Signature", "SecurityToken", "subVersion",
+		"maxMsgNums", "maxMsgBytes", "suspendTimeoutMillis", "expressionType", "minOffset", "suggestWhichBrokerId",
+		"groupSysFlag", "topicSysFlag", "bodyCrc32", "compressed", "enableActingMaster", "haServerAddr", "bornTime", "pollTime",
+		"initMode", "popTime", "reviveQid", "startOffsetInfo", "msgOffsetInfo", "extraInfo", "IS_SUB_CHANGE",
+		"IS_SUPPORT_HEART_BEAT_V2", "offsetDelta", "forbiddenType":
+		return true
+	case "transactionId":
+		return f.IsResponse()
+	}
+	return false
+}
+
+// leading are the fields that come first on a line, whatever their order on the wire.
+var leading = [...]string{"topic", "queueId", "consumerGroup", "producerGroup"}
+
+func (p *Printer) briefFrame(e *capture.Event) {
+	f := e.Frame
+	for _, name := range &leading {
+		if value := field(f, name); value != nil {
+			p.word(name, p.mask(value))
+		}
+	}
+	shown := 0
+	for _, each := range f.Fields {
+		name := each.Key
+		if long := longName(f, name); long == "reconsumeTimes" || string(name) == "reconsumeTimes" {
+			if string(each.Value) != "0" {
+				p.word("reconsumeTimes", p.mask(each.Value))
+			}
+			continue
+		} else if long != "" || routine(f, name) || slices.Contains(leading[:], string(name)) {
+			continue
+		}
+		if shown++; shown > maxWords {
+			p.say(" …")
+			break
+		}
+		p.out = appendWord(append(appendWord(append(p.out, ' '), name), '='), p.fieldValue(e, each))
+	}
+	if isSend(f) || hasRecords(f) {
+		p.briefMessages(e)
+	} else if len(f.Body) > 0 {
+		p.briefBody(e)
+	}
+	p.count("bytes", len(f.Body))
+	// The remark of a pull that found something or nothing only repeats its code.
+	if len(f.Remark) > 0 && !hasRecords(f) && f.Code != protocol.PullNotFound {
+		p.word("remark", p.mask(f.Remark))
+	}
+	if f.IsOneWay() {
+		p.out = append(p.out, " (one-way)"...)
+	}
+	if e.Kind == capture.Partial {
+		p.say(" (incomplete: %s)", e.Why)
+	}
+}
+
+func (p *Printer) briefMessages(e *capture.Event) {
+	n, list := 0, e.Frame == nil || isBatch(e.Frame) || hasRecords(e.Frame)
+	for m := range messages(e) {
+		if m.err != nil {
+			p.say(" (%v)", m.err)
+			break
+		}
+		if n++; n > maxNamed {
+			continue
+		}
+		start := len(p.out)
+		if m.record != nil {
+			if e.HA != nil {
+				p.word("topic", m.record.Topic())
+			}
+			p.out = strconv.AppendInt(append(p.out, " offset="...), m.record.QueueOffset(), 10)
+		}
+		for name, value := range m.properties.All() {
+			switch string(name) {
+			case message.PropKeys:
+				p.word("keys", p.mask(value))
+			case message.PropTags:
+				p.word("tags", p.mask(value))
+			case message.PropUniqKey:
+				if !list {
+					p.word("id", p.mask(value))
+				}
+			default:
+				if isDeferral(name) && m.record == nil { // in a delivery they are left over
+					p.word(string(name), p.mask(value))
+				}
+			}
+		}
+		if codec := inflate.Codec(m.sysFlag); codec != "" {
+			p.word("compression", []byte(codec))
+		}
+		if list && len(p.out) > start {
+			p.out = append(slices.Insert(p.out, start+1, '{'), '}')
+		}
+	}
+	if list {
+		p.count("messages", n)
+	}
+}
+
+func (p *Printer) briefBody(e *capture.Event) {
+	var route body.Route
+	var members body.ConsumerList
+	var lock body.LockRequest
+	var locked body.LockReply
+	switch f := e.Frame; {
+	case isRequest(e, protocol.Heartbeat):
+		if beat := heartbeat(e); beat != nil {
+			p.briefHeartbeat(beat)
+		}
+	case isRequest(e, protocol.RegisterBroker):
+		if r := p.registration(f.Body); r != nil {
+			p.count("topics", len(r.Table.Topics))
+		}
+	case answers(e, protocol.GetRouteInfoByTopic) && unmarshal(f, &route):
+		p.briefRoute(&route)
+	case answers(e, protocol.GetConsumerListByGroup) && unmarshal(f, &members):
+		p.words("members", members.ClientIDs)
+	case (isRequest(e, protocol.LockBatchMQ) || isRequest(e, protocol.UnlockBatchMQ)) && unmarshal(f, &lock):
+		p.words("consumerGroup", []string{lock.Group})
+		p.words("clientId", []string{lock.ClientID})
+		p.count("queues", len(lock.Queues))
+	case answers(e, protocol.LockBatchMQ) && unmarshal(f, &locked):
+		p.say(" granted=%d", len(locked.Granted))
+	case !f.IsResponse():
+		// Other requests name their subject at the top of the body.
+		tree, _ := p.tree(e)
+		for _, m := range tree.Members[:min(len(tree.Members), maxWords)] {
+			if key := m.Key.Text; m.Value.Text != "" && (len(key) > 1 && (isTopicKey(key) || isGroupKey(key)) || key == "clientId" || key == "mode") {
+				p.words(key, []string{m.Value.Text})
+			}
+		}
+	}
+}
+
+func (p *Printer) words(name string, list []string) {
+	if len(list) > maxNamed {
+		list = append(list[:maxNamed:maxNamed], fmt.Sprintf("+%d", len(list)-maxNamed))
+	}
+	if len(list) > 0 {
+		p.word(name, p.mask([]byte(strings.Join(list, ","))))
+	}
+}
+
+func (p *Printer) briefHeartbeat(beat *body.Heartbeat) {
+	p.words("clientID", []string{beat.ClientID})
+	var producers, consumers []string
+	for _, each := range beat.Producers {
+		if each.Group != "CLIENT_INNER_PRODUCER" { // every Java client has it
+			producers = append(producers, each.Group)
+		}
+	}
+	for _, each := range beat.Consumers {
+		consumers = append(consumers, each.Group+"("+subscriptions(&each)+")")
+	}
+	p.words("producers", producers)
+	p.words("consumers", consumers)
+}
+
+// subscriptions describes what a consumer asks for, in the same text whatever its order.
+func subscriptions(c *body.ConsumerData) string {
+	var list []string
+	for _, s := range c.Subscriptions {
+		if s.Topic == message.RetryPrefix+c.Group {
+			continue
+		}
+		filter := strings.TrimSpace(s.Expression)
+		if s.ExpressionType != body.ExpressionSQL92 {
+			tags := strings.Split(filter, "||")
+			for i := range tags {
+				tags[i] = strings.TrimSpace(tags[i])
+			}
+			slices.Sort(tags)
+			if filter = strings.Join(slices.Compact(tags), "||"); filter == "" {
+				filter = "*"
+			}
+		}
+		list = append(list, s.Topic+":"+filter)
+	}
+	slices.Sort(list)
+	return strings.Join(list, ",")
+}
+
+func (p *Printer) briefRoute(route *body.Route) {
+	var brokers, queues []string
+	for _, b := range route.Brokers {
+		for _, id := range slices.Sorted(maps.Keys(b.Addrs)) {
+			brokers = append(brokers, fmt.Sprintf("%s/%d@%s", b.BrokerName, id, b.Addrs[id]))
+		}
+	}
+	for _, q := range route.Queues {
+		queues = append(queues, fmt.Sprintf("%s:%dr/%dw/%s", q.BrokerName, q.ReadQueues, q.WriteQueues, q.Perm))
+	}
+	p.words("brokers", brokers)
+	p.words("queues", queues)
+}

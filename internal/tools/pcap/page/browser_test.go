@@ -1,0 +1,96 @@
+//go:build conformance && unix
+
+package page
+
+import (
+	"bytes"
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/synth"
+)
+
+func (b *browser) awaitDetail(text string) {
+	b.t.Helper()
+	b.await(`document.getElementById('detail').innerText.includes('` + text + `')`)
+}
+
+func TestInChromium(t *testing.T) {
+	b := newBrowser(t)
+	for name, check := range map[string]func(*testing.T, *browser){"real case": realCase, "markup": markupStaysText, "100,000 frames": manyFrames} {
+		t.Run(name, func(t *testing.T) {
+			b.t, b.trouble = t, nil
+			check(t, b)
+			assert.Empty(t, b.trouble)
+		})
+	}
+}
+
+func realCase(t *testing.T, b *browser) {
+	file, err := os.ReadFile("../testdata/tags.pcap.gz")
+	require.NoError(t, err)
+	b.open(write(t, bytes.NewReader(file), "tags.pcap", false, nil))
+	assert.Contains(t, b.text("#causes"), "Members of group billing have different subscriptions")
+	assert.Regexp(t, `(?s)invoices.*refunds.*broker-a/0.*name server`, b.text("#head"))
+	assert.Contains(t, b.text("#requests"), "SUBSCRIPTION_NOT_LATEST")
+	assert.Greater(t, b.eval(`document.querySelectorAll('.arrow').length`), 10.0)
+	assert.Greater(t, b.eval(`plot.picture.data.filter((v, i, d) => i % 4 == 0 && v > 180 && d[i + 1] < 60).length`), 100.0, "errors are red dots")
+
+	b.click("#causes .link:nth-of-type(2)")
+	b.awaitDetail(`"subString": "refunded"`)
+	assert.Contains(t, b.text(".chosen"), "HEART_BEAT")
+	assert.Contains(t, b.text(".mate"), "SUCCESS")
+	b.click("#detail .link")
+	b.awaitDetail("after HEART_BEAT")
+
+	assert.Equal(t, "2 of 243 frames", b.search(`{"order":4}`), "a body is searched")
+	b.click("#tab-list")
+	b.click("#window .row")
+	b.awaitDetail("Signature")
+	assert.Regexp(t, `Signature\s+\*\*\*`, b.text("#detail"))
+	b.click("#clear")
+	b.click("#errors")
+	assert.Equal(t, "62 of 243 frames", b.text("#count"))
+	b.click("#clear")
+	b.drag("#plot", .3, .4)
+	assert.Regexp(t, `^\d\d of 243 frames$`, b.text("#count"))
+}
+
+func markupStaysText(t *testing.T, b *browser) {
+	b.open(hostile(t, false))
+	assert.Equal(t, markup, b.text("h1"))
+	assert.Contains(t, b.text("#replay"), "1 same, 1 different")
+	for _, selector := range []string{"#replay table", "#head"} {
+		assert.Contains(t, b.text(selector), markup, selector)
+	}
+	assert.Contains(t, b.text("#causes"), "</script><img")
+	b.click("#replay .link")
+	b.awaitDetail("onerror")
+	assert.Contains(t, b.text("#detail"), "SEND_MESSAGE: different")
+	b.click("#window .row:nth-child(3)")
+	b.awaitDetail(`u202e`)
+	b.click("#window .row:nth-child(5)")
+	b.awaitDetail("9007199254740993")
+	assert.Equal(t, []any{0.0, nil}, b.eval(`[document.images.length, window.owned]`))
+}
+
+func manyFrames(t *testing.T, b *browser) {
+	var file bytes.Buffer
+	_, frames, err := synth.Busy(&file, func(_ int64, frames int) bool { return frames >= 100_000 })
+	require.NoError(t, err)
+	require.Equal(t, 100_000, frames)
+	page := write(t, &file, "busy", false, nil)
+	assert.Less(t, len(page), 16<<20)
+	b.open(page)
+	assert.Equal(t, "100,000 frames", b.text("#count"))
+	b.click("#tab-list")
+	b.eval(`document.getElementById('scroller').scrollTop = 1e9`)
+	b.await(`document.getElementById('window').innerText.includes('#100000')`)
+	assert.Less(t, b.eval(`document.querySelectorAll('body :not(script)').length`), 1000.0)
+	assert.Equal(t, "4 of 100,000 frames", b.search("order-40001"), "its send and its delivery")
+	b.click("#window .row")
+	b.awaitDetail("order-40001")
+}

@@ -1,0 +1,163 @@
+package replay
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/goddard-mq/goddard/internal/tools/compare"
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/remoting"
+)
+
+// Servers make requests of their clients too: a notice that a group has changed,
+// a check on a transaction, a question from an administrator.
+
+// answerer gives a server the captured client's replies, in turn for each code.
+func answerer(calls []*exchange) func(*protocol.Frame) *protocol.Frame {
+	replies := map[protocol.Code][]*protocol.Frame{}
+	for _, x := range calls {
+		if code := x.request.Frame.Code; x.reply != nil {
+			replies[code] = append(replies[code], x.reply.Frame)
+		}
+	}
+	return func(request *protocol.Frame) *protocol.Frame {
+		left := replies[request.Code]
+		if len(left) == 0 {
+			return remoting.NotSupported(request)
+		}
+		replies[request.Code] = left[1:]
+		return left[0]
+	}
+}
+
+// expect waits for the replay's server to make the request that the captured one did.
+func (p *player) expect(x *exchange) {
+	c, want := x.conn, x.request.Frame
+	cause, reason := p.excuseCall(c, want, x.began, true)
+	if want.Code == protocol.CheckTransactionState {
+		cause, reason = p.excuseCapturedCheck(x)
+	}
+	var got *protocol.Frame
+	if c.link != nil {
+		p.fence(c)
+		if want.Code != protocol.CheckTransactionState { // which may have come long before, in the capture's time
+			p.reportUnclaimed(c, x.began.Add(-lag))
+		}
+		patience := p.patience
+		// Goddard's notices come before the fence, so one that it may lack is not awaited.
+		if cause != "" || (!p.opts.isExternal() && p.judgeCall(c, want, nil, "", "").Verdict == Explained) {
+			patience = 0
+		} else if want.Code == protocol.CheckTransactionState {
+			// It comes on the broker's timer.
+			patience += x.began.Sub(p.began)
+		}
+		if got = p.claim(c, want, patience); got == nil && patience > 0 {
+			shorten(&p.patience)
+		}
+	}
+	if got != nil && want.Code == protocol.CheckTransactionState {
+		c.server.rewriter.values[handle{"half", want.Fields.Get("commitLogOffset")}] = got.Fields.Get("tranStateTableOffset")
+	}
+	p.report(x, p.judgeCall(c, c.server.rewriter.call(want), got, cause, reason))
+}
+
+func (p *player) judgeCall(c *conn, want, got *protocol.Frame, cause Cause, reason string) Outcome {
+	return verdict(got, c.server.comparer.Requests(want, got), func(d compare.Difference) (Cause, string) {
+		if d.Path == "code" {
+			return cause, reason
+		}
+		if isCheckCount(d) {
+			return Race, checkCountReason
+		}
+		return "", ""
+	})
+}
+
+func (p *player) claim(c *conn, want *protocol.Frame, patience time.Duration) *protocol.Frame {
+	timer := time.NewTimer(patience)
+	defer timer.Stop()
+	for {
+		i := slices.IndexFunc(p.unclaimed[c], func(h heard) bool {
+			return h.frame.Code == want.Code && h.frame.Fields.Get("consumerGroup") == want.Fields.Get("consumerGroup") &&
+				(want.Code != protocol.CheckTransactionState || h.frame.Fields.Get("msgId") == want.Fields.Get("msgId"))
+		})
+		if i >= 0 {
+			got := p.unclaimed[c][i].frame
+			p.unclaimed[c] = slices.Delete(p.unclaimed[c], i, i+1)
+			return got
+		}
+		if len(p.unclaimed[c]) >= maxHeard {
+			return nil
+		}
+		select {
+		case h := <-c.link.heard:
+			p.unclaimed[c] = append(p.unclaimed[c], h)
+		case <-timer.C:
+			return nil
+		case <-c.link.closed:
+			return nil
+		}
+	}
+}
+
+// reportUnclaimed judges the requests which the replay's server made before a
+// captured time, and the captured one did not.
+func (p *player) reportUnclaimed(c *conn, before time.Time) {
+	for len(c.link.heard) > 0 {
+		p.unclaimed[c] = append(p.unclaimed[c], <-c.link.heard)
+	}
+	p.unclaimed[c] = slices.DeleteFunc(p.unclaimed[c], func(h heard) bool {
+		if !h.at.Before(before) {
+			return false
+		}
+		cause, reason := p.excuseCall(c, h.frame, h.at, false)
+		if h.frame.Code == protocol.CheckTransactionState {
+			cause, reason = p.excuseOwnCheck(c, h)
+		}
+		o := p.judgeCall(c, nil, h.frame, cause, reason)
+		if o.Server = c.server.String(); len(p.result.Outcomes) > 0 {
+			o.order = p.result.Outcomes[len(p.result.Outcomes)-1].order
+		}
+		p.result.Outcomes = append(p.result.Outcomes, o)
+		return true
+	})
+}
+
+// excuseCall returns why a server's request may be on one side only.
+func (p *player) excuseCall(c *conn, request *protocol.Frame, at time.Time, captured bool) (Cause, string) {
+	b, group := c.server, request.Fields.Get("consumerGroup")
+	if request.Code != protocol.NotifyConsumerIDsChanged {
+		if captured && c.MidStream && !p.hasHeartbeat(c) {
+			return EarlierState, "it goes to a client whose heartbeat came before the capture"
+		}
+		return "", ""
+	}
+	about := subject{members, b, group}
+	if first := p.diverged[about]; first != nil {
+		return Consequence, fmt.Sprintf("only one side carried out %s", first)
+	}
+	// Who is told of one change depends on whether the other has been made.
+	near := p.changesNear(about, at, at.Add(lag))
+	for i, first := range near {
+		for _, second := range near[i+1:] {
+			if first.by.conn != second.by.conn && (first.by.last > second.by.first || first.isBackground()) && first.by.began.Before(second.by.ended) {
+				return Race, fmt.Sprintf("%s raced with %s", first.by, second.by)
+			}
+		}
+		if first.by.conn == c && first.by.isHangUp() {
+			return Race, "it raced with " + first.by.String()
+		}
+	}
+	switch {
+	case !captured && p.ended.Sub(at) < lag:
+		return Race, "it raced with the end of the capture"
+	case b.isNew(b.groups[group]):
+	case captured && (len(near) == 0 || c.MidStream), !captured && (c.MidStream || b.lossy):
+		return EarlierState, fmt.Sprintf("%s had members before the capture, or out of its view", quoted(group))
+	}
+	return "", ""
+}
+
+// hasHeartbeat reports whether a connection has made itself known in the replay.
+func (p *player) hasHeartbeat(c *conn) bool { return p.told[fact{kind: heartbeatOfClient, conn: c}] }

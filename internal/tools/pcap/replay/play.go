@@ -1,0 +1,380 @@
+package replay
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/goddard-mq/goddard/broker/standalone"
+	"github.com/goddard-mq/goddard/internal/tools/compare"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/record"
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/acl"
+	"github.com/goddard-mq/goddard/protocol/header"
+)
+
+// A player plays a script's steps, one at a time.
+type player struct {
+	*script
+	ctx      context.Context
+	opts     Options
+	clusters []*standalone.Cluster
+	result   Result
+
+	started time.Time
+	// now is the captured time of the current step, in Unix nanoseconds.
+	now atomic.Int64
+	// touched is when the replay last made a change that a server may still be working on.
+	touched map[subject]time.Time
+	// settling is how long to wait for that work, and patience for a server to
+	// notice a connection's end or to make a request. Each wait in vain shortens
+	// the next, so that a capture full of differences does not crawl.
+	settling, patience time.Duration
+	// diverged holds the first change to a subject that only one side made.
+	diverged map[subject]*exchange
+	// told holds the facts that the replay's servers have been given so far.
+	told map[fact]bool
+	// unclaimed holds servers' requests that no captured one has matched yet.
+	unclaimed map[*conn][]heard
+	// relayed holds the topics that the replay's brokers have been given something to move to.
+	relayed  map[subject]bool
+	halves   map[halfKey]*half
+	unsigned bool
+}
+
+const leastPatience = 20 * time.Millisecond
+
+func newPlayer(ctx context.Context, s *script, opts Options) *player {
+	return &player{
+		script: s, ctx: ctx, opts: opts, settling: cmp.Or(opts.Settle, opts.Timeout/4), patience: opts.Timeout / 4,
+		touched: map[subject]time.Time{}, diverged: map[subject]*exchange{}, told: map[fact]bool{}, unclaimed: map[*conn][]heard{},
+		relayed: map[subject]bool{}, halves: map[halfKey]*half{},
+	}
+}
+
+func (p *player) close() error {
+	for _, c := range p.conns {
+		if c.link != nil {
+			c.link.hangUp(0)
+		}
+	}
+	var errs []error
+	for _, cluster := range p.clusters {
+		errs = append(errs, cluster.Close())
+	}
+	return errors.Join(errs...)
+}
+
+func (p *player) play() error {
+	p.started = time.Now()
+	for i := range p.steps {
+		step := &p.steps[i]
+		if p.opts.Pace {
+			p.sleep(time.Until(p.started.Add(step.at().Sub(p.began))))
+		}
+		p.now.Store(step.at().UnixNano())
+		if err := errors.Join(p.take(step), p.ctx.Err()); err != nil {
+			return err
+		}
+		if p.opts.Progress != nil {
+			p.opts.Progress(i+1, len(p.steps))
+		}
+	}
+	for _, c := range p.conns {
+		if c.link != nil {
+			p.fence(c)
+			p.reportUnclaimed(c, p.ended.Add(time.Nanosecond))
+		}
+	}
+	return p.ctx.Err()
+}
+
+func (p *player) sleep(d time.Duration) {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-p.ctx.Done():
+	}
+}
+
+func (p *player) take(step *step) error {
+	x := step.x
+	if x.isHangUp() {
+		p.hangUp(x)
+		return nil
+	}
+	if reason := p.whySkip(x); reason != "" {
+		if step.finish {
+			p.report(x, Outcome{Verdict: Skipped, Reason: reason})
+		}
+		return nil
+	}
+	if x.fromServer() {
+		p.expect(x)
+		return nil
+	}
+	if step.begin {
+		if err := p.begin(x); err != nil {
+			return err
+		}
+	}
+	if step.finish && x.flight != nil {
+		return p.finish(step)
+	}
+	return nil
+}
+
+func (p *player) whySkip(x *exchange) string {
+	switch s := x.conn.server; {
+	case s.isSlave:
+		return "traffic of slaves"
+	case isRegistration(x.code()) && !p.registers:
+		return "the captured brokers' own registrations"
+	case s.addr == "":
+		return fmt.Sprintf("traffic of %s, for which no address was given", s)
+	case x.leadsElsewhere():
+		return "requests that could make a server dial an address from the capture"
+	case x.request.Kind == capture.Partial:
+		return "requests of which the capture has only a part"
+	}
+	return ""
+}
+
+func (p *player) report(x *exchange, o Outcome) {
+	o.Request, o.Reply, o.Server, o.order = x.request, x.reply, x.conn.server.String(), x.first
+	if o.Verdict == Same {
+		o.Got = nil
+	}
+	p.result.Outcomes = append(p.result.Outcomes, o)
+}
+
+func (p *player) dial(addr string, calls []*exchange) (*link, error) {
+	return dial(p.ctx, addr, &link{
+		timeout: p.opts.Timeout, answer: answerer(calls), now: func() time.Time { return time.Unix(0, p.now.Load()) },
+	})
+}
+
+// connect opens a connection at its first request, and again if the server has closed it.
+func (p *player) connect(c *conn) (err error) {
+	if c.link != nil && !c.link.isClosed() {
+		return nil
+	}
+	addr := c.server.addr
+	// A VIP port is not among the addresses that the user gave.
+	if own, err := netip.ParseAddrPort(addr); c.vip && err == nil && !p.opts.isExternal() {
+		addr = netip.AddrPortFrom(own.Addr(), own.Port()-record.VIPBelow).String()
+	}
+	if c.link, err = p.dial(addr, c.calls); err != nil {
+		return fmt.Errorf("reach the stand-in for %s: %w", c.server, err)
+	}
+	local := c.link.socket.LocalAddr().String()
+	c.server.comparer.Declare(c.Client.String(), local)
+	c.server.comparer.Declare(c.Origin.String(), local)
+	for alias := range c.aliases {
+		c.server.comparer.Declare(alias, local)
+	}
+	return nil
+}
+
+func (p *player) hangUp(x *exchange) {
+	if c := x.conn; c.link != nil {
+		c.link.hangUp(p.patience)
+		p.reportUnclaimed(c, x.ended.Add(time.Nanosecond))
+		p.awaitDeparture(x, c.link.socket.LocalAddr().String())
+		c.link = nil
+		p.noteChanges(x)
+	}
+}
+
+// awaitDeparture waits until a server has forgotten the client or the broker on
+// a connection, which it may do after it has closed its end.
+func (p *player) awaitDeparture(x *exchange, local string) {
+	if len(x.writes) == 0 {
+		return
+	}
+	l, err := p.dial(x.conn.server.addr, nil)
+	if err != nil {
+		return // The next request will say so.
+	}
+	defer l.hangUp(0)
+	deadline := time.Now().Add(p.patience)
+	await := func(addr string, code protocol.Code, fields protocol.Fields) {
+		for pause := time.Millisecond; ; pause *= 2 {
+			if reply, err := (admin{p, l}).call(code, fields, nil); err != nil || !bytes.Contains(reply.Body, []byte(addr+`"`)) {
+				return
+			}
+			if time.Now().After(deadline) {
+				shorten(&p.patience)
+				return
+			}
+			p.sleep(min(pause, 200*time.Millisecond))
+		}
+	}
+	for _, c := range x.writes {
+		if c.table == members {
+			await(local, protocol.GetConsumerConnectionList, protocol.Fields{}.With("consumerGroup", c.name))
+		}
+	}
+	for _, b := range x.conn.registrants {
+		await(b.addrs[0], protocol.GetBrokerClusterInfo, nil)
+	}
+}
+
+func shorten(wait *time.Duration) { *wait = max(*wait/2, leastPatience) }
+
+// fence returns once the server has taken up all that was sent on a connection.
+func (p *player) fence(c *conn) {
+	request := protocol.NewRequest(protocol.CheckClientConfig, nil, []byte("{}"))
+	if !c.server.isBroker {
+		request = protocol.NewRequest(protocol.GetKVConfig, header.Encode(&header.KVKey{Namespace: "replay", Key: "fence"}), nil)
+	}
+	c.link.send(request).wait(p.opts.Timeout)
+}
+
+func (p *player) begin(x *exchange) error {
+	if reason := p.unknownMessage(x); reason != "" {
+		// Its offset would name another message here.
+		p.report(x, Outcome{Verdict: NotComparable, Cause: EarlierState, Reason: reason})
+		p.diverge(x)
+		return nil
+	}
+	if err := p.awaitRelayed(x); err != nil {
+		return err
+	}
+	if clock := x.conn.server.rewriter.clocks[x.topic]; clock != nil && x.stored != nil {
+		p.sleep(clock.spacing(x))
+	}
+	if err := p.send(x, p.holds(x), true); err != nil {
+		return err
+	}
+	if (x.mayWait() && (x.reply == nil || x.last > x.first+1)) || x.flight.request.IsOneWay() {
+		p.fence(x.conn)
+	}
+	return nil
+}
+
+// holds says whether the replay's server may hold a long poll. Unless the pace
+// is kept, one that will only run out is answered at once.
+func (p *player) holds(x *exchange) bool {
+	if x.queue != nil && (x.queue.stalled || p.unseenMessages(x) != "") {
+		return false
+	}
+	if !isPull(x.code()) && x.answered(protocol.Success) && !p.opts.Pace {
+		// A notification that ran out is a success too.
+		return p.hasAllOf(x) && x.reply.Frame.Fields.Get("hasMsg") != "false"
+	}
+	return x.reply == nil || x.answered(protocol.Success) || p.opts.Pace
+}
+
+func (p *player) send(x *exchange, hold, commit bool) error {
+	if err := p.connect(x.conn); err != nil {
+		return err
+	}
+	request := x.conn.server.rewriter.request(x)
+	if flag, ok := number(request, "sysFlag"); ok && isPull(request.Code) {
+		if !hold {
+			flag &^= header.PullMayWait
+		}
+		if !commit {
+			flag &^= header.PullCommits
+		}
+		request.Fields = request.Fields.With("sysFlag", strconv.FormatInt(flag, 10))
+	} else if x.mayWait() && !hold {
+		request.Fields = request.Fields.With("pollTime", "0")
+	}
+	if request.Code == protocol.EndTransaction {
+		p.nameHalf(x, request)
+	}
+	// Only a reply tells that a request has taken effect, and these always have one to give.
+	if len(x.writes) > 0 && request.Code != protocol.EndTransaction {
+		request.Flag &^= protocol.FlagOneWay
+	}
+	if acl.IsSigned(request) {
+		p.sign(request)
+	}
+	if x.flight = x.conn.link.send(request); x.queue != nil {
+		x.flight.played = x.queue.played
+	}
+	return nil
+}
+
+func (p *player) sign(request *protocol.Frame) {
+	if p.opts.Credentials != nil {
+		p.opts.Credentials.Sign(request)
+		return
+	}
+	if acl.Strip(request); !p.unsigned {
+		p.unsigned = true
+		p.note("signed requests are sent unsigned, since no credentials were given")
+	}
+}
+
+// await returns the replay's half of an exchange.
+func (p *player) await(x *exchange) compare.Half {
+	limit, f := p.opts.Timeout, x.flight
+	switch {
+	case x.reply == nil && (x.mayWait() || f.request.IsOneWay() || x.leavesOpen()):
+		limit = 0
+	case x.reply == nil && !x.request.Frame.IsOneWay() && len(x.writes) == 0:
+		limit = p.patience
+	case x.mayWait():
+		limit += min(holdTime(f.request), time.Minute)
+	}
+	reply := f.wait(limit)
+	if reply.frame != nil && x.takesFromQueues() {
+		reply.frame = byQueue(x.code(), reply.frame)
+	}
+	return compare.Half{Request: f.request, Reply: reply.frame, Closed: reply.frame == nil && f.link.isClosed(), Began: f.began, Ended: reply.at}
+}
+
+// holdTime is how long a request lets the broker hold it.
+func holdTime(request *protocol.Frame) time.Duration {
+	millis, _ := number(request, "pollTime")
+	if flag, _ := number(request, "sysFlag"); isPull(request.Code) && flag&header.PullMayWait != 0 {
+		millis, _ = number(request, "suspendTimeoutMillis")
+	}
+	return time.Duration(min(max(millis, 0), time.Hour.Milliseconds())) * time.Millisecond
+}
+
+// noteChanges follows what the replay's servers have been through.
+func (p *player) noteChanges(x *exchange) {
+	for _, c := range x.writes {
+		// Goddard's queues have a message before its send is answered.
+		if c.relays() {
+			p.relayed[c.subject] = true
+		}
+		if c.isBackground() && (c.table != messages || c.relays() || p.opts.isExternal()) {
+			for _, row := range c.rows() {
+				p.touched[row] = time.Now()
+			}
+		}
+	}
+	p.noteFacts(x)
+}
+
+// diverge notes that only one side made a request's changes.
+func (p *player) diverge(x *exchange) {
+	changes := x.writes
+	if x.failed() {
+		// What it would have changed.
+		attempt := *x
+		attempt.writes, attempt.conn = nil, &conn{Conn: x.conn.Conn, server: x.conn.server, beats: map[string]string{}}
+		attempt.findWrites()
+		changes = attempt.writes
+	}
+	for _, c := range changes {
+		for _, row := range c.rows() {
+			if p.diverged[row] == nil {
+				p.diverged[row] = x
+			}
+		}
+	}
+}
