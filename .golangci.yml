@@ -38,44 +38,72 @@ linters:
         - name: superfluous-else
         - name: unreachable-code
         - name: var-naming
-    # Imports point one way: cmd, then broker or namesrv, then store, then protocol.
+    # Imports point one way: cmd, then internal/tools, then broker, namesrv or proxy, then
+    # store, then protocol. The rest of internal lies below the servers. A rule sees only
+    # direct imports, so a ban on linking a library also bans the packages that import it.
     depguard:
       rules:
+        cmd:
+          files: ["$all"]
+          deny:
+            - { pkg: github.com/goddard-mq/goddard/cmd, desc: cmd is the highest layer }
+        tools:
+          files: ["$all", "!${base-path}/cmd/goddard/**", "!${base-path}/internal/tools/**", "!${base-path}/conformance/**"]
+          deny:
+            - { pkg: github.com/goddard-mq/goddard/internal/tools, desc: the tools lie above the servers and only goddard links them }
+        broker:
+          files: ["${base-path}/broker/**", "!${base-path}/broker/standalone/**"]
+          deny:
+            - { pkg: github.com/goddard-mq/goddard/namesrv, desc: only standalone and the layers above it see both servers }
+        namesrv:
+          files: ["${base-path}/namesrv/**"]
+          deny:
+            - { pkg: github.com/goddard-mq/goddard/broker, desc: only standalone and the layers above it see both servers }
+            - { pkg: github.com/goddard-mq/goddard/proxy, desc: only standalone and the layers above it see both servers }
+        proxy:
+          files: ["${base-path}/proxy/**"]
+          deny:
+            - { pkg: github.com/goddard-mq/goddard/broker, desc: the proxy declares its backend and imports no server }
+            - { pkg: github.com/goddard-mq/goddard/namesrv, desc: the proxy declares its backend and imports no server }
+        below-the-servers:
+          files: ["${base-path}/store/**", "${base-path}/internal/**", "!${base-path}/internal/tools/**"]
+          deny:
+            - { pkg: github.com/goddard-mq/goddard/broker, desc: the servers import this package }
+            - { pkg: github.com/goddard-mq/goddard/namesrv, desc: the servers import this package }
+            - { pkg: github.com/goddard-mq/goddard/proxy, desc: the servers import this package }
         protocol:
           files: ["${base-path}/protocol/**", "!$test"]
           deny:
             - { pkg: github.com/goddard-mq/goddard/store, desc: protocol is the lowest layer }
             - { pkg: github.com/goddard-mq/goddard/broker, desc: protocol is the lowest layer }
             - { pkg: github.com/goddard-mq/goddard/namesrv, desc: protocol is the lowest layer }
+            - { pkg: github.com/goddard-mq/goddard/proxy, desc: protocol is the lowest layer }
             - { pkg: github.com/goddard-mq/goddard/internal, desc: protocol is the lowest layer }
-        below-the-servers:
-          files: ["${base-path}/store/**", "${base-path}/internal/**", "!${base-path}/internal/tools/**"]
+        shipped:
+          files: ["$all", "!$test", "!${base-path}/conformance/**"]
           deny:
-            - { pkg: github.com/goddard-mq/goddard/broker, desc: the servers import this package }
-            - { pkg: github.com/goddard-mq/goddard/namesrv, desc: the servers import this package }
-        broker:
-          files: ["${base-path}/broker/**", "!${base-path}/broker/standalone/**"]
+            - { pkg: github.com/goddard-mq/goddard/conformance, desc: nothing that ships imports the suite }
+        cmd-tests:
+          files: ["${base-path}/cmd/**"]
           deny:
-            - { pkg: github.com/goddard-mq/goddard/namesrv, desc: only standalone and cmd see both servers }
-        namesrv:
-          files: ["${base-path}/namesrv/**"]
-          deny:
-            - { pkg: github.com/goddard-mq/goddard/broker, desc: only standalone and cmd see both servers }
+            - { pkg: github.com/goddard-mq/goddard/conformance, desc: tests of the built programs belong in conformance/checks/programs }
         conformance:
           files: ["${base-path}/conformance/**"]
           deny:
             - { pkg: github.com/goddard-mq/goddard/broker$, desc: reach the servers through standalone }
             - { pkg: github.com/goddard-mq/goddard/namesrv, desc: reach the servers through standalone }
-        test-tools:
-          files: ["$all", "!${base-path}/conformance/**", "!${base-path}/internal/tools/pcap/**"]
+        gopacket:
+          files: ["$all", "!${base-path}/internal/tools/pcap/**"]
+          deny:
+            - { pkg: github.com/google/gopacket, desc: only the pcap tools read and write packets }
+        testcontainers:
+          files: ["$all", "!${base-path}/conformance/**"]
           deny:
             - { pkg: github.com/testcontainers, desc: only conformance uses containers }
-            - { pkg: github.com/google/gopacket, desc: only conformance reads captures }
-        servers:
-          files: ["$all", "!$test", "!${base-path}/conformance/**", "!${base-path}/cmd/goddard/**", "!${base-path}/docs/**"]
+        rocketmq-client:
+          files: ["$all", "!$test", "!${base-path}/conformance/**", "!${base-path}/docs/**"]
           deny:
-            - { pkg: github.com/apache/rocketmq-client-go, desc: the servers do not link the Go client }
-            - { pkg: github.com/goddard-mq/goddard/conformance, desc: the servers do not link the suite }
+            - { pkg: github.com/apache/rocketmq-client, desc: nothing that ships links a RocketMQ client }
         mmap:
           files: ["$all", "!${base-path}/store/vfs/**"]
           deny:
