@@ -131,7 +131,7 @@ func TestWeKnowWhatJavaWouldRead(t *testing.T) {
 			keys := b.keys()
 			keys.setDefaults()
 			view := newJavaView(keys, []byte(text))
-			entries, err := parseSaved([]byte(text))
+			entries, err := parse([]byte(text))
 			require.NoError(t, err)
 			for _, e := range entries {
 				if k := view.keys.find(e.key); k != nil && k.typed() && java["setters"][k.name] != "" {

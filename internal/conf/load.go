@@ -105,14 +105,22 @@ func (l *loader) refuse(where, name, s, feature string) {
 }
 
 func (v value) describeBad(name, s string) error {
-	err := fmt.Errorf("%s=%s: expected %s", name, shown(s), v.form)
-	if v.secret {
-		err = fmt.Errorf("%s: expected %s", name, v.form)
+	err := fmt.Errorf("%s=%s: %s", name, shown(s), v.whyBad(s))
+	// A value that is not text would be unreadable.
+	if v.secret || !validText(v.clean(s)) {
+		err = fmt.Errorf("%s: %s", name, v.whyBad(s))
 	}
 	if v.invalid != nil {
 		return fmt.Errorf("%w: %w", v.invalid, err)
 	}
 	return err
+}
+
+func (v value) whyBad(s string) string {
+	if !validText(v.clean(s)) {
+		return invalidText
+	}
+	return "expected " + v.form
 }
 
 // shown makes someone's text safe and short for a message.
@@ -180,13 +188,13 @@ func (l *loader) applyFile(path string) {
 		l.fail("", "read the config file: %w", err)
 		return
 	}
-	entries, err := parseSaved(data)
+	entries, err := parse(data)
 	if err != nil {
 		l.fail(path, "%w", err)
 		return
 	}
-	if i := slices.IndexFunc(entries, func(e entry) bool { return strings.ContainsRune(e.key, 0) }); i >= 0 {
-		l.fail(place(path, entries[i]), "this is not text: save the file as UTF-8")
+	if e, found := findBinary(entries); found {
+		l.fail(place(path, e), "%w", errBinary)
 		return
 	}
 	if l.forBroker {
@@ -217,11 +225,17 @@ func (l *loader) applyFile(path string) {
 	// Only a key's last line is applied, so that an earlier one leaves no trace.
 	for i := range l.keys {
 		k := &l.keys[i]
-		if e, ok := inFile[k.name]; ok {
-			l.apply(place(path, e), k.name, e.value)
-			if k.typed() && !k.secret && !l.given[k.name].bad {
-				l.compareWithJava(java, k, e.value)
-			}
+		e, ok := inFile[k.name]
+		if !ok {
+			continue
+		}
+		if k.typed() && !validText(k.clean(e.value)) {
+			l.given[k.name] = origin{where: place(path, e), value: e.value, bad: true}
+			continue
+		}
+		l.apply(place(path, e), k.name, e.value)
+		if k.typed() && !k.secret && !l.given[k.name].bad {
+			l.compareWithJava(java, k, e.value)
 		}
 	}
 }

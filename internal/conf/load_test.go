@@ -1,7 +1,6 @@
 package conf
 
 import (
-	"encoding/binary"
 	"fmt"
 	"net/netip"
 	"os"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/goddard-mq/goddard/protocol"
 )
@@ -67,8 +67,8 @@ func savedForms() map[string]savedForm {
 		"mark and CRLF":         {byteOrderMark + crlf, []string{name}},
 		"mark before a comment": {byteOrderMark + "# note\r\n" + crlf, nil},
 		"GBK comments":          {"# \xbd\xda\xb5\xe3\n" + plainForm + "# \xb1\xa3\xc1\xf4\xd2\x5c\n", nil},
-		"UTF-16":                {string(toUTF16([]byte(byteOrderMark+crlf), binary.LittleEndian)), all},
-		"UTF-16BE, no mark":     {string(toUTF16([]byte(crlf), binary.BigEndian)), all},
+		"UTF-16":                {inUTF16(byteOrderMark+crlf, unicode.LittleEndian), all},
+		"UTF-16BE":              {inUTF16(byteOrderMark+crlf, unicode.BigEndian), all},
 		"spaces": {"brokerName = broker-a  \n  fileReservedTime : 168 \nflushDiskType\tSYNC_FLUSH\t\n\nautoCreateTopicEnable=False ", []string{
 			`WARN broker.conf:1 brokerName is read as broker-a; Java 4.x would have run on "broker-a  "`,
 			"WARN broker.conf:3 flushDiskType is read as SYNC_FLUSH; Java 4.x would have run on ASYNC_FLUSH", hours,

@@ -2,7 +2,6 @@ package conf
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,12 +10,12 @@ import (
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/charmap"
 )
 
 // blanks are the characters that java.util.Properties skips.
 const blanks = " \t\f"
-
-const byteOrderMark = "\uFEFF"
 
 // An entry is one setting. It spans the lines first to last, counted from 1.
 type entry struct {
@@ -27,69 +26,21 @@ type entry struct {
 // parseJVM reads data exactly as Properties.load(InputStream) does: every byte
 // is one Latin-1 character.
 func parseJVM(data []byte) ([]entry, error) {
-	return parseLines(splitLines(data), latin1)
+	text, err := charmap.ISO8859_1.NewDecoder().Bytes(data)
+	if err != nil {
+		return nil, err
+	}
+	return parseText(text)
 }
 
-// parseSaved reads data as its author meant it: by the JVM's grammar, but in
-// UTF-8 or UTF-16 where an editor saved it so. A line that is not UTF-8, such as
-// a comment in GBK, is Latin-1 as on the JVM.
-func parseSaved(data []byte) ([]entry, error) {
-	text, _ := fromUTF16(data)
-	return parseLines(splitLines(text), func(line []byte) string {
-		// Joining files leaves a mark at the start of any line.
-		line = bytes.TrimPrefix(line, []byte(byteOrderMark))
-		if utf8.Valid(line) {
-			return string(line)
-		}
-		return latin1(line)
-	})
-}
-
-func latin1(line []byte) string {
-	var s strings.Builder
-	for _, c := range line {
-		s.WriteRune(rune(c))
+// parse reads data as its author meant it: by the JVM's grammar, but in the encoding
+// that an editor saved it in. See decode.
+func parse(data []byte) ([]entry, error) {
+	text, err := decode(data)
+	if err != nil {
+		return nil, err
 	}
-	return s.String()
-}
-
-type byteOrder interface {
-	binary.ByteOrder
-	binary.AppendByteOrder
-}
-
-// fromUTF16 converts UTF-16 to UTF-8, mark included, and reports its byte order.
-// Anything else comes back unchanged, with a nil order.
-func fromUTF16(data []byte) ([]byte, byteOrder) {
-	if len(data) < 2 || len(data)%2 != 0 {
-		return data, nil
-	}
-	var order byteOrder
-	switch a, b := data[0], data[1]; {
-	case a == 0xff && b == 0xfe, a != 0 && b == 0:
-		order = binary.LittleEndian
-	case a == 0xfe && b == 0xff, a == 0 && b != 0:
-		order = binary.BigEndian
-	default:
-		return data, nil
-	}
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
-	}
-	return []byte(string(utf16.Decode(units))), order
-}
-
-// toUTF16 undoes fromUTF16.
-func toUTF16(text []byte, order byteOrder) []byte {
-	if order == nil {
-		return text
-	}
-	var data []byte
-	for _, unit := range utf16.Encode(bytes.Runes(text)) {
-		data = order.AppendUint16(data, unit)
-	}
-	return data
+	return parseText(text)
 }
 
 // splitLines cuts after each LF, CR or CRLF. The lines keep their ends.
@@ -107,14 +58,17 @@ func splitLines(data []byte) [][]byte {
 	return lines
 }
 
-func parseLines(lines [][]byte, decode func([]byte) string) ([]entry, error) {
+func parseText(text []byte) ([]entry, error) {
 	var (
+		lines   = splitLines(text)
 		entries []entry
 		joined  strings.Builder
 		first   int
 	)
 	for i, raw := range lines {
-		line := strings.TrimLeft(decode(bytes.TrimRight(raw, "\r\n")), blanks)
+		// Joining files leaves a byte order mark at the start of any line.
+		line := strings.TrimPrefix(string(raw), byteOrderMark)
+		line = strings.TrimLeft(strings.TrimRight(line, "\r\n"), blanks)
 		if joined.Len() == 0 {
 			if line == "" || line[0] == '#' || line[0] == '!' {
 				continue
@@ -216,7 +170,7 @@ func escape(value string, ascii bool) string {
 
 // ParseProperties reads the text of a properties file. A key's last line counts.
 func ParseProperties(text []byte) (map[string]string, error) {
-	entries, err := parseSaved(text)
+	entries, err := parse(text)
 	values := make(map[string]string, len(entries))
 	for _, e := range entries {
 		values[e.key] = e.value
@@ -228,19 +182,34 @@ func ParseProperties(text []byte) (map[string]string, error) {
 func Property(key, value string) string { return key + "=" + escape(value, true) + "\n" }
 
 // Overlay returns a file with the settings of another, and over them those of own that are not empty.
-func Overlay(file []byte, own map[string]string) (text []byte, err error) {
-	entries, err := parseSaved(file)
+func Overlay(file []byte, own map[string]string) ([]byte, error) {
+	entries, err := parse(file)
+	if err != nil {
+		return nil, err
+	}
+	if e, found := findBinary(entries); found {
+		return nil, fmt.Errorf("line %d: %w", e.first, errBinary)
+	}
+	var text []byte
+	servers := allServers()
 	for _, e := range entries {
-		if own[e.key] == "" {
-			text = append(text, Property(keyEscapes.Replace(escape(e.key, true)), e.value)...)
+		if own[e.key] != "" {
+			continue
 		}
+		// The server would refuse such a value too, but by its line in the copy.
+		for _, s := range servers {
+			if k := s.keys.find(e.key); k != nil && k.typed() && !validText(k.clean(e.value)) {
+				return nil, fmt.Errorf("line %d: %s: %s", e.first, k.name, invalidText)
+			}
+		}
+		text = append(text, Property(keyEscapes.Replace(escape(e.key, true)), e.value)...)
 	}
 	for _, key := range slices.Sorted(maps.Keys(own)) {
 		if own[key] != "" {
 			text = append(text, Property(key, own[key])...)
 		}
 	}
-	return text, err
+	return text, nil
 }
 
 var keyEscapes = strings.NewReplacer("=", `\=`, ":", `\:`, " ", `\ `)

@@ -1,13 +1,13 @@
 package conf
 
 import (
-	"encoding/binary"
 	"strings"
 	"testing"
 	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
 )
 
 // grammarCases are checked against java.util.Properties by TestReaderAgreesWithTheJVM.
@@ -40,8 +40,11 @@ func asMap(entries []entry) map[string]string {
 
 func TestGrammar(t *testing.T) {
 	for text, want := range grammarCases() {
-		for _, parse := range []func([]byte) ([]entry, error){parseJVM, parseSaved} {
-			entries, err := parse([]byte(text))
+		entries, err := parseJVM([]byte(text))
+		require.NoError(t, err, "%q", text)
+		assert.Equal(t, want, asMap(entries), "%q", text)
+		if utf8.ValidString(text) {
+			entries, err = parse([]byte(text))
 			require.NoError(t, err, "%q", text)
 			assert.Equal(t, want, asMap(entries), "%q", text)
 		}
@@ -49,14 +52,14 @@ func TestGrammar(t *testing.T) {
 }
 
 func TestEntriesKnowTheirLines(t *testing.T) {
-	entries, err := parseSaved([]byte("# c\r\n\ra=1\\\n 2\nb=3"))
+	entries, err := parse([]byte("# c\r\n\ra=1\\\n 2\nb=3"))
 	require.NoError(t, err)
 	assert.Equal(t, []entry{{"a", "12", 3, 4}, {"b", "3", 5, 5}}, entries)
 }
 
 func TestBadEscapeNamesItsLine(t *testing.T) {
 	for _, value := range []string{`C:\users`, `\u12`, `\u+123`, `\u1_23`} {
-		_, err := parseSaved([]byte("a=1\nb=" + value))
+		_, err := parse([]byte("a=1\nb=" + value))
 		assert.ErrorContains(t, err, "line 2", value)
 	}
 }
@@ -65,12 +68,12 @@ func FuzzProperties(f *testing.F) {
 	for text := range grammarCases() {
 		f.Add([]byte(text))
 	}
-	f.Add(toUTF16([]byte(byteOrderMark+"a=名\r\n"), binary.LittleEndian))
-	f.Add(toUTF16([]byte("listenPort=1\\"), binary.BigEndian))
+	f.Add([]byte(inUTF16(byteOrderMark+"a=名\r\n", unicode.LittleEndian)))
+	f.Add([]byte(inUTF16(byteOrderMark+"listenPort=1\\", unicode.BigEndian)))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		jvm, jvmErr := parseJVM(data)
-		entries, err := parseSaved(data)
-		if !strings.ContainsFunc(string(data), func(r rune) bool { return r == 0 || r >= utf8.RuneSelf }) {
+		entries, err := parse(data)
+		if !strings.ContainsFunc(string(data), func(r rune) bool { return r >= utf8.RuneSelf }) {
 			require.Equal(t, jvmErr, err, "on ASCII the two readers are one")
 			require.Equal(t, jvm, entries)
 		}
@@ -78,19 +81,23 @@ func FuzzProperties(f *testing.F) {
 			return
 		}
 		for _, e := range entries {
+			if !utf8.ValidString(e.value) {
+				continue
+			}
 			back, err := parseJVM([]byte("k=" + escape(e.value, true)))
 			require.NoError(t, err)
 			require.Equal(t, []entry{{"k", e.value, 1, 1}}, back)
 		}
-		if strings.ContainsRune(string(data), 0) && len(data)%2 != 0 {
-			return // not text, and one more byte would make it UTF-16
-		}
 		// Setting one key changes no other.
 		want := asMap(entries)
 		want["listenPort"] = "7"
-		data, err = rewrite(data, "listenPort", "7")
-		require.NoError(t, err)
-		entries, err = parseSaved(data)
+		changed, err := rewrite(data, "listenPort", "7")
+		if err != nil {
+			text, _ := decode(data)
+			require.Contains(t, string(text), "\uFFFD", "only broken UTF-16 is refused")
+			return
+		}
+		entries, err = parse(changed)
 		require.NoError(t, err)
 		require.Equal(t, want, asMap(entries))
 	})

@@ -74,7 +74,7 @@ func (r *Review) Settings() []Setting {
 		s := Setting{Key: name, Value: strings.TrimSpace(given.value), Where: given.where, Fate: Honoured}
 		switch {
 		case given.bad:
-			s.Fate, s.Why = Invalid, "expected "+k.form
+			s.Fate, s.Why = Invalid, k.whyBad(given.value)
 		case k.class == honoured:
 			s.Value = k.get()
 		case k.class == notNeeded:

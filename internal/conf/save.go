@@ -80,13 +80,16 @@ func overwriteFile(path string, data []byte) error {
 	return errors.Join(err, f.Close())
 }
 
-// rewrite sets name in a file's text, and keeps the encoding and every other line.
+// rewrite sets name in a file, and keeps the encoding and the bytes of every other line.
 func rewrite(data []byte, name, s string) ([]byte, error) {
-	entries, err := parseSaved(data)
+	text, err := decode(data)
 	if err != nil {
 		return nil, err
 	}
-	text, order := fromUTF16(data)
+	entries, err := parseText(text)
+	if err != nil {
+		return nil, err
+	}
 	end := "\n"
 	if bytes.Contains(text, []byte("\r\n")) {
 		end = "\r\n"
@@ -99,8 +102,9 @@ func rewrite(data []byte, name, s string) ([]byte, error) {
 		if bytes.HasPrefix(lines[e.first-1], []byte(byteOrderMark)) {
 			setting = byteOrderMark + setting
 		}
-		lines = slices.Replace(lines, e.first-1, e.last, []byte(setting))
-		return toUTF16(bytes.Join(lines, nil), order), nil
+		from := len(slices.Concat(lines[:e.first-1]...))
+		to := len(slices.Concat(lines[:e.last]...))
+		return splice(data, text, from, to, setting)
 	}
 	if len(lines) > 0 {
 		last := lines[len(lines)-1]
@@ -114,7 +118,7 @@ func rewrite(data []byte, name, s string) ([]byte, error) {
 			setting = end + setting
 		}
 	}
-	return toUTF16(slices.Concat(text, []byte(setting)), order), nil
+	return splice(data, text, len(text), len(text), setting)
 }
 
 // replaceFile leaves the old content or the new after a crash, never a mixture.

@@ -3,6 +3,7 @@ package conf
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"log/slog"
 	"maps"
@@ -43,8 +44,7 @@ func (l *loader) tls() (s certs.Settings, outgoing bool) {
 	for prefix, end := range map[string]*certs.End{"tls.server.": &s.Server, "tls.client.": &s.Client} {
 		values[prefix+"certPath"], values[prefix+"keyPath"] = optionalText(&end.CertPath), optionalText(&end.KeyPath)
 		values[prefix+"trustCertPath"] = optionalText(&end.TrustCertPath)
-		// It takes any text, so that no complaint ever shows it.
-		values[prefix+"keyPassword"] = value{set: func(text string) bool { end.KeyPassword = text; return true }}
+		values[prefix+"keyPassword"] = value{free: true, secret: true, set: func(text string) bool { end.KeyPassword = text; return true }}
 	}
 	given := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
@@ -96,7 +96,10 @@ func (l *loader) applyTLSFile(values map[string]value, given map[string]bool, of
 	data, err := readFile(path)
 	var entries []entry
 	if err == nil {
-		entries, err = parseSaved(data)
+		entries, err = parse(data)
+	}
+	if e, found := findBinary(entries); found {
+		entries, err = nil, fmt.Errorf("line %d: %w", e.first, errBinary)
 	}
 	switch missing := errors.Is(err, fs.ErrNotExist); {
 	case err == nil, missing && named == "":
@@ -121,7 +124,7 @@ func (l *loader) applyTLSFile(values map[string]value, given map[string]bool, of
 			l.note(slog.LevelWarn, where, "this is not a TLS setting, and has no effect")
 		case text == "" && v.choices != nil, text == "" && v.java == javaBool:
 			v.set(map[javaType]string{javaBool: "false", javaString: "none"}[v.java]) // as Java reads a blank
-		case !v.set(text):
+		case !validText(text), !v.set(text):
 			l.fail(where, "%w", v.describeBad(e.key, text))
 		}
 	}

@@ -36,7 +36,7 @@ func (t table) update(properties []byte, blackList []string) (Change, error) {
 	if len(properties) > maxUpdateSize {
 		return nil, fmt.Errorf("the update is over %d bytes", maxUpdateSize)
 	}
-	entries, err := parseSaved(properties)
+	entries, err := parse(properties)
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +49,7 @@ func (t table) update(properties []byte, blackList []string) (Change, error) {
 	for _, e := range entries {
 		k := t.find(e.key)
 		s := k.clean(e.value)
-		if strings.ContainsAny(e.value, "\r\n") || strings.ContainsFunc(s, unicode.IsControl) || (s == "" && !k.free) || !k.set(s) {
+		if strings.ContainsAny(e.value, "\r\n") || strings.ContainsFunc(s, unicode.IsControl) || (s == "" && !k.free) || !validText(s) || !k.set(s) {
 			return nil, k.describeBad(k.name, e.value)
 		}
 		e.value = k.get()
