@@ -11,7 +11,8 @@ cd "$(dirname "$0")/.."
 
 cp -R deploy/home/. LICENSE README.md "$home"
 mkdir "$home/docs" "$home/deploy"
-cp docs/*.* "$home/docs"
+cp -R docs/*.* docs/guides "$home/docs"
+rm -f "$home"/docs/*.go
 cp -R deploy/compose deploy/kubernetes deploy/monitoring deploy/systemd "$home/deploy"
 CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build ${TRIMPATH--trimpath} -o "$home/libexec/" \
 	-ldflags "-s -w -X github.com/goddard-mq/goddard/internal/version.release=$version" ./cmd/...
