@@ -62,18 +62,22 @@ func inCode(names []string) string { return "`" + strings.Join(names, "`, `") + 
 
 func (w *writer) mqadmin(run *report.Run) {
 	w.text("## mqadmin")
-	w.text("Each release's mqadmin runs on that release's servers and on Goddard's. The suite fails if it has a sub-command that is neither compared nor listed below.")
+	w.text("The suite runs each release's mqadmin against that release's servers and against Goddard, and compares the output. " +
+		"It fails if mqadmin has a sub-command that is neither compared nor listed as an exception.")
 	var totals, exceptions, rules [][]string
 	for _, version := range oracle.References() {
 		c := commandsOf(run, version)
 		totals = append(totals, []string{version, fmt.Sprint(len(c.compared) + len(c.excepted) + len(c.neither)), fmt.Sprint(len(c.compared)), fmt.Sprint(len(c.excepted))})
 	}
-	w.table("Release,Sub-commands,Agree,Exceptions", totals)
+	w.table("Release,Sub-commands,Same output,Exceptions", totals)
 	for _, e := range mqadmin.Exceptions() {
 		exceptions = append(exceptions, []string{inCode(e.Commands()), e.Reason})
 	}
-	w.table("Exception,Reason", exceptions)
-	w.text("%s These parts are left out:", mqadmin.Method())
+	w.text("The exceptions are these sub-commands, which do not work on Goddard:")
+	w.table("Sub-commands,Reason", exceptions)
+	w.text("### How mqadmin's output is compared")
+	w.text("%s", mqadmin.Method())
+	w.text("These parts of the output are not compared:")
 	for _, rule := range mqadmin.Rules() {
 		where, releases := "Every command", slices.DeleteFunc(oracle.References(), func(version string) bool { return !rule.Java.Has(version) })
 		if rule.Commands != "" {
@@ -81,5 +85,5 @@ func (w *writer) mqadmin(run *report.Run) {
 		}
 		rules = append(rules, []string{where, versions(releases), rule.Hides})
 	}
-	w.table("In,Release,Not compared", rules)
+	w.table("Sub-commands,Release,Not compared", rules)
 }

@@ -3,47 +3,179 @@ package compatibility
 // testedDifferences are the deliberate differences that no scenario shows. Each has
 // a test in the package that makes it.
 var testedDifferences = [][]string{
-	{"A bad setting, or one that promises safety which Goddard lacks, stops the start", "Java runs on its default in silence. See [Configuration](configuration.md)."},
-	{"Damage in the middle of the log stops the start", "Java cuts the log there, with the good records after it. See [Storage](storage.md)."},
-	{"A PROXY header counts only from `trustedProxies`, and then gives the born host too", "Java 5.x lets any peer name its own address. See [Networks](networks.md)."},
-	{"An unusable TLS certificate or key stops the start", "Java may run on, and close every TLS connection."},
-	{"An address server is asked only if its host is set", "Java asks a host on the internet."},
-	{"A `SYNC_MASTER` waits for a slave unless `inSyncReplicas=1` is set, and answers 11 at once if it has none", "5.x by default answers `SEND_OK` with no copy. See [High availability](high-availability.md)."},
-	{"A master drops a slave that is ahead of it, and a slave stops at a log that is not its own", "Java counts such a slave's offset as a copy, and joins the two logs."},
-	{"A slave holds a long poll that is ahead of it", "Java has the consumer ask again at once."},
-	{"Consumer offsets that a slave took go back to its master", "On Java the returning master's older ones win."},
-	{"A notice of a new role or master only makes a broker ask its controller or name servers", "Java obeys whoever sends it."},
-	{"An acting master delivers delays and timers, and leaves transactions and pops to the master", "Their outcomes belong in the master's log."},
-	{"A key query returns only messages that have the key", "Java compares hashes alone."},
-	{"A failed sync is an error, and ends all writes", "Code 10 would say that the message is stored."},
-	{"A held pull or pop gets code 14 at a stop", "The client would otherwise wait on a dead connection."},
-	{"A member whose heartbeats stop leaves its group, which is told", "Java closes the connection, which other groups may share."},
-	{"A short heartbeat is asked for its subscriptions after a restart", "The group's pulls would otherwise be refused."},
-	{"A transaction's check counts only if there is a producer to ask", "Java can use all the checks up unsent."},
-	{"Delayed messages outlive the removal of their level, and timers a stop of any length", "Java strands the first, and drops timers that are 7 days overdue."},
-	{"A queue that was empty or absent when a group joined is read from its minimum", "Java starts the group at the end once the queue's first message has left memory. See [Offsets](offsets.md)."},
-	{"A saved offset past the end of its queue is taken back at the start", "Java keeps it, and the group skips the messages that come to lie below it."},
-	{"Skipped messages are logged and counted", "Java passes over them in silence. See [Offsets](offsets.md#skipped-messages)."},
-	{"An unforced reset of a broadcasting group is refused", "Only its members know whether it would skip messages."},
-	{"A start finishes a topic's deletion that a crash cut short", "Java gives the old messages to the next topic of that name."},
-	{"A slave forgets the topics and offsets that its master deleted", "A deletion is not in the log, so Goddard's brokers tell each other with requests 30001 and 30002, which Java does not serve. See [High availability](high-availability.md)."},
-	{"Waits keep their length across a step of the clock", "Java's delays, checks and invisibility go by the wall clock. See [Message features](features.md#steps-of-the-clock)."},
-	{"Waiting messages go with their deleted topic", "Java delivers them into the next topic of that name. A commit of such a half message succeeds, and is counted as skipped."},
-	{"A half message born over 5 minutes before it arrived waits from its arrival", "A producer's slow clock must not bring its first check forward."},
-	{"A key query up to now includes records that are dated ahead", "Store times never fall, even when the clock does."},
-	{"A queue that was shrunk away still takes acks", "Java refuses them, so the message returns."},
-	{"A retry topic that holds a popping group's retries cannot be deleted by name", "mqadmin deletes it along with a group whose name happens to match."},
-	{"A send-back at a size limit sheds the broker's own properties", "Java refuses it."},
-	{"A send to a retry topic waits for its sync, and goes to a queue that is read", "Java honours the `WAIT=false` that the failed message carries, and takes any write queue."},
-	{"A send to the retry topic of a group that may not be made creates no topic", "Java makes the topic, and then refuses the send."},
-	{"Each member of a group pulls with its own filter", "Java applies the newest member's to all, so the others pass over messages that they asked for. See [Message features](features.md#mistakes-in-a-group)."},
-	{"With access control on, only the group and listed addresses can copy the log", "Java sends it to anyone who reaches the replication port. See [Security](security.md#replication)."},
-	{"Configured TLS certificates are used and verified", "Java ignores them unless `tls.test.mode.enable=false` is set. See [Networks](networks.md#tls)."},
-	{"Requests for users and policies need a super user, even while no check is on", "With a `…MetadataProvider` alone, Java shows the passwords to anyone. See [Security](security.md#users-for-a-proxy)."},
-	{"With access control on, a transaction's check goes only to a producer that may end it", "Java sends the check, with its message, to any member of the group."},
-	{"On a store from 4.x, `transactionCheckInterval` is 60000 by default", "5.x halves it, and so the time before a transaction is given up."},
-	{"A body's keys may be in any case", "Java matched keys without regard to case, `_` and `-` up to 5.3.3, and a .NET client depends on that."},
-	{"A broker refuses another server's config file", "Java's broker runs on its defaults."},
-	{"A number or boolean may be in quotes, and a percentage may end in `%`", "Goddard reads it and warns. Java runs on its default, or on false."},
-	{"An unknown `-Duser.timezone` stops the start", "Java falls back on another zone, in which `deleteWhen` means another hour."},
+	{
+		"A server does not start with a bad setting, or with one that promises safety that Goddard lacks.",
+		"Java silently uses its default. See [Configuration](configuration.md).",
+	},
+	{
+		"A broker does not start if the middle of its commit log is damaged.",
+		"Java truncates the log at the damage, which also discards the good records after it. See [Storage](storage.md).",
+	},
+	{
+		"A PROXY header is accepted only from `trustedProxies`, and its address also becomes the message's born host.",
+		"Java 5.x lets any peer claim any address. See [Networks](networks.md).",
+	},
+	{
+		"A server does not start with an unusable TLS certificate or key.",
+		"Java may start anyway, and then close every TLS connection.",
+	},
+	{
+		"A broker contacts an address server only if you set its host.",
+		"By default, Java contacts a host on the internet.",
+	},
+	{
+		"A `SYNC_MASTER` waits for a slave unless `inSyncReplicas=1` is set, and answers `SLAVE_NOT_AVAILABLE` (11) at once if it has no slave.",
+		"By default, 5.x answers `SEND_OK` before any slave has the message. See [High availability](high-availability.md).",
+	},
+	{
+		"A master disconnects a slave that is ahead of it, and a slave stops copying if its log does not match the master's.",
+		"Java counts such a slave's offset as proof of a copy, and appends one log to the other.",
+	},
+	{
+		"A slave holds a long poll for an offset that it has not copied yet.",
+		"Java tells the consumer to pull again at once.",
+	},
+	{
+		"Consumer offsets that were committed to a slave are copied back to its master.",
+		"On Java, the older offsets of the returning master replace them.",
+	},
+	{
+		"When a broker is notified of a new role or master, it asks its controller or name servers instead of trusting the notification.",
+		"Java obeys the notification, whoever sent it.",
+	},
+	{
+		"An acting master delivers delayed and timer messages, but leaves transactions and pops to the master.",
+		"The outcomes of transactions and pops must be written to the master's commit log.",
+	},
+	{
+		"A query by key returns only messages that have the key.",
+		"Java compares only the hashes of keys, so it can return other messages too.",
+	},
+	{
+		"A failed flush to disk is reported as an error, and the broker then stops all writes.",
+		"`FLUSH_DISK_TIMEOUT` (10) would tell the producer that the message is stored.",
+	},
+	{
+		"When a broker stops, the pulls and pops that it is holding get `SERVICE_NOT_AVAILABLE` (14).",
+		"The client would otherwise keep waiting on a dead connection.",
+	},
+	{
+		"A consumer whose heartbeats stop is removed from its group, and the rest of the group is notified.",
+		"Java closes the consumer's connection, which other groups may be sharing.",
+	},
+	{
+		"After a restart, the broker answers a V2 heartbeat that omits its subscriptions by asking for them.",
+		"The group's pulls would otherwise be refused.",
+	},
+	{
+		"A transaction check counts towards `transactionCheckMax` only if a producer is connected to receive it.",
+		"Java can use up all the checks without sending any.",
+	},
+	{
+		"Delayed messages are delivered even if their level is removed from `messageDelayLevel`, and timer messages survive a downtime of any length.",
+		"Java never delivers the messages of a removed level, and drops timer messages that are 7 days overdue.",
+	},
+	{
+		"If a queue was empty or did not exist when a group joined the topic, the group reads it from its minimum offset.",
+		"Java starts the group at the end of the queue once the queue's first message is no longer in memory. See [Offsets](offsets.md).",
+	},
+	{
+		"At startup, a saved consumer offset that is past the end of its queue is moved back.",
+		"Java keeps the offset, so the group skips the messages that later arrive below it.",
+	},
+	{
+		"Skipped messages are logged and counted.",
+		"Java skips them silently. See [Offsets](offsets.md#skipped-messages).",
+	},
+	{
+		"An offset reset for a broadcasting group is refused unless it is forced.",
+		"Only the group's consumers know their offsets, so the broker cannot tell whether the reset would skip messages.",
+	},
+	{
+		"If a crash interrupts the deletion of a topic, the broker finishes it at the next startup.",
+		"Java delivers the old messages in the next topic of that name.",
+	},
+	{
+		"A slave deletes the topics and offsets that its master has deleted.",
+		"Deletions are not in the commit log, so Goddard's brokers exchange them with two requests that Java does not have, codes 30001 and 30002. " +
+			"See [High availability](high-availability.md).",
+	},
+	{
+		"Delays, transaction checks and invisible times keep their length when the system clock jumps.",
+		"Java measures them by the wall clock. See [Message features](features.md#steps-of-the-clock).",
+	},
+	{
+		"Deleting a topic also deletes its delayed, timer and half messages. " +
+			"A later commit of such a half message succeeds, and is counted as a skipped message.",
+		"Java delivers these messages into the next topic of that name.",
+	},
+	{
+		"If a half message's born time is more than 5 minutes before its arrival, the wait for its first check starts at its arrival.",
+		"A producer whose clock is slow would otherwise have its transactions checked early.",
+	},
+	{
+		"A query by key that runs up to the present also returns messages whose store time is in the future.",
+		"Store times never decrease, so they are ahead of the clock after the clock has been set back.",
+	},
+	{
+		"A popped message can still be acknowledged after the topic has shrunk and lost its queue.",
+		"Java refuses the ack, so the message is delivered again.",
+	},
+	{
+		"A retry topic cannot be deleted by name while it holds the retries of a POP group.",
+		"When mqadmin deletes a group, it also deletes the retry topic of that name, which another group may be using for POP.",
+	},
+	{
+		"If a failed message would exceed a size limit when it is sent back, the broker leaves out its own properties.",
+		"Java refuses the send-back.",
+	},
+	{
+		"A send to a retry topic waits for its flush like any other send, and goes to a queue that consumers read.",
+		"Java obeys the `WAIT=false` that the failed message carries, and uses any write queue.",
+	},
+	{
+		"A send to the retry topic of a group that cannot be created does not create the topic.",
+		"Java creates the topic, and then refuses the send.",
+	},
+	{
+		"Each consumer in a group pulls with its own filter.",
+		"Java applies the newest consumer's filter to the whole group, so the other consumers skip messages that they subscribed to. " +
+			"See [Message features](features.md#mistakes-in-a-group).",
+	},
+	{
+		"With access control on, only the brokers of the group and listed addresses can copy the commit log.",
+		"Java sends the log to anyone who can reach the replication port. See [Security](security.md#replication).",
+	},
+	{
+		"TLS certificates that are configured are used and verified.",
+		"Java ignores them unless `tls.test.mode.enable=false` is set. See [Networks](networks.md#tls).",
+	},
+	{
+		"Requests that read or change users and policies need a super user, even while authentication and authorization are off.",
+		"If only a `…MetadataProvider` is set, Java shows the passwords to anyone. See [Security](security.md#users-for-a-proxy).",
+	},
+	{
+		"With access control on, a transaction check goes only to a producer that has the right to end the transaction.",
+		"Java sends the check, which contains the message, to any member of the producer group.",
+	},
+	{
+		"On a store that came from 4.x, the default of `transactionCheckInterval` stays 60000.",
+		"5.x halves the interval, which also halves the time before the broker gives up on a transaction.",
+	},
+	{
+		"The keys of a JSON body may be written in any letter case.",
+		"Up to 5.3.3, Java ignored case, `_` and `-` when it matched keys, and a .NET client depends on that.",
+	},
+	{
+		"A broker does not start on the config file of another kind of server.",
+		"Java's broker starts with its defaults.",
+	},
+	{
+		"In a config file, a number or a boolean may be in quotes, and a percentage may end in `%`.",
+		"Goddard reads the value and logs a warning. Java uses its default, or false.",
+	},
+	{
+		"A server does not start if `-Duser.timezone` names an unknown time zone.",
+		"Java falls back on another time zone, in which `deleteWhen` means a different hour.",
+	},
 }

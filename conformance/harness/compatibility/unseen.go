@@ -9,7 +9,7 @@ import (
 	"github.com/goddard-mq/goddard/internal/tools/compare"
 )
 
-const deliberateHeads = "Goddard,Seen against,Reason"
+const deliberateHeads = "Name,Java release,How the servers differ"
 
 // withUnseen adds to a run of the default set the differences that the old page lists
 // and scenarios mark, since the run may lack the client or version that shows one. The

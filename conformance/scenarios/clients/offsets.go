@@ -91,9 +91,10 @@ func byTime(t *suite.T) {
 
 	justAfter, longAfter := consumer.OffsetAt(queue, stored(0).Add(time.Millisecond)), consumer.OffsetAt(queue, stored(2).Add(time.Hour))
 	t.Differs(suite.Difference{
-		Name:   "The offset for a time is never that of an earlier message",
-		Reason: "4.x answers with the message nearest in time, which may be one from before it. Goddard answers as 5.x does.",
-		Java:   suite.Versions{Before: "5"},
+		Name: "The offset for a time is never that of an earlier message",
+		Reason: "In a search by time, 4.x returns the nearest message, which may have been stored before that time. " +
+			"Goddard returns the first message at or after the time, as 5.x does.",
+		Java: suite.Versions{Before: "5"},
 	}, func(t *suite.T) {
 		assert.Equal(t, []int64{1, 3}, []int64{justAfter, longAfter})
 	})

@@ -55,8 +55,8 @@ func batchMarkedWithOne(t *suite.T) {
 	next := byGo(t).Producer().Send(topic.Message("after the batch"))
 	t.Differs(suite.Difference{
 		Name: "A header may write true as 1",
-		Reason: "C++ clients up to 2.2.0, and the Python client, write `1` for true. Java reads it as false, and so stores " +
-			"such a client's batch as the body of one message. Goddard stores each message.",
+		Reason: "C++ clients up to 2.2.0, and the Python client, write `1` for true. " +
+			"Java reads `1` as false, and so stores a batch from such a client as the body of a single message. Goddard stores each message of the batch.",
 	}, func(t *suite.T) {
 		require.EqualValues(t, 3, next[0].Offset, "the offset after a batch of 3")
 		byGo(t).Consumer(topic).Receives(sent, next)

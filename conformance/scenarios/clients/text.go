@@ -66,7 +66,7 @@ func foreignTagFilter(t *suite.T) {
 	}
 	t.Differs(suite.Difference{
 		Name: "The Go client's push consumer can filter on tags that are not ASCII",
-		Reason: "The Go client's heartbeat carries wrong hashes for such tags. Java trusts them and silently skips " +
-			"the messages. Goddard hashes the tags itself.",
+		Reason: "The Go client's heartbeat carries wrong hash codes for tags that are not ASCII. " +
+			"Java trusts those hash codes, and silently skips the messages. Goddard computes the hash codes itself.",
 	}, func(t *suite.T) { t.Same(sent[1:], received) })
 }

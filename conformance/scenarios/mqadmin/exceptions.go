@@ -26,14 +26,15 @@ func (e Exception) Commands() []string {
 }
 
 func lacking(feature string, lines ...string) Exception {
-	return Exception{Reason: "Refused by name: Goddard has no " + feature + ".", prints: feature + ": not supported by Goddard", lines: lines}
+	reason := "Goddard does not support " + feature + ", and says so when it refuses the request."
+	return Exception{Reason: reason, prints: feature + ": not supported by Goddard", lines: lines}
 }
 
 // Exceptions lists every sub-command that is not compared.
 func Exceptions() []Exception {
 	return []Exception{
 		lacking("static topics", "updateStaticTopic -c DefaultCluster -t Static -qn 2"),
-		{Reason: "It needs a static topic, and Goddard has none.", lines: []string{"remappingStaticTopic -c DefaultCluster -t Static"}},
+		{Reason: "The command needs a static topic, and Goddard has none.", lines: []string{"remappingStaticTopic -c DefaultCluster -t Static"}},
 		lacking("RocksDB storage",
 			"checkRocksdbCqWriteProgress -c DefaultCluster -n $namesrv -t Orders", "rocksDBConfigToJson -t topics -n $namesrv -c DefaultCluster",
 			"switchTimerEngine -b $broker -e R", "exportPopRecord -c DefaultCluster"),
@@ -44,14 +45,14 @@ func Exceptions() []Exception {
 		lacking("broker containers", "addBroker -c $broker -b $dir/broker.conf", "removeBroker -c $broker -b DefaultCluster:broker-b:0"),
 		lacking("lite topics", "getBrokerLiteInfo -b $broker"),
 		{
-			Reason: "Goddard has no lite topics. These hide its refusal, and print only `error`.", prints: "error",
+			Reason: "Goddard does not support lite topics. These commands hide its refusal, and print only `error`.", prints: "error",
 			lines: []string{
 				"getParentTopicInfo -p Orders", "getLiteTopicInfo -p Orders -l lite", "getLiteClientInfo -p Orders -g Billing -c client",
 				"getLiteGroupInfo -p Orders -g Billing", "triggerLiteDispatch -p Orders -g Billing",
 			},
 		},
 		{
-			Reason: "They ask no server, and read files that Goddard does not write: RocksDB's, and those of compacted topics.",
+			Reason: "These commands contact no server. They read RocksDB files and the files of compacted topics, which Goddard does not write.",
 			local:  []string{"exportMetadataInRocksDB", "dumpCompactionLog"},
 		},
 	}

@@ -36,63 +36,63 @@ const (
 func Rules() []Rule { return slices.Clone(rules) }
 
 var rules = []Rule{{
-	Hides:    "Stack frames, and the words of a server's error. The exception and the response code stay",
+	Hides:    "Stack traces, and the wording of a server's error. The exception's class and the response code are still compared.",
 	patterns: []string{`^at .*|^\.\.\. \d+ more$|^For more information, please visit.*|^See http.*`, `(CODE: ?\d+) DESC:.*`},
 }, {
-	Hides:    "Times, which must have the same form",
+	Hides:    "The values of times. Their format must still be the same.",
 	patterns: []string{`\b20\d\d-\d\d-\d\d[ T#]\d\d:\d\d:\d\d(?:[,.:]\d{3})?`, `\b1\d{12}\b|\b20\d{12}(?:\d{3})?\b`, `\w{3} \w{3} \d\d \d\d:\d\d:\d\d \w+ 20\d\d`},
 }, {
-	Hides:    "The addresses and instance names of clients, and message ids other than those that a command is given",
+	Hides:    "The addresses and instance names of clients, and any message id that was not given to the command.",
 	patterns: []string{`\b\d+\.\d+\.\d+\.\d+(?::\d+|@[\w#@-]+)`, `\b[0-9A-F]{32,56}\b`},
 }, {
 	Commands: dumps + " queryCq haStatus",
-	Hides:    "Offsets in the log, and the time that a consumer took",
+	Hides:    "Commit log offsets, and the time that a consumer took to consume a message.",
 	patterns: []string{`(CommitLog Offset: |commitLogOffset=|physicOffset=|CommitLogMaxOffset |spentTimeMills=)\d+`},
 }, {
 	Commands: "consumerProgress consumerStatus statsAll clusterList exportMetrics sendMsgStatus checkMsgSendRT clusterRT",
-	Hides:    "Rates, waits, shares of the disk and round-trip times, which must be numbers",
+	Hides:    "The values of rates, waiting times, disk usage and round-trip times. They must still be numbers.",
 	patterns: []string{decimal, `(rt[:=] ?| true )\d+`, `\([\d,|]+ms[\d,|ms]*\)`, `(totalMemKBytes = |cpuNum = )\d+`},
 }, {
 	Commands: "consumerStatus",
-	Hides:    "The identities of the consumer's own objects",
+	Hides:    "The identities of Java objects inside the consumer.",
 	patterns: []string{`@[0-9a-f]+$`, `(Lambda).*`, `^(instanceName : ).*`},
 }, {
 	Commands: "producer",
-	Hides:    "The producer that is inside every client, which comes and goes with mqadmin itself",
+	Hides:    "`CLIENT_INNER_PRODUCER`, which every client has, so it connects and disconnects with mqadmin itself.",
 	drops:    []string{`.*\(CLIENT_INNER_PRODUCER\).*`},
 }, {
 	Commands: "getBrokerConfig getNamesrvConfig",
-	Hides:    "Each server's own address, ports and folders, and its count of processors",
+	Hides:    "Each server's own address, ports, directories and number of processors.",
 	patterns: []string{`^(\w*(?:Port|clientCallbackExecutorThreads) = )\d+$`, `^(\w*(?:Path|Home|File|Identity)\w* =).*`, `^((?:bindAddress|brokerIP\d) = )[\d.]+$`},
 }, {
 	Commands: "brokerStatus",
-	Hides:    "Measurements of time, disks and thread pools, whose forms the raw scenarios compare",
+	Hides:    "Measurements of time, disks and thread pools. The suite's `raw` scenarios compare their formats.",
 	patterns: []string{`^(\w*(?:Tps|Latency|Time[MS]|DistributeTime|Capacity|Ratio|ThreadPool|runtime|remain|Behind|pageCache)\w*)\S* ?:.*`},
 }, {
 	Commands: dumps + " queryCq brokerStatus", Java: only4,
-	Hides:    "The properties `TRACE_ON`, `MSG_REGION` and `WAIT`, which Goddard stores as 5.x does, and so the sizes of records",
+	Hides:    "The properties `TRACE_ON`, `MSG_REGION` and `WAIT`, which Goddard stores as 5.x does, and the record sizes that depend on them.",
 	patterns: []string{`(storeSize=|physicSize=|commitLogMaxOffset : |putMessage\w*Size\w* : )[\d.]+`},
 	drops:    []string{`(?:TRACE_ON|MSG_REGION|WAIT)=\w+, `},
 }, {
 	Commands: "clusterList brokerStatus", Java: only4,
-	Hides:    "The version, which Goddard gives as 5.5.0",
+	Hides:    "The broker's version, which Goddard reports as 5.5.0.",
 	patterns: []string{`V\d_\d_\d`, `(brokerVersion : )\d+`},
 }, {
 	Commands: "topicList wipeWritePerm addWritePerm", Java: only4,
-	Hides:    "The system topics that 5.x added or makes at its start, and so the number of topics",
+	Hides:    "The system topics that 5.x added or that it creates at startup, and the topic counts that depend on them.",
 	patterns: []string{`(OK, )\d+`},
 	drops:    []string{`.*\b(?:RMQ_SYS_\w*TRANS_\w*HALF_TOPIC|rmq_sys_).*`},
 }, {
 	Commands: "exportConfigs", Java: suite.Versions{From: "5"},
-	Hides: "`filterServerNums`, which Goddard lists because 4.x's mqadmin fails without it",
+	Hides: "`filterServerNums`, which Goddard lists because the mqadmin of 4.x fails without it.",
 	drops: []string{`.*/filterServerNums = 0$`},
 }, {
 	Commands: "getBrokerConfig",
-	Hides:    "`cleanFileForciblyEnable`, whose default is safer in Goddard",
+	Hides:    "`cleanFileForciblyEnable`, for which Goddard has a safer default.",
 	patterns: []string{`^(cleanFileForciblyEnable = )(?:true|unset)$`},
 }, {
 	Commands: "getBrokerConfig", Java: only4,
-	Hides:    "The defaults that 5.x changed",
+	Hides:    "`registerBrokerTimeoutMills` and `transactionCheckInterval`, whose defaults changed in 5.x.",
 	patterns: []string{`^((?:registerBrokerTimeoutMills|transactionCheckInterval) = )\d+`},
 }}
 
@@ -107,11 +107,14 @@ var keyOfLine = regexp.MustCompile(`^\w+`)
 // Method says, in Markdown, how outputs are compared.
 func Method() string {
 	code := func(names []string) string { return "`" + strings.Join(names, "`, `") + "`" }
-	return "Outputs must agree line by line, with runs of spaces as one, and must show what the scenario expects. " +
-		"A file that a command writes counts as output, JSON member by member. " +
-		"Each side's server addresses, folders and the ids of the scenario's messages stand for the other's. " +
-		"The order of lines is free in " + code(unordered) + ". Only the keys that both servers list are compared in " + code(keyed) + ". " +
-		"For 4.x's resets Goddard has `useServerSideResetOffset=false`; otherwise mqadmin prints, for a group without members, the shorter table that it prints for one with."
+	return "The two outputs must match line by line, and must show the result that the scenario expects.\n\n" +
+		"- A run of spaces counts as one space.\n" +
+		"- A file that a command writes counts as output. A JSON file is compared member by member.\n" +
+		"- Server addresses, directories and the ids of the scenario's messages match their counterparts on the other side.\n" +
+		"- Lines may come in any order in " + code(unordered) + ".\n" +
+		"- In " + code(keyed) + ", only the keys that both servers list are compared.\n" +
+		"- For the offset resets of 4.x's mqadmin, Goddard runs with `useServerSideResetOffset=false`. " +
+		"Without that setting, mqadmin prints a shorter table for a group with no consumers online, the same table that it prints for a group that is online."
 }
 
 func normalise(command, version, text string) (lines []string) {

@@ -22,25 +22,30 @@ func accessScenarios() []suite.Scenario {
 var (
 	everyRequestHasARule = suite.Difference{
 		Name: "Access control has a rule for every request",
-		Reason: "Java lets anyone who can sign make the requests that it has no rule for, such as a batch send on 4.x or a change of the broker's settings on 5.x. " +
-			"Goddard checks [each request](security.md#what-each-request-needs) that changes something or returns a message.",
+		Reason: "If Java has no rule for a request, anyone with valid credentials may make it. " +
+			"Examples are a batch send on 4.x, and a change to the broker's settings on 5.x. " +
+			"Goddard checks [every request](security.md#what-each-request-needs) that changes something or returns a message.",
 	}
 	judgedByTheMessage = suite.Difference{
-		Name:   "A message is guarded by its own topic's rights",
-		Reason: "Java lets a user who knows a message's offset view it, or send it back into a retry topic of theirs, whatever its topic. 5.x also lets a group pull any other's retry topic.",
+		Name: "A message is guarded by its own topic's rights",
+		Reason: "On Java, a user who knows a message's offset can view the message, or send it back into their own retry topic, whichever topic it belongs to. " +
+			"5.x also lets a group pull any other group's retry topic. " +
+			"Goddard checks the user's rights on the message's topic, or on the group that owns the retry topic.",
 	}
 	secretsAreKept = suite.Difference{
-		Name:   "Only admins see others' secrets",
-		Reason: "4.x gives every account's secret key to any account, and 5.x every password to any user who may view the cluster.",
+		Name: "Only admins see others' secrets",
+		Reason: "4.x shows every account's secret key to any account, and 5.x shows every password to any user who may view the cluster. " +
+			"Goddard shows other users' secrets only to an admin or a super user.",
 	}
 	typosAreRefused = suite.Difference{
 		Name: "A mistyped right is refused",
-		Reason: "4.x stores a permission or an address that it cannot read. 5.x drops an unknown action or type, and takes an unreadable resource " +
-			"in a deletion to mean all of the user's policies.",
+		Reason: "Goddard refuses an ACL change that it cannot parse. 4.x stores an invalid permission or address. " +
+			"5.x drops an unknown action or type, and deletes all of a user's policies if it cannot parse the resource that a deletion names.",
 	}
 	queriesAreSigned = suite.Difference{
-		Name:   "A signed query by key is let in",
-		Reason: "Clients from 4.9.4 on sign `_UNIQUE_KEY_QUERY`, and 4.x refuses them for it. Goddard checks as 5.x does.",
+		Name: "A signed query by key is let in",
+		Reason: "Clients from 4.9.4 on include `_UNIQUE_KEY_QUERY` in the signature of a query, which makes a 4.x broker refuse it. " +
+			"Goddard checks the signature as 5.x does.",
 	}
 )
 

@@ -259,14 +259,16 @@ func (s *controlled) departures() {
 	c.ok(claim("early", 1, s.broker))
 	c.gets(protocol.ControllerMasterNotAvailable, elect("early", -1))
 	s.differs(suite.Difference{
-		Name:   "An election that changes nothing takes no epoch",
-		Reason: "Java counts each failed try. One before a group's first master leaves an empty in-sync set, from which nobody can ever be elected.",
+		Name: "An election that changes nothing takes no epoch",
+		Reason: "Java raises the master epoch even when an election fails, and Goddard does not. " +
+			"On Java, a failed election before a group's first master leaves an empty in-sync set, from which no broker can ever be elected.",
 	}, c, replicaInfo("early"), func(f *protocol.Frame) bool { return number(f, "masterEpoch") == 0 })
 
 	s.form("l", s.broker, 2)
 	c.ok(ofGroup(protocol.CleanBrokerData, "l", "isCleanLivingBroker=true brokerControllerIdsToClean=2"))
 	s.differs(suite.Difference{
-		Name:   "Cleaning a living broker spares its group",
-		Reason: "Given `cleanBrokerMetadata -l -b ID`, Java overlooks the id and forgets the whole group, with its epochs.",
+		Name: "Cleaning a living broker spares its group",
+		Reason: "With `mqadmin cleanBrokerMetadata -l -b ID`, Goddard removes only the broker with that id. " +
+			"Java ignores the id, and removes the whole broker group with its epochs.",
 	}, c, replicaInfo("l"), func(f *protocol.Frame) bool { return f.Code == protocol.Success })
 }

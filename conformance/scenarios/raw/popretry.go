@@ -11,14 +11,16 @@ import (
 
 var (
 	ownRetriesOnly = suite.Difference{
-		Name:   "Groups that share a retry topic get only their own retries",
-		Reason: "Group a popping b_c and group a_b popping c both use %RETRY%a_b_c, and Java gives each the other's messages.",
-		Java:   suite.Versions{From: "5"},
+		Name: "Groups that share a retry topic get only their own retries",
+		Reason: "If group `a` pops topic `b_c` and group `a_b` pops topic `c`, both use the retry topic `%RETRY%a_b_c`. " +
+			"Java gives each group the other's messages, and Goddard keeps them apart.",
+		Java: suite.Versions{From: "5"},
 	}
 	popsAreLag = suite.Difference{
-		Name:   "Unacknowledged pops and their retries are lag",
-		Reason: "In a group's progress (208) Java counts a message as consumed once it is popped, and leaves out a connected group's POP retry topics.",
-		Java:   suite.Versions{From: "5"},
+		Name: "Unacknowledged pops and their retries are lag",
+		Reason: "In the reply to `GET_CONSUME_STATS` (208), Java counts a message as consumed as soon as it is popped, " +
+			"and leaves out the POP retry topics of a connected group. Goddard counts both as lag.",
+		Java: suite.Versions{From: "5"},
 	}
 )
 

@@ -214,13 +214,15 @@ func unregister(s *session) {
 }
 
 var sharedConnection = suite.Difference{
-	Name:   "A closed connection takes all its brokers out of the routes",
-	Reason: "Java drops one, and sends clients to the others until they expire.",
+	Name: "A closed connection takes all its brokers out of the routes",
+	Reason: "If several brokers registered over one connection and it closes, Goddard's name server removes them all. " +
+		"Java removes only one, and sends clients to the others until they expire.",
 }
 
 var outranked = suite.Difference{
-	Name:   "An ignored registration changes nothing",
-	Reason: "Java ignores a broker whose id is held with a higher state version, but still moves the group to that broker's zone.",
+	Name: "An ignored registration changes nothing",
+	Reason: "Both name servers ignore a registration if another broker holds the same id with a higher state version. " +
+		"Java still moves the broker group to the ignored broker's zone, and Goddard does not.",
 }
 
 func failover(s *session) {

@@ -10,16 +10,19 @@ import (
 
 var (
 	sendBacksAreStored = suite.Difference{
-		Name:   "A send-back needs no write permission",
-		Reason: "Java refuses it if brokerPermission or the retry topic forbids writes, and the Go client then commits past the message.",
+		Name: "A send-back needs no write permission",
+		Reason: "Java refuses `CONSUMER_SEND_MSG_BACK` (36) if `brokerPermission` or the retry topic's permission forbids writes, " +
+			"and the Go client then commits past the failed message. Goddard stores the retry.",
 	}
 	noRetriesMeansDeadLetters = suite.Difference{
 		Name:   "With retryQueueNums=0 a failed message is a dead letter",
-		Reason: "Java drops it and answers with success.",
+		Reason: "If a group has `retryQueueNums=0`, Goddard sends a failed message straight to the dead-letter topic. Java drops the message and reports success.",
 	}
 	failuresAreWithheld = suite.Difference{
-		Name:   "Only Java and C++ clients are told that a send-back failed",
-		Reason: "The Go client takes any reply for success and commits past the message. With no reply it keeps the message and consumes it again.",
+		Name: "Only Java and C++ clients are told that a send-back failed",
+		Reason: "The Go client treats any reply to `CONSUMER_SEND_MSG_BACK` (36) as success, and commits past the message. " +
+			"So when a send-back fails, Goddard replies only to Java and C++ clients. " +
+			"With no reply, the Go client keeps the message and consumes it again.",
 	}
 )
 

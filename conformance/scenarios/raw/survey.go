@@ -49,8 +49,9 @@ func progress(s *session) {
 	b.gets(protocol.SystemError, correction.with("-topic"))
 	b.ok(correction.with("compareGroup=G~ filterGroups=H~,Missing~"))
 	s.differs(suite.Difference{
-		Name:   "Asking for correction offsets deletes none",
-		Reason: "Java deletes, in every topic, the offsets of the groups that the request only asks it to leave out.",
+		Name: "Asking for correction offsets deletes none",
+		Reason: "`QUERY_CORRECTION_OFFSET` (308) can name groups to leave out of its answer. Java deletes those groups' offsets in every topic. " +
+			"Goddard only leaves them out.",
 	}, b, ask(protocol.GetAllConsumerOffset), s.mentions("T~@H~"))
 }
 
@@ -112,7 +113,7 @@ func clones(s *session) {
 	b.ok(clone.with("destGroup=J~ offline=true -topic"))
 	s.differs(suite.Difference{
 		Name:   "A copy of offsets without a topic copies every topic's",
-		Reason: "Java reports success and copies none.",
+		Reason: "If `CLONE_GROUP_OFFSET` (314) names no topic, Goddard copies the group's offsets in all topics. Java reports success and copies nothing.",
 	}, b, all, s.mentions("T~@J~"))
 	b.ok(ask(protocol.CleanExpiredConsumeQueue), ask(protocol.CleanUnusedTopic), ask(protocol.DeleteExpiredCommitLog), pull())
 }
@@ -130,8 +131,9 @@ func bans(s *session) {
 	b.gets(protocol.InvalidParameter, ban.with("group=a.b~ readable=false"))
 	b.ok(ban.with("group=a.b~ readable=true"), ban.with("readable=false"), ban.with("topic=U~ readable=false"), ban.with("topic=U~ readable=true"))
 	s.differs(suite.Difference{
-		Name:   "Lifting one ban leaves a group's others",
-		Reason: "Java lifts them all.",
+		Name: "Lifting one ban leaves a group's others",
+		Reason: "When `UPDATE_AND_GET_GROUP_FORBIDDEN` (353) lets a group read one topic again, Java also lifts the group's bans on all other topics. " +
+			"Goddard lifts only that one.",
 	}, b, ban, s.mentions(`"readable":false`))
 	b.ok(ban.with("readable=true"))
 }

@@ -13,8 +13,10 @@ var (
 )
 
 var accessRules = []Rule{{
-	Name: "Version of an ACL file", Where: "The reply to 52",
-	Holds:  "The same files under each server's own directory, with equal counters and real times. Java counts `version` up late, so it need only have the form",
+	Name:  "Version of an ACL file",
+	Where: "The reply to `GET_BROKER_CLUSTER_ACL_INFO` (52)",
+	Holds: "Both list the same files under each server's own directory, with equal counters and valid timestamps. " +
+		"Java increments `version` late, so only the form of that field is checked.",
 	places: []place{at(`fields/(version|allAclFileVersion)`, protocol.GetBrokerClusterACLInfo)},
 	check: func(w *walk, path, want, got string) error {
 		if path == "fields/version" {

@@ -14,7 +14,9 @@ import (
 )
 
 var surveyRules = []Rule{{
-	Name: "Times of a survey", Where: "A queue's time span, a producer's last heartbeat, and the progress of all groups", Holds: "As for a time",
+	Name:  "Time in an administrative query",
+	Where: "A queue's time span, a producer's last heartbeat, and the reply to `GET_BROKER_CONSUME_STATS` (317)",
+	Holds: "The rule for a time applies.",
 	places: []place{
 		at(`body/consumeTimeSpanSet/\d+/\w+TimeStamp`, protocol.QueryConsumeTimeSpan),
 		at(`body/data/.*/lastUpdateTimestamp`, protocol.GetAllProducerInfo),
@@ -22,19 +24,27 @@ var surveyRules = []Rule{{
 	},
 	check: sameTime,
 }, {
-	Name: "Time as text", Where: "The copies of a time span's times, in each server's zone", Holds: "Each has the form `2006-01-02#15:04:05:000`",
+	Name:   "Time as text",
+	Where:  "The formatted copies of the times in a queue's time span, which are in each server's time zone",
+	Holds:  "Each value has the form `2006-01-02#15:04:05:000`.",
 	places: []place{at(`body/consumeTimeSpanSet/\d+/\w+TimeStampStr`, protocol.QueryConsumeTimeSpan)},
 	check:  both(whole(`"\d{4}-\d\d-\d\d#\d\d:\d\d:\d\d:\d{3}"`), "not a time"),
 }, {
-	Name: "Age", Where: "`delayTime` in a time span", Holds: "Both 0, or both from 1 ms to under 1,000 s",
+	Name:   "Age",
+	Where:  "`delayTime` in a queue's time span",
+	Holds:  "Both values are 0, or both are at least 1 ms and less than 1,000 s.",
 	places: []place{at(`body/consumeTimeSpanSet/\d+/delayTime`, protocol.QueryConsumeTimeSpan)},
 	check:  both(whole(`[1-9]\d{0,5}`), "not both ages"),
 }, {
-	Name: "Rate of each group", Where: "The progress of all groups", Holds: "As for a rate",
+	Name:   "Rate of each group",
+	Where:  "The reply to `GET_BROKER_CONSUME_STATS` (317)",
+	Holds:  "The rule for a rate applies.",
 	places: []place{at(`body/consumeStatsList/.*/consumeTps`, protocol.GetBrokerConsumeStats)},
 	check:  both(whole(`\d+\.\d+(E-?\d+)?`), "not a rate"),
 }, {
-	Name: "Address in a survey", Where: "The broker's own, and a producer's", Holds: "As for an address",
+	Name:  "Address in an administrative query",
+	Where: "The broker's own address, and a producer's address",
+	Holds: "The rule for an address applies.",
 	places: []place{
 		at(`body/brokerAddr`, protocol.QueryTopicsByConsumer, protocol.GetBrokerConsumeStats),
 		at(`body/data/.*/remoteIP`, protocol.GetAllProducerInfo),
@@ -46,63 +56,77 @@ var surveyRules = []Rule{{
 		return w.sameAddress(want, got)
 	},
 }, {
-	Name: "Queue entry", Where: "`physicOffset` in a listing of a queue", Holds: "As for a log offset",
+	Name:   "Consume queue entry",
+	Where:  "`physicOffset` in the reply to `QUERY_CONSUME_QUEUE` (321)",
+	Holds:  "The rule for a commit log offset applies.",
 	places: []place{at(`body/queueData/\d+/physicOffset`, protocol.QueryConsumeQueue)},
 	check:  sameLogOffset,
 }, {
-	Name: "Message to consume", Where: "`msgId` as a broker passes it on to a consumer", Holds: "As for an offset message id",
+	Name:   "Id of a message to consume",
+	Where:  "`msgId` in the `CONSUME_MESSAGE_DIRECTLY` (309) that a broker forwards to a consumer",
+	Holds:  "The rule for an offset message id applies.",
 	places: []place{at(`fields/msgId`, protocol.ConsumeMessageDirectly)},
 	check:  sameIDs,
 }}
 
 var surveyRefusals = []Known{
-	refusal("Static topics", "Request 513", "static topics"),
-	refusal("RocksDB", "Requests 354, 355, 5001 and 200056", "RocksDB storage"),
-	refusal("Cold-data control", "Requests 2001 to 2004", "cold-data control"),
+	refusal("Static topics", "`UPDATE_AND_CREATE_STATIC_TOPIC` (513)", "static topics"),
+	refusal("RocksDB", "`CHECK_ROCKSDB_CQ_WRITE_PROGRESS` (354), `EXPORT_ROCKSDB_CONFIG_TO_JSON` (355), "+
+		"`SWITCH_TIMER_ENGINE` (5001) and `POP_ROLLBACK` (200056)", "RocksDB storage"),
+	refusal("Cold-data control", "`UPDATE_COLD_DATA_FLOW_CTR_CONFIG` (2001), `REMOVE_COLD_DATA_FLOW_CTR_CONFIG` (2002), "+
+		"`GET_COLD_DATA_FLOW_CTR_INFO` (2003) and `SET_COMMITLOG_READ_MODE` (2004)", "cold-data control"),
 }
 
 var surveyDifferences = []Known{{
 	Name: "A broker refuses a setting that it cannot apply",
-	Reason: "A key outside the [allow-list](admin.md#changing-settings) gets code 16 and a bad value code 1, and nothing changes. " +
-		"Java takes almost any key, ignores one that it does not know, and applies the rest.",
+	Reason: "Goddard refuses a key that is not on the [list of changeable keys](admin.md#changing-settings) with `NO_PERMISSION` (16), " +
+		"and a bad value with `SYSTEM_ERROR` (1). It then applies no part of the request. " +
+		"Java accepts almost any key, ignores the keys that it does not know, and applies the rest.",
 	signs: []sign{answers("0", "1|16", protocol.UpdateBrokerConfig).weSay("cannot be changed remotely|: expected ")},
 }, {
-	Name:   "A group without an offset has a real delay",
-	Reason: "In a queue's time span it is the age of the first message, or 0 if there is none. Java gives the time since 1970.",
-	signs:  []sign{shows(`body/consumeTimeSpanSet/\d+/delayTime`, `\d{13}`, `\d{1,6}`, protocol.QueryConsumeTimeSpan)},
+	Name: "A group without an offset has a real delay",
+	Reason: "For a group that has no offset, Goddard's reply to `QUERY_CONSUME_TIME_SPAN` (303) gives the age of the queue's first message as the delay, " +
+		"or 0 if the queue is empty. Java gives the time since 1970.",
+	signs: []sign{shows(`body/consumeTimeSpanSet/\d+/delayTime`, `\d{13}`, `\d{1,6}`, protocol.QueryConsumeTimeSpan)},
 }, {
 	Name: "The progress of all groups has real pull offsets", From: v5,
-	Reason: "Java gives 0 for each, and so a negative number of messages in flight.",
-	signs:  []sign{shows(`body/consumeStatsList/.*/pullOffset`, "0", `\d+`, protocol.GetBrokerConsumeStats)},
+	Reason: "In the reply to `GET_BROKER_CONSUME_STATS` (317), Java gives 0 for every pull offset, which makes the number of messages in flight negative. " +
+		"Goddard gives the real offsets.",
+	signs: []sign{shows(`body/consumeStatsList/.*/pullOffset`, "0", `\d+`, protocol.GetBrokerConsumeStats)},
 }, {
-	Name:   "A queue entry that does not exist is an error",
-	Reason: "Goddard answers code 1 and gives the queue's bounds. Java reports success with no body, on which mqadmin throws.",
-	signs:  []sign{answers("0", "1", protocol.QueryConsumeQueue).weSay("has no entry")},
+	Name: "A queue entry that does not exist is an error",
+	Reason: "If `QUERY_CONSUME_QUEUE` (321) asks for an entry outside the queue, Goddard answers `SYSTEM_ERROR` (1) and gives the queue's range. " +
+		"Java reports success with no body, which makes mqadmin throw an exception.",
+	signs: []sign{answers("0", "1", protocol.QueryConsumeQueue).weSay("has no entry")},
 }, {
-	Name:   "Offsets and bans need a legal name",
-	Reason: "A copy of offsets to an illegal group name, or a ban that has one, gets code 29. Java writes the name to its files.",
-	signs:  []sign{answers("0", "29", protocol.CloneGroupOffset, protocol.UpdateAndGetGroupForbidden).weSay(`^the \w+ name`)},
+	Name: "Offsets and bans need a legal name",
+	Reason: "Goddard answers `INVALID_PARAMETER` (29) to a request that copies offsets to an illegal group name, " +
+		"or that uses an illegal name to forbid a group to read a topic. Java writes the name to its files.",
+	signs: []sign{answers("0", "29", protocol.CloneGroupOffset, protocol.UpdateAndGetGroupForbidden).weSay(`^the \w+ name`)},
 }, {
-	Name:   "An operator's request names what it lacks",
-	Reason: "Without a topic or a group, a survey or a copy of offsets gets code 1. Java goes on with a null.",
+	Name: "An operator's request names what it lacks",
+	Reason: "If an administrative query or a request to copy offsets lacks its topic or group, Goddard answers `SYSTEM_ERROR` (1). " +
+		"Java carries on with a null value.",
 	signs: []sign{missing("topic|group|srcGroup|destGroup|compareGroup", protocol.QueryTopicConsumeByWho, protocol.QueryTopicsByConsumer,
 		protocol.QuerySubscriptionByConsumer, protocol.CloneGroupOffset, protocol.QueryCorrectionOffset, protocol.UpdateAndGetGroupForbidden)},
 }}
 
 var surveyChanges = []Known{{
 	Name: "Newer surveys", Before: v5,
-	Reason: "The broker answers code 3 to 343, 345 and 353. Its progress of all groups has no total in flight, and it passes no flags on to a consumer.",
+	Reason: "The broker does not support `QUERY_TOPICS_BY_CONSUMER` (343), `QUERY_SUBSCRIPTION_BY_CONSUMER` (345) or `UPDATE_AND_GET_GROUP_FORBIDDEN` (353). " +
+		"Its reply to `GET_BROKER_CONSUME_STATS` (317) has no total of messages in flight. " +
+		"It does not pass the topic's and group's system flags on to a consumer.",
 	signs: []sign{
 		answers("3", `\d+`, protocol.QueryTopicsByConsumer, protocol.QuerySubscriptionByConsumer, protocol.UpdateAndGetGroupForbidden),
 		lacks(`body/(totalInflightDiff|consumeStatsList/CID_RMQ_SYS_\w+)`, protocol.GetBrokerConsumeStats),
 	},
 }, {
 	Name: "Names of the system's topics", Before: v5_5,
-	Reason: "The list lacks those of later features.",
+	Reason: "The reply to `GET_SYSTEM_TOPIC_LIST_FROM_BROKER` (305) lacks the system topics of later features.",
 	signs:  []sign{lacks(`body/topicList/CHECKPOINT_TOPIC`, protocol.GetSystemTopicListFromBroker)},
 }, {
 	Name: "The size of a record", Before: v5,
-	Reason: "Queue entries have other sizes, since the broker adds other properties.",
+	Reason: "Consume queue entries show different record sizes, because the broker adds different properties to a message.",
 	signs:  []sign{shows(`body/queueData/\d+/physicSize`, `\d+`, `\d+`, protocol.QueryConsumeQueue)},
 }}
 

@@ -18,15 +18,21 @@ var (
 )
 
 var popRules = []Rule{{
-	Name: "Pop time", Where: "`popTime`, and `1ST_POP_TIME` in a revived message", Holds: "As for a time",
+	Name:   "Pop time",
+	Where:  "`popTime`, and `1ST_POP_TIME` in a redelivered message",
+	Holds:  "The rule for a time applies.",
 	places: []place{at(`fields/popTime`, pops...), at(`body/\d+/properties/1ST_POP_TIME`, reads...)},
 	check:  unlessEqual(sameTime), // a replay has put its own in the captured reply
 }, {
-	Name: "Revive queue", Where: "`reviveQid`, which each server takes in turn", Holds: "Equal, or each is one of the eight queues",
+	Name:   "Revive queue",
+	Where:  "`reviveQid`, which each server chooses in rotation",
+	Holds:  "The values are equal, or each is one of the eight revive queues.",
 	places: []place{at(`fields/reviveQid`, pops...)},
 	check:  both(whole(`[0-7]`), "not a revive queue"),
 }, {
-	Name: "Pop handle", Where: "`POP_CK` in a revived message", Holds: "Equal, but for the pop time and revive queue of each server's own reply",
+	Name:   "Pop handle",
+	Where:  "`POP_CK` in a redelivered message",
+	Holds:  "The values are equal, except that each has the pop time and the revive queue from its own server's reply.",
 	places: []place{at(`body/\d+/properties/POP_CK`, protocol.PopMessage)},
 	check: func(w *walk, _, want, got string) error {
 		if w.ourHandle(want) != got {
@@ -35,8 +41,9 @@ var popRules = []Rule{{
 		return nil
 	},
 }, {
-	Name: "Ordered invisibility", Where: "`invisibleTime` after a change to an ordered pop, which counts from the pop",
-	Holds:  "Equal, or neither is less than was asked for",
+	Name:   "Invisible time of an ordered pop",
+	Where:  "`invisibleTime` in the reply to a change of an ordered pop's invisible time, where it is counted from the pop",
+	Holds:  "The values are equal, or neither is less than the time that the client asked for.",
 	places: []place{at(`fields/invisibleTime`, protocol.ChangeMessageInvisibleTime)},
 	check: func(w *walk, _, want, got string) error {
 		number := func(text string) int64 {
@@ -91,16 +98,18 @@ func (c *Comparer) rewritePop(request *protocol.Frame) {
 }
 
 var popDifferences = []Known{{
-	Name:   "A pop of no messages",
-	Reason: "With `maxMsgNums` below 1, Java waits out the poll or fails with an exception. Goddard names the field.",
-	signs:  []sign{answers(`1|210`, `29`, protocol.PopMessage).weSay(`maxMsgNums`)},
+	Name: "A pop of no messages",
+	Reason: "If a pop has `maxMsgNums` below 1, Java waits until the poll times out, or fails with an exception. " +
+		"Goddard refuses the pop with `INVALID_PARAMETER` (29), and names the field.",
+	signs: []sign{answers(`1|210`, `29`, protocol.PopMessage).weSay(`maxMsgNums`)},
 }, {
-	Name:   "Invisibility beyond the timers' reach",
-	Reason: "Java hands out the messages but cannot store their checkpoint, so they never return. Goddard refuses the pop.",
-	signs:  []sign{answers(`0|210`, `1`, protocol.PopMessage).weSay(`timerMaxDelaySec`)},
+	Name: "Invisibility beyond the timers' reach",
+	Reason: "If a pop asks for an invisible time longer than `timerMaxDelaySec`, Java delivers the messages but cannot store their checkpoint, " +
+		"so they are never redelivered. Goddard refuses the pop.",
+	signs: []sign{answers(`0|210`, `1`, protocol.PopMessage).weSay(`timerMaxDelaySec`)},
 }, {
 	Name: "An ordered ack with no pop",
-	Reason: "Java moves the group past the message, which skips those before it and undoes a reset. " +
-		"Goddard leaves the offset, and the message comes again.",
+	Reason: "If an ordered POP consumer acknowledges a message for which the broker has no pop on record, Java moves the group past the message. " +
+		"That skips the earlier messages, and undoes an offset reset. Goddard leaves the offset unchanged, and the message is delivered again.",
 	signs: []sign{shows(`fields/offset`, `\d+`, `\d+`, protocol.QueryConsumerOffset).asked(`consumerGroup=Unpopped`)},
 }}

@@ -50,8 +50,9 @@ var (
 func Rules() []Rule { return slices.Clone(rules) }
 
 var rules = slices.Concat([]Rule{{
-	Name: "Address", Where: "Routes, registrations, connection lists, a record's born and store hosts, ports in settings",
-	Holds: "Equal, or the same end of the same connection or listener on each side",
+	Name:  "Address",
+	Where: "Routes, registrations, connection lists, a record's born host and store host, and ports in settings",
+	Holds: "The values are equal, or each is the same end of the corresponding connection or listener.",
 	places: []place{
 		at(`body/\d+/(born|store)Host`, reads...),
 		at(`body/.*(brokerAddrs/\d+|clientAddr)|fields/(brokerAddr|haServerAddr|masterAddr)`),
@@ -59,31 +60,40 @@ var rules = slices.Concat([]Rule{{
 	},
 	check: func(w *walk, _, want, got string) error { return w.sameAddress(want, got) },
 }, {
-	Name: "Any broker", Where: "`brokerAddr` in the list of system topics, where Java takes the first of a hash table",
-	Holds:  "Each is a host and a port",
+	Name:   "Address of any broker",
+	Where:  "`brokerAddr` in the list of system topics, for which Java takes the first entry of a hash table",
+	Holds:  "Each value is a host and a port.",
 	places: []place{at(`body/brokerAddr`, protocol.GetSystemTopicListFromNS)},
 	check:  both(whole(`".+:\d+"`), "not an address"),
 }, {
-	Name: "Directory", Where: "Paths in settings", Holds: "Equal, or the same path under each server's own directory",
+	Name:   "Directory",
+	Where:  "Paths in settings",
+	Holds:  "The values are equal, or are the same path under each server's own directory.",
 	places: []place{at(`body/\w*(Path|Home|Dir)\w*`, configs...)},
 	check:  sameDirectory,
 }, {
-	Name: "Log offset", Where: "Records, `indexLastUpdatePhyoffset`", Holds: "Not negative, and paired one to one for the whole conversation",
+	Name:   "Commit log offset",
+	Where:  "Records, and `indexLastUpdatePhyoffset`",
+	Holds:  "The values are not negative, and are paired one to one for the whole conversation.",
 	places: []place{at(`body/\d+/logOffset`, reads...), at(`fields/indexLastUpdatePhyoffset`, protocol.QueryMessage)},
 	check:  sameLogOffset,
 }, {
-	Name: "Offset message id", Where: "`msgId` in the reply to a send",
-	Holds:  "As many ids, in upper case, each made of an address and a log offset that pass their rules",
+	Name:   "Offset message id",
+	Where:  "`msgId` in the reply to a send",
+	Holds:  "Both replies have the same number of ids, in upper case. The address and the commit log offset in each id pass their own rules.",
 	places: []place{at(`fields/msgId`, sends...)},
 	check:  sameIDs,
 }, {
-	Name: "Unique key", Where: "`UNIQ_KEY` and `transactionId`",
-	Holds:  "The client's own if it sent one. Otherwise 32 or 56 hexadecimal digits, paired one to one",
+	Name:   "Unique key",
+	Where:  "`UNIQ_KEY` and `transactionId`",
+	Holds:  "If the client sent a key, both values are that key. Otherwise each has 32 or 56 hexadecimal digits, and they are paired one to one.",
 	places: []place{at(`body/\d+/properties/UNIQ_KEY`, reads...), at(`fields/transactionId`, sends...)},
 	check:  sameUniqueKey,
 }, {
-	Name: "Time", Where: "Store times in records, statistics and replies about the index or a queue",
-	Holds: "Equal if either is 0 or -1. Otherwise neither is in the future, and both fall in the same exchange of the conversation, or both before it",
+	Name:  "Time",
+	Where: "Store times in records, in statistics, and in replies about the index or a queue",
+	Holds: "If either value is 0 or -1, they must be equal. " +
+		"Otherwise neither is in the future, and both fall during the same request of the conversation, or both before the conversation began.",
 	places: []place{
 		at(`body/\d+/storeTimestamp`, reads...),
 		at(`fields/(timestamp|indexLastUpdateTimestamp)`, protocol.GetEarliestMsgStoreTime, protocol.QueryMessage),
@@ -91,16 +101,19 @@ var rules = slices.Concat([]Rule{{
 	},
 	check: sameTime,
 }, {
-	Name: "Data version", Where: "A broker's tables of topics and groups, and its registration",
-	Holds: "A counter and a real time, paired one to one for each table: it changes on one side exactly when it does on the other",
+	Name:  "Data version",
+	Where: "A broker's tables of topics and groups, and its registration",
+	Holds: "Each value is a counter and a valid timestamp. " +
+		"They are paired one to one for each table, so a version changes on one server exactly when it changes on the other.",
 	places: []place{
 		at(`body/(topicConfigSerializeWrapper/)?dataVersion/counter@timestamp`,
 			protocol.GetAllTopicConfig, protocol.GetAllSubscriptionGroupConfig, protocol.RegisterBroker),
 	},
 	check: sameDataVersion,
 }, {
-	Name: "Unpaired data version", Where: "Versions of offsets, settings and queue mappings, which Java renews on a count or at each use",
-	Holds: "A counter and a real time",
+	Name:  "Unpaired data version",
+	Where: "The versions of offsets, settings and queue mappings, which Java renews after a number of updates or at each use",
+	Holds: "Each value is a counter and a valid timestamp.",
 	places: []place{
 		at(`body/.*mappingDataVersion/counter@timestamp`),
 		at(`body/dataVersion/counter@timestamp`, protocol.GetAllConsumerOffset),
@@ -108,7 +121,9 @@ var rules = slices.Concat([]Rule{{
 	},
 	check: both(dataVersionForm, "not a data version"),
 }, {
-	Name: "Rate", Where: "`consumeTps` and `topicPutTps`, which Java samples on a timer", Holds: "Each is a fraction that is not negative",
+	Name:   "Rate",
+	Where:  "`consumeTps` and `topicPutTps`, which Java samples periodically",
+	Holds:  "Each value is a decimal number that is not negative.",
 	places: []place{at(`body/(consumeTps|topicPutTps)`, stats...)},
 	check:  both(whole(`\d+\.\d+(E-?\d+)?`), "not a rate"),
 }}, surveyRules, figureRules, accessRules, controllerRules, replicaRules, popRules, timerRules, featureRules)

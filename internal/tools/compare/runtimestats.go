@@ -29,9 +29,10 @@ var figureForms = []struct{ key, ours, java *regexp.Regexp }{
 }
 
 var figureRules = []Rule{{
-	Name: "Figure of a broker", Where: "The reply to 28, but for the broker's version and state",
-	Holds: "Both have the form that tools parse: a whole number, a fraction, three rates, a size with its unit. " +
-		"Either may list more delay levels",
+	Name:  "Runtime statistic of a broker",
+	Where: "The reply to `GET_BROKER_RUNTIME_INFO` (28), except for the broker's version and state",
+	Holds: "Both values have the form that tools parse, such as a whole number, a decimal number, three rates, or a size with its unit. " +
+		"Either server may list more delay levels than the other.",
 	places: []place{at(`body/table/([^b].*|bootTimestamp)`, protocol.GetBrokerRuntimeInfo)},
 	check: func(_ *walk, path, want, got string) error {
 		for _, form := range figureForms {
@@ -48,7 +49,9 @@ var figureRules = []Rule{{
 		return errors.New("not in that figure's form")
 	},
 }, {
-	Name: "Statistic", Where: "The reply to 315, which Java samples on a timer", Holds: "Each is a number of the same type that is not negative",
+	Name:   "Sampled statistic",
+	Where:  "The reply to `VIEW_BROKER_STATS_DATA` (315), which Java samples periodically",
+	Holds:  "The values are numbers of the same type, and are not negative.",
 	places: []place{at(`body/stats\w+/(sum|tps|avgpt)`, protocol.ViewBrokerStatsData)},
 	check: func(w *walk, path, want, got string) error {
 		if strings.HasSuffix(path, "/sum") {
@@ -79,17 +82,17 @@ func openFigures(root *node) {
 
 var figureDifferences = []Known{{
 	Name: "A broker's figures keep their old keys", From: v5,
-	Reason: "Goddard gives `brokerVersion` and `getTransferedTps` too. rocketmq-exporter drops all of a broker's figures " +
-		"without the first, and its older releases without the second.",
+	Reason: "Goddard's reply to `GET_BROKER_RUNTIME_INFO` (28) still includes `brokerVersion` and `getTransferedTps`. " +
+		"Without the first key, rocketmq-exporter discards all of a broker's statistics. Its older releases do the same without the second.",
 	signs: []sign{lacks(`body/table/(brokerVersion|getTransferedTps)`, protocol.GetBrokerRuntimeInfo)},
 }}
 
 var figureChanges = []Known{{
 	Name: "Figures that 5.x added", Before: v5,
-	Reason: "The reply to 28 lacks `brokerActive`, `getTransferredTps` and the figures of timers, acks and lite pulls.",
+	Reason: "The reply to `GET_BROKER_RUNTIME_INFO` (28) lacks `brokerActive`, `getTransferredTps` and the statistics of timers, acks and lite pulls.",
 	signs:  []sign{lacks(`body/table/(brokerActive|getTransferredTps|timer\w+|(ack|litePull)ThreadPool\w+)`, protocol.GetBrokerRuntimeInfo)},
 }, {
 	Name: "The broker's version", Before: v5_5,
-	Reason: "The reply to 28 names the release.",
+	Reason: "The reply to `GET_BROKER_RUNTIME_INFO` (28) gives that release's own version.",
 	signs:  []sign{shows(`body/table/brokerVersion(Desc)?`, `.*`, `.*`, protocol.GetBrokerRuntimeInfo)},
 }}

@@ -13,18 +13,22 @@ import (
 const RecallHandle Kind = "recall handle"
 
 var timerRules = []Rule{{
-	Name: "Timer slot", Where: "`TIMER_OUT_MS` and `TIMER_ENQUEUE_MS` in a record",
-	Holds:  "Each is a real time, and a whole tenth of a second. Java gives the largest number for a message that it took in late",
+	Name:   "Timer slot",
+	Where:  "`TIMER_OUT_MS` and `TIMER_ENQUEUE_MS` in a record",
+	Holds:  "Each value is a valid timestamp that is a multiple of 100 ms. Java gives the largest 64-bit integer for a message that it enqueued late.",
 	places: []place{at(`body/\d+/properties/TIMER_(OUT|ENQUEUE)_MS`, reads...)},
 	check:  both(whole(`[1-9]\d{10}00|9223372036854775807`), "not the time of a slot"),
 }, {
-	Name: "Timer time", Where: "`TIMER_DEQUEUE_MS`, and the `BORN_TIMESTAMP` that a broker gives a recall's marker",
-	Holds:  "Each is a real time",
+	Name:   "Timer time",
+	Where:  "`TIMER_DEQUEUE_MS`, and the `BORN_TIMESTAMP` that a broker gives to the record of a recall",
+	Holds:  "Each value is a valid timestamp.",
 	places: []place{at(`body/\d+/properties/(TIMER_DEQUEUE_MS|BORN_TIMESTAMP)`, reads...)},
 	check:  both(whole(`[1-9]\d{12}`), "not a time"),
 }, {
-	Name: "Recall handle", Where: "`recallHandle` in the reply to a send",
-	Holds:  "The same version, topic and broker, a time just after the start of a slot, and unique keys that pass their rule",
+	Name:  "Recall handle",
+	Where: "`recallHandle` in the reply to a send",
+	Holds: "The handles have the same version, topic and broker. " +
+		"Each has a time just after the start of a slot, and their unique keys pass the rule for a unique key.",
 	places: []place{at(`fields/recallHandle`, sends...)},
 	check:  unlessEqual(sameHandle), // a replay has put its own in the captured reply
 }}
@@ -55,11 +59,14 @@ func sameHandle(w *walk, path, want, got string) error {
 }
 
 var timerDifferences = []Known{{
-	Name:   "A timer's delay overflows",
-	Reason: "Java multiplies `TIMER_DELAY_SEC` into a time in the past, and delivers the message at once. Goddard refuses it, as it does any wait beyond `timerMaxDelaySec`.",
-	signs:  []sign{answers("0", "13", sends...).asked(`TIMER_DELAY_(SEC|MS)\x01\d{16}`).weSay("timerMaxDelaySec")},
+	Name: "A timer's delay overflows",
+	Reason: "A very large `TIMER_DELAY_SEC` overflows on Java into a time in the past, so the message is delivered at once. " +
+		"Goddard refuses the message, as it refuses any delay longer than `timerMaxDelaySec`.",
+	signs: []sign{answers("0", "13", sends...).asked(`TIMER_DELAY_(SEC|MS)\x01\d{16}`).weSay("timerMaxDelaySec")},
 }, {
-	Name:   "A send to the timer topic",
-	Reason: "Java stores it, and delivers it to whatever topic it names; one without `TIMER_OUT_MS` holds up every later timer. Goddard refuses it.",
-	signs:  []sign{answers("0", "16", sends...).weSay("rmq_sys_wheel_timer")},
+	Name: "A send to the timer topic",
+	Reason: "Goddard refuses a client's send to `rmq_sys_wheel_timer` with `NO_PERMISSION` (16). " +
+		"Java stores the message and delivers it to whichever topic it names. " +
+		"On Java, such a message without `TIMER_OUT_MS` blocks every later timer message.",
+	signs: []sign{answers("0", "16", sends...).weSay("rmq_sys_wheel_timer")},
 }}
