@@ -59,7 +59,7 @@ func controllerExportCommand(process launch.Process) *cobra.Command {
 
 With -c it reads the store of a stopped member: Java's on DLedger, or Goddard's.
 With --leader it asks a running quorum, which is the way for JRaft. A controller
-can't list its groups, so -n or --group must. docs/controller.md has the steps.`,
+can't list its groups, so -n or --group must. docs/guides/replacing-controllers.md has the steps.`,
 		Example: "  goddard controller export -c controller.conf > n0.json",
 		Args:    cobra.NoArgs,
 		RunE:    func(command *cobra.Command, _ []string) error { return e.run(command.Context()) },

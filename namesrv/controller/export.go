@@ -83,7 +83,7 @@ func ExportStore(cfg *conf.Controller) ([]byte, error) {
 		members := slices.Sorted(maps.Keys(quorumConfig(cfg).Addrs))
 		return export{Source: fromDLedger, Quorum: cfg.Group, Members: members, Member: cfg.Self, Term: log.Term, Index: log.Index}.encode(log.Groups)
 	case exists(filepath.Join(cfg.StorePath, "raft_meta")):
-		return nil, fmt.Errorf("%s is a JRaft store, which only Java can read: export from its running leader, as docs/controller.md says", cfg.StorePath)
+		return nil, fmt.Errorf("%s is a JRaft store, which only Java can read: export from its running leader, as docs/guides/replacing-controllers.md says", cfg.StorePath)
 	case quorum.Exists(cfg.StorePath):
 		c, err := quorum.Read(cfg.StorePath)
 		if err != nil {

@@ -17,7 +17,7 @@ import (
 	"github.com/goddard-mq/goddard/protocol/header"
 )
 
-// quorumReplaced follows docs/controller.md from three of Java's controllers to three
+// quorumReplaced follows docs/guides/replacing-controllers.md from three of Java's controllers to three
 // of ours, at the same addresses. No broker is restarted.
 func quorumReplaced(t *suite.T) {
 	t.AddNameServer(t.Goddard(), nil)

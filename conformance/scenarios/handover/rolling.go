@@ -1,6 +1,6 @@
 package handover
 
-// The procedure of docs/migrating.md, there and back.
+// The procedure of docs/guides/migrating.md, there and back.
 
 import (
 	"bytes"

@@ -66,7 +66,7 @@ func refuseJava(root string) error {
 	for _, e := range entries {
 		if name := e.Name(); strings.HasPrefix(name, "dledger-") || name == "raft_meta" {
 			return fmt.Errorf("%s is part of a Java controller's store, which Goddard does not run on and has not changed: "+
-				"carry its state over with `goddard controller export` and `import`, into another controllerStorePath (see docs/controller.md)",
+				"carry its state over with `goddard controller export` and `import`, into another controllerStorePath (see docs/guides/replacing-controllers.md)",
 				filepath.Join(root, name))
 		}
 	}
@@ -152,7 +152,7 @@ func (id Identity) suits(settings Identity) error {
 	case id.Group != settings.Group || id.Self != settings.Self:
 		return fmt.Errorf("it belongs to member %q of group %q, but the settings name member %q of group %q", id.Self, id.Group, settings.Self, settings.Group)
 	case !slices.Equal(id.Members, settings.Members):
-		return fmt.Errorf("its quorum has the members %q, but the settings list %q; to change members, export and import as docs/controller.md says", id.Members, settings.Members)
+		return fmt.Errorf("its quorum has the members %q, but the settings list %q; to change members, export and import as docs/guides/replacing-controllers.md says", id.Members, settings.Members)
 	}
 	return nil
 }
@@ -195,7 +195,7 @@ func open(root string, id Identity, readOnly bool, log hclog.Logger) (_ *store, 
 		case errors.Is(err, bbolt.ErrTimeout):
 			err = fmt.Errorf("the store in %s %w", dir, errInUse)
 		case err != nil:
-			err = fmt.Errorf("read the store in %s: %w; docs/controller.md says how to replace a member's store", dir, err)
+			err = fmt.Errorf("read the store in %s: %w; docs/guides/replacing-controllers.md says how to replace a member's store", dir, err)
 		}
 	}()
 	path := filepath.Join(dir, logFile)
