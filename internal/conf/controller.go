@@ -48,23 +48,24 @@ type QuorumMember struct{ ID, Addr string }
 func (c *Controller) ownKeys() table {
 	const onlyJRaft = "With `controllerType=jRaft`: "
 	return slices.Concat(table{
-		honour("controllerDLegerGroup", optionalText(&c.dledger.group), "", "The quorum's name, which all its members must share."),
+		honour("controllerDLegerGroup", optionalText(&c.dledger.group), "", "The name of the controller quorum. It must be the same on every controller."),
 		honour("controllerDLegerPeers", optionalText(&c.dledger.peers), "",
-			"Every member, as `n0-host:port;n1-host:port`. A controller listens on the port of its own entry."),
-		honour("controllerDLegerSelfId", optionalText(&c.dledger.self), "", "This member's id in that list."),
+			"The id and address of every controller, as `n0-host:port;n1-host:port`. Each controller listens on the port in its own entry."),
+		honour("controllerDLegerSelfId", optionalText(&c.dledger.self), "", "This controller's id in `controllerDLegerPeers`."),
 		derive("controllerStorePath", optionalText(&c.StorePath), "`DLedgerController` or `jRaftController` in the home directory",
-			"Where the controller keeps its log. A Java controller's store is refused."),
+			"The directory in which the controller keeps its Raft log. The controller refuses to start on a Java controller's store."),
 		honour("enableElectUncleanMaster", boolean(&c.ElectUncleanMaster), "false",
-			"If no in-sync broker is alive, elect another, and lose what it lacks.").remotely(),
+			"If no broker of the in-sync set is alive, elect a broker from outside the set. The messages that it has not copied are lost.").remotely(),
 		honour("notifyBrokerRoleChanged", boolean(&c.NotifyBrokerRoleChanged), "true",
-			"Tell brokers of a new master at once, and not only when they ask.").remotely(),
-		honour("controllerType", choice(&c.kind, "DLedger", "jRaft"), "DLedger", "Which keys describe the quorum. The controller is the same either way."),
-		honour("jRaftGroupId", optionalText(&c.jraft.group), "jRaft-Controller", onlyJRaft+"the quorum's name."),
+			"Notify brokers as soon as a new master is elected. With `false`, they find out when they next ask the controller.").remotely(),
+		honour("controllerType", choice(&c.kind, "DLedger", "jRaft"), "DLedger",
+			"Which keys define the quorum: `DLedger` selects the `controllerDLeger…` keys, and `jRaft` the `jRaft…` keys. Goddard runs the same controller for both."),
+		honour("jRaftGroupId", optionalText(&c.jraft.group), "jRaft-Controller", onlyJRaft+"the name of the controller quorum."),
 		honour("jRaftInitConf", optionalText(&c.jraft.peers), "localhost:9880,localhost:9881,localhost:9882",
-			onlyJRaft+"the members' ids, separated by commas. Nothing listens on these ports."),
+			onlyJRaft+"the ids of all controllers, separated by commas. The ids look like addresses, but nothing listens on these ports."),
 		honour("jRaftControllerRPCAddr", optionalText(&c.jraft.addrs), "localhost:9770,localhost:9771,localhost:9772",
-			onlyJRaft+"their addresses, in the same order."),
-		honour("jRaftServerId", optionalText(&c.jraft.self), "localhost:9880", onlyJRaft+"this member's id."),
+			onlyJRaft+"the addresses of all controllers, in the order of `jRaftInitConf`."),
+		honour("jRaftServerId", optionalText(&c.jraft.self), "localhost:9880", onlyJRaft+"this controller's id in `jRaftInitConf`."),
 	}, needless("the tuning of Java's controller", `
 		controllerRequestThreadPoolQueueCapacity controllerThreadPoolNums electMasterMaxRetryCount isProcessReadEvent
 		jRaftElectionTimeoutMs jRaftScanWaitTimeoutMs jRaftSnapshotIntervalSecs jraftConfig mappedFileSize
@@ -74,9 +75,9 @@ func (c *Controller) ownKeys() table {
 // keys is mqcontroller's table, tied to c's fields.
 func (c *Controller) keys() table {
 	return slices.Concat(c.ownKeys(), c.securityKeys(), table{
-		honour("bindAddress", host(&c.BindAddress), "0.0.0.0", "The address to listen on."),
+		honour("bindAddress", host(&c.BindAddress), "0.0.0.0", "The local address that the controller listens on."),
 		derive("configStorePath", text(&c.ConfigStorePath), "`controller/controller.properties` in the home directory",
-			"Where remote changes are saved. With `-c` it is always that file."),
+			"The file in which settings that are changed remotely are saved. If the server was started with `-c`, that file is used instead."),
 		blackListKey(&c.ConfigBlackList, "configBlackList;configStorePath"),
 		idleKey(&c.MaxIdle),
 	}, lack("a slow stop", "enableShutdownGracefully=false shutdownWaitTimeSeconds=30"),
@@ -211,7 +212,8 @@ func (n *Namesrv) controllerKeys() table {
 		keys[i].remote = false
 	}
 	return append(table{
-		honour("enableControllerInNamesrv", boolean(&n.EnableController), "false", "Run a [controller](controller.md) in this process, on the keys below."),
+		honour("enableControllerInNamesrv", boolean(&n.EnableController), "false",
+			"Run a [controller](controller.md) inside the name server's process. The keys from `controllerDLegerGroup` to `jRaftServerId` configure it."),
 	}, keys...)
 }
 

@@ -7,10 +7,11 @@ type Filters struct{ EnablePropertyFilter bool }
 
 func (b *Broker) filterKeys() table {
 	return slices.Concat(
-		table{honour("enablePropertyFilter", boolean(&b.EnablePropertyFilter), "false", "Let consumers filter by SQL92 expressions.").remotely()},
+		table{honour("enablePropertyFilter", boolean(&b.EnablePropertyFilter), "false",
+			"Let consumers filter messages with SQL92 expressions.").remotely()},
 		lack("filtering of retries, or filter servers", `
 			filterServerNums=0 filterSupportRetry=false`),
-		needless("bitmaps of filter results, since each record is tested as it is pulled", `
+		needless("Java's filter bitmaps, since Goddard filters each message when it is pulled", `
 			bitMapLengthConsumeQueueExt enableCalcFilterBitMap enableConsumeQueueExt expectConsumerNumUseFilter
 			filterDataCleanTimeSpan mappedFileSizeConsumeQueueExt maxErrorRateOfBloomFilter`),
 	)

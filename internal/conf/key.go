@@ -60,7 +60,7 @@ func guardOff(name, feature string) key { return guard(name, boolean(new(bool)),
 func (k key) vital() key    { k.important = true; return k }
 func (k key) remotely() key { k.remote = true; return k }
 
-func (k key) onlyOurs() key { k.ours, k.doc = true, k.doc+" Goddard only."; return k }
+func (k key) onlyOurs() key { k.ours, k.doc = true, k.doc+" Only Goddard has this key."; return k }
 
 // safer gives a key another default than Java's.
 func (k key) safer(def string) key { k.safe = def; return k }

@@ -39,11 +39,12 @@ const javaCardinalityLimit = 50_000
 func (m *Metrics) portKeys(usualHost string) table {
 	return slices.Concat(table{
 		honour("metricsExporterType", exporterType(&m.MetricsExporterType), "DISABLE",
-			"`PROM` opens the HTTP port, with metrics, health and readiness. `OTLP_GRPC` and `LOG` only draw a warning."),
-		honour("metricsPromExporterHost", host(&m.MetricsPromExporterHost), "", "The address on which that port listens. Empty means "+usualHost+"."),
-		honour("metricsPromExporterPort", port(&m.MetricsPromExporterPort), "5557", "Its number."),
-		honour("metricsLabel", optionalText(&m.MetricsLabel), "", "More labels for every metric, as in `env:prod,zone:a`."),
-		honour("metricsPprofEnable", boolean(&m.MetricsPprofEnable), "false", "Serve Go's profiles on that port.").onlyOurs(),
+			"`PROM` opens the HTTP port, which serves metrics and the health and readiness checks. `OTLP_GRPC` and `LOG` have no effect, and cause a warning."),
+		honour("metricsPromExporterHost", host(&m.MetricsPromExporterHost), "",
+			"The address that the HTTP port listens on. If it is empty, "+usualHost+" is used."),
+		honour("metricsPromExporterPort", port(&m.MetricsPromExporterPort), "5557", "The number of the HTTP port."),
+		honour("metricsLabel", optionalText(&m.MetricsLabel), "", "Extra labels to add to every metric, such as `env:prod,zone:a`."),
+		honour("metricsPprofEnable", boolean(&m.MetricsPprofEnable), "false", "Serve Go's pprof profiles on the HTTP port.").onlyOurs(),
 	}, lack("other ways to export metrics", `
 		metricGrpcExporterIntervalInMills=60000 metricGrpcExporterTimeOutInMills=3000 metricLoggingExporterIntervalInMills=10000
 		metricsGrpcExporterHeader= metricsGrpcExporterTarget= metricsInDelta=false`))
@@ -51,19 +52,19 @@ func (m *Metrics) portKeys(usualHost string) table {
 
 func (b *Broker) metricsKeys() table {
 	family := func(name string, p *bool, what string) key {
-		return honour(name, boolean(p), "true", "Show the metrics of "+what+".")
+		return honour(name, boolean(p), "true", "Export the metrics of "+what+".")
 	}
 	return slices.Concat(b.portKeys("`brokerIP1`"), table{
 		honour("metricsOtelCardinalityLimit", count(&b.MetricsOtelCardinalityLimit), strconv.Itoa(javaCardinalityLimit),
-			"The most series in one metric. The rest are merged into one more."),
-		family("enableStatsMetrics", &b.EnableStatsMetrics, "the numbers of topics, groups and requests at work"),
-		family("enableRequestMetrics", &b.EnableRequestMetrics, "messages in and out"),
-		family("enableConnectionMetrics", &b.EnableConnectionMetrics, "producers' and consumers' connections"),
-		family("enableLagAndDlqMetrics", &b.EnableLagAndDlqMetrics, "lag and dead letters"),
+			"The maximum number of series in one metric. Any further series are merged into one overflow series."),
+		family("enableStatsMetrics", &b.EnableStatsMetrics, "topic counts, group counts and requests in progress"),
+		family("enableRequestMetrics", &b.EnableRequestMetrics, "incoming and outgoing messages"),
+		family("enableConnectionMetrics", &b.EnableConnectionMetrics, "producer and consumer connections"),
+		family("enableLagAndDlqMetrics", &b.EnableLagAndDlqMetrics, "consumer lag and dead letters"),
 		family("enableTransactionMetrics", &b.EnableTransactionMetrics, "transactions"),
-		family("enableMessageStoreMetrics", &b.EnableMessageStoreMetrics, "the store and timers"),
+		family("enableMessageStoreMetrics", &b.EnableMessageStoreMetrics, "the store and of timer messages"),
 		family("enablePopMetrics", &b.EnablePopMetrics, "POP"),
-		family("enableRemotingMetrics", &b.EnableRemotingMetrics, "each request's latency"),
+		family("enableRemotingMetrics", &b.EnableRemotingMetrics, "request latency"),
 	}, lack("other ways to export metrics", "metricsExportBatchMaxDataPoints=1000"))
 }
 

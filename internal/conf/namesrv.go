@@ -42,29 +42,39 @@ type Namesrv struct {
 // keys is the name server's table, tied to n's fields.
 func (n *Namesrv) keys() table {
 	return slices.Concat(table{
-		honour("listenPort", port(&n.ListenPort), "9876", "The port to listen on."),
-		honour("bindAddress", host(&n.BindAddress), "0.0.0.0", "The address to listen on."),
-		derive("kvConfigPath", text(&n.KVConfigPath), "`namesrv/kvConfig.json` in the home directory", "Where KV config is kept."),
+		honour("listenPort", port(&n.ListenPort), "9876", "The port that the name server listens on."),
+		honour("bindAddress", host(&n.BindAddress), "0.0.0.0", "The local address that the name server listens on."),
+		derive("kvConfigPath", text(&n.KVConfigPath), "`namesrv/kvConfig.json` in the home directory", "The file that stores the KV config."),
 		derive("configStorePath", text(&n.ConfigStorePath), "`namesrv/namesrv.properties` in the home directory",
-			"Where remote changes are saved. With `-c` it is always that file, as on Java."),
+			"The file in which settings that are changed remotely are saved. If the server was started with `-c`, that file is used instead, as on Java."),
 		blackListKey(&n.ConfigBlackList, "configBlackList;configStorePath;kvConfigPath"),
-		honour("orderMessageEnable", boolean(&n.OrderMessageEnable), "false", "Add a topic's order config to its route.").remotely(),
-		honour("returnOrderTopicConfigToBroker", boolean(&n.ReturnOrderTopicConfigToBroker), "true", "Answer a registration with the order topics.").remotely(),
-		honour("scanNotActiveBrokerInterval", longMillis(&n.ScanNotActiveBrokerInterval, 1), "5000", "Milliseconds between looks for silent brokers.").remotely(),
-		honour("supportActingMaster", boolean(&n.SupportActingMaster), "false", "Let a slave stand in for a lost master in routes.").remotely(),
-		honour("notifyMinBrokerIdChanged", boolean(&n.NotifyMinBrokerIDChanged), "false", "Tell a broker group when its lowest id changes.").remotely(),
-		honour("enableAllTopicList", boolean(&n.EnableAllTopicList), "true", "Serve the list of all topics.").remotely(),
-		honour("enableTopicList", boolean(&n.EnableTopicList), "true", "Serve the other topic lists.").remotely(),
-		honour("needWaitForService", boolean(&n.NeedWaitForService), "false", "Refuse route requests just after a start, while brokers register.").remotely(),
-		honour("waitSecondsForService", seconds(&n.WaitSecondsForService), "45", "Seconds for which to refuse them.").remotely(),
-		honour("deleteTopicWithBrokerRegistration", boolean(&n.DeleteTopicWithBrokerRegistration), "false", "Drop the topics that a registration no longer lists.").remotely(),
+		honour("orderMessageEnable", boolean(&n.OrderMessageEnable), "false",
+			"Include a topic's order configuration (`orderTopicConf`) in its route.").remotely(),
+		honour("returnOrderTopicConfigToBroker", boolean(&n.ReturnOrderTopicConfigToBroker), "true",
+			"Include the configuration of order topics in the reply to a broker's registration.").remotely(),
+		honour("scanNotActiveBrokerInterval", longMillis(&n.ScanNotActiveBrokerInterval, 1), "5000",
+			"Milliseconds between checks for brokers that have stopped reporting.").remotely(),
+		honour("supportActingMaster", boolean(&n.SupportActingMaster), "false",
+			"When a broker group has lost its master, let a slave take the master's place in routes.").remotely(),
+		honour("notifyMinBrokerIdChanged", boolean(&n.NotifyMinBrokerIDChanged), "false",
+			"Notify the brokers of a group when the lowest broker id in the group changes.").remotely(),
+		honour("enableAllTopicList", boolean(&n.EnableAllTopicList), "true", "Answer requests for the list of all topics.").remotely(),
+		honour("enableTopicList", boolean(&n.EnableTopicList), "true",
+			"Answer requests for the topics of a cluster, and for the lists of unit topics.").remotely(),
+		honour("needWaitForService", boolean(&n.NeedWaitForService), "false",
+			"Refuse route requests for a time after startup, so that brokers can register first.").remotely(),
+		honour("waitSecondsForService", seconds(&n.WaitSecondsForService), "45",
+			"Seconds for which `needWaitForService` refuses route requests.").remotely(),
+		honour("deleteTopicWithBrokerRegistration", boolean(&n.DeleteTopicWithBrokerRegistration), "false",
+			"When a broker registers, remove its routes for the topics that it no longer lists.").remotely(),
 		idleKey(&n.MaxIdle),
 	}, n.controllerKeys(), n.portKeys("`bindAddress`"),
 		lack("a slow stop", "enableShutdownGracefully=false shutdownWaitTimeSeconds=30"), n.transportKeys(), namesrvOthers(), remotingKeys())
 }
 
 func idleKey(p *time.Duration) key {
-	return honour("serverChannelMaxIdleTimeSeconds", seconds(p), "120", "Seconds of silence after which a connection is closed; 0 for never.")
+	return honour("serverChannelMaxIdleTimeSeconds", seconds(p), "120",
+		"Seconds after which an idle connection is closed. With 0, idle connections stay open.")
 }
 
 // NewNamesrv returns Java's defaults changed by settings, for a name server inside

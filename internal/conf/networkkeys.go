@@ -39,30 +39,37 @@ type Network struct {
 
 func (t *Transport) securityKeys() table {
 	return table{
-		derive("useTLS", boolean(&t.UseTLS), "`-Dtls.enable`, else whether TLS is enforced", "Use TLS for this server's own calls."),
-		honour("trustedProxies", prefixes(&t.TrustedProxies), "", "Addresses and CIDR ranges whose PROXY headers are believed.").onlyOurs(),
+		derive("useTLS", boolean(&t.UseTLS), "the value of `-Dtls.enable` if it is set, otherwise `true` only if TLS is enforced",
+			"Use TLS for the connections that this server opens to other servers."),
+		honour("trustedProxies", prefixes(&t.TrustedProxies), "",
+			"The IP addresses and CIDR ranges of the load balancers that may send [PROXY protocol](networks.md#the-proxy-protocol) headers.").onlyOurs(),
 	}
 }
 
 func (t *Transport) transportKeys() table {
 	return append(t.securityKeys(),
-		honour("extraListeners", listeners(&t.ExtraListeners), "", "More addresses to listen on, as `name://host:port;name://host:port`.").onlyOurs())
+		honour("extraListeners", listeners(&t.ExtraListeners), "",
+			"[Additional addresses](networks.md#extra-listeners) to listen on, as `name://host:port;name://host:port`.").onlyOurs())
 }
 
 func (b *Broker) networkKeys() table {
 	return slices.Concat(b.transportKeys(), table{
-		honour("advertisedListeners", listeners(&b.AdvertisedListeners), "", "The address that clients are given for each name in `extraListeners`.").onlyOurs(),
-		honour("fetchNameSrvAddrByDnsLookup", boolean(&b.FetchNameSrvAddrByDNSLookup), "false", "Register with every address of each name in `namesrvAddr`."),
-		honour("updateNameServerAddrPeriod", millis(&b.UpdateNameServerAddrPeriod, 1), "120000", "Milliseconds between those look-ups."),
-		honour("fetchNamesrvAddrByAddressServer", boolean(&b.FetchNamesrvAddrByAddressServer), "false", "Without `namesrvAddr`, ask an address server for it."),
-		honour("fetchNamesrvAddrInterval", longMillis(&b.FetchNamesrvAddrInterval, 1), "10000", "Milliseconds between those requests."),
+		honour("advertisedListeners", listeners(&b.AdvertisedListeners), "",
+			"The address that is advertised to clients for each name in `extraListeners`, in the same form.").onlyOurs(),
+		honour("fetchNameSrvAddrByDnsLookup", boolean(&b.FetchNameSrvAddrByDNSLookup), "false",
+			"Register with every IP address of each host name in `namesrvAddr`."),
+		honour("updateNameServerAddrPeriod", millis(&b.UpdateNameServerAddrPeriod, 1), "120000",
+			"Milliseconds between the DNS look-ups of `fetchNameSrvAddrByDnsLookup`."),
+		honour("fetchNamesrvAddrByAddressServer", boolean(&b.FetchNamesrvAddrByAddressServer), "false",
+			"If `namesrvAddr` is not set, fetch the list of name servers from an HTTP address server."),
+		honour("fetchNamesrvAddrInterval", longMillis(&b.FetchNamesrvAddrInterval, 1), "10000", "Milliseconds between requests to the address server."),
 		honour("rmqAddressServerDomain", checked(&b.RMQAddressServerDomain, "host or host:port", func(s string) bool {
 			_, err := ParseAddresses(withWebPort(s))
 			return s == "" || (err == nil && madeOf(s, "._-:[]"))
-		}), "", "The address server: `host` for port 8080, or `host:port`. Java's default host is not used."),
+		}), "", "The address server, as `host:port`, or as `host` for port 8080. Goddard never falls back on Java's default host."),
 		honour("rmqAddressServerSubGroup", checked(&b.RMQAddressServerSubGroup, "the end of a URL's path", func(s string) bool {
 			return s != "" && madeOf(s, "._-/?=&")
-		}), "nsaddr", "What follows `/rocketmq/` in its URL."),
+		}), "nsaddr", "The part of the address server's URL that follows `/rocketmq/`."),
 	})
 }
 

@@ -55,12 +55,12 @@ func brokerNeedless() table {
 			transactionCheckRocksdbMaxThreads transactionCheckRocksdbQueueCapacity waitTimeMillsInAckQueue
 			waitTimeMillsInAdminBrokerQueue waitTimeMillsInHeartbeatQueue waitTimeMillsInLitePullQueue
 			waitTimeMillsInPullQueue waitTimeMillsInSendQueue waitTimeMillsInTransactionQueue`),
-		needless("batches of transactions' outcomes, which are written with their commits", `
+		needless("batching of transaction op messages, since Goddard writes each one with its commit", `
 			transWriteOriginTransHalfEnable transactionOpBatchInterval transactionOpMsgMaxSize`),
 		needless("values that Java records at run time", `
 			authConfigPath brokerConfigPath clusterName configName inBrokerContainer isBrokerContainer
 			isInBrokerContainer`),
-		needless("details of features that stop the start when turned on", `
+		needless("options of features that Goddard refuses to start with", `
 			bottomMostCompressionTypeForConsumeQueueStore cleanRocksDBDirtyCQIntervalMin combineAssignOffsetCQType
 			combineCQEnableCheckSelf combineCQLoadingCQTypes combineCQMaxExtraSearchCommitLogFiles combineCQPreferCQType
 			combineCQUseRocksdbForLmq dLegerGroup dLegerPeers dLegerSelfId enableBatchPush enableLmqQuota enableLmqStats
@@ -108,7 +108,7 @@ func namesrvOthers() table {
 		needless("thread pools and their queues", `
 			clientRequestThreadPoolNums clientRequestThreadPoolQueueCapacity defaultThreadPoolNums
 			defaultThreadPoolQueueCapacity unRegisterBrokerQueueCapacity`),
-		needless("guessing what is in the page cache", `
+		needless("Java's estimate of what is in the page cache", `
 			accessMessageInMemoryMaxRatio`),
 		needless("values that Java records at run time", `
 			rocketmqHome`),

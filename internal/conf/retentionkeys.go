@@ -62,20 +62,21 @@ type Retention struct {
 
 func (b *Broker) retentionKeys() table {
 	return table{
-		honour("fileReservedTime", hours(&b.FileReservedTime), "72", "Hours to keep messages.").vital().risky(lower).remotely(),
-		honour("deleteWhen", hoursOfDay(&b.DeleteWhen), "04", "The local hours of the day at which expired files go.").vital().remotely(),
+		honour("fileReservedTime", hours(&b.FileReservedTime), "72", "Hours to keep a commit log file before it expires.").vital().risky(lower).remotely(),
+		honour("deleteWhen", hoursOfDay(&b.DeleteWhen), "04",
+			"The hours of the day, in local time, during which expired files are deleted.").vital().remotely(),
 		honour("diskMaxUsedSpaceRatio", percentage(&b.DiskMaxUsedSpaceRatio, 100), "75",
-			"Disk use, in percent, above which expired files go at once. It counts as 10 to 95.").risky(lower).remotely(),
+			"The disk usage, in percent, above which expired files are deleted without waiting for `deleteWhen`. A value below 10 counts as 10, and a value above 95 as 95.").risky(lower).remotely(),
 		honour("diskSpaceCleanForciblyRatio", percentage(&b.DiskSpaceCleanForciblyRatio, 100), "85",
-			"Disk use above which files go before they expire. It counts as at least 30.").risky(lower).remotely(),
+			"The disk usage, in percent, above which files are deleted before they expire. A value below 30 counts as 30.").risky(lower).remotely(),
 		honour("cleanFileForciblyEnable", earlyCleaning(&b.EarlyCleaning), "true",
-			"Which files may go early: any if true, none if false, and if it is unset those that every group has read.").safer(unset).vital().risky(cleansMore).remotely(),
+			"Which files may be deleted before they expire. `true` allows any file, `false` allows none, and `unset` allows only files that every consumer group has read.").safer(unset).vital().risky(cleansMore).remotely(),
 		honour("diskSpaceWarningLevelRatio", percentage(&b.DiskSpaceWarningLevelRatio, 100), "90",
-			"Disk use above which sends are refused. It counts as at least 35.").risky(lower).remotely(),
+			"The disk usage, in percent, above which sends are refused. A value below 35 counts as 35.").risky(lower).remotely(),
 		honour("diskFreeBytesFloor", long(&b.DiskFreeBytesFloor), "0",
-			"While a disk has this many bytes free, no percentage refuses sends or deletes files early. 0 leaves it to the percentages.").onlyOurs().remotely(),
-		honour("cleanResourceInterval", millis(&b.CleanResourceInterval, 1), "10000", "Milliseconds between looks at the disk and at the files' ages."),
-		honour("deleteFileBatchMax", count(&b.DeleteFileBatchMax), "10", "The most commit log files that one look deletes."),
+			"While a disk has this many bytes free, the broker neither refuses sends nor deletes unexpired files, whatever the percentage in use. With 0, only the percentages count.").onlyOurs().remotely(),
+		honour("cleanResourceInterval", millis(&b.CleanResourceInterval, 1), "10000", "Milliseconds between checks of disk usage and of expired files."),
+		honour("deleteFileBatchMax", count(&b.DeleteFileBatchMax), "10", "The maximum number of commit log files that one such check deletes."),
 	}
 }
 

@@ -16,7 +16,8 @@ const maxUpdateSize = 16 << 10
 
 func blackListKey(p *[]string, def string) key {
 	isName := func(s string) bool { return madeOf(s, "._-") }
-	return honour("configBlackList", list(p, "keys separated by ';'", isName), def, "More keys that may not be changed remotely.")
+	return honour("configBlackList", list(p, "keys separated by ';'", isName), def,
+		"Keys that may not be changed remotely, even though they are marked †.")
 }
 
 // A Change is an update that has been checked. It holds our spelling of each
