@@ -26,7 +26,7 @@ func (s *Server) ready() error {
 
 func (s *Server) collect(scrape *metrics.Scrape) {
 	s.mu.RLock()
-	members, topics := s.table.Census()
+	members, topics := s.table.AllMembers()
 	s.mu.RUnlock()
 	metrics.CollectLoad(scrape, s.remoting.Load())
 	if s.controller != nil {

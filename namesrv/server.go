@@ -30,7 +30,7 @@ import (
 // closeTimeout is how long Close waits for peers to take their last replies.
 const closeTimeout = 3 * time.Second
 
-// Options are a server's surroundings. The zero value works.
+// Options hold what a server needs besides its settings. The zero value works.
 type Options struct {
 	// Log defaults to none.
 	Log *slog.Logger

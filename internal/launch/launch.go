@@ -28,7 +28,7 @@ const (
 	exitFailure    = 255
 )
 
-// A Process is a program's surroundings.
+// A Process is what the operating system gives a program.
 type Process struct {
 	Args           []string // without the program's name
 	Getenv         func(string) string
@@ -115,8 +115,8 @@ func (p *program) run(main func() int) int {
 		p.log.Warn("an argument has no effect, as on Java; settings belong in the file that -c names", "argument", arg)
 	}
 	if !p.onlyPrints() {
-		p.fit()
-		defer p.record()()
+		p.limitHeap()
+		defer p.writePIDFile()()
 	}
 	return main()
 }

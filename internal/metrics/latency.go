@@ -19,17 +19,17 @@ var latencyBounds = [...]int64{1, 3, 5, 7, 10, 100, 1000, 2000, 3000}
 // unknownRequest stands for every code without a name, of which a peer can make billions.
 const unknownRequest protocol.Code = -1
 
-// A sort packs what tells exchanges apart. The request is in the upper half.
-type sort uint64
+// A seriesKey packs what tells exchanges apart. The request is in the upper half.
+type seriesKey uint64
 
 const (
-	oneWay sort = 1 << iota
+	oneWay seriesKey = 1 << iota
 	held
 	flagBits = iota
 )
 
-func sortOf(e remoting.Exchange) sort {
-	s := sort(uint32(e.Request))<<32 | sort(uint16(e.Response))<<flagBits
+func seriesKeyOf(e remoting.Exchange) seriesKey {
+	s := seriesKey(uint32(e.Request))<<32 | seriesKey(uint16(e.Response))<<flagBits
 	if e.OneWay {
 		s |= oneWay
 	}
@@ -39,7 +39,7 @@ func sortOf(e remoting.Exchange) sort {
 	return s
 }
 
-func (s sort) labels() []string {
+func (s seriesKey) labels() []string {
 	request, response, result := "unknown", protocol.Code(uint16(s>>flagBits)), "success"
 	if code := protocol.Code(s >> 32); code != unknownRequest {
 		request = strings.ToLower(code.RequestName())
@@ -61,10 +61,10 @@ type latency struct {
 // latencies is rocketmq_rpc_latency. Counting takes no lock and allocates nothing.
 type latencies struct {
 	adding sync.Mutex
-	table  atomic.Pointer[map[sort]*latency] // replaced, never changed
+	table  atomic.Pointer[map[seriesKey]*latency] // replaced, never changed
 }
 
-func (l *latencies) all() map[sort]*latency {
+func (l *latencies) all() map[seriesKey]*latency {
 	if table := l.table.Load(); table != nil {
 		return *table
 	}
@@ -72,7 +72,7 @@ func (l *latencies) all() map[sort]*latency {
 }
 
 func (l *latencies) observe(e remoting.Exchange) {
-	counts := l.all()[sortOf(e)]
+	counts := l.all()[seriesKeyOf(e)]
 	if counts == nil {
 		counts = l.add(e)
 	}
@@ -90,13 +90,13 @@ func (l *latencies) add(e remoting.Exchange) *latency {
 	}
 	l.adding.Lock()
 	defer l.adding.Unlock()
-	if counts := l.all()[sortOf(e)]; counts != nil {
+	if counts := l.all()[seriesKeyOf(e)]; counts != nil {
 		return counts
 	}
-	table := map[sort]*latency{sortOf(e): new(latency)}
+	table := map[seriesKey]*latency{seriesKeyOf(e): new(latency)}
 	maps.Copy(table, l.all())
 	l.table.Store(&table)
-	return table[sortOf(e)]
+	return table[seriesKeyOf(e)]
 }
 
 func (l *latencies) collect(s *Scrape) {

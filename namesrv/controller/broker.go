@@ -77,7 +77,7 @@ func (s *session) heartbeat(h *header.BrokerHeartbeat, _ *protocol.Frame) (_ *pr
 		return nil, protocol.Errorf(protocol.ControllerInvalidRequest, "a heartbeat to a controller needs a brokerId")
 	}
 	s.beats = true
-	s.withLive(func(live *election.Live, now time.Time) {
+	s.withLiveness(func(live *election.Liveness, now time.Time) {
 		s.member.Read(func(t *election.Table) { err = live.Beat(h, t.Groups[h.BrokerName], s.conn, now) })
 	})
 	if err != nil { // and it is one-way

@@ -33,7 +33,7 @@ const (
 	startTimeout = time.Minute
 )
 
-// Options are a server's surroundings. The zero value works.
+// Options hold what a server needs besides its settings. The zero value works.
 type Options struct {
 	// Log defaults to none.
 	Log *slog.Logger
@@ -63,7 +63,7 @@ type Server struct {
 	term uint64        // the latest in which the table has caught up; guarded by turn
 
 	mu      sync.Mutex
-	live    election.Live
+	live    election.Liveness
 	awake   time.Time     // when this process was last seen to be running
 	suspect chan struct{} // says that a broker's connection has closed
 

@@ -119,7 +119,7 @@ func (s *session) Closed(error) {
 	if !s.beats {
 		return
 	}
-	s.withLive(func(live *election.Live, now time.Time) { live.Close(s.conn, now) })
+	s.withLiveness(func(live *election.Liveness, now time.Time) { live.Close(s.conn, now) })
 	select {
 	case s.suspect <- struct{}{}:
 	default:

@@ -24,7 +24,7 @@ func (s *Server) notify(g *election.Group) {
 		return
 	}
 	var addrs []string
-	s.withLive(func(live *election.Live, now time.Time) {
+	s.withLiveness(func(live *election.Liveness, now time.Time) {
 		for _, m := range g.Members {
 			if live.At(now).Alive(g, m.ID) {
 				addrs = append(addrs, m.Addr)

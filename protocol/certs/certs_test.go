@@ -191,9 +191,9 @@ func TestSuites(t *testing.T) {
 			assert.True(t, c.cipher == 0 || c.cipher == state.CipherSuite, c)
 		}
 	})
-	_, lacking, err := ParseSuites("TLSv1.2", "TLS_AES_128_GCM_SHA256,TLS_DHE_RSA_WITH_AES_128_GCM_SHA256")
+	_, unsupported, err := ParseSuites("TLSv1.2", "TLS_AES_128_GCM_SHA256,TLS_DHE_RSA_WITH_AES_128_GCM_SHA256")
 	assert.ErrorContains(t, err, "names no cipher")
-	assert.Equal(t, []string{"TLS_DHE_RSA_WITH_AES_128_GCM_SHA256"}, lacking)
+	assert.Equal(t, []string{"TLS_DHE_RSA_WITH_AES_128_GCM_SHA256"}, unsupported)
 	_, _, err = ParseSuites("SSLv3", "")
 	assert.ErrorContains(t, err, "SSLv3")
 }

@@ -59,15 +59,15 @@ func plainKey(text []byte, password string) ([]byte, error) {
 	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), err
 }
 
-// stretching is how a password becomes a key. Only PBKDF2 has the last two.
-type stretching struct {
+// keyDerivation is how a password becomes a key. Only PBKDF2 has the last two.
+type keyDerivation struct {
 	Salt    []byte
 	Rounds  int
 	KeySize int                      `asn1:"optional"`
 	HMAC    pkix.AlgorithmIdentifier `asn1:"optional"`
 }
 
-func stretchingOf(scheme pkix.AlgorithmIdentifier) (s stretching, err error) {
+func keyDerivationOf(scheme pkix.AlgorithmIdentifier) (s keyDerivation, err error) {
 	if err = unmarshal(scheme.Parameters.FullBytes, &s); err == nil && (s.Rounds < 1 || s.Rounds > maxRounds) {
 		err = fmt.Errorf("it asks for %d rounds of hashing, and the limit is %d", s.Rounds, maxRounds)
 	}
@@ -118,7 +118,7 @@ func decryptPBES2(scheme pkix.AlgorithmIdentifier, data []byte, password string)
 	if parts.KDF.Algorithm.String() != "1.2.840.113549.1.5.12" { // PBKDF2
 		return nil, unknownScheme(parts.KDF)
 	}
-	s, err := stretchingOf(parts.KDF)
+	s, err := keyDerivationOf(parts.KDF)
 	if err != nil {
 		return nil, err
 	}
@@ -147,7 +147,7 @@ func decryptPBES2(scheme pkix.AlgorithmIdentifier, data []byte, password string)
 }
 
 func decryptOld(scheme pkix.AlgorithmIdentifier, data []byte, password string) ([]byte, error) {
-	s, err := stretchingOf(scheme)
+	s, err := keyDerivationOf(scheme)
 	if err != nil {
 		return nil, err
 	}
@@ -172,7 +172,7 @@ func decryptOld(scheme pkix.AlgorithmIdentifier, data []byte, password string) (
 	return nil, unknownScheme(scheme)
 }
 
-func (s stretching) rehash(digest hash.Hash, text []byte) []byte {
+func (s keyDerivation) rehash(digest hash.Hash, text []byte) []byte {
 	for range s.Rounds {
 		digest.Reset()
 		digest.Write(text)
@@ -182,7 +182,7 @@ func (s stretching) rehash(digest hash.Hash, text []byte) []byte {
 }
 
 // pkcs12 is the derivation in appendix B of RFC 7292, with SHA-1.
-func (s stretching) pkcs12(password string, purpose byte, size int) (out []byte) {
+func (s keyDerivation) pkcs12(password string, purpose byte, size int) (out []byte) {
 	const width = sha1.BlockSize
 	wholeBlocks := func(b []byte) []byte { return bytes.Repeat(b, width)[:(len(b)+width-1)/width*width] }
 	var wide []byte

@@ -16,8 +16,8 @@ type Suites struct {
 }
 
 // ParseSuites reads the two lists, either of which may be empty. Ciphers have
-// their standard names or OpenSSL's; lacking are those that Go does not have.
-func ParseSuites(protocols, ciphers string) (s Suites, lacking []string, err error) {
+// their standard names or OpenSSL's; unsupported are those that Go does not have.
+func ParseSuites(protocols, ciphers string) (s Suites, unsupported []string, err error) {
 	var versions []uint16
 	for _, name := range words(protocols) {
 		i := slices.Index([]string{"TLSv1", "TLSv1.1", "TLSv1.2", "TLSv1.3"}, name)
@@ -35,16 +35,16 @@ func ParseSuites(protocols, ciphers string) (s Suites, lacking []string, err err
 			if i := slices.IndexFunc(known, func(c *tls.CipherSuite) bool { return name == c.Name || name == openSSLName(c.Name) }); i >= 0 {
 				s.ciphers, usable = append(s.ciphers, known[i].ID), append(usable, known[i].SupportedVersions...)
 			} else {
-				lacking = append(lacking, name)
+				unsupported = append(unsupported, name)
 			}
 		}
 		// Go would go on offering TLS 1.3, whose ciphers it lets nobody choose.
 		if versions = slices.DeleteFunc(versions, func(v uint16) bool { return !slices.Contains(usable, v) }); len(versions) == 0 {
-			return s, lacking, errors.New("tls.ciphers names no cipher that Goddard has for the versions in tls.protocols")
+			return s, unsupported, errors.New("tls.ciphers names no cipher that Goddard has for the versions in tls.protocols")
 		}
 	}
 	s.oldest, s.newest = slices.Min(versions), slices.Max(versions)
-	return s, lacking, nil
+	return s, unsupported, nil
 }
 
 func words(list string) []string {

@@ -36,7 +36,7 @@ func (r *reader) handshake() error {
 	if err == nil {
 		under := &cipherText{Conn: &resumed{Conn: r.socket, peer: r.peer, unread: bytes.Clone(r.buf)}}
 		secure := tls.Server(under, config)
-		r.buf, r.stream = r.buf[:0], secured{secure, under}
+		r.buf, r.stream = r.buf[:0], batchingTLS{secure, under}
 		err = secure.Handshake()
 	}
 	if err != nil {
@@ -77,17 +77,17 @@ func (c *Config) open(ctx context.Context, addr string) (socket, stream net.Conn
 		_ = socket.Close()
 		return nil, nil, fmt.Errorf("TLS handshake with %s: %w", addr, err)
 	}
-	return socket, secured{secure, under}, nil
+	return socket, batchingTLS{secure, under}, nil
 }
 
-// secured is a TLS connection whose Read returns every record that has arrived,
+// batchingTLS is a TLS connection whose Read returns every record that has arrived,
 // not one, so that requests which came together are still handled as a batch.
-type secured struct {
+type batchingTLS struct {
 	*tls.Conn
 	under *cipherText
 }
 
-func (s secured) Read(p []byte) (int, error) {
+func (s batchingTLS) Read(p []byte) (int, error) {
 	n, err := s.Conn.Read(p)
 	if err != nil {
 		return n, err

@@ -12,7 +12,7 @@ import org.apache.rocketmq.client.producer.SendStatus;
 import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
 import org.apache.rocketmq.common.message.Message;
 
-/** Takes a name server, a topic and a spell in milliseconds. Prints the second spell's rate, and all that it sent. */
+/** Takes a name server, a topic and a period in milliseconds. Prints the second period's rate, and all that it sent. */
 public final class EndToEnd {
     private static final AtomicLong SENT = new AtomicLong();
     private static final AtomicLong RECEIVED = new AtomicLong();
@@ -39,14 +39,14 @@ public final class EndToEnd {
         DefaultMQProducer producer = new DefaultMQProducer("javaWriters");
         producer.setNamesrvAddr(nameServer);
         producer.start();
-        spell(producer, topic, millis);
+        sendFor(producer, topic, millis);
         long before = SENT.get();
         long began = System.nanoTime();
-        spell(producer, topic, millis);
+        sendFor(producer, topic, millis);
         System.out.println("figures: " + (SENT.get() - before) * 1e9 / (System.nanoTime() - began) + " " + SENT.get());
     }
 
-    private static void spell(DefaultMQProducer producer, String topic, long millis) throws Exception {
+    private static void sendFor(DefaultMQProducer producer, String topic, long millis) throws Exception {
         long end = System.currentTimeMillis() + millis;
         List<Callable<Void>> threads = new ArrayList<>();
         for (int i = 0; i < 16; i++) {

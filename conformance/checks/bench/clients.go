@@ -46,7 +46,7 @@ func javaClient(r *rig) error {
 	home := oracle.Node{Dir: filepath.Join(r.dir, "run", "client")}
 	// With its second compiler at work, the client would take both cores for most of the run.
 	command := oracle.Java{Release: release, Options: oracle.QuickStart()}.
-		Main(home, home.Dir+"/EndToEnd.java", r.nameServer.Addr(), topic, fmt.Sprint(r.spell.Milliseconds()))
+		Main(home, home.Dir+"/EndToEnd.java", r.nameServer.Addr(), topic, fmt.Sprint(r.period.Milliseconds()))
 	command.Files["EndToEnd.java"] = endToEnd
 	var rate float64
 	var count int64
@@ -87,11 +87,11 @@ func goClient(r *rig) error {
 	}
 	defer func() { _, _ = p.Shutdown(), c.Shutdown() }()
 	content := make([]byte, 1024)
-	spell := func() error {
+	sendForPeriod := func() error {
 		var threads errgroup.Group
 		for range 16 {
 			threads.Go(func() error {
-				for began := time.Now(); time.Since(began) < r.spell; sent.Add(1) {
+				for began := time.Now(); time.Since(began) < r.period; sent.Add(1) {
 					if _, err := p.SendSync(r.ctx, primitive.NewMessage(topic, content)); err != nil {
 						return err
 					}
@@ -106,12 +106,12 @@ func goClient(r *rig) error {
 			return nil
 		}))
 	}
-	if err := spell(); err != nil {
+	if err := sendForPeriod(); err != nil {
 		return err
 	}
 	before := sent.Load()
 	cpu, err := r.cost(func() error {
-		began, err := time.Now(), spell()
+		began, err := time.Now(), sendForPeriod()
 		r.record(goRate, float64(sent.Load()-before)/time.Since(began).Seconds())
 		return err
 	})

@@ -43,8 +43,8 @@ var (
 	}
 )
 
-func comparisons() []life {
-	return []life{
+func comparisons() []caseGroup {
+	return []caseGroup{
 		{name: "ASYNC_FLUSH", start: warmCluster, needs: anyServer, cases: []step{
 			{"base", baseCase, anyServer},
 			{"lone", loneSend, anyServer},
@@ -137,7 +137,7 @@ func warmRate(figure *row) func(*rig) error {
 
 func loneSend(r *rig) error {
 	o := r.options()
-	o.Connections, o.InFlight, o.Duration = 1, 1, r.spell/2
+	o.Connections, o.InFlight, o.Duration = 1, 1, r.period/2
 	result, err := r.send(o)
 	if err == nil {
 		r.record(lone, float64(result.Latency.P99))

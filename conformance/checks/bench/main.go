@@ -27,7 +27,7 @@ import (
 // A plan is the same for every server.
 type plan struct {
 	warmup, count, backlog int64
-	spell, soak            time.Duration
+	period, soak           time.Duration
 	rounds                 int
 	java, dir, out         string
 	match                  *regexp.Regexp
@@ -46,7 +46,7 @@ func main() {
 	p := &plan{match: regexp.MustCompile("")}
 	flag.Int64Var(&p.warmup, "warmup", 600_000, "messages to send to each broker before the base case")
 	flag.Int64Var(&p.count, "count", 600_000, "messages in the base case")
-	flag.DurationVar(&p.spell, "spell", 3*time.Second, "how long to measure each other case, after as long to warm up")
+	flag.DurationVar(&p.period, "spell", 3*time.Second, "how long to measure each other case, after as long to warm up")
 	flag.IntVar(&p.rounds, "rounds", 3, "times to measure each server")
 	flag.StringVar(&p.java, "java", strings.Join(oracle.References(), ","), "RocketMQ `versions` to compare with; none for no comparison")
 	flag.StringVar(&p.dir, "dir", cmp.Or(os.Getenv("TMPDIR"), "/var/tmp"), "a folder on a disk, for one store at a time")
@@ -59,7 +59,7 @@ func main() {
 		return err
 	})
 	flag.Parse()
-	if p.warmup < 1 || p.count < 1 || p.rounds < 1 || p.backlog < 1000 || p.spell <= 0 || p.soak <= 0 || flag.NArg() > 0 {
+	if p.warmup < 1 || p.count < 1 || p.rounds < 1 || p.backlog < 1000 || p.period <= 0 || p.soak <= 0 || flag.NArg() > 0 {
 		fmt.Fprintln(os.Stderr, "bench: it takes only flags, with counts and times above 0 and -backlog from 1000")
 		os.Exit(2)
 	}
@@ -89,9 +89,9 @@ func (p *plan) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(p.dir)) }()
-	lives, rows := comparisons(), comparedRows
+	caseGroups, rows := comparisons(), comparedRows
 	if p.scale {
-		lives, rows, p.java, p.rounds = extremes(), scaleRows, "none", 1
+		caseGroups, rows, p.java, p.rounds = extremes(), scaleRows, "none", 1
 	}
 	servers, err := p.servers(ctx)
 	if err != nil {
@@ -105,11 +105,11 @@ func (p *plan) run(ctx context.Context) (err error) {
 	all := results{}
 	for round := range p.rounds {
 		fmt.Println("Round", round+1)
-		for _, l := range lives {
+		for _, l := range caseGroups {
 			for turn := range servers {
 				// Each round starts with another server, so none always follows the same one.
 				server := servers[(round+turn)%len(servers)]
-				if err := p.live(ctx, l, server, all); err != nil {
+				if err := p.runGroup(ctx, l, server, all); err != nil {
 					return fmt.Errorf("%s on %s: %w", l.name, server.Name(), err)
 				}
 			}

@@ -17,8 +17,8 @@ import (
 	"github.com/goddard-mq/goddard/protocol/remoting"
 )
 
-// A life is cases that share the start, and the warming, of one set of servers.
-type life struct {
+// A caseGroup holds cases that share the start, and the warming, of one set of servers.
+type caseGroup struct {
 	name  string
 	start func(*rig) error
 	cases []step
@@ -29,7 +29,7 @@ type life struct {
 type step struct {
 	name  string
 	run   func(*rig) error
-	needs func(oracle.Server) bool // as for a life
+	needs func(oracle.Server) bool // as for a caseGroup
 }
 
 func suits(needs func(oracle.Server) bool, server oracle.Server) bool {
@@ -47,7 +47,7 @@ func has5(server oracle.Server) bool {
 	return suits(nil, server) && (!isJava || java.Version >= "5")
 }
 
-// A rig is the servers of one life.
+// A rig is the servers of one caseGroup.
 type rig struct {
 	*plan
 	ctx     context.Context
@@ -65,7 +65,7 @@ type node struct {
 	command oracle.Command
 }
 
-func (p *plan) live(ctx context.Context, l life, server oracle.Server, all results) (err error) {
+func (p *plan) runGroup(ctx context.Context, l caseGroup, server oracle.Server, all results) (err error) {
 	steps := slices.DeleteFunc(slices.Clone(l.cases), func(s step) bool { return !p.match.MatchString(s.name) || !suits(s.needs, server) })
 	if len(steps) == 0 || !suits(l.needs, server) {
 		return nil
@@ -168,10 +168,10 @@ func (r *rig) await(try func() error) error {
 	}
 }
 
-// options returns the base case on the broker, for one spell.
+// options returns the base case on the broker, for one period.
 func (r *rig) options() load.Options {
 	o := load.BaseCase()
-	o.Broker, o.Duration = r.broker.Addr(), r.spell
+	o.Broker, o.Duration = r.broker.Addr(), r.period
 	return o
 }
 

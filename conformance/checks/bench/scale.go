@@ -50,11 +50,11 @@ var (
 	}, soakRows[:])
 )
 
-func extremes() []life {
-	alone := func(name string, start, run func(*rig) error) life {
-		return life{name: name, start: start, cases: []step{{name: name, run: run}}}
+func extremes() []caseGroup {
+	alone := func(name string, start, run func(*rig) error) caseGroup {
+		return caseGroup{name: name, start: start, cases: []step{{name: name, run: run}}}
 	}
-	return []life{
+	return []caseGroup{
 		alone("queues-20000", fewFiles, spread(20_000, manyQueues)),
 		alone("queues-100000", fewFiles, spread(100_000, mostQueues)),
 		alone("backlog", cluster(nil), backlog),
@@ -96,11 +96,11 @@ func (r *rig) restart(kill bool, figure *row) error {
 // spread sends for long enough to take in several checkpoints, which write to every queue.
 func spread(queues int, figures queueRows) func(*rig) error {
 	return func(r *rig) error {
-		run := func(queues int, spells time.Duration) (results [2]*load.Result, rate float64, err error) {
+		run := func(queues int, periods time.Duration) (results [2]*load.Result, rate float64, err error) {
 			var both errgroup.Group
 			for i := range results {
 				o := r.options()
-				o.Topic, o.Queues, o.Connections, o.Duration = fmt.Sprint("Queues", queues, "-", i), queues/2, 2, spells*r.spell
+				o.Topic, o.Queues, o.Connections, o.Duration = fmt.Sprint("Queues", queues, "-", i), queues/2, 2, periods*r.period
 				both.Go(func() (err error) {
 					results[i], err = load.Run(r.ctx, o)
 					return err
@@ -169,7 +169,7 @@ func backlog(r *rig) error {
 // besideColdReader reads what the page cache lacks, as fast as it can.
 func (r *rig) besideColdReader(oldest *load.Result) error {
 	o := r.options()
-	o.Topic, o.Rate, o.Duration = "Live", 10_000, 2*r.spell
+	o.Topic, o.Rate, o.Duration = "Live", 10_000, 2*r.period
 	if err := settle(r.ctx, r.dir); err != nil {
 		return err
 	}
@@ -222,7 +222,7 @@ func longPolls(r *rig) error {
 		return err
 	}
 	peak, began := watchMemory(r.broker.PID()), time.Now()
-	time.Sleep(3 * r.spell)
+	time.Sleep(3 * r.period)
 	r.record(pollMemory, mebibytes(peak()))
 	after, err := cpuTime(r.broker.PID())
 	r.record(pollCPU, 100*(after-before).Seconds()/time.Since(began).Seconds())
@@ -244,7 +244,7 @@ func overload(r *rig) error {
 	}
 	flood, witness := r.options(), r.options()
 	flood.Rate, flood.Connections, flood.InFlight, flood.Duration = 10*top.Rate, 64, 4096, time.Hour
-	witness.Rate, witness.Connections, witness.InFlight, witness.Duration = 20, 1, 16, 4*r.spell
+	witness.Rate, witness.Connections, witness.InFlight, witness.Duration = 20, 1, 16, 4*r.period
 	ctx, stop := context.WithCancel(r.ctx)
 	flooded := make(chan error, 1)
 	go func() {

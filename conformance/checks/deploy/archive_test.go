@@ -19,7 +19,7 @@ import (
 )
 
 // unpack returns the archive's one top folder.
-func (s site) unpack() string {
+func (s dockerNetwork) unpack() string {
 	dir := s.folder()
 	_, err := run("tar", "-xzf", archive, "-C", dir)
 	require.NoError(s, err)
@@ -38,7 +38,7 @@ func TestChecksum(t *testing.T) {
 }
 
 func TestArchiveWithoutGoOrJava(t *testing.T) {
-	s := newSite(t)
+	s := newDockerNetwork(t)
 	home := s.folder()
 	m := s.start("machine", fmt.Sprintf("-v %s:/opt/mq -v %s:/home/mq -w /opt/mq -e HOME=/home/mq -u %d", s.unpack(), home, os.Getuid()), bareBase, "sleep", "1000")
 	for _, program := range []string{"mqnamesrv", "mqbroker", "mqcontroller", "goddard"} {
@@ -74,7 +74,7 @@ func TestArchiveWithoutGoOrJava(t *testing.T) {
 	assert.Empty(t, m.sh("ls ~/.goddard/run"))
 }
 
-func (s site) javaReads(home string) {
+func (s dockerNetwork) javaReads(home string) {
 	release, err := oracle.Resolve(s.Context(), oracle.Reference5)
 	require.NoError(s, err)
 	port, err := oracle.ReservePort()
@@ -92,7 +92,7 @@ func (s site) javaReads(home string) {
 }
 
 func TestLocalQuickStart(t *testing.T) {
-	s := newSite(t)
+	s := newDockerNetwork(t)
 	m := s.start("machine", fmt.Sprintf("-v %s:/opt/mq -v %s:/opt/mq/lib:ro -w /opt/mq", s.unpack(), tools.Lib), javaBase, "sleep", "1000")
 	m.sh("nohup sh bin/mqnamesrv >/dev/null 2>&1 &")
 	m.shows("tail ~/logs/rocketmqlogs/namesrv.log", "The Name Server boot success")

@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-// compose brings a file's services up on the site's network, and returns a way to each.
-func (s site) compose(file, network string) (service func(name string) box) {
+// compose brings a file's services up on the test's network, and returns a way to each.
+func (s dockerNetwork) compose(file, network string) (service func(name string) container) {
 	program := []string{"docker", "compose"}
 	if _, err := exec.LookPath("docker-compose"); err == nil {
 		program = []string{"docker-compose"}
@@ -36,13 +36,13 @@ func (s site) compose(file, network string) (service func(name string) box) {
 		do("down", "--volumes")
 	})
 	do("up", "-d")
-	return func(name string) box {
-		return box{s, s.docker("ps", "-aq", "-f", "label=com.docker.compose.project="+s.network, "-f", "label=com.docker.compose.service="+name)}
+	return func(name string) container {
+		return container{s, s.docker("ps", "-aq", "-f", "label=com.docker.compose.project="+s.network, "-f", "label=com.docker.compose.service="+name)}
 	}
 }
 
 func TestComposeQuickStart(t *testing.T) {
-	s := newSite(t)
+	s := newDockerNetwork(t)
 	service := s.compose(s.folder("compose.yaml", fmt.Sprintf(`
 services:
   namesrv: {image: "%[1]s", command: sh mqnamesrv, networks: {rocketmq: {aliases: [rmqnamesrv]}}}
@@ -60,7 +60,7 @@ networks: {rocketmq: {driver: bridge}}
 }
 
 func TestOurComposeFile(t *testing.T) {
-	s := newSite(t)
+	s := newDockerNetwork(t)
 	service := s.compose("deploy/compose/compose.yaml", "default")
 	for query, want := range map[string]string{"sum(up)": `"5"`, "sum(goddard_replication_in_sync_slaves)": `"1"`} {
 		s.eventually(query, func() error {

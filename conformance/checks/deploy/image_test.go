@@ -13,7 +13,7 @@ import (
 )
 
 func TestSlimImage(t *testing.T) {
-	s := newSite(t)
+	s := newDockerNetwork(t)
 	assert.Equal(t, "3000 /home/rocketmq /home/rocketmq/rocketmq-5.5.0/bin", s.docker("run", "--rm", "--network", "none", slim, "sh", "-c", "echo $UID $HOME $PWD"))
 	for i, line := range []string{"sh mqbroker --enable-proxy", "sh mqproxy"} {
 		b := s.start(string(rune('a'+i)), "", slim, strings.Fields(line)...)
@@ -29,7 +29,7 @@ func TestSlimImage(t *testing.T) {
 
 // Apache's image is killed for memory here: its report 22.
 func TestBothServersIn256MiB(t *testing.T) {
-	s := newSite(t)
+	s := newDockerNetwork(t)
 	b := s.start("both", "--memory 256m --memory-swap 256m --cpus 1", slim, "sh", "-c", "./mqnamesrv & exec ./mqbroker -n localhost:9876")
 	s.fill(b.addr(9876), 100_000)
 	b.logs("limitMiB=256 heapMiB=128 cpus=")
@@ -39,7 +39,7 @@ func TestBothServersIn256MiB(t *testing.T) {
 
 // On a network with no route out, Docker publishes none of the ports.
 func TestDockerQuickStart(t *testing.T) {
-	s := newSite(t)
+	s := newDockerNetwork(t)
 	const conf = "/home/rocketmq/rocketmq-5.3.2/conf/broker.conf"
 	nameServer := s.start("rmqnamesrv", "-p 9876:9876", full, "sh", "mqnamesrv")
 	nameServer.logs("The Name Server boot success")
@@ -52,9 +52,9 @@ func TestDockerQuickStart(t *testing.T) {
 	s.stopsCleanly(nameServer, broker)
 }
 
-// The usual test container is one box with no config, which is told afterwards how it is reached.
+// The usual test container has both servers and no config, and is told afterwards how it is reached.
 func TestSpringBoot(t *testing.T) {
-	s := newSite(t)
+	s := newDockerNetwork(t)
 	spring, err := oracle.ResolveSpring(t.Context())
 	require.NoError(t, err)
 	// Its one JVM, mqadmin, is given its addresses.

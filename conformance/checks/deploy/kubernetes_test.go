@@ -26,15 +26,15 @@ const helmBroker = `brokerClusterName=rocketmq-helm brokerName=broker-g-0 enable
 	waitTimeMillsInSendQueue=900 maxMessageSize=5242880 litePullMessageEnable=true`
 
 func TestHelmChart(t *testing.T) {
-	s := newSite(t)
-	pod := func(name, options, image, line string) box {
+	s := newDockerNetwork(t)
+	pod := func(name, options, image, line string) container {
 		return s.start(name, options+" --entrypoint /bin/sh -e NAMESRV_ADDR=nameserver:9876 -v "+s.folder()+":/home/rocketmq/logs", image, "-c", line)
 	}
 	nameServer := pod("nameserver", "-v "+s.folder("namesrv.p", "listenPort=9876\ndefaultThreadPoolNums=4\n")+":/home/rocketmq/config:ro",
 		slim, "./mqnamesrv -c /home/rocketmq/config/namesrv.p")
 	broker := pod("broker", "-v "+s.folder("broker-0", strings.Join(strings.Fields(helmBroker), "\n"))+":/home/rocketmq/conf:ro -v "+s.folder()+":/root/store",
 		slim, "./mqbroker -c /home/rocketmq/conf/broker-0")
-	var controllers []box
+	var controllers []container
 	for i := range 3 {
 		members := func(port int) string {
 			return fmt.Sprintf("controller-0.controller.mq:%d,controller-1.controller.mq:%[1]d,controller-2.controller.mq:%[1]d", port)
@@ -60,12 +60,12 @@ func TestHelmChart(t *testing.T) {
 }
 
 func TestOperator(t *testing.T) {
-	s := newSite(t)
-	pod := func(name, options string) box {
+	s := newDockerNetwork(t)
+	pod := func(name, options string) container {
 		return s.start(name, options+" -v /root/logs -v /root/store", slim+"-operator")
 	}
 	common := s.folder("broker-common.conf", "deleteWhen=04\nfileReservedTime=48\nflushDiskType=ASYNC_FLUSH\nbrokerRole=ASYNC_MASTER")
-	broker := func(group, id int, more string) box {
+	broker := func(group, id int, more string) container {
 		return pod(fmt.Sprintf("broker-%d-%d", group, id), fmt.Sprintf("%s -e NAMESRV_ADDR=name-service:9876; -e BROKER_CLUSTER_NAME=broker -e BROKER_NAME=broker-%d -e BROKER_ID=%d "+
 			"-v %s/broker-common.conf:/root/rocketmq/broker/conf/broker-common.conf:ro", more, group, id, common))
 	}
@@ -121,12 +121,12 @@ type object struct {
 }
 
 func TestOurManifests(t *testing.T) {
-	s := newSite(t)
+	s := newDockerNetwork(t)
 	f, err := os.Open("../../../deploy/kubernetes/goddard.yaml")
 	require.NoError(t, err)
 	defer func() { _ = f.Close() }()
 	var conf string
-	var pods []box
+	var pods []container
 	var probes []string
 	for objects := yaml.NewDecoder(f); ; {
 		var o object

@@ -32,17 +32,17 @@ type network struct {
 
 	mu      sync.Mutex
 	changed chan struct{} // closed and replaced when a cut is mended
-	cuts    map[way]int
-	resets  map[way]int // a connection dies when this moves on
+	cuts    map[direction]int
+	resets  map[direction]int // a connection dies when this moves on
 }
 
-// A way is one direction between two nodes. A client is nil.
-type way struct{ from, to *node }
+// A direction leads from one node to another. A client is nil.
+type direction struct{ from, to *node }
 
-func (w way) back() way { return way{w.to, w.from} }
+func (w direction) back() direction { return direction{w.to, w.from} }
 
 func newNetwork(t *testing.T, nodes []*node) *network {
-	n := &network{ctx: t.Context(), nodes: nodes, changed: make(chan struct{}), cuts: map[way]int{}, resets: map[way]int{}}
+	n := &network{ctx: t.Context(), nodes: nodes, changed: make(chan struct{}), cuts: map[direction]int{}, resets: map[direction]int{}}
 	for _, to := range nodes {
 		for _, port := range []int{to.port, to.port + 1} { // the second is for replication
 			l, err := net.Listen("tcp", net.JoinHostPort(advertised, strconv.Itoa(port)))
@@ -64,7 +64,7 @@ func newNetwork(t *testing.T, nodes []*node) *network {
 
 // cut returns what mends the ways. With reset, their connections do not survive it, and
 // what was held up is lost.
-func (n *network) cut(ways []way, reset bool) (mend func()) {
+func (n *network) cut(ways []direction, reset bool) (mend func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, w := range ways {
@@ -84,7 +84,7 @@ func (n *network) cut(ways []way, reset bool) (mend func()) {
 }
 
 // pass waits until a way is open, and returns its count of resets, or -1 at the test's end.
-func (n *network) pass(w way) int {
+func (n *network) pass(w direction) int {
 	for {
 		n.mu.Lock()
 		open, resets, changed := n.cuts[w] == 0, n.resets[w], n.changed
@@ -102,7 +102,7 @@ func (n *network) pass(w way) int {
 
 func (n *network) carry(caller net.Conn, to *node, port int) {
 	defer func() { _ = caller.Close() }()
-	w := way{to: to}
+	w := direction{to: to}
 	if caller.RemoteAddr().(*net.TCPAddr).IP.String() != clients {
 		if w.from = n.owner(caller); w.from == nil {
 			return // it has hung up already
@@ -115,7 +115,7 @@ func (n *network) carry(caller net.Conn, to *node, port int) {
 	}
 	defer func() { _ = server.Close() }()
 	ended := make(chan struct{}, 2)
-	pump := func(from, to net.Conn, w way, resets int) {
+	pump := func(from, to net.Conn, w direction, resets int) {
 		defer func() { ended <- struct{}{} }()
 		buf := make([]byte, 16<<10)
 		for {

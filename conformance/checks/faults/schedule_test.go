@@ -74,10 +74,10 @@ func (s *schedule) inject() {
 		if f.what = "partition"; kind >= 7 {
 			others = others[:some]
 		}
-		var ways []way
+		var ways []direction
 		for _, other := range others {
-			if ways = append(ways, way{victim, other}); !oneWay {
-				ways = append(ways, way{other, victim})
+			if ways = append(ways, direction{victim, other}); !oneWay {
+				ways = append(ways, direction{other, victim})
 			}
 		}
 		f.undo = s.net.cut(ways, reset)

@@ -51,10 +51,10 @@ func TestGRPCClientThroughTheProxy(t *testing.T) {
 	command.Files["conf/proxy.json"], command.BootLine = string(config), "rocketmq-proxy startup successfully"
 	require.NoError(t, start(t, command))
 
-	out, err := runJava(t, jvm(grpc.Client), "Stories.java", proxy.Addr())
+	out, err := runJava(t, jvm(grpc.Client), "GrpcCases.java", proxy.Addr())
 	assert.NoError(t, err)
-	for _, story := range []string{"normal", "ordered", "delayed", "transactional", "dead-letter"} {
-		assert.True(t, strings.Contains(out, "\n"+story+": ok\n"), story)
+	for _, name := range []string{"normal", "ordered", "delayed", "transactional", "dead-letter"} {
+		assert.True(t, strings.Contains(out, "\n"+name+": ok\n"), name)
 	}
 	log, err := os.ReadFile(filepath.Join(proxy.Dir, oracle.ClientLog))
 	require.NoError(t, err)
@@ -67,7 +67,7 @@ func TestGRPCClientThroughTheProxy(t *testing.T) {
 	t.Log(out)
 }
 
-// createTopicsAndGroups makes a topic and a group of each story's name.
+// createTopicsAndGroups makes a topic and a group of each case's name.
 func createTopicsAndGroups(t *testing.T, broker string) {
 	client := remoting.NewClient(remoting.Config{}, nil)
 	defer func() { _ = client.Close() }()

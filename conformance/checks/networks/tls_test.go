@@ -86,13 +86,13 @@ func setups(t *testing.T, ca *testca.Authority) (disabled, byDefault, optional, 
 // attempt is one producer's try to send, and how far it should get.
 type attempt struct{ name, nameServer, client, secret, want string }
 
-type proving struct {
+type tlsCases struct {
 	*testing.T
 	boots    errgroup.Group
 	attempts []attempt
 }
 
-func (p *proving) boot(nameServer, broker oracle.Command) {
+func (p *tlsCases) boot(nameServer, broker oracle.Command) {
 	p.boots.Go(func() error {
 		if err := start(p.T, nameServer); err != nil {
 			return err
@@ -103,7 +103,7 @@ func (p *proving) boot(nameServer, broker oracle.Command) {
 
 // nameServer proves a name server's setup. Its broker is Goddard's, with the same
 // setup and with a listener that a Java name server must ignore.
-func (p *proving) nameServer(server oracle.Server, s setup) {
+func (p *tlsCases) nameServer(server oracle.Server, s setup) {
 	if !strings.Contains(server.Name(), *servers) {
 		return
 	}
@@ -122,7 +122,7 @@ func (p *proving) nameServer(server oracle.Server, s setup) {
 }
 
 // broker proves a broker's setup with signed clients, behind a name server that lets all in.
-func (p *proving) broker(server oracle.Server, s, open setup, aclVersion int) {
+func (p *tlsCases) broker(server oracle.Server, s, open setup, aclVersion int) {
 	if !strings.Contains(server.Name(), *servers) {
 		return
 	}
@@ -159,7 +159,7 @@ func TestClientsAreLetInAsOnJava(t *testing.T) {
 	ca := testca.New(t, "ours")
 	java4, java5 := reference(t, oracle.Reference4), reference(t, oracle.Reference5)
 	disabled, byDefault, optional, mutual := setups(t, ca)
-	p := &proving{T: t}
+	p := &tlsCases{T: t}
 	p.boots.SetLimit(3)
 	p.broker(java4, mutual, optional, 1)
 	p.broker(java5, mutual, optional, 2)

@@ -109,7 +109,7 @@ func useTools(t *testing.T, server oracle.Server, major int) {
 	want.LastTimer = found.Pending.LastTimer
 	assert.Equal(t, want, found.Pending)
 	assert.EqualValues(t, count, found.Messages)
-	assert.Equal(t, major == 4, result.WayBack.ReadableBy4)
+	assert.Equal(t, major == 4, result.Downgrade.ReadableBy4)
 	assert.True(t, result.Store.Holders.Locked)
 	t.Log(o.run(0, "check --broker "+o.node.Addr()+config))
 

@@ -28,7 +28,7 @@ func digest(records []byte) string {
 }
 
 // questions covers every offset of every queue, and the times around each record that times lists.
-func (s *site) questions(times []int64, withIndex bool) (all []question) {
+func (s *sharedStore) questions(times []int64, withIndex bool) (all []question) {
 	for _, id := range append(slices.Clone(queues), store.QueueID{Topic: "Audit", Queue: 3}) {
 		all = append(all, question{
 			fmt.Sprint("bounds of ", id),
@@ -58,7 +58,7 @@ func (s *site) questions(times []int64, withIndex bool) (all []question) {
 	return all
 }
 
-func (s *site) pull(id store.QueueID, offset int64, count int, tag string) question {
+func (s *sharedStore) pull(id store.QueueID, offset int64, count int, tag string) question {
 	const withSubscription = 4
 	return question{
 		fmt.Sprint("pull ", id, offset, count, tag),
@@ -80,7 +80,7 @@ func (s *site) pull(id store.QueueID, offset int64, count int, tag string) quest
 	}
 }
 
-func (s *site) search(id store.QueueID, at int64, upper bool) question {
+func (s *sharedStore) search(id store.QueueID, at int64, upper bool) question {
 	boundary := map[bool]string{false: "LOWER", true: "UPPER"}[upper]
 	return question{
 		fmt.Sprint("search ", id, at, boundary),
@@ -95,7 +95,7 @@ func (s *site) search(id store.QueueID, at int64, upper bool) question {
 	}
 }
 
-func (s *site) query(topic, key string, begin, end int64) question {
+func (s *sharedStore) query(topic, key string, begin, end int64) question {
 	return question{
 		fmt.Sprint("query ", topic, " ", key, " ", begin, end),
 		func() string {
@@ -117,7 +117,7 @@ func (s *site) query(topic, key string, begin, end int64) question {
 }
 
 // askJava returns a check that a store answers as the running Java broker just did.
-func (s *site) askJava(withIndex bool) func(*store.Store) {
+func (s *sharedStore) askJava(withIndex bool) func(*store.Store) {
 	s.Helper()
 	var times []int64
 	for offset := s.bound(protocol.GetMinOffset, queues[0]); offset < s.bound(protocol.GetMaxOffset, queues[0]); offset += 7 {

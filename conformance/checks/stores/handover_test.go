@@ -23,7 +23,7 @@ import (
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
-func (s *site) copyOf(dir string) string {
+func (s *sharedStore) copyOf(dir string) string {
 	s.Helper()
 	to := filepath.Join(s.TempDir(), filepath.Base(dir))
 	require.NoError(s, os.CopyFS(to, os.DirFS(dir)))
@@ -31,7 +31,7 @@ func (s *site) copyOf(dir string) string {
 }
 
 // files returns the paths under dir, in order, and their contents.
-func (s *site) files(dir string) (paths []string, contents [][]byte) {
+func (s *sharedStore) files(dir string) (paths []string, contents [][]byte) {
 	s.Helper()
 	require.NoError(s, fs.WalkDir(os.DirFS(dir), ".", func(path string, e fs.DirEntry, err error) error {
 		if err != nil || e.IsDir() {
@@ -46,7 +46,7 @@ func (s *site) files(dir string) (paths []string, contents [][]byte) {
 
 // TestJavaWritesFirst passes one store from Java to us and back, through clean stops and kill -9.
 func TestJavaWritesFirst(t *testing.T) {
-	eachRelease(t, func(s *site) {
+	eachRelease(t, func(s *sharedStore) {
 		const plain = 200
 		s.startJava()
 		for _, level := range []string{"1", "9"} {
@@ -79,7 +79,7 @@ func TestJavaWritesFirst(t *testing.T) {
 
 // requireRefusedAndUnchanged starts a whole broker on the store that Java holds.
 // The JVM is paused meanwhile, so that any change would be ours.
-func (s *site) requireRefusedAndUnchanged() {
+func (s *sharedStore) requireRefusedAndUnchanged() {
 	require.NoError(s, s.process.Pause())
 	defer func() { require.NoError(s, s.process.Resume()) }()
 	time.Sleep(200 * time.Millisecond) // its threads stop one by one
@@ -95,7 +95,7 @@ func (s *site) requireRefusedAndUnchanged() {
 }
 
 // requireSameDerivedBytes derives the queues and the index from Java's log alone, by recovery and as a replica.
-func (s *site) requireSameDerivedBytes() {
+func (s *sharedStore) requireSameDerivedBytes() {
 	recovered, replica := s.TempDir(), s.TempDir()
 	require.NoError(s, os.CopyFS(filepath.Join(recovered, "commitlog"), os.DirFS(filepath.Join(s.root(), "commitlog"))))
 	st := s.open(recovered)
@@ -125,7 +125,7 @@ func (s *site) requireSameDerivedBytes() {
 }
 
 // requireEveryKey checks that each message of the workload is in its queue and in the index.
-func (s *site) requireEveryKey(st *store.Store) {
+func (s *sharedStore) requireEveryKey(st *store.Store) {
 	seen := map[string]bool{}
 	for _, id := range queues {
 		for offset, end := st.Bounds(id); offset < end; offset++ {
@@ -144,7 +144,7 @@ func (s *site) requireEveryKey(st *store.Store) {
 
 // expire does what Java's retention does: it removes the segments before start,
 // and the full queue files that point only there.
-func (s *site) expire(start int64) {
+func (s *sharedStore) expire(start int64) {
 	for base := int64(0); base < start; base += segmentSize {
 		require.NoError(s, os.Remove(filepath.Join(s.root(), "commitlog", vfs.OffsetName(base))))
 	}
@@ -158,7 +158,7 @@ func (s *site) expire(start int64) {
 
 // TestWeWriteFirst has Java serve a store of ours: closed, with its oldest segments expired, and killed.
 func TestWeWriteFirst(t *testing.T) {
-	eachRelease(t, func(s *site) {
+	eachRelease(t, func(s *sharedStore) {
 		st := s.open(s.root())
 		s.appendOurs(st, 400)
 		require.NoError(s, st.Close())

@@ -31,8 +31,8 @@ const (
 
 var queues = []store.QueueID{{Topic: "Orders", Queue: 0}, {Topic: "Orders", Queue: 1}, {Topic: "Audit", Queue: 0}}
 
-// site is one store directory, and the Java release that takes turns with us on it.
-type site struct {
+// sharedStore is one store directory, and the Java release that takes turns with us on it.
+type sharedStore struct {
 	*testing.T
 	java    oracle.Java
 	node    oracle.Node
@@ -43,13 +43,13 @@ type site struct {
 	logDirs, readOnlyLogDirs []string // of a log on several paths
 }
 
-func eachRelease(t *testing.T, test func(*site)) {
+func eachRelease(t *testing.T, test func(*sharedStore)) {
 	for _, version := range oracle.References() {
 		t.Run(version, func(t *testing.T) { onRelease(t, version, test) })
 	}
 }
 
-func onRelease(t *testing.T, version string, test func(*site)) {
+func onRelease(t *testing.T, version string, test func(*sharedStore)) {
 	release, err := oracle.Resolve(t.Context(), version)
 	require.NoError(t, err)
 	var ports [2]*oracle.Port
@@ -58,7 +58,7 @@ func onRelease(t *testing.T, version string, test func(*site)) {
 		require.NoError(t, err)
 		t.Cleanup(ports[i].Release)
 	}
-	test(&site{T: t, java: oracle.Java{Release: release, Options: oracle.QuickStart()}, node: oracle.Node{
+	test(&sharedStore{T: t, java: oracle.Java{Release: release, Options: oracle.QuickStart()}, node: oracle.Node{
 		Dir: t.TempDir(), Port: ports[0].Number,
 		// A broker serves without a name server, so this port only stays reserved.
 		NameServers: []string{oracle.Node{Port: ports[1].Number}.Addr()},
@@ -70,10 +70,10 @@ func onRelease(t *testing.T, version string, test func(*site)) {
 	}})
 }
 
-func (s *site) is5() bool    { return !strings.HasPrefix(s.java.Version, "4.") }
-func (s *site) root() string { return filepath.Join(s.node.Dir, "store") }
+func (s *sharedStore) is5() bool    { return !strings.HasPrefix(s.java.Version, "4.") }
+func (s *sharedStore) root() string { return filepath.Join(s.node.Dir, "store") }
 
-func (s *site) open(root string) *store.Store {
+func (s *sharedStore) open(root string) *store.Store {
 	s.Helper()
 	cfg := store.Config{
 		Root: root, SegmentSize: segmentSize, QueueFileSize: queueFileSize,
@@ -88,7 +88,7 @@ func (s *site) open(root string) *store.Store {
 	return st
 }
 
-func (s *site) startJava() {
+func (s *sharedStore) startJava() {
 	s.Helper()
 	var err error
 	s.process, err = oracle.Start(s.Context(), s.java.Broker(s.node))
@@ -104,7 +104,7 @@ func (s *site) startJava() {
 	}
 }
 
-func (s *site) call(code protocol.Code, body []byte, pairs ...any) *protocol.Frame {
+func (s *sharedStore) call(code protocol.Code, body []byte, pairs ...any) *protocol.Frame {
 	s.Helper()
 	var fields protocol.Fields
 	for i := 0; i < len(pairs); i += 2 {
@@ -119,14 +119,14 @@ func (s *site) call(code protocol.Code, body []byte, pairs ...any) *protocol.Fra
 	return resp
 }
 
-func (s *site) mustCall(code protocol.Code, body []byte, pairs ...any) *protocol.Frame {
+func (s *sharedStore) mustCall(code protocol.Code, body []byte, pairs ...any) *protocol.Frame {
 	s.Helper()
 	resp := s.call(code, body, pairs...)
 	require.NoError(s, resp.Err())
 	return resp
 }
 
-func (s *site) number(resp *protocol.Frame, field string) int64 {
+func (s *sharedStore) number(resp *protocol.Frame, field string) int64 {
 	s.Helper()
 	n, err := strconv.ParseInt(resp.Fields.Get(field), 10, 64)
 	require.NoError(s, err, "%s, with remark %s", field, resp.Remark)
@@ -137,7 +137,7 @@ var tags = []string{"red", "grün", "😀", ""}
 
 // next returns the workload's next message. The first plain ones have no tag,
 // because only 5.x indexes tags.
-func (s *site) next(plain int) *message.Record {
+func (s *sharedStore) next(plain int) *message.Record {
 	s.serial++
 	n, id := s.serial, queues[s.serial%7%len(queues)]
 	r := &message.Record{Topic: id.Topic, Queue: id.Queue, BornTime: 1, Body: []byte(strings.Repeat(fmt.Sprint(n, " "), 1+n*n%400))}
@@ -153,7 +153,7 @@ func (s *site) next(plain int) *message.Record {
 }
 
 // sendToJava sends n messages, some as client batches, and waits until Java has dispatched them.
-func (s *site) sendToJava(n, plain int) {
+func (s *sharedStore) sendToJava(n, plain int) {
 	s.Helper()
 	ends := map[store.QueueID]int64{}
 	for i := range n {
@@ -171,7 +171,7 @@ func (s *site) sendToJava(n, plain int) {
 	}
 }
 
-func (s *site) send(code protocol.Code, r *message.Record) (queueOffset int64) {
+func (s *sharedStore) send(code protocol.Code, r *message.Record) (queueOffset int64) {
 	s.Helper()
 	for tries := 0; ; tries++ {
 		resp := s.call(code, r.Body, "a", "producers", "b", r.Topic, "c", "TBW102", "d", 4, "e", r.Queue, "f", 0,
@@ -183,13 +183,13 @@ func (s *site) send(code protocol.Code, r *message.Record) (queueOffset int64) {
 	}
 }
 
-func (s *site) bound(code protocol.Code, id store.QueueID) int64 {
+func (s *sharedStore) bound(code protocol.Code, id store.QueueID) int64 {
 	s.Helper()
 	return s.number(s.mustCall(code, nil, "topic", id.Topic, "queueId", id.Queue), "offset")
 }
 
 // appendOurs appends n messages, some joined.
-func (s *site) appendOurs(st *store.Store, n int) {
+func (s *sharedStore) appendOurs(st *store.Store, n int) {
 	s.Helper()
 	var b store.Batch
 	for i := range n {

@@ -20,7 +20,7 @@ import (
 	"github.com/goddard-mq/goddard/store"
 )
 
-func (s *site) eventually(what string, holds func() bool) {
+func (s *sharedStore) eventually(what string, holds func() bool) {
 	s.Helper()
 	for deadline := time.Now().Add(3 * time.Minute); !holds(); time.Sleep(100 * time.Millisecond) {
 		require.True(s, time.Now().Before(deadline), "never saw that %s", what)
@@ -29,7 +29,7 @@ func (s *site) eventually(what string, holds func() bool) {
 
 // TestSeveralPathsAndExtensionFiles passes such a store to us, and back with its oldest segments expired.
 func TestSeveralPathsAndExtensionFiles(t *testing.T) {
-	eachRelease(t, func(s *site) {
+	eachRelease(t, func(s *sharedStore) {
 		for _, name := range []string{"b", "a", "c"} {
 			s.logDirs = append(s.logDirs, filepath.Join(s.node.Dir, name))
 		}
@@ -66,7 +66,7 @@ func TestSeveralPathsAndExtensionFiles(t *testing.T) {
 // TestJavaDeliversWhatRetentionCarried takes over a minute, since nothing that is due sooner is carried.
 func TestJavaDeliversWhatRetentionCarried(t *testing.T) {
 	t.Parallel()
-	onRelease(t, oracle.Reference5, func(s *site) {
+	onRelease(t, oracle.Reference5, func(s *sharedStore) {
 		s.node.Settings["messageDelayLevel"], s.node.Settings["fileReservedTime"] = "80s", "0"
 		cluster, err := standalone.Start(standalone.Options{Dir: s.node.Dir, Settings: s.node.Settings})
 		require.NoError(s, err)

@@ -42,7 +42,7 @@ func TestTheDefaultSetHasSomeOfEverything(t *testing.T) {
 	for what, key := range map[string]func(report.Result) string{
 		"each scenario in which Goddard takes part": func(j report.Result) string {
 			if j.Scenario == "order/restart-of-java" {
-				return "order/restart-of-goddard" // the same story
+				return "order/restart-of-goddard" // the same scenario
 			}
 			return j.Scenario
 		},

@@ -39,10 +39,10 @@ func run(ctx context.Context, pattern, out string) error {
 	if _, err := os.Stat(out); err != nil {
 		return fmt.Errorf("run this at the top of the checkout, or give -out: %w", err)
 	}
-	var todo []take
+	var todo []versionedRecording
 	for _, version := range oracle.References() {
 		for _, r := range recordings() {
-			if t := (take{r, version, out}); r.java.Has(version) && match.MatchString(t.String()) {
+			if t := (versionedRecording{r, version, out}); r.java.Has(version) && match.MatchString(t.String()) {
 				todo = append(todo, t)
 			}
 		}
@@ -79,7 +79,7 @@ func fetchModules(ctx context.Context) error {
 	return errors.Join(driver.NewSet().Build(ctx, dir), os.RemoveAll(dir))
 }
 
-func (t take) makeInside(ctx context.Context) error {
+func (t versionedRecording) makeInside(ctx context.Context) error {
 	if _, err := oracle.Resolve(ctx, t.version); err != nil {
 		return err
 	}

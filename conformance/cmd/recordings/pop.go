@@ -14,7 +14,7 @@ import (
 	"github.com/goddard-mq/goddard/protocol/message"
 )
 
-// These stories speak as a proxy does, since Java's client never pops in order,
+// These scenarios speak as a proxy does, since Java's client never pops in order,
 // peeks or asks for notifications, and takes 10 s to fail a message.
 
 func request(code protocol.Code, fields ...string) *protocol.Frame {

@@ -50,7 +50,7 @@ func basics() []recording {
 	}
 }
 
-// ownScenarios are stories that only a recording has a use for.
+// ownScenarios are those that only a recording has a use for.
 func ownScenarios() []suite.Scenario {
 	return []suite.Scenario{
 		{Name: "own/broker-config", Run: func(t *suite.T) { t.Admin("getBrokerConfig", "-c", suite.ClusterName) }},

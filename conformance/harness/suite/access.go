@@ -31,8 +31,8 @@ func signing(credentials acl.Credentials) func(*protocol.Frame) {
 // StoreDir is a broker's storePathRootDir, here and on its host.
 func (n *Node) StoreDir() string { return filepath.Join(n.dir, "store") }
 
-// furnish gives a broker its [Scenario.BrokerFiles], which it may then change.
-func (n *Node) furnish(files map[string]string) error {
+// installFiles gives a broker its [Scenario.BrokerFiles], which it may then change.
+func (n *Node) installFiles(files map[string]string) error {
 	if n.Role != report.Broker {
 		return nil
 	}

@@ -129,7 +129,7 @@ func (t *T) add(server oracle.Server, role report.Role, name string, settings ..
 	t.mustOwnCluster()
 	n, err := t.cluster.add(t.ctx, role, name, settings...)
 	t.must(err, "add %s", name)
-	t.must(n.furnish(t.job.BrokerFiles), "write the files of %s", name)
+	t.must(n.installFiles(t.job.BrokerFiles), "write the files of %s", name)
 	n.Start(t, server)
 	return n
 }

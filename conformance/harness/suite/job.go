@@ -35,7 +35,7 @@ func (r *runner) runJob(ctx context.Context, j *job) (report.Result, bool) {
 	if ctx.Err() != nil {
 		return report.Result{}, false
 	}
-	t := &T{trial: &trial{job: j, run: r, outer: ctx, result: j.id, tap: wire.NewTap()}, client: j.client, failures: &failures{}}
+	t := &T{jobState: &jobState{job: j, run: r, outer: ctx, result: j.id, tap: wire.NewTap()}, client: j.client, failures: &failures{}}
 	defer t.tap.Close()
 	t.hasGoddard.Store(j.needsGoddard())
 	if j.On == OwnCluster {
@@ -44,7 +44,7 @@ func (r *runner) runJob(ctx context.Context, j *job) (report.Result, bool) {
 	for _, c := range j.shared {
 		t.beside, t.cluster = t.cluster, c.Cluster
 		if err := c.start(); err != nil {
-			t.blaming(err).Errorf("start the cluster: %v", err)
+			t.reporterFor(err).Errorf("start the cluster: %v", err)
 		}
 		turn := c.turn.RLocker()
 		if j.Alone {
@@ -104,7 +104,7 @@ func (r *runner) clearEvidence(j *job) string {
 func (t *T) play() {
 	var cancel context.CancelCauseFunc
 	t.ctx, cancel = context.WithCancelCause(t.outer)
-	t.time = newAllowance(t.job.timeout(), func() { cancel(errTimeout) })
+	t.time = newTimeBudget(t.job.timeout(), func() { cancel(errTimeout) })
 	select {
 	case <-t.Go(func() { t.job.Run(t) }):
 	case <-t.ctx.Done():

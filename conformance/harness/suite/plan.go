@@ -28,11 +28,11 @@ type job struct {
 type target struct {
 	name     string
 	java     oracle.Java // zero if Goddard is alone
-	clusters []lineUp
+	clusters []topology
 }
 
-// A lineUp says what a shared cluster is made of.
-type lineUp struct {
+// A topology says what a shared cluster is made of.
+type topology struct {
 	nameServer, broker oracle.Server
 	// partner keeps the halves of a pair from all other clusters, so that
 	// each has been through what the other has.
@@ -42,7 +42,7 @@ type lineUp struct {
 // predates reports whether a broker is of an earlier major version than a client.
 func (t target) predates(client driver.Kind) bool {
 	major, _, _ := strings.Cut(client.Java, ".")
-	return slices.ContainsFunc(t.clusters, func(l lineUp) bool {
+	return slices.ContainsFunc(t.clusters, func(l topology) bool {
 		java, ok := l.broker.(oracle.Java)
 		return ok && compareVersions(java.Version, major) < 0
 	})
@@ -87,22 +87,22 @@ func (c Config) targets(s Scenario) []target {
 		if !s.Java.Has(java.Version) {
 			continue
 		}
-		add := func(name string, clusters ...lineUp) { targets = append(targets, target{name, java, clusters}) }
+		add := func(name string, clusters ...topology) { targets = append(targets, target{name, java, clusters}) }
 		switch name := java.Name(); {
 		case s.On == EachServer:
-			add(name, lineUp{nameServer: java, broker: java})
+			add(name, topology{nameServer: java, broker: java})
 		case ours == nil:
 		case s.On == Crossed:
-			add(name+"-broker-on-goddard", lineUp{nameServer: ours, broker: java})
-			add("goddard-broker-on-"+name, lineUp{nameServer: java, broker: ours})
+			add(name+"-broker-on-goddard", topology{nameServer: ours, broker: java})
+			add("goddard-broker-on-"+name, topology{nameServer: java, broker: ours})
 		case s.On == SideBySide:
-			add("goddard-vs-"+name, lineUp{nameServer: java, broker: java, partner: ours.Name()}, lineUp{nameServer: ours, broker: ours, partner: name})
+			add("goddard-vs-"+name, topology{nameServer: java, broker: java, partner: ours.Name()}, topology{nameServer: ours, broker: ours, partner: name})
 		case s.On == OwnCluster:
 			add("goddard-with-" + name)
 		}
 	}
 	if s.On == EachServer && ours != nil {
-		targets = append(targets, target{name: ours.Name(), clusters: []lineUp{{nameServer: ours, broker: ours}}})
+		targets = append(targets, target{name: ours.Name(), clusters: []topology{{nameServer: ours, broker: ours}}})
 	}
 	return targets
 }

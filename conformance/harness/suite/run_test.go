@@ -83,15 +83,15 @@ func (h *fakeHost) Close(ctx context.Context) error {
 	return h.Host.Close(ctx)
 }
 
-// play runs one story that needs no server, beside Java 4 and then Java 5.
-func play(t *testing.T, story func(*T)) (on4, on5 report.Result) {
-	run, err := Run(t.Context(), references(), []Scenario{{Name: "a/b", On: OwnCluster, Run: story}})
+// play runs one scenario that needs no server, beside Java 4 and then Java 5.
+func play(t *testing.T, steps func(*T)) (on4, on5 report.Result) {
+	run, err := Run(t.Context(), references(), []Scenario{{Name: "a/b", On: OwnCluster, Run: steps}})
 	require.NoError(t, err)
 	return run.Results[0], run.Results[1]
 }
 
 func TestEveryWayOfFailingFails(t *testing.T) {
-	for want, story := range map[string]func(*T){
+	for want, steps := range map[string]func(*T){
 		"Not equal":             func(t *T) { require.Equal(t, 1, 2) },
 		"panic: no":             func(*T) { panic("no") },
 		"on another goroutine":  func(t *T) { t.Go(func() { t.Fatalf("on another goroutine") }) },
@@ -101,7 +101,7 @@ func TestEveryWayOfFailingFails(t *testing.T) {
 		"has a pair":            func(t *T) { t.Pair() },
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			result, _ := play(t, story)
+			result, _ := play(t, steps)
 			assert.Contains(t, strings.Join(result.Failures, "\n"), want)
 			assert.Equal(t, "suite -run '^a/b/goddard-with-java-4.9.7$'", result.Repeat)
 		})
@@ -154,7 +154,7 @@ func TestClustersAreSharedAndStopped(t *testing.T) {
 	c, servers := references(), &fake{}
 	c.Java, c.Shared = nil, servers
 	var running atomic.Int64
-	story := func(alone bool) func(*T) {
+	steps := func(alone bool) func(*T) {
 		return func(t *T) {
 			defer running.Add(-1)
 			if running.Add(1) > 1 && alone {
@@ -164,9 +164,9 @@ func TestClustersAreSharedAndStopped(t *testing.T) {
 		}
 	}
 	run, err := Run(t.Context(), c, []Scenario{
-		{Name: "a/one", Run: story(false)},
-		{Name: "a/two", Alone: true, Run: story(true)},
-		{Name: "a/three", Run: story(false)},
+		{Name: "a/one", Run: steps(false)},
+		{Name: "a/two", Alone: true, Run: steps(true)},
+		{Name: "a/three", Run: steps(false)},
 		{Name: "a/settings", Broker: oracle.Settings{"k": "v"}, Run: func(*T) {}},
 		{Name: "a/pool", Pool: "p", Run: func(*T) {}},
 	})
@@ -230,8 +230,8 @@ func TestAnInterruptStopsEverything(t *testing.T) {
 func TestChecksNeedWholeGroups(t *testing.T) {
 	c := references()
 	c.Match, c.Update = regexp.MustCompile("^a/"), true
-	story := func(t *T) { t.Compared(report.Broker, protocol.SendMessage, true) }
-	scenarios := []Scenario{{Name: "a/x", On: OwnCluster, Run: story}, {Name: "b/x", On: OwnCluster, Run: story}}
+	steps := func(t *T) { t.Compared(report.Broker, protocol.SendMessage, true) }
+	scenarios := []Scenario{{Name: "a/x", On: OwnCluster, Run: steps}, {Name: "b/x", On: OwnCluster, Run: steps}}
 	judge := func(run *report.Run, update bool) error { return fmt.Errorf("%v %v", run.Results[1].Codes, update) }
 	checks := []Check{{Name: "check/a", Groups: []string{"a"}, Run: judge}, {Name: "check/all", Run: judge}}
 

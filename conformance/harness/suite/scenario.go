@@ -1,6 +1,6 @@
 // Package suite runs one set of scenarios on Apache RocketMQ and on Goddard.
 //
-// A [Scenario] is a user's story. The suite runs it once for each target that
+// A [Scenario] is something that a user does. The suite runs it once for each target that
 // its [Placement] gives and each client that it asks for:
 //
 //	{Name: "clients/sync-send", Clients: suite.AllClients, Run: func(t *suite.T) {
@@ -39,7 +39,7 @@ import (
 	"github.com/goddard-mq/goddard/protocol/acl"
 )
 
-// A Scenario is one story, and what it needs. Only Name and Run are required.
+// A Scenario is one test of a cluster, and what it needs. Only Name and Run are required.
 type Scenario struct {
 	// Name is "group/name", in lower-case letters, digits and hyphens.
 	Name string
@@ -52,7 +52,7 @@ type Scenario struct {
 	// JavaClients limits the versions of Java's clients.
 	JavaClients Versions
 	// NoNewerClient leaves out 5.x's client on a shared 4.x broker, for a
-	// story in which it sends a request that 4.x does not know.
+	// scenario in which it sends a request that 4.x does not know.
 	NoNewerClient bool
 
 	// Broker and NameServer are settings that the scenario needs. Each new

@@ -45,7 +45,7 @@ func (r *runner) share(ctx context.Context, jobs []*job) []*sharedCluster {
 	return all
 }
 
-func (c *sharedCluster) boot(ctx context.Context, l lineUp, s Scenario) error {
+func (c *sharedCluster) boot(ctx context.Context, l topology, s Scenario) error {
 	nameServer, err := c.add(ctx, report.NameServer, "namesrv-1", s.NameServer)
 	if err != nil {
 		return err
@@ -57,7 +57,7 @@ func (c *sharedCluster) boot(ctx context.Context, l lineUp, s Scenario) error {
 	if err != nil {
 		return err
 	}
-	if err := broker.furnish(s.BrokerFiles); err != nil {
+	if err := broker.installFiles(s.BrokerFiles); err != nil {
 		return err
 	}
 	if err := broker.start(ctx, l.broker); err != nil {

@@ -27,7 +27,7 @@ const Patience = time.Minute
 // of [testing.T]. Any goroutine may use it, but a method that can fail ends
 // the goroutine that called it, so start others with [T.Go].
 type T struct {
-	*trial
+	*jobState
 	cluster  *Cluster
 	client   driver.Kind
 	signer   *acl.Credentials // nil for the scenario's
@@ -35,14 +35,14 @@ type T struct {
 	javaSide bool // what is reported to this T is Java's failure
 }
 
-// A trial is the state of one job while it runs.
-type trial struct {
+// A jobState is the state of one job while it runs.
+type jobState struct {
 	job    *job
 	run    *runner
 	ctx    context.Context
 	outer  context.Context // the run's, which outlives ctx
 	began  time.Time
-	time   *allowance
+	time   *timeBudget
 	beside *Cluster // Java's, in a SideBySide scenario
 	tap    *wire.Tap
 	others sync.WaitGroup
@@ -96,7 +96,7 @@ func (t *T) Failed() bool { return len(t.failures.all()) > 0 }
 
 func (t *T) must(err error, format string, args ...any) {
 	if err != nil {
-		t.blaming(err).Fatalf("%s: %v", fmt.Sprintf(format, args...), err)
+		t.reporterFor(err).Fatalf("%s: %v", fmt.Sprintf(format, args...), err)
 	}
 }
 

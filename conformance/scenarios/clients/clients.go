@@ -19,7 +19,7 @@ func Scenarios() []suite.Scenario {
 	return slices.Concat(sending(), consuming(), offsets(), text(), lookUps(), admin(), crossed(), features())
 }
 
-// crossed repeats the stories that depend on what a broker tells a name server.
+// crossed repeats the scenarios that depend on what a broker tells a name server.
 func crossed() []suite.Scenario {
 	return []suite.Scenario{
 		{Name: "crossed/send-and-consume", On: suite.Crossed, Clients: suite.AllClients, Run: pushConsumer},

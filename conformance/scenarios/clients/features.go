@@ -14,10 +14,10 @@ import (
 	"github.com/goddard-mq/goddard/protocol/message"
 )
 
-// features returns the stories of the message features. They share brokers whose
+// features returns the scenarios of the message features. They share brokers whose
 // timers are short, and which have what is off by default.
 func features() []suite.Scenario {
-	all := slices.Concat(retries(), delays(), transactions(), resets(), extras(), older())
+	all := slices.Concat(retries(), delays(), transactions(), resets(), extras(), oldClients())
 	for i := range all {
 		all[i].Broker = oracle.Settings{
 			"messageDelayLevel":  "1s 2s 1s 1s 1s 1s",

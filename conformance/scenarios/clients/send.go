@@ -18,14 +18,14 @@ func sending() []suite.Scenario {
 	strict := oracle.Settings{"autoCreateTopicEnable": "false", "maxMessageSize": "65536"}
 	const short, long = false, true
 	return []suite.Scenario{
-		{Name: "send/sync", Clients: suite.AllClients, Run: story(oneByOne, short)},
-		{Name: "send/sync-long-header", Clients: suite.JavaClients, Run: story(oneByOne, long)},
-		{Name: "send/async", Clients: suite.AllClients, Run: story(async, short)},
-		{Name: "send/async-long-header", Clients: suite.JavaClients, Run: story(async, long)},
-		{Name: "send/one-way", Clients: suite.AllClients, Run: story(oneWay, short)},
-		{Name: "send/one-way-long-header", Clients: suite.JavaClients, Run: story(oneWay, long)},
-		{Name: "send/compressed", Clients: suite.AllClients, Run: story(compressed, short)},
-		{Name: "send/compressed-long-header", Clients: suite.JavaClients, Run: story(compressed, long)},
+		{Name: "send/sync", Clients: suite.AllClients, Run: sendAndConsume(oneByOne, short)},
+		{Name: "send/sync-long-header", Clients: suite.JavaClients, Run: sendAndConsume(oneByOne, long)},
+		{Name: "send/async", Clients: suite.AllClients, Run: sendAndConsume(async, short)},
+		{Name: "send/async-long-header", Clients: suite.JavaClients, Run: sendAndConsume(async, long)},
+		{Name: "send/one-way", Clients: suite.AllClients, Run: sendAndConsume(oneWay, short)},
+		{Name: "send/one-way-long-header", Clients: suite.JavaClients, Run: sendAndConsume(oneWay, long)},
+		{Name: "send/compressed", Clients: suite.AllClients, Run: sendAndConsume(compressed, short)},
+		{Name: "send/compressed-long-header", Clients: suite.JavaClients, Run: sendAndConsume(compressed, long)},
 		// No official client sends a batch with the long header.
 		{Name: "send/batch", Clients: suite.AllClients, Run: batch},
 		{Name: "send/to-a-chosen-queue", Clients: suite.AllClients, Run: toAChosenQueue},
@@ -37,8 +37,8 @@ func sending() []suite.Scenario {
 	}
 }
 
-// story consumes what one way of sending has sent.
-func story(send func(*suite.T, *suite.Producer, *suite.Topic) []suite.Sent, longHeader bool) func(*suite.T) {
+// sendAndConsume consumes what one way of sending has sent.
+func sendAndConsume(send func(*suite.T, *suite.Producer, *suite.Topic) []suite.Sent, longHeader bool) func(*suite.T) {
 	return func(t *suite.T) {
 		topic := t.Topic(4)
 		sent := send(t, t.ProducerWith(driver.ProducerOptions{LongHeader: longHeader}), topic)

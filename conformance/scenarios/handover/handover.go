@@ -18,7 +18,7 @@ func Scenarios() []suite.Scenario {
 	pass := func(name, from string, servers func(*suite.T) []oracle.Server, clean bool) suite.Scenario {
 		return suite.Scenario{
 			Name: "handover/" + name, On: suite.OwnCluster, Java: suite.Versions{From: from}, Timeout: 10 * time.Minute,
-			Run: func(t *suite.T) { passOn(t, servers(t), clean) },
+			Run: func(t *suite.T) { handOverStore(t, servers(t), clean) },
 		}
 	}
 	killed := pass("killed", "", there, false)

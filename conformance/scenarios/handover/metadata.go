@@ -16,7 +16,7 @@ import (
 	"github.com/goddard-mq/goddard/protocol/fastjson"
 )
 
-func (s *story) createTopics() {
+func (s *handover) createTopics() {
 	s.createTopic(plainTopic, plainQueues, plainQueues)
 	s.createTopic(laterTopic, 1, 1)
 	s.createTopic(farTopic, 1, 1)
@@ -32,7 +32,7 @@ func modeOf(turn int) body.ModeSetting {
 	return body.ModeSetting{Topic: name("topic", turn), Group: name("group", turn), Mode: body.ModePop, Share: int32(turn + 1)}
 }
 
-func (s *story) changeMetadata() {
+func (s *handover) changeMetadata() {
 	s.createTopic(name("topic", s.turn), 5+s.turn, 3)
 	s.createTopic(name("doomed", s.turn), 1, 1)
 	if s.turn > 0 {
@@ -45,7 +45,7 @@ func (s *story) changeMetadata() {
 }
 
 // commitOffset waits for the file, since kill -9 takes later commits from either server.
-func (s *story) commitOffset() {
+func (s *handover) commitOffset() {
 	group := name("group", s.turn)
 	s.ok(ask(protocol.UpdateConsumerOffset, "consumerGroup", group, "topic", plainTopic, "queueId", 0, "commitOffset", 7+s.turn))
 	s.awaitFile("consumerOffset.json", func(text string) bool {
@@ -53,7 +53,7 @@ func (s *story) commitOffset() {
 	})
 }
 
-func (s *story) checkMetadata() {
+func (s *handover) checkMetadata() {
 	var topics body.TopicTable
 	var groups body.GroupTable
 	var modes body.ModeTable
@@ -81,7 +81,7 @@ const unknownField = `"fromALaterRelease":`
 
 // addUnknownFields puts one at the top of each table that Java has left whole, and
 // one beside each topic's and each group's name.
-func (s *story) addUnknownFields() {
+func (s *handover) addUnknownFields() {
 	s.unknown = map[string]int{}
 	for _, file := range []string{"topics.json", "subscriptionGroup.json", "consumerOffset.json", "delayOffset.json", "consumerFilter.json"} {
 		data, _ := os.ReadFile(s.configPath(file))
@@ -99,7 +99,7 @@ func (s *story) addUnknownFields() {
 	}
 }
 
-func (s *story) requireUnknownFields() {
+func (s *handover) requireUnknownFields() {
 	for file, count := range s.unknown {
 		data, err := os.ReadFile(s.configPath(file))
 		require.NoError(s, err)

@@ -38,7 +38,7 @@ func (p plain) is(r message.Record) bool {
 	return r.Queue == p.queue() && r.QueueOffset == p.QueueOffset && r.LogOffset == p.LogOffset && string(r.Body) == p.text()
 }
 
-func (s *story) sendPlain(count int) {
+func (s *handover) sendPlain(count int) {
 	for range count {
 		p := plain{number: len(s.plain)}
 		p.receipt = s.send(plainTopic, p.queue(), p.text(),
@@ -48,7 +48,7 @@ func (s *story) sendPlain(count int) {
 }
 
 // requirePulls checks that a pull gives exactly the wanted messages, each where its receipt says.
-func (s *story) requirePulls(what string, wanted func(plain) bool, pairs ...any) {
+func (s *handover) requirePulls(what string, wanted func(plain) bool, pairs ...any) {
 	for queue := range int32(plainQueues) {
 		want := slices.DeleteFunc(slices.Clone(s.plain), func(p plain) bool { return p.queue() != queue || !wanted(p) })
 		s.Eventually(what+" on "+s.broker.Server().Name(), func() error {
@@ -60,7 +60,7 @@ func (s *story) requirePulls(what string, wanted func(plain) bool, pairs ...any)
 	}
 }
 
-func (s *story) checkPlain() {
+func (s *handover) checkPlain() {
 	s.requirePulls("every plain message", func(plain) bool { return true })
 	s.requirePulls("the messages with one tag", func(p plain) bool { return p.tag() == "tag1" }, "subscription", "tag1")
 	var unindexed []string
@@ -83,7 +83,7 @@ func (s *story) checkPlain() {
 
 // checkFilters gives one group another expression in each turn, so Java comes
 // back to a consumerFilter.json, and to bitmaps, that are out of date.
-func (s *story) checkFilters() {
+func (s *handover) checkFilters() {
 	const group = "filtering"
 	version := s.began[s.turn].UnixMilli()
 	// Java can drop a topic's first filter, if it saves its filters at that moment.

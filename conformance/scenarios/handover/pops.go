@@ -30,10 +30,10 @@ func (l lease) request(code protocol.Code, offset int64, pairs ...any) *protocol
 // pops is what the last turn left for this one to acknowledge.
 type pops struct {
 	ordered, held lease
-	heldWork      *work
+	heldWork      *pendingMessage
 }
 
-func (s *story) leaseOf(reply *protocol.Frame, topic string, start int64) lease {
+func (s *handover) leaseOf(reply *protocol.Frame, topic string, start int64) lease {
 	return lease{topic, start, s.number(reply, "popTime"), s.number(reply, "invisibleTime"), s.number(reply, "reviveQid")}
 }
 
@@ -43,7 +43,7 @@ func popRequest(topic string, count int, invisible time.Duration, ordered bool) 
 }
 
 // pop must get count messages from an offset on.
-func (s *story) pop(topic string, start int64, count int, invisible time.Duration, ordered bool) lease {
+func (s *handover) pop(topic string, start int64, count int, invisible time.Duration, ordered bool) lease {
 	reply := s.ok(popRequest(topic, count, invisible, ordered))
 	records := s.records(reply)
 	require.Len(s, records, count)
@@ -52,7 +52,7 @@ func (s *story) pop(topic string, start int64, count int, invisible time.Duratio
 }
 
 // fill makes a topic whose messages have their offsets for text.
-func (s *story) fill(topic string, count int) {
+func (s *handover) fill(topic string, count int) {
 	s.createTopic(topic, 1, 1)
 	for i := range count {
 		s.send(topic, 0, fmt.Sprint(i))
@@ -61,14 +61,14 @@ func (s *story) fill(topic string, count int) {
 }
 
 // popInOrder leaves a queue held by the first of two messages.
-func (s *story) popInOrder() {
+func (s *handover) popInOrder() {
 	topic := name("ordered", s.turn)
 	s.fill(topic, 3)
 	s.ordered = s.pop(topic, 0, 2, time.Hour, true)
 	s.ok(s.ordered.request(protocol.AckMessage, 1))
 }
 
-func (s *story) awaitOrderedPopSaved() {
+func (s *handover) awaitOrderedPopSaved() {
 	s.awaitFile("consumerOrderInfo.json", func(text string) bool {
 		_, entry, _ := strings.Cut(text, s.ordered.topic+"@")
 		entry, _, _ = strings.Cut(entry, "@")
@@ -78,10 +78,10 @@ func (s *story) awaitOrderedPopSaved() {
 
 // leavePops leaves, for each level's wait, a message that is acknowledged and one that is not,
 // and then two more that are hidden for long: one for the next server to acknowledge.
-func (s *story) leavePops(levels []int) {
+func (s *handover) leavePops(levels []int) {
 	topic := name("popped", s.turn)
 	s.fill(topic, 2*len(levels)+2)
-	returns := func(l lease, offset int64, f fate) *work {
+	returns := func(l lease, offset int64, f expectation) *pendingMessage {
 		return s.owe("pop", message.RetryPrefix+popGroup+"_"+topic, fmt.Sprint(offset), l.due(), f)
 	}
 	var offset int64
@@ -107,10 +107,10 @@ func (s *story) leavePops(levels []int) {
 }
 
 // finishPops uses the handles that the last server gave.
-func (s *story) finishPops() {
+func (s *handover) finishPops() {
 	s.ok(s.held.request(protocol.AckMessage, s.held.start))
 	if time.Until(s.held.due()) < 3*time.Second {
-		s.heldWork.fate = mayCome
+		s.heldWork.expectation = mayCome
 		s.Logf("the hand-over outlasted %v", s.heldWork)
 	}
 	assert.Equal(s, s.held.start+2, s.offsetOf(popGroup, s.held.topic), "the offset of the pops")

@@ -20,7 +20,7 @@ import (
 const producerGroup, readerGroup = "producers", "readers"
 
 // connect dials the broker as a producer, whom it may ask about transactions.
-func (s *story) connect() {
+func (s *handover) connect() {
 	var err error
 	s.conn, err = remoting.Dial(s.Context(), s.broker.Addr(), remoting.Config{Dial: s.Wire().Dial},
 		remoting.Answer(func(_ *remoting.Conn, req *protocol.Frame) *protocol.Frame {
@@ -35,7 +35,7 @@ func (s *story) connect() {
 	s.heartbeat()
 }
 
-func (s *story) heartbeat(consumers ...body.ConsumerData) {
+func (s *handover) heartbeat(consumers ...body.ConsumerData) {
 	s.ok(withJSON(protocol.Heartbeat, &body.Heartbeat{ClientID: "story", Producers: []body.ProducerData{{Group: producerGroup}}, Consumers: consumers}))
 }
 
@@ -52,7 +52,7 @@ func withJSON(code protocol.Code, content any) *protocol.Frame {
 	return protocol.NewRequest(code, nil, fastjson.Marshal(content))
 }
 
-func (s *story) call(req *protocol.Frame) *protocol.Frame {
+func (s *handover) call(req *protocol.Frame) *protocol.Frame {
 	reply := s.callOnce(req)
 	if !s.onJava() {
 		return reply
@@ -60,7 +60,7 @@ func (s *story) call(req *protocol.Frame) *protocol.Frame {
 	return suite.PastJavaRaces(req, reply, func() *protocol.Frame { return s.callOnce(req) })
 }
 
-func (s *story) callOnce(req *protocol.Frame) *protocol.Frame {
+func (s *handover) callOnce(req *protocol.Frame) *protocol.Frame {
 	ctx, cancel := context.WithTimeout(s.Context(), suite.Patience)
 	defer cancel()
 	s.Wire().Record(s.broker.Name, false, req)
@@ -70,19 +70,19 @@ func (s *story) callOnce(req *protocol.Frame) *protocol.Frame {
 	return reply
 }
 
-func (s *story) ok(req *protocol.Frame) *protocol.Frame {
+func (s *handover) ok(req *protocol.Frame) *protocol.Frame {
 	reply := s.call(req)
 	require.NoError(s, reply.Err(), "%s on %s in turn %d", req.Code.RequestName(), s.broker.Server().Name(), s.turn)
 	return reply
 }
 
-func (s *story) number(reply *protocol.Frame, field string) int64 {
+func (s *handover) number(reply *protocol.Frame, field string) int64 {
 	n, err := strconv.ParseInt(reply.Fields.Get(field), 10, 64)
 	require.NoError(s, err, "the field %s", field)
 	return n
 }
 
-func (s *story) records(reply *protocol.Frame) []message.Record {
+func (s *handover) records(reply *protocol.Frame) []message.Record {
 	records, err := message.DecodeAll(reply.Body)
 	require.NoError(s, err)
 	return records
@@ -95,7 +95,7 @@ type receipt struct {
 }
 
 // send gives the message a unique id, unless the pairs of properties have one.
-func (s *story) send(topic string, queue int32, text string, properties ...string) receipt {
+func (s *handover) send(topic string, queue int32, text string, properties ...string) receipt {
 	h := header.Send{
 		ProducerGroup: []byte(producerGroup), Topic: []byte(topic), DefaultTopic: []byte("TBW102"), DefaultQueues: 1,
 		Queue: queue, BornTime: time.Now().UnixMilli(),
@@ -114,7 +114,7 @@ func (s *story) send(topic string, queue int32, text string, properties ...strin
 }
 
 // pull reads a whole queue, of a topic that need not exist yet. The pairs replace its fields.
-func (s *story) pull(topic string, queue int32, pairs ...any) (all []message.Record) {
+func (s *handover) pull(topic string, queue int32, pairs ...any) (all []message.Record) {
 	for offset := int64(0); ; {
 		reply := s.call(ask(protocol.PullMessage, append([]any{
 			"consumerGroup", readerGroup, "topic", topic, "queueId", queue, "queueOffset", offset, "maxMsgNums", 32, "commitOffset", 0,
@@ -131,13 +131,13 @@ func (s *story) pull(topic string, queue int32, pairs ...any) (all []message.Rec
 	}
 }
 
-func (s *story) createTopic(topic string, read, write int) {
+func (s *handover) createTopic(topic string, read, write int) {
 	s.ok(ask(protocol.UpdateAndCreateTopic, "topic", topic, "defaultTopic", "TBW102", "readQueueNums", read, "writeQueueNums", write,
 		"perm", 6, "topicFilterType", "SINGLE_TAG", "topicSysFlag", 0, "order", false))
 }
 
 // offsetOf returns a group's offset in queue 0, or -1.
-func (s *story) offsetOf(group, topic string) int64 {
+func (s *handover) offsetOf(group, topic string) int64 {
 	reply := s.call(ask(protocol.QueryConsumerOffset, "consumerGroup", group, "topic", topic, "queueId", 0))
 	if reply.Err() != nil {
 		return -1
@@ -146,7 +146,7 @@ func (s *story) offsetOf(group, topic string) int64 {
 }
 
 // hangUp also drops the checks that this server's successor did not send.
-func (s *story) hangUp() {
+func (s *handover) hangUp() {
 	_ = s.conn.Close()
 	<-s.conn.Done()
 	s.latestChecks()

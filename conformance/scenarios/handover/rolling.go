@@ -131,7 +131,7 @@ func (r *rollout) retire(n *suite.Node) {
 	require.Empty(r, result.Blockers, "what blocks the move from %s", n.Server().Name())
 	assert.Equal(r, "running", result.Store.State)
 	if (suite.Versions{Before: "5"}).Has(r.Version()) {
-		assert.True(r, result.WayBack.From4 && result.WayBack.ReadableBy4, "the way back from %s: %+v", n.Server().Name(), result.WayBack)
+		assert.True(r, result.Downgrade.From4 && result.Downgrade.ReadableBy4, "the way back from %s: %+v", n.Server().Name(), result.Downgrade)
 	}
 	n.Stop(r.T)
 	clean, err := check.AwaitRelease(r.Context(), result.Store.Root, func(inspect.Holders) {})

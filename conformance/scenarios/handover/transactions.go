@@ -16,7 +16,7 @@ const commit, rollBack = message.Committed, message.RolledBack
 
 // A transaction's id is its text.
 type transaction struct {
-	*work
+	*pendingMessage
 	half    header.Half
 	outcome message.SysFlag
 	immune  bool
@@ -44,7 +44,7 @@ func (t *transactions) heard(check *protocol.Frame) {
 }
 
 // latestChecks returns the last check of each transaction since the last call.
-func (s *story) latestChecks() map[string]header.Half {
+func (s *handover) latestChecks() map[string]header.Half {
 	s.mu.Lock()
 	asked := s.asked
 	s.asked = nil
@@ -58,7 +58,7 @@ func (s *story) latestChecks() map[string]header.Half {
 	return latest
 }
 
-func (s *story) prepare(label string, outcome message.SysFlag, immune bool) *transaction {
+func (s *handover) prepare(label string, outcome message.SysFlag, immune bool) *transaction {
 	kind, f, properties := "checked transaction", comes, []string{message.PropTransaction, "true", "PGROUP", producerGroup}
 	if immune {
 		kind, properties = "transaction", append(properties, "CHECK_IMMUNITY_TIME_IN_SECONDS", "3600")
@@ -66,7 +66,7 @@ func (s *story) prepare(label string, outcome message.SysFlag, immune bool) *tra
 	if outcome == rollBack {
 		f = neverComes
 	}
-	x := &transaction{work: s.owe(kind, laterTopic, name(label, s.turn), time.Time{}, f), outcome: outcome, immune: immune}
+	x := &transaction{pendingMessage: s.owe(kind, laterTopic, name(label, s.turn), time.Time{}, f), outcome: outcome, immune: immune}
 	x.half = s.send(laterTopic, 0, x.text, append(properties, message.PropUniqKey, x.text)...).Half
 	if s.byID == nil {
 		s.byID = map[string]*transaction{}
@@ -80,12 +80,12 @@ func endRequest(x *transaction, outcome message.SysFlag) *protocol.Frame {
 		"tranStateTableOffset", x.half.QueueOffset, "commitLogOffset", x.half.LogOffset, "commitOrRollback", int32(outcome), "fromTransactionCheck", x.checks > 0)
 }
 
-func (s *story) end(x *transaction) {
+func (s *handover) end(x *transaction) {
 	s.ok(endRequest(x, x.outcome))
 	x.ended, x.endedIn, x.byJava, s.rounds = true, s.turn, s.onJava(), 0
 }
 
-func (s *story) answerChecks() {
+func (s *handover) answerChecks() {
 	for id, half := range s.latestChecks() {
 		x := s.byID[id]
 		require.NotNil(s, x, "a check of the unknown transaction %q", id)
@@ -94,9 +94,9 @@ func (s *story) answerChecks() {
 			// A real producer would commit again, and the message come twice. Java asks again by
 			// itself when an answer crosses a check, and only a rollback leaves no trace if it is killed.
 			if x.endedIn < s.turn && (s.clean || !x.byJava || x.outcome == commit) {
-				s.Errorf("%s asked about %v, which ended in turn %d", s.broker.Server().Name(), x.work, x.endedIn)
+				s.Errorf("%s asked about %v, which ended in turn %d", s.broker.Server().Name(), x.pendingMessage, x.endedIn)
 			}
-			s.Logf("%v was checked after its end", x.work)
+			s.Logf("%v was checked after its end", x.pendingMessage)
 			s.call(endRequest(x, rollBack))
 			s.rounds = 0
 		case x.turn < s.turn:
@@ -109,7 +109,7 @@ func (s *story) answerChecks() {
 
 // openTransactions leaves some open, with copies that checks have made of them and
 // of one that has ended, all behind one that no check moves.
-func (s *story) openTransactions() {
+func (s *handover) openTransactions() {
 	s.prepare("immune", commit, true)
 	s.end(s.prepare("committed", commit, false))
 	s.end(s.prepare("rolled_back", rollBack, false))
@@ -122,7 +122,7 @@ func (s *story) openTransactions() {
 }
 
 // endImmune commits by the receipt that the last server gave.
-func (s *story) endImmune() { s.end(s.byID[name("immune", s.turn-1)]) }
+func (s *handover) endImmune() { s.end(s.byID[name("immune", s.turn-1)]) }
 
 func atLeast(want, got int) error {
 	if got < want {

@@ -13,10 +13,10 @@ import (
 	"github.com/goddard-mq/goddard/internal/tools/admin/cli"
 )
 
-// own runs `goddard admin` on the scenario's cluster.
-type own struct{ *suite.T }
+// adminCLI runs `goddard admin` on the scenario's cluster.
+type adminCLI struct{ *suite.T }
 
-func (t own) try(line string) (string, error) {
+func (t adminCLI) try(line string) (string, error) {
 	var out strings.Builder
 	command := cli.Command(cli.Env{Getenv: func(string) string { return "" }, Stdout: &out})
 	t.AddrOf(t.Cluster().Broker())
@@ -26,13 +26,13 @@ func (t own) try(line string) (string, error) {
 	return out.String(), err
 }
 
-func (t own) exits(status int, line string) {
+func (t adminCLI) exits(status int, line string) {
 	_, err := t.try(line)
 	assert.Equal(t, status, cli.Status(err), "goddard admin %s: %v", line, err)
 }
 
 // results waits for a command to succeed with so many results, and returns them.
-func results[T any](t own, count int, line string) (found []T) {
+func results[T any](t adminCLI, count int, line string) (found []T) {
 	t.Eventually("goddard admin "+line, func() error {
 		out, err := t.try(line + " --json")
 		if found = nil; err == nil {
@@ -47,7 +47,7 @@ func results[T any](t own, count int, line string) (found []T) {
 }
 
 func goddardAdmin(scenario *suite.T) {
-	t := own{scenario}
+	t := adminCLI{scenario}
 	topic, group := t.Unique("topic"), t.Unique("group")
 	status := results[admin.Status](t, 1, "cluster")[0]
 	assert.Regexp(t, `^V[45]_`, status.Version)
@@ -109,7 +109,7 @@ func goddardAdmin(scenario *suite.T) {
 }
 
 // liveReset has a consumer that is running get its three messages again.
-func (t own) liveReset(topic string) {
+func (t adminCLI) liveReset(topic string) {
 	consumer := t.Consumer(&suite.Topic{Name: topic})
 	received := func(count int) {
 		t.Eventually(fmt.Sprint(count, " deliveries"), func() error {

@@ -18,8 +18,8 @@ func controllerScenarios() []suite.Scenario {
 	return []suite.Scenario{from("5.5", suite.Scenario{Name: group + "/fresh/controller", On: suite.OwnCluster, Run: freshController})}
 }
 
-// A controlled session plays brokers to a controller of each side.
-type controlled struct {
+// A controllerSession plays brokers to a controller of each side.
+type controllerSession struct {
 	*session
 	nodes [2]oracle.Node
 	c     *conn
@@ -34,7 +34,7 @@ func freshController(t *suite.T) {
 	}
 	broker := newRegistry(t, "broker").addr
 	for _, codec := range []protocol.Codec{protocol.JSON, protocol.Binary} {
-		s := &controlled{session: newSession(t, servers{goddard: isGoddard(t)}, codec), nodes: nodes, broker: broker}
+		s := &controllerSession{session: newSession(t, servers{goddard: isGoddard(t)}, codec), nodes: nodes, broker: broker}
 		s.comparer.Declare(nodes[java].Dir, nodes[ours].Dir)
 		for _, form := range []string{"%s", "n0-%s", "n0:%s;"} {
 			s.comparer.Declare(fmt.Sprintf(form, nodes[java].Addr()), fmt.Sprintf(form, nodes[ours].Addr()))
@@ -52,7 +52,7 @@ func freshController(t *suite.T) {
 				s.departures()
 				s.mqadmin()
 				s.members()
-				s.c.census(standalone.ControllerCodes())
+				s.c.checkServedCodes(standalone.ControllerCodes())
 			}
 		})
 	}
@@ -82,7 +82,7 @@ func launchController(t *suite.T, server oracle.ControllerServer) oracle.Node {
 	return node
 }
 
-func (s *controlled) connect() *conn { return s.dial(report.Controller, addresses(s.nodes)) }
+func (s *controllerSession) connect() *conn { return s.dial(report.Controller, addresses(s.nodes)) }
 
 func ofGroup(code protocol.Code, name string, fields ...string) request {
 	return ask(code, "clusterName=C brokerName="+name+"~").with(fields...)
@@ -92,7 +92,7 @@ func claim(name string, id int, addr string) request {
 	return ofGroup(protocol.ControllerApplyBrokerID, name, fmt.Sprintf("appliedBrokerId=%d registerCheckCode=%s;%[1]d", id, addr))
 }
 
-func pulse(name string, id int) request {
+func brokerHeartbeat(name string, id int) request {
 	return ofGroup(protocol.BrokerHeartbeat, name, fmt.Sprint("brokerId=", id), "brokerAddr=unused:1 epoch=1 maxOffset=0 heartbeatTimeoutMills=3600000")
 }
 
@@ -114,18 +114,18 @@ func syncState(name string) request {
 }
 
 // form gives live brokers to a group, each on its own connection, and elects the first.
-func (s *controlled) form(name, addr string, count int) map[int]*conn {
+func (s *controllerSession) form(name, addr string, count int) map[int]*conn {
 	brokers := map[int]*conn{}
 	for id := 1; id <= count; id++ {
 		brokers[id] = s.connect()
-		brokers[id].ok(claim(name, id, addr), pulse(name, id))
+		brokers[id].ok(claim(name, id, addr), brokerHeartbeat(name, id))
 	}
 	s.c.ok(elect(name, 1))
 	return brokers
 }
 
 // kill hangs up for a broker, and compares the state once it has the epoch that follows.
-func (s *controlled) kill(broker *conn, name string, epoch int64) {
+func (s *controllerSession) kill(broker *conn, name string, epoch int64) {
 	broker.close()
 	since := time.Now()
 	s.c.untilOn(java, replicaInfo(name), func(f *protocol.Frame) bool {
@@ -140,7 +140,7 @@ func (s *controlled) kill(broker *conn, name string, epoch int64) {
 	s.c.ok(replicaInfo(name), syncState(name))
 }
 
-func (s *controlled) ids() {
+func (s *controllerSession) ids() {
 	c, next := s.c, ofGroup(protocol.ControllerGetNextBrokerID, "ids")
 	register := ofGroup(protocol.ControllerRegisterBroker, "ids", "brokerId=1 brokerAddress="+s.broker)
 	c.gets(protocol.ControllerBrokerMetadataNotExist, replicaInfo("ids"))
@@ -153,12 +153,12 @@ func (s *controlled) ids() {
 	c.ok(register, claim("ids", 2, s.broker), claim("ids", 7, s.broker), next, syncState("ids"))
 
 	// Registration names the master only while it is alive.
-	c.ok(elect("ids", 1), register.with("brokerId=2"), pulse("ids", 1), register.with("brokerId=2"), register)
-	c.oneWay(pulse("ids", 2))
+	c.ok(elect("ids", 1), register.with("brokerId=2"), brokerHeartbeat("ids", 1), register.with("brokerId=2"), register)
+	c.oneWay(brokerHeartbeat("ids", 2))
 	c.until(syncState("ids"), func(f *protocol.Frame) bool { return strings.Count(string(f.Body), "true") == 2 })
 	c.ok(syncState("ids"))
 
-	c.gets(protocol.ControllerInvalidRequest, pulse("ids", 1).with("-brokerId"))
+	c.gets(protocol.ControllerInvalidRequest, brokerHeartbeat("ids", 1).with("-brokerId"))
 	for _, r := range []request{next, register, replicaInfo("ids"), claim("ids", 3, s.broker)} {
 		c.gets(protocol.SystemError, r.with("-brokerName"))
 	}
@@ -166,7 +166,7 @@ func (s *controlled) ids() {
 	c.gets(protocol.SystemError, syncState("ids").body("[]"))
 }
 
-func (s *controlled) elections() {
+func (s *controllerSession) elections() {
 	c, brokers := s.c, s.form("e", s.broker, 3)
 	c.ok(claim("e", 4, s.broker)) // which is never alive
 	c.gets(protocol.ControllerMasterStillExist, elect("e", 2))
@@ -187,20 +187,20 @@ func (s *controlled) elections() {
 
 	c.gets(protocol.ControllerMasterStillExist, elect("e", 1).with("designateElect=true"))
 	c.ok(elect("e", 2).with("designateElect=true"), alter("e", 2, 2, "1,2,3", 3))
-	brokers[3].ok(pulse("e", 3).with("maxOffset=100"))
+	brokers[3].ok(brokerHeartbeat("e", 3).with("maxOffset=100"))
 	s.kill(brokers[2], "e", 3) // the longest log wins
 	s.kill(brokers[3], "e", 4) // and was alone in sync
 	c.gets(protocol.ControllerElectMasterFailed, elect("e", 1))
 	c.gets(protocol.ControllerInvalidMaster, alter("e", 3, 4, "1,3", 5))
 	back := s.connect()
-	back.ok(pulse("e", 3), elect("e", 1), claim("e", 2, s.broker))
+	back.ok(brokerHeartbeat("e", 3), elect("e", 1), claim("e", 2, s.broker))
 
 	second := s.connect()
-	second.ok(pulse("e", 2).with("electionPriority=1"), alter("e", 3, 5, "1,2,3", 6))
+	second.ok(brokerHeartbeat("e", 2).with("electionPriority=1"), alter("e", 3, 5, "1,2,3", 6))
 	s.kill(back, "e", 6) // between equal logs, the priority
 }
 
-func (s *controlled) cleaning() {
+func (s *controllerSession) cleaning() {
 	c, clean := s.c, ofGroup(protocol.CleanBrokerData, "c", "isCleanLivingBroker=false")
 	const refused = protocol.ControllerInvalidCleanBrokerMetadata
 	c.gets(refused, clean)
@@ -216,7 +216,7 @@ func (s *controlled) cleaning() {
 	c.gets(protocol.ControllerBrokerMetadataNotExist, replicaInfo("c"))
 }
 
-func (s *controlled) unclean() {
+func (s *controllerSession) unclean() {
 	c, settings, update := s.c, ask(protocol.GetControllerConfig), ask(protocol.UpdateControllerConfig)
 	c.ok(settings, update, update.body("enableElectUncleanMaster=true\n"), settings)
 	brokers := s.form("u", s.broker, 3)
@@ -229,11 +229,11 @@ func (s *controlled) unclean() {
 }
 
 // notices goes to one side at a time, since a notice does not say who sent it.
-func (s *controlled) notices() {
+func (s *controllerSession) notices() {
 	var heard [2]*protocol.Frame
 	for side := range heard {
 		broker := newRegistry(s.t, "broker")
-		for _, r := range []request{claim("n", 1, broker.addr), pulse("n", 1), elect("n", 1)} {
+		for _, r := range []request{claim("n", 1, broker.addr), brokerHeartbeat("n", 1), elect("n", 1)} {
 			s.c.aside(side, r)
 		}
 		heard[side] = broker.first(s.t, protocol.NotifyBrokerRoleChanged, "")
@@ -245,7 +245,7 @@ func (s *controlled) notices() {
 }
 
 // departures are the cases after which the two sides' states differ.
-func (s *controlled) departures() {
+func (s *controllerSession) departures() {
 	if !s.goddard {
 		return
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 // mqadmin runs each of its controller commands on both sides, and compares what it prints.
-func (s *controlled) mqadmin() {
+func (s *controllerSession) mqadmin() {
 	s.t.AddNameServer(s.t.Goddard(), nil) // it wants one, and asks it nothing
 	admin, name := s.t.As(driver.Kind{Java: s.t.Version()}), s.name("m~")
 	// Only the lines that match keep count.

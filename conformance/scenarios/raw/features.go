@@ -11,22 +11,22 @@ import (
 
 func featureScenarios() []suite.Scenario {
 	return []suite.Scenario{
-		brisk(slow("delay/levels", delayLevels)),
-		brisk(slow("retry/send-back", sendBacks)),
-		brisk(cases("retry/errors", sendBackErrors)),
-		brisk(cases("transaction/outcomes", outcomes)),
-		brisk(slow("transaction/errors", outcomeErrors)),
-		brisk(slow("transaction/checks", checks)),
-		brisk(cases("reply/push", pushedReplies)),
-		brisk(cases("reset/by-members", resetsByMembers)),
+		withShortTimers(slow("delay/levels", delayLevels)),
+		withShortTimers(slow("retry/send-back", sendBacks)),
+		withShortTimers(cases("retry/errors", sendBackErrors)),
+		withShortTimers(cases("transaction/outcomes", outcomes)),
+		withShortTimers(slow("transaction/errors", outcomeErrors)),
+		withShortTimers(slow("transaction/checks", checks)),
+		withShortTimers(cases("reply/push", pushedReplies)),
+		withShortTimers(cases("reset/by-members", resetsByMembers)),
 		from("5", cases("reset/by-pulls", resetsByPulls)),
-		brisk(cases("filter/sql", sqlFilters)),
+		withShortTimers(cases("filter/sql", sqlFilters)),
 	}
 }
 
-// brisk moves a scenario to servers whose timers are short, and which have what
+// withShortTimers moves a scenario to servers whose timers are short, and which have what
 // is off by default. The last delay level is one that no scenario outlasts.
-func brisk(s suite.Scenario) suite.Scenario {
+func withShortTimers(s suite.Scenario) suite.Scenario {
 	s.Broker = oracle.Settings{
 		"messageDelayLevel":  "1s 1s 1s 1s 1s 9h",
 		"transactionTimeOut": "1000", "transactionCheckInterval": "500", "transactionCheckMax": "3", "transactionOpBatchInterval": "100",

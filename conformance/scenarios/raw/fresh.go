@@ -93,13 +93,13 @@ func freshNameServer(t *suite.T) {
 		}
 		n.gets(protocol.NoPermission, update.body("noSuchKey=1\n"))
 		n.gets(protocol.SystemError, update.body("orderMessageEnable=perhaps\n"))
-		n.census(standalone.NamesrvCodes())
+		n.checkServedCodes(standalone.NamesrvCodes())
 	})
 }
 
-// census sends every named code without fields. Each server must say "not
+// checkServedCodes sends every named code without fields. Each server must say "not
 // supported" to exactly those that it is not listed as serving.
-func (c *conn) census(goddard []protocol.Code) {
+func (c *conn) checkServedCodes(goddard []protocol.Code) {
 	if !c.goddard {
 		return
 	}
@@ -225,7 +225,7 @@ func freshBroker(t *suite.T) {
 			b.gets(protocol.SystemError, topics.with("topicSeq=3 maxTopicNum=3 dataVersion=stale"))
 			b.gets(protocol.SystemError, groups.with("groupSeq=3 maxGroupNum=3 dataVersion=stale"))
 		}
-		b.census(standalone.BrokerCodes())
+		b.checkServedCodes(standalone.BrokerCodes())
 		for _, p := range processes {
 			t.Go(func() { _ = p.Stop(t.Context()) })
 		}

@@ -30,8 +30,8 @@ type step struct {
 	request request
 }
 
-// dice makes the choices of one sequence.
-type dice struct {
+// generator makes the choices of one sequence.
+type generator struct {
 	*rand.Rand
 	// newest says that Java keeps its state as Goddard does in every corner.
 	// Otherwise the sequence stays out of those where releases differ.
@@ -40,26 +40,26 @@ type dice struct {
 	rivals bool
 }
 
-func (d dice) word(words string) string {
+func (d generator) word(words string) string {
 	all := strings.Fields(words)
 	return all[d.IntN(len(all))]
 }
 
-func (d dice) field(key, words string) string { return key + "=" + d.word(words) }
+func (d generator) field(key, words string) string { return key + "=" + d.word(words) }
 
 // some returns about half of the words.
-func (d dice) some(words string) string {
+func (d generator) some(words string) string {
 	return strings.Join(slices.DeleteFunc(strings.Fields(words), func(string) bool { return d.IntN(2) == 0 }), " ")
 }
 
 func randomScenarios() []suite.Scenario {
 	return []suite.Scenario{
-		scenario("random/namesrv", func(t *suite.T) { explore(t, (*session).dialNameServer, dice.nameServerStep) }),
-		scenario("random/broker", func(t *suite.T) { explore(t, (*session).dialBroker, dice.brokerStep) }),
+		scenario("random/namesrv", func(t *suite.T) { explore(t, (*session).dialNameServer, generator.nameServerStep) }),
+		scenario("random/broker", func(t *suite.T) { explore(t, (*session).dialBroker, generator.brokerStep) }),
 	}
 }
 
-func explore(t *suite.T, dial func(*session) *conn, next func(dice) step) {
+func explore(t *suite.T, dial func(*session) *conn, next func(generator) step) {
 	seeds := defaultSeeds
 	if text := os.Getenv(SeedsEnv); text != "" {
 		var err error
@@ -68,7 +68,7 @@ func explore(t *suite.T, dial func(*session) *conn, next func(dice) step) {
 		}
 	}
 	for seed := range seeds {
-		d := dice{rand.New(rand.NewPCG(uint64(seed), 0)), suite.Versions{From: "5.5"}.Has(t.Version()), seed%4 >= 2}
+		d := generator{rand.New(rand.NewPCG(uint64(seed), 0)), suite.Versions{From: "5.5"}.Has(t.Version()), seed%4 >= 2}
 		steps := make([]step, sequenceLength)
 		for i := range steps {
 			steps[i] = next(d)
@@ -90,11 +90,11 @@ func explore(t *suite.T, dial func(*session) *conn, next func(dice) step) {
 			first = p
 			return true
 		})
-		var story strings.Builder
+		var sequence strings.Builder
 		for _, s := range steps {
-			fmt.Fprintf(&story, "\n  connection %d: %v", s.conn, s.request)
+			fmt.Fprintf(&sequence, "\n  connection %d: %v", s.conn, s.request)
 		}
-		t.Fatalf("seed %d shrinks to these %d requests:%s\n%s", seed, len(steps), story.String(), first.text)
+		t.Fatalf("seed %d shrinks to these %d requests:%s\n%s", seed, len(steps), sequence.String(), first.text)
 	}
 }
 
@@ -160,7 +160,7 @@ func shrink[T any](items []T, fails func([]T) bool) []T {
 	}
 }
 
-func (d dice) nameServerStep() step {
+func (d generator) nameServerStep() step {
 	// Each address keeps to one group and one connection, as a real broker's does.
 	name, place := d.word("a b c"), d.IntN(3)
 	b := member(name, place).counter(d.IntN(3))
@@ -196,7 +196,7 @@ func (d dice) nameServerStep() step {
 	return step{3*int(name[0]-'a') + place, r}
 }
 
-func (d dice) registration(b broker) broker {
+func (d generator) registration(b broker) broker {
 	// Two topics that nothing else touches keep clear of Java's rule about a table of one.
 	table := "X~:1:6 Y~:1:6"
 	for topic := range strings.FieldsSeq(d.some("T~ U~ V~ W~")) {
@@ -216,9 +216,9 @@ func (d dice) registration(b broker) broker {
 	return b.with(pick(d, "", "enableActingMaster=true", "enableActingMaster=false"), pick(d, "", "__ZONE_NAME=East", "__ZONE_NAME=West"))
 }
 
-func pick[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] }
+func pick[T any](d generator, choices ...T) T { return choices[d.IntN(len(choices))] }
 
-func (d dice) brokerStep() step {
+func (d generator) brokerStep() step {
 	topic, group, conn := d.word("T~ T~ U~"), d.word("G~ G~ H~"), d.IntN(3)
 	client := fmt.Sprint("client", conn)
 	queue := "topic=" + topic + " " + d.field("queueId", "0 0 0 1 2")

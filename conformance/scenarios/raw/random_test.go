@@ -20,15 +20,15 @@ func TestShrinkKeepsOnlyWhatAFailureNeeds(t *testing.T) {
 }
 
 func TestASeedGivesOneSequence(t *testing.T) {
-	for _, next := range []func(dice) step{dice.nameServerStep, dice.brokerStep} {
-		story := func(seed uint64) (requests []string) {
-			d := dice{rand.New(rand.NewPCG(seed, 0)), true, true}
+	for _, next := range []func(generator) step{generator.nameServerStep, generator.brokerStep} {
+		sequence := func(seed uint64) (requests []string) {
+			d := generator{rand.New(rand.NewPCG(seed, 0)), true, true}
 			for range sequenceLength {
 				requests = append(requests, next(d).request.String())
 			}
 			return requests
 		}
-		assert.Equal(t, story(1), story(1))
-		assert.NotEqual(t, story(1), story(2))
+		assert.Equal(t, sequence(1), sequence(1))
+		assert.NotEqual(t, sequence(1), sequence(2))
 	}
 }

@@ -23,8 +23,8 @@ func Scenarios() []suite.Scenario {
 	all := slices.Concat(
 		accessScenarios(), controllerScenarios(),
 		frameScenarios(), nameServerScenarios(), registrationScenarios(),
-		sendScenarios(), pullScenarios(), offsetScenarios(), clientScenarios(), adminScenarios(), surveyScenarios(),
-		figureScenarios(),
+		sendScenarios(), pullScenarios(), offsetScenarios(), clientScenarios(), adminScenarios(), operatorScenarios(),
+		runtimeStatsScenarios(),
 		randomScenarios(), freshScenarios(), featureScenarios(), timerScenarios(), popScenarios(),
 	)
 	for i := range all {

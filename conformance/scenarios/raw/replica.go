@@ -21,7 +21,7 @@ func (c *conn) peerRequests() {
 }
 
 // members starts a broker under each controller, which makes it master.
-func (s *controlled) members() {
+func (s *controllerSession) members() {
 	var nodes [2]oracle.Node
 	for side, controller := range s.nodes {
 		nodes[side] = oracle.Node{NameServers: []string{newRegistry(s.t, "registry").addr}, Settings: oracle.Settings{

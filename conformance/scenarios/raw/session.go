@@ -144,7 +144,7 @@ func (s *session) dial(role report.Role, addrs [2]string) *conn {
 	return c
 }
 
-// differs is for a deliberate difference that only the story so far explains,
+// differs is for a deliberate difference that only the earlier requests explain,
 // which the comparer therefore cannot know. Goddard's reply must hold, and Java's not.
 func (s *session) differs(d suite.Difference, c *conn, r request, holds func(*protocol.Frame) bool) {
 	if !s.goddard {

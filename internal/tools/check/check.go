@@ -47,9 +47,9 @@ type Result struct {
 	SaferDefaults []conf.SaferDefault `json:"saferDefaults"`
 	// Java is nil if there is no Java broker, and no store of Java's, to compare with.
 	Java *Comparison `json:"java"`
-	// Store and WayBack are nil if there is no store.
-	Store   *Store   `json:"store"`
-	WayBack *WayBack `json:"wayBack"`
+	// Store and Downgrade are nil if there is no store.
+	Store     *Store     `json:"store"`
+	Downgrade *Downgrade `json:"wayBack"`
 }
 
 // A Blocker is a reason not to go ahead.
@@ -67,8 +67,8 @@ type Comparison struct {
 	Differences []conf.Difference `json:"differences"`
 }
 
-// WayBack says which Java can serve the store.
-type WayBack struct {
+// Downgrade says which Java can serve the store.
+type Downgrade struct {
 	wayback.Report
 	// ReadableBy4 says that 4.x could serve all that it holds. 5.x always can.
 	ReadableBy4 bool `json:"readableBy4"`

@@ -16,15 +16,15 @@ import (
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
-// A site is a config file, and a store with the marks of a version of Java.
-type site struct {
+// A fixture is a config file, and a store with the marks of a version of Java.
+type fixture struct {
 	*testing.T
 	root string
 	used int64 // percent of the disk
 }
 
-func newSite(t *testing.T, major int, records ...message.Record) site {
-	s := site{T: t, root: t.TempDir()}
+func newFixture(t *testing.T, major int, records ...message.Record) fixture {
+	s := fixture{T: t, root: t.TempDir()}
 	opened, err := store.Open(store.Config{Root: s.root, SegmentSize: 1 << 16})
 	require.NoError(t, err)
 	var batch store.Batch
@@ -43,14 +43,14 @@ func newSite(t *testing.T, major int, records ...message.Record) site {
 	return s
 }
 
-func (s site) write(name, text string) string {
+func (s fixture) write(name, text string) string {
 	path := filepath.Join(s.root, filepath.FromSlash(name))
 	require.NoError(s, os.MkdirAll(filepath.Dir(path), 0o755))
 	require.NoError(s, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
-func (s site) check(lines ...string) (r *Result, kinds []string, text string) {
+func (s fixture) check(lines ...string) (r *Result, kinds []string, text string) {
 	lines = append(lines, "brokerClusterName=c", "mappedFileSizeCommitLog=65536", "storePathRootDir="+filepath.ToSlash(s.root))
 	r, err := Run(s.Context(), Options{
 		Sources: conf.Sources{File: s.write("broker.conf", strings.Join(lines, "\n"))},
@@ -66,7 +66,7 @@ func (s site) check(lines ...string) (r *Result, kinds []string, text string) {
 }
 
 func TestEachSettingHasAFate(t *testing.T) {
-	r, kinds, text := newSite(t, 5).check("brokerName=a\\u001b[2J", "sendMessageThreadPoolNums=4", "enableLmq=true", "listenPort=x",
+	r, kinds, text := newFixture(t, 5).check("brokerName=a\\u001b[2J", "sendMessageThreadPoolNums=4", "enableLmq=true", "listenPort=x",
 		"brokerNaem=hunter2", `initAuthenticationUser={"username":"u","password":"hunter2"}`)
 	var fates []conf.Fate
 	for _, s := range r.Settings[1:6] {
@@ -99,7 +99,7 @@ func TestWhatBlocksTheMove(t *testing.T) {
 		"a check that 4.x lacks": {major: 4, line: "authenticationEnabled=true", want: "access"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newSite(t, c.major)
+			s := newFixture(t, c.major)
 			if c.file != "" {
 				s.write(c.file, "junk")
 			}
@@ -122,7 +122,7 @@ func record(topic, body string, properties ...string) message.Record {
 func TestOnlyWorkThatIsStillToDoIsPending(t *testing.T) {
 	const revive, due = revivePrefix + "c", "TIMER_OUT_MS=1900000000000"
 	checkpoint := func(popTime string) string { return `{"t":"t","c":"g","q":0,"so":5,"pt":` + popTime + `,"n":3,"bm":1}` }
-	s := newSite(t, 4,
+	s := newFixture(t, 4,
 		record(message.ScheduleTopic, "delivered"), record(message.ScheduleTopic, "waits"),
 
 		record(timerTopic, "delivered", "TIMER_OUT_MS=1"),
@@ -145,6 +145,6 @@ func TestOnlyWorkThatIsStillToDoIsPending(t *testing.T) {
 	r, _, text := s.check()
 	assert.Equal(t, Pending{Delays: 1, Timers: 1, LastTimer: timeOf(1900000000000), Transactions: 1, Pops: 4}, r.Store.Contents.Pending)
 	assert.EqualValues(t, 1, r.Store.Contents.Messages)
-	assert.False(t, r.WayBack.ReadableBy4)
+	assert.False(t, r.Downgrade.ReadableBy4)
 	assert.Contains(t, text, "came from 4.x and has been used for timer messages")
 }

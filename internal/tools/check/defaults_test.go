@@ -8,19 +8,19 @@ import (
 )
 
 func TestASaferDefaultIsReportedAndDoesNotBlock(t *testing.T) {
-	r, _, text := newSite(t, 5).check("enableControllerMode=true", "controllerAddr=127.0.0.1:9878", "authenticationEnabled=true")
+	r, _, text := newFixture(t, 5).check("enableControllerMode=true", "controllerAddr=127.0.0.1:9878", "authenticationEnabled=true")
 	assert.True(t, r.Ready, text)
 	for _, line := range []string{"flushDiskType=ASYNC_FLUSH", "allAckInSyncStateSet=false", "cleanFileForciblyEnable=true", "haAllowedAddresses=0.0.0.0/0;::/0"} {
 		assert.Contains(t, text, "to keep Java's, add "+line)
 	}
-	r, _, text = newSite(t, 5).check("flushDiskType=ASYNC_FLUSH", "cleanFileForciblyEnable=true")
+	r, _, text = newFixture(t, 5).check("flushDiskType=ASYNC_FLUSH", "cleanFileForciblyEnable=true")
 	assert.True(t, r.Ready, text)
 	assert.Empty(t, r.SaferDefaults)
 }
 
 func TestALockoutBlocksUntilGoddardHasRunOnTheDefault(t *testing.T) {
 	const provider = "authenticationMetadataProvider=org.apache.rocketmq.auth.authentication.provider.LocalAuthenticationMetadataProvider"
-	s := newSite(t, 5)
+	s := newFixture(t, 5)
 	blockers := func(lines ...string) string {
 		_, kinds, _ := s.check(append(lines, provider)...)
 		return strings.Join(kinds, " ")
@@ -43,7 +43,7 @@ func TestACrowdedDiskBlocksUnlessForcedCleaningIsSet(t *testing.T) {
 		{75, "", ""}, {76, "", "disk"}, {76, "diskFreeBytesFloor=25", "disk"}, {76, "diskFreeBytesFloor=24", ""},
 		{89, "cleanFileForciblyEnable=true", ""}, {89, "cleanFileForciblyEnable=false", ""},
 	} {
-		s := newSite(t, 5)
+		s := newFixture(t, 5)
 		s.used = c.used
 		_, kinds, text := s.check(c.line)
 		assert.Equal(t, c.want, strings.Join(kinds, " "), "%+v", c)

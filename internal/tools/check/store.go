@@ -70,8 +70,8 @@ func (c *checker) checkStore(ctx context.Context) error {
 	if err != nil {
 		c.block("damage", "%v", err)
 	}
-	c.WayBack = &WayBack{Report: back}
-	defer c.judgeWayBack() // once the queues have added to it
+	c.Downgrade = &Downgrade{Report: back}
+	defer c.judgeDowngrade() // once the queues have added to it
 	if c.Java == nil && !store.Served(cfg.Root) && (s.End > 0 || s.Running || s.Refusal != nil) {
 		c.compare(c.review.AsJavaReads(back.From4))
 	}
@@ -100,10 +100,10 @@ func (c *checker) checkStore(ctx context.Context) error {
 	return c.count(s)
 }
 
-func (c *checker) judgeWayBack() {
-	c.WayBack.ReadableBy4 = len(c.WayBack.Uses) == 0
-	for _, use := range c.WayBack.Uses {
-		if c.WayBack.From4 {
+func (c *checker) judgeDowngrade() {
+	c.Downgrade.ReadableBy4 = len(c.Downgrade.Uses) == 0
+	for _, use := range c.Downgrade.Uses {
+		if c.Downgrade.From4 {
 			c.warn("the store came from 4.x and has been used for %s: %s", use.Feature, use.Effect)
 		}
 	}
@@ -141,11 +141,11 @@ func (c *checker) count(s *inspect.Store) error {
 			found.Messages += q.Max - q.Min
 		}
 		if q.Max > q.Min {
-			c.WayBack.Add(q.Topic)
+			c.Downgrade.Add(q.Topic)
 		}
 	}
 	if found.Pending, err = r.pending(); found.Pending.Pops > 0 {
-		c.WayBack.Add(r.reviveTopic)
+		c.Downgrade.Add(r.reviveTopic)
 	}
 	c.Store.Contents = found
 	return err

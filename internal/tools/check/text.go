@@ -119,12 +119,12 @@ func (r *Result) writeStore(p page) {
 		}
 		p.row("pending", fmt.Sprintf("delays %d, timers %s, transactions %d, pops %d", c.Pending.Delays, timers, c.Pending.Transactions, c.Pending.Pops))
 	}
-	if r.WayBack.ReadableBy4 {
+	if r.Downgrade.ReadableBy4 {
 		p.row("way back", "the store has nothing that 4.x or 5.x lacks")
 	} else {
 		p.row("way back", "5.x can serve the store, and 4.x cannot in full")
 	}
-	for _, use := range r.WayBack.Uses {
+	for _, use := range r.Downgrade.Uses {
 		p.row("", string(use.Feature)+": "+use.Effect)
 	}
 	p.heading("")

@@ -145,8 +145,8 @@ func Run(ctx context.Context, o Options) (*Result, error) {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	for _, s := range r.senders {
-		group.Go(func() error { return s.blame(s.write(ctx)) })
-		group.Go(func() error { return s.blame(s.read()) })
+		group.Go(func() error { return s.annotate(s.write(ctx)) })
+		group.Go(func() error { return s.annotate(s.read()) })
 	}
 	err = group.Wait()
 	result := r.result(time.Since(r.began))

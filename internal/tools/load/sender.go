@@ -68,7 +68,7 @@ func (r *run) newSender(ctx context.Context, broker int, frames *frames, request
 	return s, nil
 }
 
-func (s *sender) blame(err error) error {
+func (s *sender) annotate(err error) error {
 	if err != nil {
 		return fmt.Errorf("send to %s: %w", s.brokers[s.broker].addr, err)
 	}
@@ -195,13 +195,13 @@ func (s *sender) read() error {
 	var reply protocol.Frame
 	var latencies []time.Duration
 	if err := s.conn.SetReadDeadline(s.began.Add(s.Timeout)); err != nil {
-		return s.excuse(err, 0)
+		return s.readError(err, 0)
 	}
 	for {
 		n, err := s.conn.Read(buffer[len(buffer):cap(buffer)])
 		now := time.Since(s.began)
 		if err != nil {
-			if err = s.excuse(err, now); err != nil || s.isFinished() {
+			if err = s.readError(err, now); err != nil || s.isFinished() {
 				return err
 			}
 			continue
@@ -241,9 +241,9 @@ func (s *sender) isFinished() bool {
 	return s.finished
 }
 
-// excuse returns nil for a failed read that is only the end of the run, or the
+// readError returns nil for a failed read that is only the end of the run, or the
 // periodic look for overdue requests.
-func (s *sender) excuse(err error, now time.Duration) error {
+func (s *sender) readError(err error, now time.Duration) error {
 	switch {
 	case s.isFinished():
 		return nil

@@ -40,8 +40,8 @@ const (
 	causeKinds
 )
 
-// A detective looks for the mistakes that are most often behind a complaint.
-type detective struct {
+// A causeFinder looks for the mistakes that are most often behind a complaint.
+type causeFinder struct {
 	causes  [causeKinds]map[string]*Cause // by subject
 	routed  map[string]bool               // topics that proved to exist
 	groups  map[string]map[int]member     // by name and connection
@@ -75,8 +75,8 @@ type peer struct {
 	heard  bool // a reply has been seen
 }
 
-func newDetective() *detective {
-	d := &detective{
+func newCauseFinder() *causeFinder {
+	d := &causeFinder{
 		routed: map[string]bool{}, groups: map[string]map[int]member{}, clients: map[clientAt]*sighting{}, peers: map[int]*peer{},
 		seed: maphash.MakeSeed(),
 	}
@@ -89,7 +89,7 @@ func newDetective() *detective {
 // quote makes a name from the capture safe to print.
 func quote(name string) string { return string(appendWord(nil, Mask([]byte(name)))) }
 
-func (d *detective) note(kind causeKind, subject string, frames []int64, title, format string, args ...any) {
+func (d *causeFinder) note(kind causeKind, subject string, frames []int64, title, format string, args ...any) {
 	if c := d.causes[kind][subject]; c != nil {
 		c.Count++
 	} else if len(d.causes[kind]) < maxCauses {
@@ -97,7 +97,7 @@ func (d *detective) note(kind causeKind, subject string, frames []int64, title, 
 	}
 }
 
-func (d *detective) list() (causes []Cause) {
+func (d *causeFinder) list() (causes []Cause) {
 	for _, ofKind := range d.causes {
 		for _, c := range slices.SortedFunc(maps.Values(ofKind), func(a, b *Cause) int { return slices.Compare(a.Frames, b.Frames) }) {
 			causes = append(causes, *c)
@@ -107,14 +107,14 @@ func (d *detective) list() (causes []Cause) {
 }
 
 // peer returns what is known of a connection. The reader limits how many are open.
-func (d *detective) peer(c *capture.Conn) *peer {
+func (d *causeFinder) peer(c *capture.Conn) *peer {
 	if d.peers[c.ID] == nil {
 		d.peers[c.ID] = &peer{}
 	}
 	return d.peers[c.ID]
 }
 
-func (d *detective) add(e *capture.Event) {
+func (d *causeFinder) add(e *capture.Event) {
 	switch {
 	case e.Kind == capture.Closed:
 		d.closed(e.Conn)
@@ -135,7 +135,7 @@ func (d *detective) add(e *capture.Event) {
 	}
 }
 
-func (d *detective) overdue(e *capture.Event) {
+func (d *causeFinder) overdue(e *capture.Event) {
 	name, text := e.Request.Frame.Name(), "Look at that side's log and load."
 	if p := d.peer(e.Conn); p.lossy {
 		text = "Bytes of this connection could not be decoded, so the reply may have been among them."
@@ -146,7 +146,7 @@ func (d *detective) overdue(e *capture.Event) {
 		"After %s, %s. %s", duration(e.Latency()), e.Why, text)
 }
 
-func (d *detective) reply(e *capture.Event) {
+func (d *causeFinder) reply(e *capture.Event) {
 	request, code := e.Request.Frame, e.Frame.Code
 	lookup := request.Code == protocol.GetRouteInfoByTopic
 	switch {
@@ -172,7 +172,7 @@ func (d *detective) reply(e *capture.Event) {
 	}
 }
 
-func (d *detective) noRoute(e *capture.Event, topic string) {
+func (d *causeFinder) noRoute(e *capture.Event, topic string) {
 	// Clients and brokers ask for these whether or not they exist.
 	if topic == "TBW102" || strings.HasPrefix(topic, message.RetryPrefix) || strings.HasPrefix(topic, "rmq_sys_") || d.routed[topic] {
 		return
@@ -182,12 +182,12 @@ func (d *detective) noRoute(e *capture.Event, topic string) {
 			"create it, or check that its broker registers with this name server.", e.Conn.Server)
 }
 
-func (d *detective) duplicate(id string, frames []int64, evidence string) {
+func (d *causeFinder) duplicate(id string, frames []int64, evidence string) {
 	d.note(duplicateClient, id, frames, "Two clients have the id "+quote(id),
 		"%s. Consumers with one id take the same queues and leave others to nobody. Give each process its own instanceName.", evidence)
 }
 
-func (d *detective) heartbeat(e *capture.Event, beat *body.Heartbeat) {
+func (d *causeFinder) heartbeat(e *capture.Event, beat *body.Heartbeat) {
 	p, at := d.peer(e.Conn), clientAt{clip(beat.ClientID), e.Conn.Server}
 	// A client that reconnects leaves its old connection silent. Two clients take turns.
 	if other := d.clients[at]; other != nil && other.conn != e.Conn && p.client == at && p.own.frame < other.frame {
@@ -210,7 +210,7 @@ func (d *detective) heartbeat(e *capture.Event, beat *body.Heartbeat) {
 	}
 }
 
-func (d *detective) join(e *capture.Event, group string, m member) {
+func (d *causeFinder) join(e *capture.Event, group string, m member) {
 	if _, known := d.groups[group][e.Conn.ID]; !known {
 		if d.members == maxMembers {
 			return
@@ -236,7 +236,7 @@ func (d *detective) join(e *capture.Event, group string, m member) {
 	}
 }
 
-func (d *detective) leave(conn int, group string) {
+func (d *causeFinder) leave(conn int, group string) {
 	if _, ok := d.groups[group][conn]; !ok {
 		return
 	}
@@ -248,7 +248,7 @@ func (d *detective) leave(conn int, group string) {
 	}
 }
 
-func (d *detective) closed(c *capture.Conn) {
+func (d *causeFinder) closed(c *capture.Conn) {
 	p := d.peer(c)
 	for _, group := range slices.Clone(p.groups) {
 		d.leave(c.ID, group)

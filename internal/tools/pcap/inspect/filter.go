@@ -46,7 +46,7 @@ type Filter struct {
 	requests, responses []protocol.Code
 	addresses           []address
 	since, until        moment
-	trail               *trail
+	tracker             *tracker
 	clients             map[int]bool     // the connections of the wanted clients
 	shown               map[int64]bool   // selected requests that wait for a reply
 	opened              map[int]Selected // connections that are announced with their first selected frame
@@ -87,7 +87,7 @@ func NewFilter(c Criteria) (_ *Filter, err error) {
 		return nil, fmt.Errorf("no reply is slower than %s: expected a positive duration", c.SlowerThan)
 	}
 	if len(c.Messages) > 0 {
-		f.trail = newTrail(c.Messages)
+		f.tracker = newTracker(c.Messages)
 	}
 	f.Rewind()
 	return f, nil
@@ -161,13 +161,13 @@ func parseMoment(text string) (moment, error) {
 
 // Learns reports whether a first pass over the capture lets the filter select
 // more: what a client sent before it named itself, or a message's earlier steps.
-func (f *Filter) Learns() bool { return len(f.Clients) > 0 || f.trail != nil }
+func (f *Filter) Learns() bool { return len(f.Clients) > 0 || f.tracker != nil }
 
 // Rewind prepares for another pass over the same capture.
 func (f *Filter) Rewind() {
 	f.shown, f.opened = map[int64]bool{}, map[int]Selected{}
-	if f.trail != nil {
-		f.trail.places, f.trail.deliveries = nil, nil
+	if f.tracker != nil {
+		f.tracker.places, f.tracker.deliveries = nil, nil
 	}
 }
 
@@ -177,7 +177,7 @@ func (f *Filter) Narrows() bool {
 }
 
 func (f *Filter) byContent() bool {
-	return len(f.Codes)+len(f.Topics)+len(f.Groups) > 0 || f.Errors || f.SlowerThan > 0 || f.trail != nil
+	return len(f.Codes)+len(f.Topics)+len(f.Groups) > 0 || f.Errors || f.SlowerThan > 0 || f.tracker != nil
 }
 
 // Select takes each event in turn, and the time of the capture's first packet.
@@ -194,8 +194,8 @@ func (f *Filter) Select(e *capture.Event, first time.Time) []Selected {
 		}
 	}
 	var step string
-	if f.trail != nil {
-		step = f.trail.step(e)
+	if f.tracker != nil {
+		step = f.tracker.step(e)
 	}
 	if e.Kind == capture.Opened {
 		f.opened[e.Conn.ID] = Selected{Event: e}
@@ -238,7 +238,7 @@ func (f *Filter) matches(e *capture.Event, step string) bool {
 	switch {
 	case !f.byContent():
 		return true
-	case f.trail != nil && step == "",
+	case f.tracker != nil && step == "",
 		f.Errors && !Failed(e) && !Overdue(e),
 		f.SlowerThan > 0 && e.Latency() <= f.SlowerThan,
 		len(f.Codes) > 0 && !f.hasCode(e):

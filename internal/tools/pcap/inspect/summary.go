@@ -27,11 +27,11 @@ const (
 
 // A tally adds events up.
 type tally struct {
-	summary   Summary
-	rows      map[string]*row
-	undecoded map[Undecoded]int64 // bytes, by an entry without them
-	closedTo  map[capture.Protocol][]netip.AddrPort
-	detective *detective
+	summary     Summary
+	rows        map[string]*row
+	undecoded   map[Undecoded]int64 // bytes, by an entry without them
+	closedTo    map[capture.Protocol][]netip.AddrPort
+	causeFinder *causeFinder
 }
 
 type row struct {
@@ -83,13 +83,13 @@ type Undecoded struct {
 func newTally() *tally {
 	return &tally{
 		rows: map[string]*row{}, undecoded: map[Undecoded]int64{}, closedTo: map[capture.Protocol][]netip.AddrPort{},
-		detective: newDetective(),
+		causeFinder: newCauseFinder(),
 	}
 }
 
 // see takes every event of the capture, whatever the filter says.
 func (t *tally) see(e *capture.Event) {
-	t.detective.add(e)
+	t.causeFinder.add(e)
 	switch e.Kind {
 	case capture.Opened:
 		t.summary.Connections++
@@ -157,7 +157,7 @@ func (r *row) reply(e *capture.Event) {
 // total returns the totals, given the reader's.
 func (t *tally) total(stats capture.Stats) Summary {
 	s := t.summary
-	s.First, s.Last, s.Packets, s.Causes = stats.First, stats.Last, stats.Packets, t.detective.list()
+	s.First, s.Last, s.Packets, s.Causes = stats.First, stats.Last, stats.Packets, t.causeFinder.list()
 	for _, r := range t.rows {
 		s.Rows = append(s.Rows, r.total())
 	}

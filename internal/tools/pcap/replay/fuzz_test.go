@@ -30,7 +30,7 @@ func FuzzAnyExchangeCanBePlanned(f *testing.F) {
 			return
 		}
 		c := &capture.Conn{Protocol: capture.Remoting}
-		s, err := study(t.Context(), func(yield func(*capture.Event, error) bool) {
+		s, err := readScript(t.Context(), func(yield func(*capture.Event, error) bool) {
 			for range 2 {
 				asked := &capture.Event{Kind: capture.Frame, Conn: c, FromClient: true, Frame: &request}
 				yield(asked, nil)

@@ -87,7 +87,7 @@ func (p *player) captured(step *step, got compare.Half) compare.Half {
 
 func (p *player) judge(step *step, got compare.Half) Outcome {
 	differences := step.x.conn.server.comparer.Try(p.captured(step, got), got)
-	return verdict(got.Reply, differences, func(d compare.Difference) (Cause, string) { return p.excuse(step.x, got.Reply, d) })
+	return verdict(got.Reply, differences, func(d compare.Difference) (Cause, string) { return p.findCause(step.x, got.Reply, d) })
 }
 
 // isExplained leaves out a feature that Goddard refuses: whoever captured it uses it.
@@ -95,28 +95,28 @@ func isExplained(d compare.Difference) bool {
 	return d.Class != compare.Unexplained && d.Class != compare.Refused
 }
 
-func verdict(got *protocol.Frame, differences []compare.Difference, excuse func(compare.Difference) (Cause, string)) Outcome {
+func verdict(got *protocol.Frame, differences []compare.Difference, findCause func(compare.Difference) (Cause, string)) Outcome {
 	o := Outcome{Verdict: Same, Got: got, Differences: differences}
 	if len(differences) > 0 {
 		o.Verdict = Explained
 	}
-	var excused []int
+	var setAside []int
 	for i, d := range differences {
 		if isExplained(d) {
 			continue
 		}
-		cause, reason := excuse(d)
+		cause, reason := findCause(d)
 		if cause == "" {
 			o.Verdict = Different
 			continue
 		}
-		if excused = append(excused, i); o.Verdict == Explained {
+		if setAside = append(setAside, i); o.Verdict == Explained {
 			o.Verdict, o.Cause, o.Reason = NotComparable, cause, reason
 		}
 	}
 	if o.Verdict == Different {
 		o.Cause, o.Reason = "", ""
-		for _, i := range slices.Backward(excused) {
+		for _, i := range slices.Backward(setAside) {
 			o.Differences = slices.Delete(o.Differences, i, i+1)
 		}
 	}

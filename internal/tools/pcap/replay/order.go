@@ -53,7 +53,7 @@ func (s *script) order() {
 		if ok {
 			x.queue.noteSeen(seen, x.last)
 			if n := len(x.queue.sightings); n == 0 || x.queue.sightings[n-1].end < seen {
-				x.queue.sightings = append(x.queue.sightings, sighting{seen, x.ended})
+				x.queue.sightings = append(x.queue.sightings, seenEnd{seen, x.ended})
 			}
 		}
 		switch {

@@ -81,9 +81,9 @@ func (r *rewriter) receipts(e editor, q *queue) {
 
 func formatInt(n int64) string { return strconv.FormatInt(n, 10) }
 
-// popStamps puts the replay's pop times in a message that has returned. It edits in
+// rewritePopTimes puts the replay's pop times in a message that has returned. It edits in
 // place, which it can since each value keeps its length.
-func (r *rewriter) popStamps(p message.Properties) {
+func (r *rewriter) rewritePopTimes(p message.Properties) {
 	replace := func(old []byte, text string) {
 		if len(text) == len(old) {
 			copy(old, text)
@@ -127,7 +127,7 @@ func byQueue(code protocol.Code, reply *protocol.Frame) *protocol.Frame {
 }
 
 // pickedQueues finds a pop that had more to take than it could, so that the broker's pick decided what it got.
-func (d dispute) pickedQueues() string {
+func (d mismatch) pickedQueues() string {
 	most, _ := number(d.request.Frame, "maxMsgNums")
 	want, got := records(d.code(), d.want), records(d.code(), d.got)
 	if !d.takesFromQueues() || int64(len(want)) != most || len(got) != len(want) {
@@ -169,7 +169,7 @@ func (p *player) popAgain(x *exchange, got compare.Half) (compare.Half, error) {
 }
 
 // heldPops explains another count of the pops that wait.
-func (p *player) heldPops(d dispute) (Cause, string) {
+func (p *player) heldPops(d mismatch) (Cause, string) {
 	want, _ := strconv.Atoi(d.Want)
 	got, _ := strconv.Atoi(d.Got)
 	if d.code() != protocol.PollingInfo || d.Path != "fields/pollingNum" {

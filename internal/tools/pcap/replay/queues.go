@@ -29,7 +29,7 @@ type queue struct {
 	// foreign says that a pull found a message which a client sent out of view.
 	foreign bool
 	// sightings are the captured replies that showed the queue to have grown.
-	sightings []sighting
+	sightings []seenEnd
 
 	// start and end are the replay's offsets before the first send and after the latest.
 	start, end int64

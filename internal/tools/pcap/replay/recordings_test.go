@@ -86,7 +86,7 @@ func text(result *replay.Result, all bool) string {
 	return out.String()
 }
 
-// requireClean also bounds what is set aside, so that no excuse can hide a fault.
+// requireClean also bounds what is set aside, so that no cause can hide a fault.
 func requireClean(t *testing.T, result *replay.Result, err error) {
 	t.Helper()
 	require.NoError(t, err)

@@ -14,7 +14,7 @@ import (
 // A broker relays some messages into a queue by itself: a retry, a dead letter, a
 // delayed message, a commit, a popped message that returns. No request fixes when,
 // so a replay may be behind the capture or ahead of it. One that is behind waits.
-// One that is ahead is excused only if the captured queue was about to follow.
+// One that is ahead is set aside only if the captured queue was about to follow.
 
 // relays reports whether a change is a message that the broker has yet to move.
 func (c change) relays() bool {
@@ -26,8 +26,8 @@ func (c change) waits() bool {
 	return c.by.code() != protocol.EndTransaction && !strings.HasPrefix(c.name, message.DeadLetterPrefix)
 }
 
-// A sighting is a queue's end in a captured reply.
-type sighting struct {
+// A seenEnd is a queue's end in a captured reply.
+type seenEnd struct {
 	end int64
 	at  time.Time
 }
@@ -105,7 +105,7 @@ func (p *player) relaysTo(x *exchange) bool { return p.relayed[x.subject(message
 
 // relayedEarlier finds a reader to whom the replay's broker showed a relayed
 // message which the captured one had not yet.
-func (p *player) relayedEarlier(d dispute) string {
+func (p *player) relayedEarlier(d mismatch) string {
 	seen, ordered := d.seen()
 	end, ok := d.endIn(d.got)
 	if !ordered || !ok || end <= seen || d.queue.covers(seen, seen+1) || !d.isAboutTheEnd() {
@@ -124,7 +124,7 @@ func (p *player) relayedEarlier(d dispute) string {
 }
 
 // isAboutTheEnd reports whether more messages in a queue can account for a difference.
-func (d dispute) isAboutTheEnd() bool {
+func (d mismatch) isAboutTheEnd() bool {
 	switch d.Path {
 	case "fields/offset", "fields/maxOffset", "fields/nextBeginOffset", "remark":
 		return true
@@ -136,7 +136,7 @@ func (d dispute) isAboutTheEnd() bool {
 
 // relayedAmongGaps covers a queue whose earlier messages the capture lacks. Its offsets
 // close up over all that no send brought, though the replay's broker relays some of that.
-func (p *player) relayedAmongGaps(d dispute) string {
+func (p *player) relayedAmongGaps(d mismatch) string {
 	isSent := d.stored != nil && !d.stored.deferred
 	if d.queue == nil || d.queue.whole || !p.relaysTo(d.exchange) || (isSent && d.Path != "fields/queueOffset") || (!isSent && !d.reaches(messages)) {
 		return ""

@@ -28,7 +28,7 @@ func TestADeadLetterMayBeSeenEarlyOnlyIfItComes(t *testing.T) {
 		then  []pair
 		want  string
 	}{{"it comes", 0, []pair{full}, "race"}, {"it never comes", 0, nil, "different"}, {"it is long overdue", time.Minute, nil, "different"}} {
-		s := newStory(t)
+		s := newFixture(t)
 		nameServer, b := l.lines(s)
 		nameServer.says(before[:2]...)
 		b.says(before[2], before[3], back)

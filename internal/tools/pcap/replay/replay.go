@@ -54,7 +54,7 @@ func Run(ctx context.Context, events iter.Seq2[*capture.Event, error], opts Opti
 	if opts.isExternal() && opts.BrokerConfig+opts.NamesrvConfig != "" {
 		return nil, errors.New("a config file is for the Goddard that replay starts, not for other servers")
 	}
-	s, err := study(ctx, events)
+	s, err := readScript(ctx, events)
 	if err != nil {
 		return nil, err
 	}

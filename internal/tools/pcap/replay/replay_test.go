@@ -29,7 +29,7 @@ func same(n int) []string { return slices.Repeat([]string{"same"}, n) }
 
 func TestOverlappingRequestsGoInTheOrderThatRepliesShow(t *testing.T) {
 	t.Parallel()
-	l, s := newLive(t), newStory(t)
+	l, s := newLive(t), newFixture(t)
 	nameServer, b := l.lines(s)
 	nameServer.says(l.route("t"))
 	first, second := l.send("t", "1"), l.send("t", "2")
@@ -53,7 +53,7 @@ func TestACaptureOfARunningSystem(t *testing.T) {
 	l.send("unused", "before the capture")
 	l.broker(protocol.UpdateConsumerOffset, "consumerGroup=TOOLS_CONSUMER,topic=old,queueId=0,commitOffset=1", "")
 	time.Sleep(2 * time.Millisecond) // or the earliest store time could be that of a message in view
-	s := newStory(t)
+	s := newFixture(t)
 	nameServer, b := l.lines(s)
 	nameServer.says(l.route("old"), l.route("absent"))
 	b.says(l.send("old", "in view"))
@@ -72,7 +72,7 @@ func TestACaptureOfARunningSystem(t *testing.T) {
 
 func TestNothingComparableIsAnError(t *testing.T) {
 	t.Parallel()
-	l, s := newLive(t), newStory(t)
+	l, s := newLive(t), newFixture(t)
 	l.send("old", "before the capture")
 	_, b := l.lines(s)
 	b.says(l.pull("old", "0"))
@@ -81,7 +81,7 @@ func TestNothingComparableIsAnError(t *testing.T) {
 	assert.Contains(t, text(result, false), "it reads messages of old whose sending is not in the capture")
 }
 
-func TestARaceExcusesOnlyWhatItCanReach(t *testing.T) {
+func TestARaceExplainsOnlyWhatItCanReach(t *testing.T) {
 	t.Parallel()
 	l := newLive(t)
 	missing, send, found := l.route("t"), l.send("t", "1"), l.route("t")
@@ -90,7 +90,7 @@ func TestARaceExcusesOnlyWhatItCanReach(t *testing.T) {
 		route pair
 		want  string
 	}{{0, missing, "race"}, {0, found, "same"}, {time.Minute, missing, "different"}} {
-		s := newStory(t)
+		s := newFixture(t)
 		nameServer, b := l.lines(s)
 		nameServer.says(missing)
 		b.says(send)
@@ -103,7 +103,7 @@ func TestARaceExcusesOnlyWhatItCanReach(t *testing.T) {
 
 func TestARefusedFeatureDiffersOnce(t *testing.T) {
 	t.Parallel()
-	l, s := newLive(t), newStory(t)
+	l, s := newLive(t), newFixture(t)
 	nameServer, b := l.lines(s)
 	nameServer.says(l.route("t"))
 	b.says(l.send("t", "1"))
@@ -133,7 +133,7 @@ func TestNoCapturedAddressIsDialled(t *testing.T) {
 			string(content)), success("")}
 	}
 	for _, withBroker := range []bool{false, true} {
-		s := newStory(t)
+		s := newFixture(t)
 		s.connect(client, nameServerAddr).says(
 			pair{request(protocol.UpdateNamesrvConfig, "", "notifyMinBrokerIdChanged=true"), success("")},
 			register(protocol.RegisterBroker, slave, 1), register(protocol.RegisterBroker, master, 0), register(protocol.UnregisterBroker, master, 0),
@@ -163,7 +163,7 @@ func TestNoCapturedAddressIsDialled(t *testing.T) {
 
 func TestAGivenGoddardKeepsWhatItHas(t *testing.T) {
 	t.Parallel()
-	l, s := newLive(t), newStory(t)
+	l, s := newLive(t), newFixture(t)
 	l.send("old", "before the capture")
 	nameServer, b := l.lines(s)
 	nameServer.says(l.route("old"))
@@ -196,7 +196,7 @@ func offsetID(addr string, offset int64) string {
 
 func TestLaterRequestsTakeTheReplaysValues(t *testing.T) {
 	t.Parallel()
-	s := newStory(t)
+	s := newFixture(t)
 	s.now = s.now.Add(-24 * time.Hour)
 	then := func(d time.Duration) string { return strconv.FormatInt(s.now.Add(d).UnixMilli(), 10) }
 	const popped, poppedAgain = "1700000000001", "1800000000002"
@@ -243,7 +243,7 @@ func TestLaterRequestsTakeTheReplaysValues(t *testing.T) {
 
 func TestSignedRequestsAreSignedAgainAndMasked(t *testing.T) {
 	t.Parallel()
-	s := newStory(t)
+	s := newFixture(t)
 	signed := request(protocol.SendMessageV2, "b=t\x1b[2J,e=0,g=1700000000000", "x")
 	acl.Credentials{AccessKey: "theirs", SecretKey: "their secret", SecurityToken: "their token"}.Sign(signed)
 	s.connect(client, broker).says(pair{signed, success("password=hunter2")}, pair{request(protocol.GetAllDelayOffset, "", ""), success("")})
@@ -267,7 +267,7 @@ func TestSignedRequestsAreSignedAgainAndMasked(t *testing.T) {
 
 func TestAServersRequestGetsTheCapturedAnswer(t *testing.T) {
 	t.Parallel()
-	s := newStory(t)
+	s := newFixture(t)
 	consumer, admin := s.connect(client, broker), s.connect("127.0.0.1:40002", broker)
 	consumer.says(pair{request(protocol.Heartbeat, "", "{}"), success("")})
 	asked := pair{request(protocol.GetConsumerRunningInfo, "consumerGroup=g", ""), success("state=busy")}
@@ -297,7 +297,7 @@ func TestAServersRequestGetsTheCapturedAnswer(t *testing.T) {
 func TestLongPollsAndPace(t *testing.T) {
 	t.Parallel()
 	const hold = 400 * time.Millisecond
-	s := newStory(t)
+	s := newFixture(t)
 	empty := func() *protocol.Frame {
 		return protocol.NewResponse(protocol.PullNotFound, fields("nextBeginOffset=0,minOffset=0,maxOffset=0"), nil)
 	}
@@ -321,7 +321,7 @@ func TestLongPollsAndPace(t *testing.T) {
 
 func TestAServerThatDoesNotHoldAPollDiffers(t *testing.T) {
 	t.Parallel()
-	s := newStory(t)
+	s := newFixture(t)
 	const rest = "nextBeginOffset=1,minOffset=0,maxOffset=1"
 	poll := pair{request(protocol.PullMessage, "consumerGroup=g,topic=t,queueId=0,queueOffset=0,sysFlag=2,suspendTimeoutMillis=200000", ""), success(rest)}
 	b := s.connect(client, broker)
@@ -342,7 +342,7 @@ func TestAServerThatDoesNotHoldAPollDiffers(t *testing.T) {
 
 func TestSilenceAndAHangUpDiffer(t *testing.T) {
 	t.Parallel()
-	s := newStory(t)
+	s := newFixture(t)
 	s.connect(client, broker).says(pair{request(protocol.GetMinOffset, "k=close", ""), success("")}, pair{request(protocol.GetMinOffset, "", ""), success("")})
 	m := newMock(t, func(conn *remoting.Conn, f *protocol.Frame) *protocol.Frame {
 		if f.Fields.Get("k") != "" {
@@ -369,7 +369,7 @@ func TestAPullThatMetColdDataIsMadeAgain(t *testing.T) {
 		}
 		return reply
 	}
-	s := newStory(t)
+	s := newFixture(t)
 	s.connect(client, broker).says(
 		pair{request(protocol.GetTopicConfig, "topic=t", ""), protocol.NewResponse(protocol.TopicNotExist, nil, nil)},
 		pair{request(protocol.PullMessage, "consumerGroup=g,topic=t,queueId=0,queueOffset=0,sysFlag=0", ""), stored(2)})

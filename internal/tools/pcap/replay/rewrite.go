@@ -266,7 +266,7 @@ func (r *rewriter) record(view message.View) {
 	born := view[bornTimeAt:]
 	binary.BigEndian.PutUint64(born, uint64(r.clientTime(int64(binary.BigEndian.Uint64(born)))))
 	shiftProperties(view.Properties(), r.clientTime)
-	r.popStamps(view.Properties())
+	r.rewritePopTimes(view.Properties())
 }
 
 // call returns a captured server's request as the replay's server should make it.

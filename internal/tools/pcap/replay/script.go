@@ -89,8 +89,8 @@ func (x *exchange) answered(code protocol.Code) bool {
 	return x.reply != nil && x.reply.Frame.Code == code
 }
 
-// study reads a capture and plans its replay.
-func study(ctx context.Context, events iter.Seq2[*capture.Event, error]) (*script, error) {
+// readScript reads a capture and plans its replay.
+func readScript(ctx context.Context, events iter.Seq2[*capture.Event, error]) (*script, error) {
 	s := &script{queues: map[queueKey]*queue{}, changes: map[subject][]change{}}
 	if err := s.load(ctx, events); err != nil {
 		return nil, err

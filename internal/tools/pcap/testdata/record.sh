@@ -10,7 +10,7 @@ if [ -z "${INSIDE:-}" ]; then
 	INSIDE=1 exec unshare -n "$0" "$@"
 fi
 ip link set lo up
-lib=$1 story=$2 out=$3 work=$(mktemp -d) pids=()
+lib=$1 scenario=$2 out=$3 work=$(mktemp -d) pids=()
 trap 'kill -9 "${pids[@]}" 2>/dev/null; rm -rf "$work"' EXIT
 export NAMESRV_ADDR=127.0.0.1:9876 ROCKETMQ_HOME=$work
 jvm=(java -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xmx512m "-Duser.home=$work" -Drocketmq.namesrv.domain=127.0.0.1:9876
@@ -46,7 +46,7 @@ listen() {
 	await "$work/tcpdump.log" listening
 }
 
-case $story in
+case $scenario in
 tour)
 	listen -i any tcp and not port 10909
 	serve namesrv namesrv.NamesrvStartup
@@ -67,7 +67,7 @@ controller)
 	broker slave 20911 "${mode[@]}"
 	;;
 esac
-timeout 400 "${jvm[@]}" "$(dirname "$0")/Story.java" "$story"
+timeout 400 "${jvm[@]}" "$(dirname "$0")/Clients.java" "$scenario"
 sleep 2
 kill "$tcpdump"
 wait "$tcpdump"

@@ -30,7 +30,7 @@ func TestAnySequenceOfRequestsKeepsThePromises(t *testing.T) {
 	for seed := range uint64(200) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		var g *Group
-		var live Live
+		var live Liveness
 		now := time.Unix(1e9, 0)
 		for range 300 {
 			now = now.Add(time.Duration(random.IntN(1000)) * time.Millisecond)
@@ -85,7 +85,7 @@ func TestTheLatestLongestLogWinsAndThenThePriority(t *testing.T) {
 		3: {{{1, 5, 2}, {1, 5, 1}}, {{1, 5, 0}, {1, 6, 9}}},
 	} {
 		for _, pair := range reports {
-			var live Live
+			var live Liveness
 			now := time.Now()
 			for i, r := range pair {
 				h := beat(int64(i) + 2)
@@ -102,28 +102,28 @@ func TestTheLatestLongestLogWinsAndThenThePriority(t *testing.T) {
 func TestWhenAMasterCountsAsGone(t *testing.T) {
 	at := func(second float64) time.Time { return time.Unix(1e9, int64(second*1e9)) }
 	for name, c := range map[string]struct {
-		story func(*Live)
-		gone  float64
+		events func(*Liveness)
+		gone   float64
 	}{
-		"silent":                {func(*Live) {}, 11},
-		"hung up":               {func(l *Live) { l.Close("first", at(2)) }, 2},
-		"dialled again":         {func(l *Live) { _ = l.Beat(beat(1), nil, "second", at(2)); l.Close("first", at(3)) }, 12},
-		"silent to a follower":  {func(l *Live) { l.Doubt(at(30)) }, 40},
-		"hung up on a follower": {func(l *Live) { l.Close("first", at(2)); l.Doubt(at(30)) }, 35},
-		"elected unheard":       {func(l *Live) { l.Expect(trio(), at(20)) }, 30},
+		"silent":                {func(*Liveness) {}, 11},
+		"hung up":               {func(l *Liveness) { l.Close("first", at(2)) }, 2},
+		"dialled again":         {func(l *Liveness) { _ = l.Beat(beat(1), nil, "second", at(2)); l.Close("first", at(3)) }, 12},
+		"silent to a follower":  {func(l *Liveness) { l.RestartTimeouts(at(30)) }, 40},
+		"hung up on a follower": {func(l *Liveness) { l.Close("first", at(2)); l.RestartTimeouts(at(30)) }, 35},
+		"elected unheard":       {func(l *Liveness) { l.Expect(trio(), at(20)) }, 30},
 	} {
-		var live Live
-		live.Doubt(at(0))
+		var live Liveness
+		live.RestartTimeouts(at(0))
 		require.NoError(t, live.Beat(beat(1), nil, "first", at(1)))
-		c.story(&live)
+		c.events(&live)
 		assert.True(t, Orphaned(trio(), live.At(at(c.gone+0.01))), name)
 		assert.Equal(t, name == "hung up", Orphaned(trio(), live.At(at(c.gone-0.01))), name)
 	}
-	assert.False(t, Orphaned(trio(), new(Live).At(at(100))), "a group of which nothing was heard")
+	assert.False(t, Orphaned(trio(), new(Liveness).At(at(100))), "a group of which nothing was heard")
 }
 
 func TestStrangersCannotCrowdOutMembers(t *testing.T) {
-	var live Live
+	var live Liveness
 	now := time.Now()
 	for id := range int64(maxStrangers) {
 		if err := live.Beat(beat(100+id), trio(), 0, now); err != nil {
@@ -133,7 +133,7 @@ func TestStrangersCannotCrowdOutMembers(t *testing.T) {
 	assert.ErrorContains(t, live.Beat(beat(99), trio(), 0, now), "limit")
 	assert.NoError(t, live.Beat(beat(1), trio(), 0, now))
 	live.Forget(now.Add(2 * memory))
-	assert.Empty(t, live.pulses)
+	assert.Empty(t, live.heartbeats)
 }
 
 func TestAChangeDecidedOnAnOlderTableIsDropped(t *testing.T) {

@@ -22,8 +22,8 @@ import org.apache.rocketmq.remoting.netty.NettyRemotingClient;
 import org.apache.rocketmq.remoting.protocol.RemotingCommand;
 import org.apache.rocketmq.tools.admin.DefaultMQAdminExt;
 
-/** The clients' side of the captures in this folder. The argument names the story. */
-public class Story {
+/** The clients' side of the captures in this folder. The argument names the scenario. */
+public class Clients {
     static final String BROKER = "127.0.0.1:10911";
 
     public static void main(String[] args) {

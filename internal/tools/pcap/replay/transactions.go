@@ -70,8 +70,8 @@ func (p *player) nameHalf(x *exchange, request *protocol.Frame) {
 	}
 }
 
-// excuseCapturedCheck returns why the replay's broker may not make a check.
-func (p *player) excuseCapturedCheck(x *exchange) (Cause, string) {
+// capturedCheckCause returns why the replay's broker may not make a check.
+func (p *player) capturedCheckCause(x *exchange) (Cause, string) {
 	switch h := p.halfOf(x.conn.server, x.request.Frame); {
 	case h == nil:
 		return EarlierState, "it asks about a message that the replay has not stored"
@@ -89,8 +89,8 @@ func (c *conn) hasJoined(p *player, check *protocol.Frame) bool {
 	return err != nil || p.told[c.heartbeatOf(string(v.Properties().Get("PGROUP")))] || (!c.MidStream && !c.lossy)
 }
 
-// excuseOwnCheck returns why the captured broker may not have made a check.
-func (p *player) excuseOwnCheck(c *conn, h heard) (Cause, string) {
+// ownCheckCause returns why the captured broker may not have made a check.
+func (p *player) ownCheckCause(c *conn, h heard) (Cause, string) {
 	if t := p.halfOf(c.server, h.frame); t != nil && (t.decider == nil || h.real.Sub(t.decided) < lag) {
 		return Race, "it came on the broker's timer, while the transaction was open"
 	}

@@ -101,7 +101,7 @@ func (p *player) unknownMessage(x *exchange) string {
 	return "it names a message that the replay has not stored, so it was not sent"
 }
 
-func (p *player) earlierState(d dispute) string {
+func (p *player) earlierState(d mismatch) string {
 	if !d.conn.server.isBroker {
 		return p.earlierOnNameServer(d)
 	}
@@ -154,7 +154,7 @@ func (p *player) earlierState(d dispute) string {
 	return p.relayedAmongGaps(d)
 }
 
-func (p *player) earlierMembers(d dispute, group string) string {
+func (p *player) earlierMembers(d mismatch, group string) string {
 	b := d.conn.server
 	if b.isNew(b.groups[group]) {
 		return ""
@@ -187,7 +187,7 @@ func (x *exchange) listedClients() []string {
 }
 
 // earlierSettings covers topics and groups whose settings the capture does not give.
-func (d dispute) earlierSettings(read subject) string {
+func (d mismatch) earlierSettings(read subject) string {
 	b, histories := d.conn.server, d.conn.server.topics
 	if read.table == groups {
 		histories = b.groups
@@ -215,7 +215,7 @@ func (d dispute) earlierSettings(read subject) string {
 // hides reports whether a disputed setting of a topic that existed before the capture
 // is one that the capture has not told. A route has only the queues and permissions,
 // and an update leaves alone the attributes that it does not name.
-func (h *history) hides(d dispute) bool {
+func (h *history) hides(d mismatch) bool {
 	steps := strings.Split(d.Path, "/")
 	if i := slices.Index(steps, "attributes"); i >= 0 {
 		return d.inBody() && d.Got == compare.Absent
@@ -224,7 +224,7 @@ func (h *history) hides(d dispute) bool {
 	return d.inBody() && (last == "order" || last == "topicFilterType") && (h.definedAt == 0 || h.definedAt > d.first)
 }
 
-func (p *player) earlierOnNameServer(d dispute) string {
+func (p *player) earlierOnNameServer(d mismatch) string {
 	s, code := d.conn.server, d.code()
 	last := d.Path[strings.LastIndexByte(d.Path, '/')+1:]
 	switch {
@@ -249,7 +249,7 @@ func (p *player) earlierOnNameServer(d dispute) string {
 
 // wasWiped reports whether a route lacks only the write bit, as after mqadmin
 // wipeWritePerm, and no request in the capture has set that bit.
-func (p *player) wasWiped(d dispute) bool {
+func (p *player) wasWiped(d mismatch) bool {
 	name, isPerm := strings.CutSuffix(strings.TrimPrefix(d.Path, "body/queueDatas/"), "/perm")
 	got, _ := strconv.Atoi(d.Got)
 	b := p.findBroker(name, false)
@@ -271,7 +271,7 @@ func (p *player) isUsed(topic string) bool {
 	return blank && len(p.servers) > 1
 }
 
-func (p *player) awaitsRegistration(d dispute, last string) bool {
+func (p *player) awaitsRegistration(d mismatch, last string) bool {
 	s := d.conn.server
 	switch d.code() {
 	case protocol.QueryDataVersion:

@@ -33,8 +33,8 @@ func (t *T) JavaSide() *T {
 	return &other
 }
 
-// blaming returns the T that an error is to be reported to.
-func (t *T) blaming(err error) *T {
+// reporterFor returns the T that an error is to be reported to.
+func (t *T) reporterFor(err error) *T {
 	if errors.As(err, new(javaError)) {
 		return t.JavaSide()
 	}
@@ -49,10 +49,10 @@ func (t *T) failedOnJava() bool {
 // needsGoddard reports whether Goddard takes part in a job from its start. A job on a
 // cluster of its own may bring it in later, through [T.Goddard].
 func (j *job) needsGoddard() bool {
-	return j.TestsGoddardTool || slices.ContainsFunc(j.target.clusters, lineUp.hasGoddard)
+	return j.TestsGoddardTool || slices.ContainsFunc(j.target.clusters, topology.hasGoddard)
 }
 
-func (l lineUp) hasGoddard() bool { return !isJava(l.nameServer) || !isJava(l.broker) }
+func (l topology) hasGoddard() bool { return !isJava(l.nameServer) || !isJava(l.broker) }
 
 // startsApart reports whether Goddard has no part in the start of a Java server on this
 // node. Java must start on any disk that Goddard has left, and a broker under

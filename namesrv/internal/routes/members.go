@@ -9,8 +9,8 @@ type Member struct {
 	Heard               time.Time
 }
 
-// Census returns every broker, and how many topics have a route.
-func (t *Table) Census() (members []Member, topics int) {
+// AllMembers returns every broker, and how many topics have a route.
+func (t *Table) AllMembers() (members []Member, topics int) {
 	for _, g := range t.groups {
 		for _, b := range g.members {
 			members = append(members, Member{b.cluster, g.name, b.addr, b.id, b.heard})

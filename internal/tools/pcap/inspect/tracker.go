@@ -13,14 +13,14 @@ import (
 	"github.com/goddard-mq/goddard/protocol/message"
 )
 
-// maxTrail limits the ids and the deliveries of the messages that are followed.
+// maxTracked limits the ids and the deliveries of the messages that are followed.
 // It matters only for a key that thousands of messages share.
-const maxTrail = 1 << 12
+const maxTracked = 1 << 12
 
-// A trail follows messages. Each copy that a broker stores has an offset id of
+// A tracker follows messages. Each copy that a broker stores has an offset id of
 // its own, and the property UNIQ_KEY ties them together. An acknowledgement names
 // only a place in a queue, so it is matched with an earlier delivery.
-type trail struct {
+type tracker struct {
 	keys       []string
 	ids        map[string]bool
 	logOffsets map[int64]bool
@@ -36,29 +36,29 @@ type delivery struct {
 	popped             bool
 }
 
-func newTrail(wanted []string) *trail {
-	t := &trail{keys: wanted, ids: map[string]bool{}, logOffsets: map[int64]bool{}}
+func newTracker(wanted []string) *tracker {
+	t := &tracker{keys: wanted, ids: map[string]bool{}, logOffsets: map[int64]bool{}}
 	for _, id := range wanted {
 		t.ids[id], t.ids[strings.ToUpper(id)] = true, true
 	}
 	return t
 }
 
-func (t *trail) learn(id []byte) {
-	if len(id) > 0 && len(id) <= maxWord && len(t.ids) < maxTrail {
+func (t *tracker) learn(id []byte) {
+	if len(id) > 0 && len(id) <= maxWord && len(t.ids) < maxTracked {
 		t.ids[string(id)] = true
 	}
 }
 
-func (t *trail) learnOffsetID(id []byte) {
-	if parsed, err := message.ParseOffsetID(string(id)); err == nil && len(t.logOffsets) < maxTrail {
+func (t *tracker) learnOffsetID(id []byte) {
+	if parsed, err := message.ParseOffsetID(string(id)); err == nil && len(t.logOffsets) < maxTracked {
 		t.learn(id)
 		t.logOffsets[parsed.LogOffset] = true
 	}
 }
 
 // is reports whether a message is one of those followed, and learns its other ids.
-func (t *trail) is(m carried, id []byte) bool {
+func (t *tracker) is(m carried, id []byte) bool {
 	if m.record != nil {
 		id = message.OffsetID{Host: m.record.StoreHost(), LogOffset: m.record.LogOffset()}.AppendTo(nil)
 	}
@@ -75,7 +75,7 @@ func (t *trail) is(m carried, id []byte) bool {
 }
 
 // step returns what an event does to a followed message, or "".
-func (t *trail) step(e *capture.Event) string {
+func (t *tracker) step(e *capture.Event) string {
 	switch f := e.Frame; {
 	case f == nil || hasRecords(f):
 		return cmp.Or(t.records(e), t.passedOver(e))
@@ -89,7 +89,7 @@ func (t *trail) step(e *capture.Event) string {
 
 // passedOver finds a pull that went past a message without delivering it, as the
 // broker's filter did not match.
-func (t *trail) passedOver(e *capture.Event) string {
+func (t *tracker) passedOver(e *capture.Event) string {
 	if !answers(e, protocol.PullMessage) && !answers(e, protocol.LitePullMessage) || Failed(e) || e.Kind == capture.Partial {
 		return ""
 	}
@@ -103,7 +103,7 @@ func (t *trail) passedOver(e *capture.Event) string {
 	return ""
 }
 
-func (t *trail) sendReply(e *capture.Event) (step string) {
+func (t *tracker) sendReply(e *capture.Event) (step string) {
 	ids, send := field(e.Frame, "msgId"), e.Request.Frame
 	place := delivery{
 		server: e.Conn.Server, broker: clip(field(send, "bname")), topic: clip(field(send, "topic")),
@@ -114,7 +114,7 @@ func (t *trail) sendReply(e *capture.Event) (step string) {
 		if id, ids, _ = bytes.Cut(ids, []byte(",")); t.is(m, id) {
 			if step = "stored"; len(id) == 0 && Failed(e) {
 				step = "refused"
-			} else if len(t.places) < maxTrail && !waits(m) {
+			} else if len(t.places) < maxTracked && !waits(m) {
 				t.places = append(t.places, place)
 			}
 		}
@@ -141,7 +141,7 @@ func isDeferral(property []byte) bool {
 	return false
 }
 
-func (t *trail) records(e *capture.Event) (step string) {
+func (t *tracker) records(e *capture.Event) (step string) {
 	request := asked(e)
 	for m := range messages(e) {
 		if m.record == nil || !t.is(m, nil) {
@@ -170,14 +170,14 @@ func (t *trail) records(e *capture.Event) (step string) {
 		if d.popped && r.ReconsumeTimes > 0 { // it comes under its first topic, from the retry topic's queue
 			d.topic = ""
 		}
-		if len(t.deliveries) < maxTrail && !slices.Contains(t.deliveries, d) {
+		if len(t.deliveries) < maxTracked && !slices.Contains(t.deliveries, d) {
 			t.deliveries = append(t.deliveries, d)
 		}
 	}
 	return step
 }
 
-func (t *trail) request(e *capture.Event) string {
+func (t *tracker) request(e *capture.Event) string {
 	const commitsOffset = 1
 	f, step := e.Frame, ""
 	for m := range messages(e) {
@@ -239,7 +239,7 @@ func outcome(f *protocol.Frame) string {
 }
 
 // settle forgets the deliveries that a request acknowledges, and reports whether there were any.
-func (t *trail) settle(e *capture.Event, acknowledged func(delivery) bool) bool {
+func (t *tracker) settle(e *capture.Event, acknowledged func(delivery) bool) bool {
 	before := len(t.deliveries)
 	t.deliveries = slices.DeleteFunc(t.deliveries, func(d delivery) bool { return d.from(e) && acknowledged(d) })
 	return len(t.deliveries) < before
@@ -262,7 +262,7 @@ func (d delivery) in(f *protocol.Frame) bool {
 		(topic == d.topic || d.topic == "" && strings.HasPrefix(topic, message.RetryPrefix))
 }
 
-func (t *trail) batchAck(e *capture.Event) (found bool) {
+func (t *tracker) batchAck(e *capture.Event) (found bool) {
 	var batch struct {
 		Acks []struct {
 			Group string `fastjson:"c"`

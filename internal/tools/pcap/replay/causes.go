@@ -14,23 +14,23 @@ import (
 	"github.com/goddard-mq/goddard/protocol"
 )
 
-// A dispute is one unexplained difference in one reply.
-type dispute struct {
+// A mismatch is one unexplained difference in one reply.
+type mismatch struct {
 	*exchange
 	compare.Difference
 	want, got *protocol.Frame
 }
 
-// excuse returns why a difference proves nothing, or no cause if it stands. Each
+// findCause returns why a difference proves nothing, or no cause if it stands. Each
 // cause needs evidence in the capture, and covers only the values that it can reach.
-func (p *player) excuse(x *exchange, got *protocol.Frame, difference compare.Difference) (Cause, string) {
+func (p *player) findCause(x *exchange, got *protocol.Frame, difference compare.Difference) (Cause, string) {
 	if got == nil || got.Code == protocol.RequestCodeNotSupported {
 		return "", ""
 	}
-	d := dispute{x, difference, x.reply.Frame, got}
+	d := mismatch{x, difference, x.reply.Frame, got}
 	for _, kind := range []struct {
 		cause  Cause
-		reason func(dispute) string
+		reason func(mismatch) string
 	}{{Consequence, p.consequence}, {Layout, p.layout}, {Race, p.race}, {EarlierState, p.earlierState}, {Pace, p.pace}} {
 		if reason := kind.reason(d); reason != "" {
 			return kind.cause, reason
@@ -39,10 +39,10 @@ func (p *player) excuse(x *exchange, got *protocol.Frame, difference compare.Dif
 	return p.heldPops(d)
 }
 
-func (d dispute) inBody() bool { return d.Path == "body" || strings.HasPrefix(d.Path, "body/") }
+func (d mismatch) inBody() bool { return d.Path == "body" || strings.HasPrefix(d.Path, "body/") }
 
 // names reports whether a step of the path is a name, or a queue or an offset of it.
-func (d dispute) names(name string) bool {
+func (d mismatch) names(name string) bool {
 	for _, form := range []string{"/%s/", `"%s"`, "/%s@", "@%s/"} {
 		if strings.Contains(d.Path+"/", fmt.Sprintf(form, name)) {
 			return true
@@ -52,11 +52,11 @@ func (d dispute) names(name string) bool {
 }
 
 // captureLacks and replayLacks report which side is without something that the other has.
-func (d dispute) captureLacks() bool {
+func (d mismatch) captureLacks() bool {
 	return d.Want == compare.Absent || (d.Path == "code" && isNotFound(d.want.Code))
 }
 
-func (d dispute) replayLacks() bool {
+func (d mismatch) replayLacks() bool {
 	return d.Got == compare.Absent || (d.Path == "code" && isNotFound(d.got.Code))
 }
 
@@ -70,8 +70,8 @@ func isNotFound(code protocol.Code) bool {
 	return false
 }
 
-// reaches reports whether a table can decide the disputed value.
-func (d dispute) reaches(t table) bool {
+// reaches reports whether a table can decide the mismatchd value.
+func (d mismatch) reaches(t table) bool {
 	code := d.code()
 	switch {
 	case t == messages && (isPull(code) || code == protocol.GetMaxOffset):
@@ -86,8 +86,8 @@ func (d dispute) reaches(t table) bool {
 	return d.Path == "code" || d.inBody() || strings.HasPrefix(d.Path, "fields/")
 }
 
-// concerns reports whether the disputed value is about a change's row.
-func (d dispute) concerns(read subject, c change) bool {
+// concerns reports whether the mismatchd value is about a change's row.
+func (d mismatch) concerns(read subject, c change) bool {
 	if (c.table == messages || c.table == offsets) && d.queue != nil && c.by.queue != nil && d.queue != c.by.queue {
 		return false
 	}
@@ -114,7 +114,7 @@ func (p *player) divergence(x *exchange, reaches func(table) bool) *exchange {
 	return nil
 }
 
-func (p *player) consequence(d dispute) string {
+func (p *player) consequence(d mismatch) string {
 	first := p.divergence(d.exchange, func(t table) bool {
 		if t == messages && d.stored != nil {
 			return d.Path == "fields/queueOffset"
@@ -140,7 +140,7 @@ var (
 	ownSetting = regexp.MustCompile(`^body/(brokerIP\d|bindAddress|namesrvAddr|metricsPromExporterHost|(haL|l)istenPort|\w*(Path|Home|Dir)\w*)$`)
 )
 
-func (p *player) layout(d dispute) string {
+func (p *player) layout(d mismatch) string {
 	switch code := d.code(); {
 	case d.answered(protocol.GoAway):
 		return "the captured server was stopping, and the replay's servers run throughout"
@@ -162,7 +162,7 @@ func (p *player) layout(d dispute) string {
 }
 
 // absence finds a broker that only one side's name server had.
-func (p *player) absence(d dispute, b *server) string {
+func (p *player) absence(d mismatch, b *server) string {
 	if !b.isMaster() || (strings.Contains(d.Path, "Datas/") && !d.names(b.name)) {
 		return ""
 	}
@@ -178,7 +178,7 @@ func (p *player) absence(d dispute, b *server) string {
 }
 
 // race finds a change that only one side had made when it answered.
-func (p *player) race(d dispute) string {
+func (p *player) race(d mismatch) string {
 	if isCheckCount(d.Difference) {
 		return checkCountReason
 	}
@@ -199,7 +199,7 @@ func (p *player) race(d dispute) string {
 	return ""
 }
 
-func (d dispute) raced(c change) bool {
+func (d mismatch) raced(c change) bool {
 	if c.by.first > d.first {
 		// The replay has yet to make it, and the captured server may have. But a
 		// heartbeat that overlapped a pull can overtake it in the replay too, since
@@ -221,15 +221,15 @@ func (c change) cause() string {
 	return c.by.String()
 }
 
-// mirrored returns the dispute with its sides exchanged.
-func (d dispute) mirrored() dispute {
+// mirrored returns the mismatch with its sides exchanged.
+func (d mismatch) mirrored() mismatch {
 	d.Want, d.Got, d.want, d.got = d.Got, d.Want, d.got, d.want
 	return d
 }
 
 // lacksEffectOf reports whether the captured value can be from before a change,
 // and the replay's from after it.
-func (d dispute) lacksEffectOf(c change) bool {
+func (d mismatch) lacksEffectOf(c change) bool {
 	switch {
 	case c.table == messages && d.misplaced, d.code() == protocol.Heartbeat:
 		return true
@@ -246,7 +246,7 @@ func (d dispute) lacksEffectOf(c change) bool {
 // lockLifetime is Java's default.
 const lockLifetime = time.Minute
 
-func (p *player) pace(d dispute) string {
+func (p *player) pace(d mismatch) string {
 	if p.opts.Pace || d.began.Sub(p.began) < lockLifetime {
 		return ""
 	}

@@ -24,16 +24,16 @@ import (
 // Brokers take the ports from firstBroker on, in steps of brokerStep.
 const nameServerPort, firstBroker, brokerStep, maxBrokers = 9876, 10911, 10, 4
 
-// A take is one recording of one version.
-type take struct {
+// A versionedRecording is one recording of one version.
+type versionedRecording struct {
 	recording
 	version, out string
 }
 
-func (t take) String() string { return t.version + "/" + t.name }
+func (t versionedRecording) String() string { return t.version + "/" + t.name }
 
 // make replaces the recording's files, if every scenario passes.
-func (t take) make(ctx context.Context) error {
+func (t versionedRecording) make(ctx context.Context) error {
 	scenarios, err := t.pick()
 	if err != nil {
 		return err
@@ -90,7 +90,7 @@ func (t take) make(ctx context.Context) error {
 }
 
 // pick gives the scenarios one client, and the same settings so that they share a cluster.
-func (t take) pick() ([]suite.Scenario, error) {
+func (t versionedRecording) pick() ([]suite.Scenario, error) {
 	all := slices.Concat(clients.Scenarios(), ownScenarios())
 	var picked []suite.Scenario
 	for _, name := range t.scenarios {
@@ -109,7 +109,7 @@ func (t take) pick() ([]suite.Scenario, error) {
 }
 
 // ports leaves out the suite's relays, where every frame would be seen again.
-func (t take) ports() []uint16 {
+func (t versionedRecording) ports() []uint16 {
 	ports := []uint16{nameServerPort}
 	for i := range uint16(maxBrokers) {
 		if port := firstBroker + i*brokerStep; !t.nameServerOnly {

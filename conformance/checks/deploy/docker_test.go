@@ -27,27 +27,27 @@ import (
 // patience only keeps what never comes from hanging a test.
 const patience = 2 * time.Minute
 
-// A site is a test's own Docker network, with no route out.
-type site struct {
+// A dockerNetwork is a test's own Docker network, with no route out.
+type dockerNetwork struct {
 	*testing.T
 	network string
 }
 
-func newSite(t *testing.T) site {
+func newDockerNetwork(t *testing.T) dockerNetwork {
 	t.Parallel()
-	s := site{t, prefix + "-" + strings.ToLower(t.Name())}
+	s := dockerNetwork{t, prefix + "-" + strings.ToLower(t.Name())}
 	s.docker("network", "create", "--internal", s.network)
 	t.Cleanup(func() { s.docker("network", "rm", s.network) })
 	return s
 }
 
-func (s site) docker(args ...string) string {
+func (s dockerNetwork) docker(args ...string) string {
 	out, err := run("docker", args...)
 	require.NoError(s, err)
 	return out
 }
 
-func (s site) eventually(what string, try func() error) {
+func (s dockerNetwork) eventually(what string, try func() error) {
 	s.Helper()
 	for since := time.Now(); ; time.Sleep(250 * time.Millisecond) {
 		err := try()
@@ -59,7 +59,7 @@ func (s site) eventually(what string, try func() error) {
 }
 
 // folder returns a new one that any user may write, with these names and texts in it.
-func (s site) folder(files ...string) string {
+func (s dockerNetwork) folder(files ...string) string {
 	dir := s.TempDir()
 	require.NoError(s, os.Chmod(dir, 0o777))
 	for i := 0; i < len(files); i += 2 {
@@ -68,16 +68,16 @@ func (s site) folder(files ...string) string {
 	return dir
 }
 
-// A box is a container.
-type box struct {
-	site
+// A container is one that a test has started on its network.
+type container struct {
+	dockerNetwork
 	id string
 }
 
-// start is `docker run -d` on the site, under a name. The options are split at spaces.
-func (s site) start(name, options, image string, command ...string) box {
+// start is `docker run -d` on the network, under a name. The options are split at spaces.
+func (s dockerNetwork) start(name, options, image string, command ...string) container {
 	const quick = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
-	b := box{s, s.network + "-" + name}
+	b := container{s, s.network + "-" + name}
 	s.Cleanup(func() {
 		if s.Failed() {
 			out, _ := run("docker", "logs", "--tail", "30", b.id)
@@ -92,13 +92,15 @@ func (s site) start(name, options, image string, command ...string) box {
 	return b
 }
 
-func (b box) addr(port int) string {
+func (b container) addr(port int) string {
 	return fmt.Sprint(b.docker("inspect", "-f", "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}", b.id), ":", port)
 }
 
-func (b box) try(line string) (string, error) { return run("docker", "exec", b.id, "bash", "-c", line) }
+func (b container) try(line string) (string, error) {
+	return run("docker", "exec", b.id, "bash", "-c", line)
+}
 
-func (b box) sh(line string) string { return b.docker("exec", b.id, "bash", "-c", line) }
+func (b container) sh(line string) string { return b.docker("exec", b.id, "bash", "-c", line) }
 
 func holds(text string, err error, want string) error {
 	tail := text[max(0, len(text)-2000):]
@@ -112,7 +114,7 @@ func holds(text string, err error, want string) error {
 }
 
 // shows repeats a command line until it prints a text.
-func (b box) shows(line, want string) {
+func (b container) shows(line, want string) {
 	b.eventually(line, func() error {
 		out, err := b.try(line)
 		return holds(out, err, want)
@@ -120,7 +122,7 @@ func (b box) shows(line, want string) {
 }
 
 // logs waits for a text in the container's output, and returns it all.
-func (b box) logs(want string) (out string) {
+func (b container) logs(want string) (out string) {
 	b.eventually("the log of "+b.id, func() error {
 		running := b.docker("inspect", "-f", "{{.State.Running}}", b.id)
 		out = b.docker("logs", b.id)
@@ -131,10 +133,10 @@ func (b box) logs(want string) (out string) {
 	return out
 }
 
-func (b box) exitCode() string { return b.docker("wait", b.id) }
+func (b container) exitCode() string { return b.docker("wait", b.id) }
 
 // stopsCleanly sends each SIGTERM. 143 is the code of a clean stop, as on Java.
-func (s site) stopsCleanly(boxes ...box) {
+func (s dockerNetwork) stopsCleanly(boxes ...container) {
 	for _, b := range boxes {
 		s.docker("stop", "-t", "30", b.id)
 		assert.Equal(s, "143", b.exitCode(), b.id)
@@ -142,14 +144,14 @@ func (s site) stopsCleanly(boxes ...box) {
 	}
 }
 
-func (b box) proxyLog() string {
+func (b container) proxyLog() string {
 	path := filepath.Join(b.TempDir(), "proxy.log")
 	_, _ = run("docker", "cp", b.id+":/home/rocketmq/logs/rocketmqlogs/proxy.log", path)
 	text, _ := os.ReadFile(path)
 	return string(text)
 }
 
-func (s site) awaitPage(url string) {
+func (s dockerNetwork) awaitPage(url string) {
 	s.eventually(url, func() error {
 		resp, err := (&http.Client{Transport: new(http.Transport), Timeout: patience}).Get(url)
 		if err == nil {
@@ -162,7 +164,7 @@ func (s site) awaitPage(url string) {
 }
 
 // fill sends messages of 1 KiB through a name server, and reads them back.
-func (s site) fill(nameServer string, count int64) (result *load.Result) {
+func (s dockerNetwork) fill(nameServer string, count int64) (result *load.Result) {
 	o := load.BaseCase()
 	o.NameServer, o.Duration, o.Count, o.Queues = nameServer, 0, count, 2
 	s.eventually("a master that takes sends", func() (err error) {
@@ -175,7 +177,7 @@ func (s site) fill(nameServer string, count int64) (result *load.Result) {
 }
 
 // serves sends and consumes with the official Go client.
-func (s site) serves(nameServer string) {
+func (s dockerNetwork) serves(nameServer string) {
 	s.fill(nameServer, 8)
 	servers, name := primitive.NamesrvAddr{nameServer}, fmt.Sprint("c", time.Now().UnixNano())
 	p, err := rocketmq.NewProducer(producer.WithNameServer(servers), producer.WithInstanceName(name), producer.WithGroupName(name))
@@ -204,7 +206,7 @@ func (s site) serves(nameServer string) {
 }
 
 // java runs a program of testdata on this machine, and wants it to print "received".
-func (s site) java(release oracle.Release, source string, args ...string) {
+func (s dockerNetwork) java(release oracle.Release, source string, args ...string) {
 	path, err := filepath.Abs(filepath.Join("testdata", source))
 	require.NoError(s, err)
 	ctx, cancel := context.WithTimeout(s.Context(), 2*patience)
@@ -218,7 +220,7 @@ func (s site) java(release oracle.Release, source string, args ...string) {
 }
 
 // servesGRPC needs the topic TestTopic.
-func (s site) servesGRPC(proxy string) {
+func (s dockerNetwork) servesGRPC(proxy string) {
 	grpc, err := oracle.ResolveGRPC(s.Context())
 	require.NoError(s, err)
 	s.java(grpc.Client, "Grpc.java", proxy)

@@ -43,8 +43,8 @@ func (h *history) define(by *exchange) { h.definedAt = cmp.Or(h.definedAt, by.fi
 // isNew reports whether the capture shows a topic's or a group's whole life.
 func (s *server) isNew(h *history) bool { return s.blank || (h != nil && h.origin == created) }
 
-// A surveyor goes through the capture's evidence in order.
-type surveyor struct {
+// An originFinder goes through the capture's evidence in order.
+type originFinder struct {
 	*script
 	// missing holds the topics that a server has said do not exist.
 	missing map[string]bool
@@ -57,7 +57,7 @@ func (s *script) findEarlierState() {
 		read func(*exchange)
 		x    *exchange
 	}
-	v := surveyor{s, map[string]bool{}}
+	v := originFinder{s, map[string]bool{}}
 	var all []evidence
 	for _, x := range s.exchanges {
 		// A change may show from its request on, and a use is certain only at its reply.
@@ -98,14 +98,14 @@ func note(table map[string]*history, name string, from origin, maker *exchange) 
 }
 
 // origin returns created if the topic was known to be missing, or else otherwise.
-func (v surveyor) origin(b *server, topic string, otherwise origin) origin {
+func (v originFinder) origin(b *server, topic string, otherwise origin) origin {
 	if b.blank || v.missing[topic] {
 		return created
 	}
 	return otherwise
 }
 
-func (v surveyor) request(x *exchange) {
+func (v originFinder) request(x *exchange) {
 	b := x.conn.server
 	for _, name := range x.definedTopics() {
 		note(b.topics, name, v.origin(b, name, defined), x).define(x)
@@ -135,7 +135,7 @@ func (v surveyor) request(x *exchange) {
 	}
 }
 
-func (v surveyor) reply(x *exchange) {
+func (v originFinder) reply(x *exchange) {
 	b, code := x.conn.server, x.code()
 	switch {
 	case x.answered(protocol.TopicNotExist) && code == protocol.GetRouteInfoByTopic:
@@ -177,17 +177,17 @@ func (v surveyor) reply(x *exchange) {
 // maxQueues is more than any topic has.
 const maxQueues = 1 << 16
 
-func (v surveyor) usesTopic(b *server, name string) *history {
+func (v originFinder) usesTopic(b *server, name string) *history {
 	return note(b.topics, name, v.origin(b, name, inherited), nil)
 }
 
-func (v surveyor) usesGroup(x *exchange) *history {
+func (v originFinder) usesGroup(x *exchange) *history {
 	return note(x.conn.server.groups, x.group, v.groupOrigin(x, x.group), nil)
 }
 
 // groupOrigin goes by the group's retry topic. A connection from before the capture
 // may have made the group just then, with that topic still on its way to the routes.
-func (v surveyor) groupOrigin(x *exchange, name string) origin {
+func (v originFinder) groupOrigin(x *exchange, name string) origin {
 	if x.conn.MidStream {
 		return inherited
 	}

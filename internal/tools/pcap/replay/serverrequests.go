@@ -34,9 +34,9 @@ func answerer(calls []*exchange) func(*protocol.Frame) *protocol.Frame {
 // expect waits for the replay's server to make the request that the captured one did.
 func (p *player) expect(x *exchange) {
 	c, want := x.conn, x.request.Frame
-	cause, reason := p.excuseCall(c, want, x.began, true)
+	cause, reason := p.callCause(c, want, x.began, true)
 	if want.Code == protocol.CheckTransactionState {
-		cause, reason = p.excuseCapturedCheck(x)
+		cause, reason = p.capturedCheckCause(x)
 	}
 	var got *protocol.Frame
 	if c.link != nil {
@@ -111,9 +111,9 @@ func (p *player) reportUnclaimed(c *conn, before time.Time) {
 		if !h.at.Before(before) {
 			return false
 		}
-		cause, reason := p.excuseCall(c, h.frame, h.at, false)
+		cause, reason := p.callCause(c, h.frame, h.at, false)
 		if h.frame.Code == protocol.CheckTransactionState {
-			cause, reason = p.excuseOwnCheck(c, h)
+			cause, reason = p.ownCheckCause(c, h)
 		}
 		o := p.judgeCall(c, nil, h.frame, cause, reason)
 		if o.Server = c.server.String(); len(p.result.Outcomes) > 0 {
@@ -124,8 +124,8 @@ func (p *player) reportUnclaimed(c *conn, before time.Time) {
 	})
 }
 
-// excuseCall returns why a server's request may be on one side only.
-func (p *player) excuseCall(c *conn, request *protocol.Frame, at time.Time, captured bool) (Cause, string) {
+// callCause returns why a server's request may be on one side only.
+func (p *player) callCause(c *conn, request *protocol.Frame, at time.Time, captured bool) (Cause, string) {
 	b, group := c.server, request.Fields.Get("consumerGroup")
 	if request.Code != protocol.NotifyConsumerIDsChanged {
 		if captured && c.MidStream && !p.hasHeartbeat(c) {

@@ -5,11 +5,11 @@ import (
 	"github.com/goddard-mq/goddard/protocol"
 )
 
-func figureScenarios() []suite.Scenario {
-	return []suite.Scenario{cases("figures/runtime", runtimeFigures), cases("figures/statistics", namedStatistics)}
+func runtimeStatsScenarios() []suite.Scenario {
+	return []suite.Scenario{cases("figures/runtime", runtimeStats), cases("figures/statistics", namedStatistics)}
 }
 
-func runtimeFigures(s *session) {
+func runtimeStats(s *session) {
 	b := s.dialBroker()
 	b.ok(ask(protocol.GetBrokerRuntimeInfo), createTopic("T~", 1))
 	b.store(send())

@@ -34,7 +34,7 @@ type key struct {
 	id            int64
 }
 
-type pulse struct {
+type lastHeartbeat struct {
 	Report
 	conn    any // of the latest heartbeat
 	timeout time.Duration
@@ -43,17 +43,17 @@ type pulse struct {
 	closed  time.Time // zero while conn is open
 }
 
-// Live is one controller's record of heartbeats, which is not replicated: brokers send
+// Liveness is one controller's record of heartbeats, which is not replicated: brokers send
 // them to every controller. The zero value is empty.
-type Live struct {
-	pulses map[key]*pulse
+type Liveness struct {
+	heartbeats map[key]*lastHeartbeat
 	// since is when this controller's silence from a broker began to mean something.
 	since time.Time
 }
 
 // Beat records a heartbeat. conn stands for its connection, and must be comparable. g
 // is the group that it names, which a follower may not know yet.
-func (l *Live) Beat(h *header.BrokerHeartbeat, g *Group, conn any, now time.Time) error {
+func (l *Liveness) Beat(h *header.BrokerHeartbeat, g *Group, conn any, now time.Time) error {
 	if err := cmp.Or(CheckName("clusterName", h.ClusterName), CheckName("brokerName", h.BrokerName)); err != nil {
 		return err
 	}
@@ -62,50 +62,50 @@ func (l *Live) Beat(h *header.BrokerHeartbeat, g *Group, conn any, now time.Time
 		return errors.New("heartbeatTimeoutMills is not positive")
 	}
 	k := key{h.ClusterName, h.BrokerName, h.BrokerID.Value}
-	if member := g.Has(k.id) && g.Cluster == k.cluster; !member && l.pulses[k] == nil && len(l.pulses) >= maxStrangers {
+	if member := g.Has(k.id) && g.Cluster == k.cluster; !member && l.heartbeats[k] == nil && len(l.heartbeats) >= maxStrangers {
 		return fmt.Errorf("the controller holds its limit of %d brokers' heartbeats", maxStrangers)
 	}
 	// Java keeps the first connection and the longest log that it has heard of, although
 	// a broker may have dialled again or cut its log back.
-	l.put(k, &pulse{
+	l.put(k, &lastHeartbeat{
 		Report: Report{h.Epoch.Or(-1), h.MaxOffset.Or(-1), h.ElectionPriority.Or(math.MaxInt32)},
 		conn:   conn, heard: now, timeout: time.Duration(min(millis, maxTimeout.Milliseconds())) * time.Millisecond,
 	})
 	return nil
 }
 
-func (l *Live) put(k key, p *pulse) {
-	if l.pulses == nil {
-		l.pulses = map[key]*pulse{}
+func (l *Liveness) put(k key, p *lastHeartbeat) {
+	if l.heartbeats == nil {
+		l.heartbeats = map[key]*lastHeartbeat{}
 	}
-	l.pulses[k] = p
+	l.heartbeats[k] = p
 }
 
 // Expect gives g's new master time for its first heartbeat.
-func (l *Live) Expect(g *Group, now time.Time) {
+func (l *Liveness) Expect(g *Group, now time.Time) {
 	if !l.At(now).Alive(g, g.Master) {
-		l.put(key{g.Cluster, g.Name, g.Master}, &pulse{elected: now, timeout: defaultTimeout})
+		l.put(key{g.Cluster, g.Name, g.Master}, &lastHeartbeat{elected: now, timeout: defaultTimeout})
 	}
 }
 
 // Close records the end of a connection.
-func (l *Live) Close(conn any, now time.Time) {
-	for _, p := range l.pulses {
+func (l *Liveness) Close(conn any, now time.Time) {
+	for _, p := range l.heartbeats {
 		if p.conn == conn {
 			p.conn, p.closed = nil, now
 		}
 	}
 }
 
-// Doubt says that the fault for any silence so far may be this controller's: it has
+// RestartTimeouts counts no silence before now against a broker, since this controller has
 // only just become leader, or has not been running.
-func (l *Live) Doubt(now time.Time) { l.since = now }
+func (l *Liveness) RestartTimeouts(now time.Time) { l.since = now }
 
 // Forget drops the brokers that are long dead.
-func (l *Live) Forget(now time.Time) {
-	for k, p := range l.pulses {
+func (l *Liveness) Forget(now time.Time) {
+	for k, p := range l.heartbeats {
 		if now.Sub(later(p.heard, p.elected)) > p.timeout+memory || (!p.closed.IsZero() && now.Sub(p.closed) > memory) {
-			delete(l.pulses, k)
+			delete(l.heartbeats, k)
 		}
 	}
 }
@@ -119,22 +119,24 @@ func later(a, b time.Time) time.Time {
 
 // A View is what the heartbeats mean at one moment. It is valid until they change.
 type View struct {
-	live *Live
+	live *Liveness
 	now  time.Time
 }
 
 // At returns the view at a time.
-func (l *Live) At(now time.Time) View { return View{l, now} }
+func (l *Liveness) At(now time.Time) View { return View{l, now} }
 
-func (v View) pulse(g *Group, id int64) *pulse { return v.live.pulses[key{g.Cluster, g.Name, id}] }
+func (v View) lastHeartbeat(g *Group, id int64) *lastHeartbeat {
+	return v.live.heartbeats[key{g.Cluster, g.Name, id}]
+}
 
-func (v View) knows(g *Group, id int64) bool { return v.pulse(g, id) != nil }
+func (v View) knows(g *Group, id int64) bool { return v.lastHeartbeat(g, id) != nil }
 
-func (v View) report(g *Group, id int64) Report { return v.pulse(g, id).Report }
+func (v View) report(g *Group, id int64) Report { return v.lastHeartbeat(g, id).Report }
 
 // Alive reports whether a broker's heartbeats are arriving.
 func (v View) Alive(g *Group, id int64) bool {
-	p := v.pulse(g, id)
+	p := v.lastHeartbeat(g, id)
 	return p != nil && p.conn != nil && v.now.Sub(p.heard) <= p.timeout
 }
 
@@ -144,7 +146,7 @@ func (v View) counts(g *Group, id int64) bool {
 	if alive := v.Alive(g, id); alive || id != g.Master {
 		return alive
 	}
-	switch p, since := v.pulse(g, id), v.live.since; {
+	switch p, since := v.lastHeartbeat(g, id), v.live.since; {
 	case p == nil:
 		return v.now.Sub(since) <= defaultTimeout
 	case p.closed.IsZero():

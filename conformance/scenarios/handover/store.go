@@ -17,9 +17,9 @@ import (
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
-// A story is one store and what has been promised of it. In each turn a server
+// A handover is one store and what has been promised of it. In each turn a server
 // shows that it has what the earlier ones left, and then leaves more.
-type story struct {
+type handover struct {
 	*suite.T
 	broker *suite.Node
 	clean  bool
@@ -30,15 +30,15 @@ type story struct {
 	conn  *remoting.Conn
 
 	plain []plain
-	work  []*work
+	work  []*pendingMessage
 	transactions
 	pops
 	farHandle string         // of the last timer in farTopic
 	unknown   map[string]int // how many unknown fields each file was given
 }
 
-func passOn(t *suite.T, servers []oracle.Server, clean bool) {
-	s := &story{T: t, clean: clean, is5: suite.Versions{From: "5"}.Has(t.Version())}
+func handOverStore(t *suite.T, servers []oracle.Server, clean bool) {
+	s := &handover{T: t, clean: clean, is5: suite.Versions{From: "5"}.Has(t.Version())}
 	t.AddNameServer(t.Goddard(), nil)
 	for turn, server := range servers {
 		if s.turn, s.began = turn, append(s.began, time.Now()); turn == 0 {
@@ -48,12 +48,12 @@ func passOn(t *suite.T, servers []oracle.Server, clean bool) {
 		} else {
 			s.broker.Start(t, server)
 			s.connect()
-			s.inherit()
+			s.checkInherited()
 		}
 		if turn == len(servers)-1 {
 			break
 		}
-		s.bequeath()
+		s.leaveState()
 		if s.hangUp(); clean {
 			s.broker.Stop(t)
 		} else {
@@ -67,15 +67,15 @@ func passOn(t *suite.T, servers []oracle.Server, clean bool) {
 	}
 	s.awaitAllWork()
 	s.checkPlain()
-	s.checkWayBack(servers[0])
+	s.checkDowngrade(servers[0])
 }
 
-func (s *story) onJava() bool {
+func (s *handover) onJava() bool {
 	_, isJava := s.broker.Server().(oracle.Java)
 	return isJava
 }
 
-func (s *story) inherit() {
+func (s *handover) checkInherited() {
 	if s.is5 {
 		s.finishPops() // first, as their time is running
 	}
@@ -86,9 +86,9 @@ func (s *story) inherit() {
 	s.awaitInheritedWork()
 }
 
-// bequeath leaves first what can wait for the broker to save it, then what has a
+// leaveState leaves first what can wait for the broker to save it, then what has a
 // time, and last what no checkpoint or file can have caught up with.
-func (s *story) bequeath() {
+func (s *handover) leaveState() {
 	s.changeMetadata()
 	s.checkFilters()
 	s.sendPlain(40)
@@ -121,12 +121,12 @@ func (s *story) bequeath() {
 // name makes a name or a body that is one turn's own.
 func name(what string, turn int) string { return fmt.Sprintf("%s_%d", what, turn) }
 
-func (s *story) root() string { return filepath.Join(s.broker.Dir(), "store") }
+func (s *handover) root() string { return filepath.Join(s.broker.Dir(), "store") }
 
-func (s *story) configPath(file string) string { return filepath.Join(s.root(), "config", file) }
+func (s *handover) configPath(file string) string { return filepath.Join(s.root(), "config", file) }
 
 // awaitFile waits until the text of a file under config/, without its spaces, passes a test.
-func (s *story) awaitFile(file string, test func(text string) bool) {
+func (s *handover) awaitFile(file string, test func(text string) bool) {
 	s.await(file+" to be saved", func() error {
 		data, err := os.ReadFile(s.configPath(file))
 		if text := strings.Join(strings.Fields(string(data)), ""); err == nil && !test(text) {
@@ -137,7 +137,7 @@ func (s *story) awaitFile(file string, test func(text string) bool) {
 }
 
 // await answers the broker's checks while it waits.
-func (s *story) await(what string, try func() error) {
+func (s *handover) await(what string, try func() error) {
 	s.Within(3*suite.Patience, what+" on "+s.broker.Server().Name(), func() error {
 		s.answerChecks()
 		return try()
@@ -145,7 +145,7 @@ func (s *story) await(what string, try func() error) {
 }
 
 // awaitSlowFiles waits for those that Java saves every 10 s.
-func (s *story) awaitSlowFiles() {
+func (s *handover) awaitSlowFiles() {
 	if s.onJava() {
 		s.awaitFile("consumerFilter.json", func(text string) bool { return strings.Contains(text, fmt.Sprint("n>", s.turn)) })
 	}
@@ -154,7 +154,7 @@ func (s *story) awaitSlowFiles() {
 	}
 }
 
-func (s *story) checkWayBack(first oracle.Server) {
+func (s *handover) checkDowngrade(first oracle.Server) {
 	report, err := wayback.Inspect(vfs.OS(), s.root())
 	require.NoError(s, err)
 	assert.Equal(s, !s.is5, report.From4, "whether the store of %s came from 4.x", first.Name())

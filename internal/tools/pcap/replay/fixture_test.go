@@ -19,8 +19,8 @@ import (
 	"github.com/goddard-mq/goddard/protocol/remoting"
 )
 
-// A story is a capture written frame by frame.
-type story struct {
+// A fixture is a capture written frame by frame.
+type fixture struct {
 	t      testing.TB
 	pcap   bytes.Buffer
 	file   *record.File
@@ -30,18 +30,18 @@ type story struct {
 	times map[*protocol.Frame]time.Time
 }
 
-func newStory(t testing.TB) *story {
-	s := &story{t: t, now: time.Now()}
+func newFixture(t testing.TB) *fixture {
+	s := &fixture{t: t, now: time.Now()}
 	s.file = record.NewFile(&s.pcap)
 	return s
 }
 
 type line struct {
-	*story
+	*fixture
 	stream *record.Stream
 }
 
-func (s *story) connect(client, server string) line {
+func (s *fixture) connect(client, server string) line {
 	return line{s, s.file.Open(s.now, netip.MustParseAddrPort(client), netip.MustParseAddrPort(server))}
 }
 
@@ -73,12 +73,12 @@ func (l line) says(pairs ...pair) {
 	}
 }
 
-func (s *story) replay(opts replay.Options) (*replay.Result, error) {
+func (s *fixture) replay(opts replay.Options) (*replay.Result, error) {
 	return replay.Run(s.t.Context(), read(s.t, s.pcap.Bytes()), opts)
 }
 
-// verdicts replays the story, and returns each verdict or, if it has one, its cause.
-func (s *story) verdicts(opts replay.Options) (list []string, all string) {
+// verdicts replays the fixture, and returns each verdict or, if it has one, its cause.
+func (s *fixture) verdicts(opts replay.Options) (list []string, all string) {
 	result, err := s.replay(opts)
 	require.NoError(s.t, err)
 	for _, o := range result.Outcomes {
@@ -107,7 +107,7 @@ func success(header string) *protocol.Frame {
 	return protocol.NewResponse(protocol.Success, fields(header), nil)
 }
 
-// A live is a Goddard that gives a story true replies, in an order that the story can then hide.
+// A live is a Goddard that gives a fixture true replies, in an order that the fixture can then hide.
 type live struct {
 	t *testing.T
 	*standalone.Cluster
@@ -148,15 +148,15 @@ func (l live) pull(topic, offset string) pair {
 		"suspendTimeoutMillis=0,subscription=*,subVersion=0,queueOffset="+offset, "")
 }
 
-// lines opens a story's connections to the name server and to the broker.
-func (l live) lines(s *story) (nameServer, broker line) {
+// lines opens a fixture's connections to the name server and to the broker.
+func (l live) lines(s *fixture) (nameServer, broker line) {
 	s.times = l.times
 	conn, err := l.client.Conn(l.t.Context(), l.BrokerAddr())
 	require.NoError(l.t, err)
 	return s.connect("127.0.0.1:40000", l.NamesrvAddr()), s.connect(conn.LocalAddr().String(), l.BrokerAddr())
 }
 
-// A mock is a server that keeps the requests of a story, and answers as it is told.
+// A mock is a server that keeps the requests of a fixture, and answers as it is told.
 type mock struct {
 	addr string
 	mu   sync.Mutex

@@ -22,8 +22,8 @@ import org.apache.rocketmq.client.apis.producer.Producer;
 import org.apache.rocketmq.client.apis.producer.Transaction;
 import org.apache.rocketmq.client.apis.producer.TransactionResolution;
 
-/** What a user of the gRPC client does, through the proxy at the address given. Each story prints its end. */
-public final class Stories {
+/** What a user of the gRPC client does, through the proxy at the address given. Each case prints its end. */
+public final class GrpcCases {
     private static final Duration PATIENCE = Duration.ofSeconds(90);
     private static final Duration LONG = Duration.ofMinutes(10);
     private static final Duration BRIEF = Duration.ofSeconds(1);
@@ -33,11 +33,11 @@ public final class Stories {
     private final ClientConfiguration config;
     private final Producer producer;
 
-    interface Story {
+    interface Case {
         void run() throws Exception;
     }
 
-    private Stories(String proxy) throws Exception {
+    private GrpcCases(String proxy) throws Exception {
         config = ClientConfiguration.newBuilder().setEndpoints(proxy).enableSsl(false).setRequestTimeout(Duration.ofSeconds(30)).build();
         producer = provider.newProducerBuilder().setClientConfiguration(config)
             .setTopics("normal", "ordered", "delayed", "transactional", "poison")
@@ -49,12 +49,12 @@ public final class Stories {
 
     public static void main(String[] args) throws Exception {
         System.out.println("stories");
-        Stories s = new Stories(args[0]);
+        GrpcCases s = new GrpcCases(args[0]);
         List<Thread> threads = new ArrayList<>();
-        Map.<String, Story>of("normal", s::normal, "ordered", s::ordered, "delayed", s::delayed, "transactional", s::transactional,
-            "dead-letter", s::deadLetter).forEach((name, story) -> threads.add(new Thread(() -> {
+        Map.<String, Case>of("normal", s::normal, "ordered", s::ordered, "delayed", s::delayed, "transactional", s::transactional,
+            "dead-letter", s::deadLetter).forEach((name, steps) -> threads.add(new Thread(() -> {
                 try {
-                    story.run();
+                    steps.run();
                     System.out.println(name + ": ok");
                 } catch (Exception e) {
                     System.out.println(name + ": " + e + ", caused by " + e.getCause());

@@ -12,9 +12,9 @@ import (
 	"github.com/goddard-mq/goddard/protocol/message"
 )
 
-// older returns the stories of Java's client 4.5.2 and of the Python client. The
-// Python package has no transactions, so the last story answers a check in its place.
-func older() []suite.Scenario {
+// oldClients returns the scenarios of Java's client 4.5.2 and of the Python client. The
+// Python package has no transactions, so the last scenario answers a check in its place.
+func oldClients() []suite.Scenario {
 	const both = suite.OldJavaClient | suite.PythonClient
 	return []suite.Scenario{
 		{Name: "older/send", Clients: both, Run: olderSend},

@@ -5,9 +5,9 @@ import (
 	"time"
 )
 
-// An allowance is a scenario's time. It stands still while a server starts,
+// A timeBudget is a scenario's time. It stands still while a server starts,
 // because that includes a wait for other scenarios' servers.
-type allowance struct {
+type timeBudget struct {
 	mu      sync.Mutex
 	timer   *time.Timer
 	left    time.Duration // as of since
@@ -15,11 +15,11 @@ type allowance struct {
 	pausers int
 }
 
-func newAllowance(limit time.Duration, expire func()) *allowance {
-	return &allowance{timer: time.AfterFunc(limit, expire), left: limit, since: time.Now()}
+func newTimeBudget(limit time.Duration, expire func()) *timeBudget {
+	return &timeBudget{timer: time.AfterFunc(limit, expire), left: limit, since: time.Now()}
 }
 
-func (a *allowance) pause() (resume func()) {
+func (a *timeBudget) pause() (resume func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.pausers++; a.pausers == 1 {

@@ -5,7 +5,7 @@ import (
 	"github.com/goddard-mq/goddard/protocol"
 )
 
-func surveyScenarios() []suite.Scenario {
+func operatorScenarios() []suite.Scenario {
 	return []suite.Scenario{
 		cases("survey/readers", readers),
 		cases("survey/progress", progress),

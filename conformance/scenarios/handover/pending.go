@@ -24,27 +24,29 @@ const (
 	straggle = 6 * time.Second
 )
 
-type fate int
+type expectation int
 
 const (
-	comes fate = iota
+	comes expectation = iota
 	neverComes
 	mayCome
 )
 
-// work is a message that is owed to queue 0 of a topic.
-type work struct {
+// pendingMessage is a message that is owed to queue 0 of a topic.
+type pendingMessage struct {
 	kind, topic, text string
 	turn              int
 	due               time.Time
-	fate              fate
+	expectation       expectation
 	came              []time.Time
 }
 
-func (w *work) String() string { return fmt.Sprintf("the %s %q of turn %d", w.kind, w.text, w.turn) }
+func (w *pendingMessage) String() string {
+	return fmt.Sprintf("the %s %q of turn %d", w.kind, w.text, w.turn)
+}
 
-func (s *story) owe(kind, topic, text string, due time.Time, f fate) *work {
-	w := &work{kind: kind, topic: topic, text: text, turn: s.turn, due: due.Truncate(time.Millisecond), fate: f}
+func (s *handover) owe(kind, topic, text string, due time.Time, f expectation) *pendingMessage {
+	w := &pendingMessage{kind: kind, topic: topic, text: text, turn: s.turn, due: due.Truncate(time.Millisecond), expectation: f}
 	s.work = append(s.work, w)
 	return w
 }
@@ -53,7 +55,7 @@ func (s *story) owe(kind, topic, text string, due time.Time, f fate) *work {
 func waitOf(level int) time.Duration { return 15 * time.Second << (level - 1) }
 
 // sendTimed leaves a delayed message, a retry and, on 5.x, a timer, with one wait.
-func (s *story) sendTimed(label string, level int) {
+func (s *handover) sendTimed(label string, level int) {
 	text := func(kind string) string { return name(fmt.Sprintf("%s %s %d", label, kind, level), s.turn) }
 	due := time.Now().Add(waitOf(level))
 	s.send(laterTopic, 0, s.owe("delay", laterTopic, text("delay"), due, comes).text, message.PropDelayLevel, strconv.Itoa(level))
@@ -72,13 +74,13 @@ func (s *story) sendTimed(label string, level int) {
 	}
 }
 
-func (s *story) recall(topic, handle string) {
+func (s *handover) recall(topic, handle string) {
 	s.ok(ask(protocol.RecallMessage, "producerGroup", producerGroup, "topic", topic, "recallHandle", handle))
 }
 
-// leaveFarTimers adds timers that outlast the story, and recalls one of the last
+// leaveFarTimers adds timers that outlast the scenario, and recalls one of the last
 // turn's. The count in timermetrics is then the work of every server so far.
-func (s *story) leaveFarTimers() {
+func (s *handover) leaveFarTimers() {
 	if s.turn > 0 {
 		s.recall(farTopic, s.farHandle)
 	}
@@ -95,7 +97,7 @@ func (s *story) leaveFarTimers() {
 }
 
 // collect notes when each owed message was stored in its topic.
-func (s *story) collect() {
+func (s *handover) collect() {
 	stored := map[string][]message.Record{}
 	for _, w := range s.work {
 		if _, read := stored[w.topic]; !read {
@@ -112,7 +114,7 @@ func (s *story) collect() {
 
 // awaitInheritedWork waits until this server has done some of each kind of work
 // that the last one left undone.
-func (s *story) awaitInheritedWork() {
+func (s *handover) awaitInheritedWork() {
 	kinds := []string{"delay", "retry", "checked transaction", "transaction"}
 	if s.is5 {
 		kinds = append(kinds, "timer", "pop")
@@ -120,7 +122,7 @@ func (s *story) awaitInheritedWork() {
 	s.await("the work of the last turn", func() error {
 		s.collect()
 		for _, kind := range kinds {
-			if !slices.ContainsFunc(s.work, func(w *work) bool {
+			if !slices.ContainsFunc(s.work, func(w *pendingMessage) bool {
 				return w.kind == kind && w.turn == s.turn-1 && len(w.came) > 0 && w.came[0].After(s.began[s.turn])
 			}) {
 				return fmt.Errorf("no %s has come", kind)
@@ -131,12 +133,12 @@ func (s *story) awaitInheritedWork() {
 	s.Logf("%s has done work of each kind", s.broker.Server().Name())
 }
 
-func (s *story) awaitAllWork() {
+func (s *handover) awaitAllWork() {
 	s.await("all the work", func() error {
 		s.collect()
 		var errs []error
 		for _, w := range s.work {
-			if w.fate == comes && len(w.came) == 0 {
+			if w.expectation == comes && len(w.came) == 0 {
 				errs = append(errs, fmt.Errorf("%v has not come", w))
 			} else if time.Since(w.due) < straggle {
 				errs = append(errs, fmt.Errorf("%v may still come", w))
@@ -149,7 +151,7 @@ func (s *story) awaitAllWork() {
 		if len(w.came) == 0 {
 			continue
 		}
-		assert.NotEqual(s, neverComes, w.fate, "%v came", w)
+		assert.NotEqual(s, neverComes, w.expectation, "%v came", w)
 		assert.False(s, w.came[0].Before(w.due), "%v came %v early", w, w.due.Sub(w.came[0]))
 		// A kill may repeat what was delivered before it, but for a transaction.
 		most := 1

@@ -42,20 +42,20 @@ func (s *Server) asLeader(ctx context.Context, f func(term uint64) error) error 
 			return err
 		}
 		s.term = term
-		s.withLive(func(live *election.Live, now time.Time) { live.Doubt(now) })
+		s.withLiveness(func(live *election.Liveness, now time.Time) { live.RestartTimeouts(now) })
 		s.log.Info("this controller is the leader", "term", term)
 	}
 	return f(term)
 }
 
-// withLive is the only way to the heartbeats, so that whoever runs first after a stall
+// withLiveness is the only way to the heartbeats, so that whoever runs first after a stall
 // knows of it.
-func (s *Server) withLive(f func(live *election.Live, now time.Time)) {
+func (s *Server) withLiveness(f func(live *election.Liveness, now time.Time)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := time.Now()
 	if now.Sub(s.awake) > stall {
-		s.live.Doubt(now)
+		s.live.RestartTimeouts(now)
 	}
 	s.awake = now
 	f(&s.live, now)
@@ -67,7 +67,7 @@ func (s *Server) stayAwake() {
 	for {
 		select {
 		case <-ticker.C:
-			s.withLive((*election.Live).Forget)
+			s.withLiveness((*election.Liveness).Forget)
 		case <-s.life.Done():
 			return
 		}
@@ -75,7 +75,7 @@ func (s *Server) stayAwake() {
 }
 
 func (s *Server) look(f func(*election.Table, election.View)) {
-	s.withLive(func(live *election.Live, now time.Time) {
+	s.withLiveness(func(live *election.Liveness, now time.Time) {
 		s.member.Read(func(t *election.Table) { f(t, live.At(now)) })
 	})
 }
@@ -156,7 +156,7 @@ func (s *Server) announce(before, after *election.Group) {
 		if before.Epoch > 0 && !slices.Contains(before.InSync, after.Master) {
 			log.Warn("the new master was not in sync, so acknowledged messages may be lost", "inSync", before.InSync)
 		}
-		s.withLive(func(live *election.Live, now time.Time) { live.Expect(after, now) })
+		s.withLiveness(func(live *election.Liveness, now time.Time) { live.Expect(after, now) })
 		s.notify(after)
 	}
 }
