@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle/oracletest"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
@@ -29,13 +30,7 @@ func javaOf(t *testing.T, version string) oracle.Java {
 }
 
 func startJava(t *testing.T, command func(oracle.Node) oracle.Command, node oracle.Node) (addr string, p *oracle.Process) {
-	port, err := oracle.ReservePort()
-	require.NoError(t, err)
-	t.Cleanup(port.Release)
-	node.Dir, node.Port = t.TempDir(), port.Number
-	p, err = oracle.Start(t.Context(), command(node))
-	require.NoError(t, err)
-	t.Cleanup(p.Kill)
+	node, p = oracletest.Launch(t, command, node)
 	return node.Addr(), p
 }
 

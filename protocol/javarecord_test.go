@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle/oracletest"
 	"github.com/goddard-mq/goddard/protocol"
 )
 
@@ -58,13 +59,7 @@ func converse(t *testing.T, version string, codec protocol.Codec, born, store st
 	require.NoError(t, err)
 	java := oracle.Java{Release: release, Options: append(oracle.QuickStart(), "-Drocketmq.serialize.type="+codec.String())}
 	start := func(command func(oracle.Node) oracle.Command, node oracle.Node) oracle.Node {
-		port, err := oracle.ReservePort()
-		require.NoError(t, err)
-		t.Cleanup(port.Release)
-		node.Dir, node.Port = t.TempDir(), port.Number
-		process, err := oracle.Start(t.Context(), command(node))
-		require.NoError(t, err)
-		t.Cleanup(process.Kill)
+		node, _ = oracletest.Launch(t, command, node)
 		return node
 	}
 	tape := &tape{kept: map[string]int{}}

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle/oracletest"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
 	"github.com/goddard-mq/goddard/protocol/remoting"
@@ -71,17 +72,6 @@ func (r *recorder) samples() {
 	require.NoError(r, err)
 	out, err := oracle.Output(r.Context(), r.java.Main(oracle.Node{Dir: r.TempDir()}, source, args...))
 	require.NoError(r, err, out)
-}
-
-func (r *recorder) start(command func(oracle.Node) oracle.Command, node oracle.Node) (oracle.Node, *oracle.Process) {
-	port, err := oracle.ReservePort()
-	require.NoError(r, err)
-	r.Cleanup(port.Release)
-	node.Dir, node.Port = r.TempDir(), port.Number
-	p, err := oracle.Start(r.Context(), command(node))
-	require.NoError(r, err)
-	r.Cleanup(p.Kill)
-	return node, p
 }
 
 // ask repeats a request until it succeeds, and saves the reply's body if it has a name.
@@ -143,8 +133,8 @@ func (r *recorder) listen() (addr string, next func(compressed bool) []byte) {
 func (r *recorder) servers() {
 	is5 := r.java.Version == oracle.Reference5
 	listener, nextRegistration := r.listen()
-	names, _ := r.start(r.java.NameServer, oracle.Node{})
-	broker, process := r.start(r.java.Broker, oracle.Node{
+	names, _ := oracletest.Launch(r, r.java.NameServer, oracle.Node{})
+	broker, process := oracletest.Launch(r, r.java.Broker, oracle.Node{
 		NameServers: []string{names.Addr(), listener},
 		Settings:    oracle.Settings{"brokerName": "a", "brokerClusterName": "c", "registerNameServerPeriod": "10000"},
 	})

@@ -12,16 +12,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/broker/standalone"
-	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle/oracletest"
 )
 
 // freePort returns a port on loopback that stays ours for the test.
-func freePort(t *testing.T) string {
-	port, err := oracle.ReservePort()
-	require.NoError(t, err)
-	t.Cleanup(port.Release)
-	return strconv.Itoa(port.Number)
-}
+func freePort(t *testing.T) string { return strconv.Itoa(oracletest.Port(t)) }
 
 func local(port string) string { return net.JoinHostPort("127.0.0.1", port) }
 

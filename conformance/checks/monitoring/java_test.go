@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle/oracletest"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
@@ -68,15 +69,10 @@ func TestMetricsAndStatisticsAreJavas(t *testing.T) {
 	t.Parallel()
 	release, err := oracle.Resolve(t.Context(), oracle.Reference5)
 	require.NoError(t, err)
-	port, err := oracle.ReservePort()
-	require.NoError(t, err)
-	defer port.Release()
 	javaPort := freePort(t)
-	node := oracle.Node{Dir: t.TempDir(), Port: port.Number, NameServers: []string{local(freePort(t))}, Settings: exporting(javaPort)}
+	node := oracle.Node{NameServers: []string{local(freePort(t))}, Settings: exporting(javaPort)}
 	node.Settings["brokerName"] = "broker-a"
-	process, err := oracle.Start(t.Context(), oracle.Java{Release: release, Options: oracle.QuickStart()}.Broker(node))
-	require.NoError(t, err)
-	defer process.Kill()
+	node, _ = oracletest.Launch(t, oracle.Java{Release: release, Options: oracle.QuickStart()}.Broker, node)
 	c := startCluster(t, false)
 	java, ours := dial(t, node.Addr()), dial(t, c.BrokerAddr())
 

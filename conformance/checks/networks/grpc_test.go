@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle/oracletest"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
@@ -32,14 +33,14 @@ func TestGRPCClientThroughTheProxy(t *testing.T) {
 	if *onJava {
 		server = reference(t, oracle.Reference5)
 	}
-	ns := newNode(t)
+	ns := oracletest.NewNode(t)
 	broker := newBrokerNode(t, ns)
 	broker.Settings["transactionCheckInterval"], broker.Settings["transactionTimeOut"] = "1000", "3000"
 	require.NoError(t, start(t, ours.NameServer(ns)))
 	require.NoError(t, start(t, server.Broker(broker)))
 	createTopicsAndGroups(t, broker.Addr())
 
-	proxy := newNode(t, ns.Addr())
+	proxy := oracletest.NewNode(t, ns.Addr())
 	config, err := json.Marshal(map[string]any{
 		"proxyMode": "cluster", "rocketMQClusterName": "DefaultCluster", "namesrvAddr": ns.Addr(), "localServeAddr": "127.0.0.1",
 		"grpcServerPort": proxy.Port, "remotingListenPort": proxy.Port + 1, "rocketmqMQClientNum": 1, "enablePrintJstack": false,

@@ -4,9 +4,6 @@ package networks
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"os"
 	"path/filepath"
 	"testing"
 	"time"
@@ -15,6 +12,7 @@ import (
 
 	_ "github.com/goddard-mq/goddard/broker/standalone" // a change to the servers ends a cached pass
 	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle/oracletest"
 )
 
 // patience only keeps a hung program from hanging the test.
@@ -24,24 +22,10 @@ const patience = 5 * time.Minute
 var ours oracle.Goddard
 
 func TestMain(m *testing.M) {
-	code, err := buildAndRun(m)
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		code = 1
-	}
-	os.Exit(code)
-}
-
-func buildAndRun(m *testing.M) (code int, err error) {
-	bin, err := os.MkdirTemp("", "goddard-bin-")
-	if err != nil {
-		return 0, err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(bin)) }()
-	if ours, err = oracle.BuildGoddard(context.Background(), bin); err != nil {
-		return 0, err
-	}
-	return m.Run(), nil
+	oracletest.Main(m, func(ctx context.Context, bin string) (err error) {
+		ours, err = oracle.BuildGoddard(ctx, bin)
+		return err
+	})
 }
 
 func jvm(release oracle.Release) oracle.Java {
@@ -54,15 +38,8 @@ func reference(t *testing.T, version string) oracle.Java {
 	return jvm(release)
 }
 
-func newNode(t *testing.T, nameServers ...string) oracle.Node {
-	port, err := oracle.ReservePort()
-	require.NoError(t, err)
-	t.Cleanup(port.Release)
-	return oracle.Node{Dir: t.TempDir(), Port: port.Number, NameServers: nameServers, Settings: oracle.Settings{}}
-}
-
 func newBrokerNode(t *testing.T, nameServer oracle.Node) oracle.Node {
-	n := newNode(t, nameServer.Addr())
+	n := oracletest.NewNode(t, nameServer.Addr())
 	n.Settings = oracle.Settings{
 		"mappedFileSizeCommitLog": "16777216", "maxHashSlotNum": "1000", "maxIndexNum": "10000", "diskFreeBytesFloor": "67108864",
 		"brokerFastFailureEnable": "false", "osPageCacheBusyTimeOutMills": "60000",

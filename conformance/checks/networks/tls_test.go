@@ -24,6 +24,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle/oracletest"
 	"github.com/goddard-mq/goddard/internal/testca"
 )
 
@@ -107,9 +108,9 @@ func (p *tlsCases) nameServer(server oracle.Server, s setup) {
 	if !strings.Contains(server.Name(), *servers) {
 		return
 	}
-	ns := newNode(p.T)
+	ns := oracletest.NewNode(p.T)
 	b := newBrokerNode(p.T, ns)
-	extra := "outside://" + newNode(p.T).Addr()
+	extra := "outside://" + oracletest.NewNode(p.T).Addr()
 	b.Settings["extraListeners"], b.Settings["advertisedListeners"] = extra, extra
 	p.boot(s.apply(server.NameServer(ns)), s.apply(ours.Broker(b)))
 	for _, client := range []string{plain, anonymous, member, stranger} {
@@ -126,7 +127,7 @@ func (p *tlsCases) broker(server oracle.Server, s, open setup, aclVersion int) {
 	if !strings.Contains(server.Name(), *servers) {
 		return
 	}
-	ns := newNode(p.T)
+	ns := oracletest.NewNode(p.T)
 	b := newBrokerNode(p.T, ns)
 	const auth = "org.apache.rocketmq.auth."
 	if b.Settings["aclEnable"] = "true"; aclVersion == 2 {

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle/oracletest"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/remoting"
@@ -27,17 +28,17 @@ func askController(t *testing.T, addr string, code protocol.Code, h header.Heade
 
 func TestAControllersStoreServesAloneAndInANameServer(t *testing.T) {
 	t.Parallel()
-	n, group := newNode(t), header.BrokerGroup{ClusterName: "C", BrokerName: "a"}
+	n, group := oracletest.NewNode(t), header.BrokerGroup{ClusterName: "C", BrokerName: "a"}
 	n.Settings = oracle.Quorum([]string{n.Addr()}, 0)
-	alone := start(t, ours.Controller(n))
+	alone := oracletest.Start(t, ours.Controller(n))
 	assert.Contains(t, output(t, alone), "The Controller Server boot success. serializeType=JSON\n")
 	askController(t, n.Addr(), protocol.ControllerApplyBrokerID, &header.ApplyBrokerID{BrokerGroup: group, BrokerID: 1, CheckCode: "h:1;1"})
 	alone.Kill()
 
-	host, addr := newNode(t), nowhere(t)
+	host, addr := oracletest.NewNode(t), nowhere(t)
 	host.Settings = oracle.Quorum([]string{addr}, 0)
 	host.Settings["enableControllerInNamesrv"], host.Settings["controllerStorePath"] = "true", filepath.Join(n.Dir, "controller")
-	inside := start(t, ours.NameServer(host))
+	inside := oracletest.Start(t, ours.NameServer(host))
 	assert.Equal(t, "2", askController(t, addr, protocol.ControllerGetNextBrokerID, &group).Fields.Get("nextBrokerId"))
 
 	code, out := finish(t, ours.Controller(n))
@@ -49,7 +50,7 @@ func TestAControllersStoreServesAloneAndInANameServer(t *testing.T) {
 
 func TestAControllerWithoutAQuorumPrintsItsSettingsButDoesNotStart(t *testing.T) {
 	t.Parallel()
-	command := ours.Controller(newNode(t))
+	command := ours.Controller(oracletest.NewNode(t))
 	code, out := finish(t, command)
 	assert.Equal(t, 255, code)
 	assert.Contains(t, out, "mqcontroller: set controllerDLegerPeers")

@@ -10,16 +10,17 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle/oracletest"
 	"github.com/goddard-mq/goddard/internal/testca"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/remoting"
 )
 
 func TestOnlyTheFirstStartOnAnOlderStoreIsRefusedForALockout(t *testing.T) {
-	n := newNode(t, nowhere(t))
+	n := oracletest.NewNode(t, nowhere(t))
 	n.Settings["authenticationMetadataProvider"] = "org.apache.rocketmq.auth.authentication.provider.LocalAuthenticationMetadataProvider"
 	for range 2 {
-		require.NoError(t, start(t, ours.Broker(n)).Stop(t.Context()))
+		require.NoError(t, oracletest.Start(t, ours.Broker(n)).Stop(t.Context()))
 	}
 	require.NoError(t, os.Remove(filepath.Join(n.Dir, "store", "goddard", "defaults.json")))
 	before := snapshot(t, filepath.Join(n.Dir, "store"))
@@ -29,7 +30,7 @@ func TestOnlyTheFirstStartOnAnOlderStoreIsRefusedForALockout(t *testing.T) {
 	assert.Equal(t, before, snapshot(t, filepath.Join(n.Dir, "store")))
 
 	n.Settings["userRequestsNeedSuperUser"] = "true"
-	start(t, ours.Broker(n))
+	oracletest.Start(t, ours.Broker(n))
 }
 
 func TestEveryServerUsesAndVerifiesConfiguredCertificates(t *testing.T) {
@@ -41,11 +42,11 @@ func TestEveryServerUsesAndVerifiesConfiguredCertificates(t *testing.T) {
 	}
 	for name, command := range map[string]func(oracle.Node) oracle.Command{"broker": ours.Broker, "name server": ours.NameServer, "controller": controller} {
 		t.Run(name, func(t *testing.T) {
-			n := newNode(t, nowhere(t))
+			n := oracletest.NewNode(t, nowhere(t))
 			c := command(n)
 			c.Env = append(c.Env, "JAVA_OPT_EXT=-Dtls.server.need.client.auth=require -Dtls.server.certPath="+own.Cert+
 				" -Dtls.server.keyPath="+own.Key+" -Dtls.server.trustCertPath="+ca.Cert)
-			start(t, c)
+			oracletest.Start(t, c)
 			call := func(as testca.Pair) error {
 				pair, err := tls.LoadX509KeyPair(as.Cert, as.Key)
 				require.NoError(t, err)

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle/oracletest"
 	"github.com/goddard-mq/goddard/internal/tools/load"
 )
 
@@ -27,7 +28,7 @@ func goddard(home, args string) oracle.Command {
 
 func TestUpAndBench(t *testing.T) {
 	home := t.TempDir()
-	up := start(t, goddard(home, "up --namesrv-port 0 --broker-port 0 --set maxMessageSize=9000"))
+	up := oracletest.Start(t, goddard(home, "up --namesrv-port 0 --broker-port 0 --set maxMessageSize=9000"))
 	banner := regexp.MustCompile(`name server  (127\.0\.0\.1:(\d+))\n  broker       (127\.0\.0\.1:\d+)\n  data         (.*)\n`).FindStringSubmatch(output(t, up))
 	require.NotNil(t, banner, output(t, up))
 	nameServer, nameServerPort, broker, dir := banner[1], banner[2], banner[3], banner[4]

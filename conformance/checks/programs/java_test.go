@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle/oracletest"
 )
 
 func reference(t *testing.T, version string) oracle.Java {
@@ -43,11 +44,11 @@ func TestTakeoverKnowsWhichJavaWroteTheStore(t *testing.T) {
 	t.Parallel()
 	for _, version := range oracle.References() {
 		t.Run(version, func(t *testing.T) {
-			n := newNode(t, nowhere(t))
+			n := oracletest.NewNode(t, nowhere(t))
 			n.Settings["brokerClusterName"] = "east " // which only 5.x trims
-			require.NoError(t, start(t, reference(t, version).Broker(n)).Stop(t.Context()))
+			require.NoError(t, oracletest.Start(t, reference(t, version).Broker(n)).Stop(t.Context()))
 			if version == oracle.Reference5 {
-				start(t, ours.Broker(n))
+				oracletest.Start(t, ours.Broker(n))
 				return
 			}
 			code, out := finish(t, ours.Broker(n))

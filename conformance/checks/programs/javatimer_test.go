@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle/oracletest"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -25,12 +26,12 @@ func TestTimersAreHandedToJavaAndBack(t *testing.T) {
 	for name, clean := range map[string]bool{"stopped": true, "killed": false} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			n := newNode(t, nowhere(t))
+			n := oracletest.NewNode(t, nowhere(t))
 			maps.Copy(n.Settings, oracle.Settings{"recallMessageEnable": "true", "timerRollWindowSlot": "12", "mappedFileSizeTimerLog": "1024", "timerFlushIntervalMs": "1000"})
 			c := &timerClient{t: t, addr: n.Addr(), due: map[string]time.Time{}}
 			var handedOver time.Time
 			for turn, server := range []oracle.Server{ours, reference(t, oracle.Reference5), ours} {
-				process := start(t, server.Broker(n))
+				process := oracletest.Start(t, server.Broker(n))
 				c.remote = remoting.NewClient(remoting.Config{}, nil)
 				if turn < 2 {
 					c.send(fmt.Sprint(turn, " delivered"), 2*time.Second)

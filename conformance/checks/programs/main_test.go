@@ -18,6 +18,7 @@ import (
 	// With these imports, a change to the servers or their start-up ends a cached pass.
 	_ "github.com/goddard-mq/goddard/broker/standalone"
 	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle/oracletest"
 	_ "github.com/goddard-mq/goddard/internal/launch"
 	"github.com/goddard-mq/goddard/internal/tools/load"
 )
@@ -29,44 +30,18 @@ const patience = 2 * time.Minute
 var ours oracle.Goddard
 
 func TestMain(m *testing.M) {
-	code, err := buildAndRun(m)
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		code = 1
-	}
-	os.Exit(code)
-}
-
-func buildAndRun(m *testing.M) (code int, err error) {
-	if ours.Bin, err = os.MkdirTemp("", "goddard-bin-"); err != nil {
-		return 0, err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(ours.Bin)) }()
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-o", ours.Bin, "github.com/goddard-mq/goddard/cmd/...").CombinedOutput(); err != nil {
-		return 0, fmt.Errorf("build the programs: %w\n%s", err, out)
-	}
-	return m.Run(), nil
-}
-
-// newNode returns a place for a server.
-func newNode(t *testing.T, nameServers ...string) oracle.Node {
-	t.Helper()
-	port, err := oracle.ReservePort()
-	require.NoError(t, err)
-	t.Cleanup(port.Release)
-	return oracle.Node{Dir: t.TempDir(), Port: port.Number, NameServers: nameServers, Settings: oracle.Settings{}}
+	oracletest.Main(m, func(ctx context.Context, bin string) error {
+		ours.Bin = bin
+		out, err := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", bin, "github.com/goddard-mq/goddard/cmd/...").CombinedOutput()
+		if err != nil {
+			return fmt.Errorf("build the programs: %w\n%s", err, out)
+		}
+		return nil
+	})
 }
 
 // nowhere is an address of ours at which nothing listens. A 4.x broker needs some name server.
-func nowhere(t *testing.T) string { return newNode(t).Addr() }
-
-func start(t *testing.T, c oracle.Command) *oracle.Process {
-	t.Helper()
-	p, err := oracle.Start(t.Context(), c)
-	require.NoError(t, err)
-	t.Cleanup(p.Kill)
-	return p
-}
+func nowhere(t *testing.T) string { return oracletest.NewNode(t).Addr() }
 
 func output(t *testing.T, p *oracle.Process) string {
 	t.Helper()

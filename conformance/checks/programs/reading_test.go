@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/goddard-mq/goddard/conformance/harness/oracle/oracletest"
 )
 
 func TestProgramsRunInJavasTimeZone(t *testing.T) {
@@ -24,7 +26,7 @@ func TestProgramsRunInJavasTimeZone(t *testing.T) {
 }
 
 func TestToolsRefuseAnotherServersFile(t *testing.T) {
-	o := operator{T: t, node: newNode(t)}
+	o := operator{T: t, node: oracletest.NewNode(t)}
 	file := filepath.Join(o.node.Dir, "namesrv.conf")
 	writeFile(t, file, "listenPort=9876\nkvConfigPath=/kv.json\n")
 	for _, args := range []string{"check", "check --released", "store verify", "store repair --cut"} {

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/goddard-mq/goddard/conformance/harness/oracle/oracletest"
 	"github.com/goddard-mq/goddard/internal/tools/load"
 )
 
@@ -29,8 +30,8 @@ func peakMemory(t *testing.T, pid int) (kib int64) {
 func TestStalledFramesHoldNeitherMemoryNorSends(t *testing.T) {
 	for name, sent := range map[string]int{"after the length": 8, "after 512 KiB": 512 << 10} {
 		t.Run(name, func(t *testing.T) {
-			n := newNode(t)
-			broker := start(t, ours.Broker(n))
+			n := oracletest.NewNode(t)
+			broker := oracletest.Start(t, ours.Broker(n))
 			before := peakMemory(t, broker.PID())
 
 			beginning := make([]byte, sent)

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle/oracletest"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
@@ -93,7 +94,7 @@ func exits() []exit {
 }
 
 func (e exit) command(t *testing.T, server oracle.Server) oracle.Command {
-	n := newNode(t, nowhere(t))
+	n := oracletest.NewNode(t, nowhere(t))
 	n.Settings = e.settings
 	c := server.Broker(n)
 	if e.namesrv {
@@ -139,12 +140,12 @@ func TestPrintKeepsStdoutForSettings(t *testing.T) {
 
 // checkBootAndStop holds for Java 5.x as for Goddard.
 func checkBootAndStop(t *testing.T, server oracle.Server) {
-	n := newNode(t)
-	nameServer := start(t, server.NameServer(n))
-	b := newNode(t, n.Addr())
+	n := oracletest.NewNode(t)
+	nameServer := oracletest.Start(t, server.NameServer(n))
+	b := oracletest.NewNode(t, n.Addr())
 	c := server.Broker(b)
 	c.Env = append(c.Env, "ROCKETMQ_SERIALIZE_TYPE=ROCKETMQ")
-	broker := start(t, c)
+	broker := oracletest.Start(t, c)
 	assert.FileExists(t, filepath.Join(b.Dir, "store", "abort"))
 	for _, p := range []*oracle.Process{broker, nameServer} {
 		require.NoError(t, p.Stop(t.Context()))
@@ -159,9 +160,9 @@ func checkBootAndStop(t *testing.T, server oracle.Server) {
 func TestBootAndStop(t *testing.T) { checkBootAndStop(t, ours) }
 
 func TestOnlyANewStoreIsAnnounced(t *testing.T) {
-	n := newNode(t)
+	n := oracletest.NewNode(t)
 	for _, isNew := range []bool{true, false} {
-		p := start(t, ours.Broker(n))
+		p := oracletest.Start(t, ours.Broker(n))
 		require.NoError(t, p.Stop(t.Context()))
 		if isNew {
 			assert.Regexp(t, "level=WARN .*new.*store.*"+filepath.Join(n.Dir, "store"), output(t, p))

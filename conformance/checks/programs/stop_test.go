@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle/oracletest"
 	"github.com/goddard-mq/goddard/internal/tools/load"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/remoting"
@@ -52,10 +53,10 @@ var killRounds = flag.Int("kills", 3, "rounds of kill -9 in each flush mode")
 func TestKillUnderLoadLosesNothingAcknowledged(t *testing.T) {
 	for _, mode := range []string{"ASYNC_FLUSH", "SYNC_FLUSH"} {
 		t.Run(mode, func(t *testing.T) {
-			n := newNode(t)
+			n := oracletest.NewNode(t)
 			n.Settings = smallFiles()
 			n.Settings["flushDiskType"] = mode
-			broker := start(t, ours.Broker(n))
+			broker := oracletest.Start(t, ours.Broker(n))
 			var results []*load.Result
 			random := rand.New(rand.NewPCG(1, 0))
 			for round := range *killRounds {
@@ -65,7 +66,7 @@ func TestKillUnderLoadLosesNothingAcknowledged(t *testing.T) {
 				}
 				results = append(results, interruptLoad(t, n, broker, after, syscall.SIGKILL))
 				require.FileExists(t, filepath.Join(n.Dir, "store", "abort"))
-				broker = start(t, ours.Broker(n))
+				broker = oracletest.Start(t, ours.Broker(n))
 				require.NoError(t, results[round].ReadBack(t.Context()), "round %d", round)
 			}
 			var total int64
@@ -93,9 +94,9 @@ func TestSIGTERMUnderLoadUnregistersAndStopsCleanly(t *testing.T) {
 	nameServer.Serve(listener)
 	defer nameServer.Shutdown(context.Background())
 
-	n := newNode(t, listener.Addr().String())
+	n := oracletest.NewNode(t, listener.Addr().String())
 	n.Settings = smallFiles()
-	broker := start(t, ours.Broker(n))
+	broker := oracletest.Start(t, ours.Broker(n))
 	result := interruptLoad(t, n, broker, 3000, syscall.SIGTERM)
 	assert.Equal(t, 143, exitCode(t, broker.Wait()), output(t, broker))
 	assert.NoFileExists(t, filepath.Join(n.Dir, "store", "abort"))
@@ -103,7 +104,7 @@ func TestSIGTERMUnderLoadUnregistersAndStopsCleanly(t *testing.T) {
 	assert.Equal(t, []protocol.Code{protocol.RegisterBroker, protocol.UnregisterBroker}, []protocol.Code{heard[0], heard[len(heard)-1]})
 	mu.Unlock()
 
-	start(t, ours.Broker(n))
+	oracletest.Start(t, ours.Broker(n))
 	assert.NoError(t, result.ReadBack(t.Context()))
 }
 
@@ -112,9 +113,9 @@ func TestHangUpStopsAServerUnlessItIsIgnored(t *testing.T) {
 		if want == 129 && signal.Ignored(syscall.SIGHUP) {
 			continue // the tests themselves run under nohup, which a shell cannot undo
 		}
-		c := ours.NameServer(newNode(t))
+		c := ours.NameServer(oracletest.NewNode(t))
 		c.Program, c.Args = "sh", append([]string{"-c", trap + `exec "$0" "$@"`, c.Program}, c.Args...)
-		p := start(t, c)
+		p := oracletest.Start(t, c)
 		require.NoError(t, syscall.Kill(p.PID(), syscall.SIGHUP))
 		if want == 143 {
 			require.NoError(t, p.Stop(t.Context()))

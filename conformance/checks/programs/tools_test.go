@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle/oracletest"
 	"github.com/goddard-mq/goddard/internal/tools/check"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/header"
@@ -74,14 +75,14 @@ func (o operator) decode(into any, status int, args string) {
 // its store, and has the same broker serve that.
 func useTools(t *testing.T, server oracle.Server, major int) {
 	const count, segment = 200, 16384
-	o := operator{T: t, node: newNode(t, nowhere(t)), client: remoting.NewClient(remoting.Config{}, nil)}
+	o := operator{T: t, node: oracletest.NewNode(t, nowhere(t)), client: remoting.NewClient(remoting.Config{}, nil)}
 	defer func() { _ = o.client.Close() }()
 	maps.Copy(o.node.Settings, oracle.Settings{
 		"mappedFileSizeCommitLog": fmt.Sprint(segment), "maxHashSlotNum": "64", "maxIndexNum": "150", "transactionTimeOut": "3600000",
 		"cleanFileForciblyEnable": "false", // or the check would depend on how full this disk is
 	})
 	command := server.Broker(o.node)
-	broker := start(t, command)
+	broker := oracletest.Start(t, command)
 	o.file = command.Args[slices.Index(command.Args, "-c")+1]
 	config := " -c " + o.file
 	bodyOf := func(i int) string { return fmt.Sprintf("%-200d", i) }
@@ -137,7 +138,7 @@ func useTools(t *testing.T, server oracle.Server, major int) {
 	require.Equal(t, before, snapshot(t, root))
 
 	// A stop leaves no doubt that the log was synced.
-	require.NoError(t, start(t, ours.Broker(o.node)).Stop(t.Context()))
+	require.NoError(t, oracletest.Start(t, ours.Broker(o.node)).Stop(t.Context()))
 	require.NoError(t, os.Remove(filepath.Join(root, "commitlog", vfs.OffsetName(segment))))
 	assert.Contains(t, o.run(1, "check"+config), "goddard store repair")
 	t.Log(o.run(1, "store repair"+config))
@@ -149,7 +150,7 @@ func useTools(t *testing.T, server oracle.Server, major int) {
 	// This makes the broker read the whole log, stand-ins and all.
 	writeFile(t, filepath.Join(root, "abort"), "")
 	require.NoError(t, os.Remove(filepath.Join(root, "checkpoint")))
-	broker = start(t, command)
+	broker = oracletest.Start(t, command)
 	lost := outcome.Found.Lost[0]
 	for h := (header.Pull{Group: "reader", Topic: "t", MaxCount: 32, Subscription: "*", SysFlag: header.PullSubscribes}); h.QueueOffset <= count; {
 		records, err := message.DecodeAll(o.call(protocol.PullMessage, header.Encode(&h), "").Body)
@@ -166,7 +167,7 @@ func useTools(t *testing.T, server oracle.Server, major int) {
 	}
 	broker.Kill()
 
-	require.NoError(t, start(t, ours.Broker(o.node)).Stop(t.Context()))
+	require.NoError(t, oracletest.Start(t, ours.Broker(o.node)).Stop(t.Context()))
 	require.NoError(t, os.Remove(filepath.Join(root, "commitlog", vfs.OffsetName(segment))))
 	o.decode(&outcome, 0, "store repair --cut"+config)
 	assert.Contains(t, o.run(0, "store dump --limit 1 --json "+filepath.Join(outcome.Kept, vfs.OffsetName(2*segment))), fmt.Sprintf(`"queueOffset":%d,`, lost.To))
@@ -175,7 +176,7 @@ func useTools(t *testing.T, server oracle.Server, major int) {
 
 func TestToolsRefuseBadArguments(t *testing.T) {
 	t.Parallel()
-	o := operator{T: t, node: newNode(t)}
+	o := operator{T: t, node: oracletest.NewNode(t)}
 	file := filepath.Join(o.node.Dir, "broker.conf")
 	writeFile(t, file, "namesrvAddr=127.0.0.1:1\nstorePathRootDir="+o.node.Dir+"/none\n")
 	for args, text := range map[string]string{

@@ -2,7 +2,6 @@ package raw
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
@@ -59,17 +58,8 @@ func freshController(t *suite.T) {
 }
 
 func launchController(t *suite.T, server oracle.ControllerServer) oracle.Node {
-	dir, err := os.MkdirTemp("", "goddard-raw-")
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	port, err := oracle.ReservePort()
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
-	t.Cleanup(port.Release)
-	node := oracle.Node{Dir: dir, Port: port.Number}
+	dir, port := reserve(t)
+	node := oracle.Node{Dir: dir, Port: port}
 	node.Settings = oracle.Quorum([]string{node.Addr()}, 0)
 	// Each of Java's tries at an election that nobody can win takes an epoch, and its
 	// scans would come between a case's steps.

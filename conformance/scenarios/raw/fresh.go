@@ -26,21 +26,26 @@ func freshScenarios() []suite.Scenario {
 	return []suite.Scenario{fresh("namesrv", freshNameServer), fresh("broker", freshBroker)}
 }
 
+// reserve returns a folder and a port that are the scenario's until it ends.
+func reserve(t *suite.T) (dir string, port int) {
+	dir, err := os.MkdirTemp("", "goddard-raw-")
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	reserved, err := oracle.ReservePort()
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+	t.Cleanup(reserved.Release)
+	return dir, reserved.Number
+}
+
 // launch starts a server of each side.
 func launch(t *suite.T, role report.Role, nodes [2]oracle.Node) ([2]oracle.Node, [2]*oracle.Process) {
 	var processes [2]*oracle.Process
 	for side, server := range []oracle.Server{t.Java(), t.Goddard()} {
-		dir, err := os.MkdirTemp("", "goddard-raw-")
-		if err != nil {
-			t.Fatalf("%v", err)
-		}
-		t.Cleanup(func() { _ = os.RemoveAll(dir) })
-		port, err := oracle.ReservePort()
-		if err != nil {
-			t.Fatalf("%v", err)
-		}
-		t.Cleanup(port.Release)
-		nodes[side].Dir, nodes[side].Port = dir, port.Number
+		nodes[side].Dir, nodes[side].Port = reserve(t)
 		command := server.NameServer
 		if role == report.Broker {
 			command = server.Broker

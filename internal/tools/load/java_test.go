@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle/oracletest"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/message"
 )
@@ -23,13 +24,7 @@ func TestJavaTakesTheLoadAndGivesItBack(t *testing.T) {
 			require.NoError(t, err)
 			java := oracle.Java{Release: release, Options: oracle.QuickStart()}
 			start := func(command func(oracle.Node) oracle.Command, n oracle.Node) string {
-				port, err := oracle.ReservePort()
-				require.NoError(t, err)
-				t.Cleanup(port.Release)
-				n.Dir, n.Port = t.TempDir(), port.Number
-				process, err := oracle.Start(t.Context(), command(n))
-				require.NoError(t, err)
-				t.Cleanup(process.Kill)
+				n, _ = oracletest.Launch(t, command, n)
 				return n.Addr()
 			}
 			nameServer := start(java.NameServer, oracle.Node{})

@@ -22,6 +22,7 @@ import (
 	"github.com/goddard-mq/goddard/conformance/harness/driver"
 	"github.com/goddard-mq/goddard/conformance/harness/netns"
 	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/conformance/harness/oracle/oracletest"
 	"github.com/goddard-mq/goddard/internal/tools/pcap/replay"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/remoting"
@@ -37,15 +38,7 @@ func release(t *testing.T, version string) oracle.Java {
 
 // start runs a server on a port, or on a free one if that is 0.
 func start(t *testing.T, command func(oracle.Node) oracle.Command, node oracle.Node) string {
-	if node.Dir = t.TempDir(); node.Port == 0 {
-		port, err := oracle.ReservePort()
-		require.NoError(t, err)
-		t.Cleanup(port.Release)
-		node.Port = port.Number
-	}
-	process, err := oracle.Start(t.Context(), command(node))
-	require.NoError(t, err)
-	t.Cleanup(process.Kill)
+	node, _ = oracletest.Launch(t, command, node)
 	return node.Addr()
 }
 
