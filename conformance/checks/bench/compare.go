@@ -168,7 +168,7 @@ func popAndAck(r *rig) error {
 	var took time.Duration
 	for _, group := range []string{"warming", "measured"} {
 		began := time.Now()
-		if err := load.PopAll(r.ctx, o, group, result.Acknowledged); err != nil {
+		if err := popAll(r.ctx, o, group, result.Acknowledged); err != nil {
 			return err
 		}
 		took = time.Since(began)
@@ -198,10 +198,10 @@ func queryRoutes(r *rig) error {
 	}
 	o := r.options()
 	o.Duration *= 2
-	if _, err := load.Repeat(r.ctx, r.nameServer.Addr(), o, queries); err != nil {
+	if _, err := repeatRequests(r.ctx, r.nameServer.Addr(), o, queries); err != nil {
 		return err
 	}
-	rate, err := load.Repeat(r.ctx, r.nameServer.Addr(), r.options(), queries)
+	rate, err := repeatRequests(r.ctx, r.nameServer.Addr(), r.options(), queries)
 	r.record(routes, rate)
 	return err
 }
@@ -232,7 +232,7 @@ func failOver(r *rig) (err error) {
 	if err := r.boot(controller); err != nil {
 		return err
 	}
-	g := history.Group{Name: "broker-a", Topic: "failover", NameServer: r.nameServer.Addr(), Controllers: []string{controller.Addr()}, Client: r.client}
+	g := history.Group{Name: brokerName, Topic: "failover", NameServer: r.nameServer.Addr(), Controllers: []string{controller.Addr()}, Client: r.client}
 	var replicas [2]*node
 	for i := range replicas {
 		replicas[i], err = r.launchBroker(oracle.Settings{"enableControllerMode": "true", "controllerAddr": controller.Addr(), "allAckInSyncStateSet": "true"})

@@ -17,6 +17,9 @@ import (
 	"github.com/goddard-mq/goddard/protocol/remoting"
 )
 
+// brokerName is the one that package oracle gives a broker.
+const brokerName = "broker-a"
+
 // A caseGroup holds cases that share the start, and the warming, of one set of servers.
 type caseGroup struct {
 	name  string

@@ -87,7 +87,7 @@ func (r *rig) mixedRound(round int) error {
 		if _, err := load.Run(r.ctx, o); err != nil {
 			return err
 		}
-		return load.PopAll(r.ctx, o, "poppers", o.Count)
+		return popAll(r.ctx, o, "poppers", o.Count)
 	})
 	all.Go(func() error {
 		topic := fmt.Sprint("Passing", round)

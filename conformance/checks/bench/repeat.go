@@ -1,4 +1,4 @@
-package load
+package main
 
 import (
 	"bufio"
@@ -10,12 +10,13 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/goddard-mq/goddard/internal/tools/load"
 	"github.com/goddard-mq/goddard/protocol"
 )
 
-// Repeat sends small requests in turn to addr for o.Duration, on o.Connections with
-// o.InFlight each. It returns the replies a second, which must all be successes.
-func Repeat(ctx context.Context, addr string, o Options, requests []*protocol.Frame) (rate float64, err error) {
+// repeatRequests sends small requests in turn to addr for o.Duration, on o.Connections
+// with o.InFlight each. It returns the replies a second, which must all be successes.
+func repeatRequests(ctx context.Context, addr string, o load.Options, requests []*protocol.Frame) (rate float64, err error) {
 	encoded := make([][]byte, len(requests))
 	for i, r := range requests {
 		encoded[i] = r.AppendTo(nil)
@@ -42,7 +43,7 @@ func Repeat(ctx context.Context, addr string, o Options, requests []*protocol.Fr
 				if _, err := conn.Write(out); err != nil || waiting == 0 {
 					return err
 				}
-				n, err := skim(in)
+				n, err := readReplies(in)
 				if answered.Add(int64(n)); err != nil {
 					return err
 				}
@@ -54,8 +55,8 @@ func Repeat(ctx context.Context, addr string, o Options, requests []*protocol.Fr
 	return float64(answered.Load()) / time.Since(began).Seconds(), err
 }
 
-// skim takes one reply, and then those that have begun to arrive.
-func skim(in *bufio.Reader) (n int, err error) {
+// readReplies takes one reply, and then those that have begun to arrive.
+func readReplies(in *bufio.Reader) (n int, err error) {
 	var reply protocol.Frame
 	for ; n == 0 || in.Buffered() > 0; n++ {
 		data, err := in.Peek(protocol.PrefixSize)
@@ -72,9 +73,13 @@ func skim(in *bufio.Reader) (n int, err error) {
 		if err != nil {
 			return n, err
 		} else if reply.Code != protocol.Success {
-			return n, fmt.Errorf("refused with %s", describe(reply.Code, string(reply.Remark)))
+			return n, refusal(&reply)
 		}
 		_, _ = in.Discard(size) // it is in the buffer
 	}
 	return n, nil
+}
+
+func refusal(reply *protocol.Frame) error {
+	return fmt.Errorf("refused with code %d (%s) %.300q", reply.Code, reply.Code.ResponseName(), reply.Remark)
 }

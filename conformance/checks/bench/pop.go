@@ -1,9 +1,10 @@
-package load
+package main
 
 import (
 	"bufio"
 	"context"
 	"fmt"
+	"log/slog"
 	"net"
 	"strconv"
 	"sync/atomic"
@@ -11,20 +12,18 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/goddard-mq/goddard/internal/tools/load"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/protocol/remoting"
 )
 
-// PopAll pops a topic's messages from the first, 32 at a time from each queue.
+// popAll pops a topic's messages from the first, 32 at a time from each queue.
 // Each gets an ack request of its own, as from Java's consumer. It returns once it has had count.
-func PopAll(ctx context.Context, o Options, consumers string, count int64) error {
-	a := newAdmin(o)
-	defer a.close()
-	brokers, err := a.named(ctx, o.Broker)
-	if err != nil {
-		return err
-	}
+func popAll(ctx context.Context, o load.Options, consumers string, count int64) error {
+	client := remoting.NewClient(remoting.Config{Codec: o.Codec, Log: slog.New(slog.DiscardHandler)}, nil)
+	defer client.Close() //nolint:errcheck // every reply has been read
 	var acked atomic.Int64
 	pops, ctx := errgroup.WithContext(ctx)
 	for queue := range int32(o.Queues) {
@@ -34,7 +33,7 @@ func PopAll(ctx context.Context, o Options, consumers string, count int64) error
 				return err
 			}
 			defer conn.Close() //nolint:errcheck // every reply has been read
-			p := popper{admin: a, broker: brokers[0], at: header.PopQueue{Group: consumers, Topic: o.Topic, Queue: queue}, conn: conn, in: bufio.NewReader(conn)}
+			p := popper{client: client, addr: o.Broker, timeout: o.Timeout, at: header.PopQueue{Group: consumers, Topic: o.Topic, Queue: queue}, conn: conn, in: bufio.NewReader(conn)}
 			for since := time.Now(); acked.Load() < count; {
 				n, err := p.round(ctx)
 				if acked.Add(int64(n)); err != nil {
@@ -51,22 +50,31 @@ func PopAll(ctx context.Context, o Options, consumers string, count int64) error
 	return pops.Wait()
 }
 
+// A popper pops one queue through client, and acknowledges on conn.
 type popper struct {
-	admin
-	broker broker
-	at     header.PopQueue
-	conn   net.Conn
-	in     *bufio.Reader
-	out    []byte
+	client  *remoting.Client
+	addr    string
+	timeout time.Duration
+	at      header.PopQueue
+	conn    net.Conn
+	in      *bufio.Reader
+	out     []byte
 }
 
 // round pops once and writes all the acks at once, or the load would cost more than the server.
 func (p *popper) round(ctx context.Context) (n int, err error) {
 	h := header.Pop{MaxCount: 32, InvisibleMillis: 60_000}
 	h.PopQueue, h.BornTime = p.at, time.Now().UnixMilli()
-	reply, err := p.call(ctx, p.broker.addr, request(protocol.PopMessage, &h), protocol.PullNotFound, protocol.PollingTimeout)
-	if err != nil || len(reply.Body) == 0 {
+	ctx, cancel := context.WithTimeout(ctx, p.timeout)
+	defer cancel()
+	reply, err := p.client.Call(ctx, p.addr, protocol.NewRequest(protocol.PopMessage, header.Encode(&h), nil))
+	switch {
+	case err != nil:
 		return 0, err
+	case reply.Code != protocol.Success && reply.Code != protocol.PullNotFound && reply.Code != protocol.PollingTimeout:
+		return 0, fmt.Errorf("pop: %w", refusal(reply))
+	case len(reply.Body) == 0:
+		return 0, nil
 	}
 	handle := ""
 	p.out = p.out[:0]
@@ -78,9 +86,10 @@ func (p *popper) round(ctx context.Context) (n int, err error) {
 		offset := record.QueueOffset()
 		if rest = rest[len(record):]; n == 0 {
 			handle = fmt.Sprint(offset, " ", reply.Fields.Get("popTime"), " ", reply.Fields.Get("invisibleTime"), " ",
-				reply.Fields.Get("reviveQid"), " 0 ", p.broker.name, " ", p.at.Queue, " ")
+				reply.Fields.Get("reviveQid"), " 0 ", brokerName, " ", p.at.Queue, " ")
 		}
-		ack := request(protocol.AckMessage, &header.Ack{PopQueue: p.at, Handle: handle + strconv.FormatInt(offset, 10), Offset: offset})
+		fields := header.Encode(&header.Ack{PopQueue: p.at, Handle: handle + strconv.FormatInt(offset, 10), Offset: offset})
+		ack := protocol.NewRequest(protocol.AckMessage, fields, nil)
 		ack.Opaque = int32(n)
 		p.out = ack.AppendTo(p.out)
 	}
@@ -89,7 +98,7 @@ func (p *popper) round(ctx context.Context) (n int, err error) {
 	}
 	for left := n; left > 0 && err == nil; {
 		var answered int
-		answered, err = skim(p.in)
+		answered, err = readReplies(p.in)
 		left -= answered
 	}
 	return n, err
