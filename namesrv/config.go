@@ -1,9 +1,7 @@
 package namesrv
 
 import (
-	"errors"
-
-	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/namesrv/internal/remoteconf"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/header"
@@ -55,13 +53,7 @@ func (s *session) updateSettings(req *protocol.Frame) (reply, error) {
 	s.updating.Lock()
 	defer s.updating.Unlock()
 	next, err := s.cfg.Load().Update(req.Body)
-	if errors.Is(err, conf.ErrReadOnly) {
-		s.log.Warn("a change of settings will be lost at the next start", "cause", err)
-	} else if err != nil {
-		s.log.Warn("refused a change of settings", "peer", s.conn.RemoteAddr(), "cause", err)
-		if errors.Is(err, conf.ErrForbidden) {
-			err = protocol.Errorf(protocol.NoPermission, "%v", err)
-		}
+	if err := remoteconf.Refusal(s.log, s.conn.RemoteAddr(), err); err != nil {
 		return reply{}, err
 	}
 	s.cfg.Store(next)

@@ -1,12 +1,11 @@
 package controller
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/namesrv/controller/internal/election"
+	"github.com/goddard-mq/goddard/namesrv/internal/remoteconf"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
@@ -71,13 +70,7 @@ func (s *session) updateSettings(req *protocol.Frame) (*protocol.Frame, error) {
 	s.updating.Lock()
 	defer s.updating.Unlock()
 	next, err := s.cfg.Load().Update(req.Body)
-	if errors.Is(err, conf.ErrReadOnly) {
-		s.log.Warn("a change of settings will be lost at the next start", "cause", err)
-	} else if err != nil {
-		s.log.Warn("refused a change of settings", "peer", s.conn.RemoteAddr(), "cause", err)
-		if errors.Is(err, conf.ErrForbidden) {
-			err = protocol.Errorf(protocol.NoPermission, "%v", err)
-		}
+	if err := remoteconf.Refusal(s.log, s.conn.RemoteAddr(), err); err != nil {
 		return nil, err
 	}
 	s.cfg.Store(next)
