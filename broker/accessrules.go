@@ -14,7 +14,6 @@ import (
 
 	"github.com/goddard-mq/goddard/broker/internal/acl"
 	"github.com/goddard-mq/goddard/broker/internal/mirror"
-	"github.com/goddard-mq/goddard/broker/internal/timer"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
@@ -230,7 +229,7 @@ func sentBack(s *session, req *protocol.Frame, n *acl.Needs) error {
 	if err := header.Decode(req.Fields, &h); err != nil {
 		return err
 	}
-	record, err := s.relay.At(h.LogOffset)
+	record, err := s.reader.At(h.LogOffset)
 	n.Add(acl.Topic, []byte(record.Topic))
 	return err
 }
@@ -259,9 +258,9 @@ func messageWithID(s *session, req *protocol.Frame, n *acl.Needs) error {
 // addTopicAt adds the topic that a message is in, or is waiting to be delivered to.
 // Only in the broker's own topics is that property the broker's word.
 func (s *session) addTopicAt(logOffset int64, n *acl.Needs) error {
-	record, err := s.relay.At(logOffset)
+	record, err := s.reader.At(logOffset)
 	topic := record.Topic
-	if topics.RefusesSends(topic) || topic == timer.Topic {
+	if topics.RefusesSends(topic) || topic == message.TimerTopic {
 		topic = cmp.Or(string(record.Properties.Get(message.PropRealTopic)), topic)
 	}
 	n.Add(acl.Topic, []byte(topic))

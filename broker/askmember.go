@@ -105,7 +105,7 @@ func (s *session) askToConsume(req *protocol.Frame) (*protocol.Frame, error) {
 	if err != nil {
 		return nil, protocol.Annotate(err, "header field msgId")
 	}
-	record, err := s.relay.Raw(id.LogOffset)
+	record, err := s.reader.Raw(id.LogOffset)
 	if err != nil {
 		return nil, err
 	}

@@ -21,20 +21,22 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/goddard-mq/goddard/broker/internal/acl"
+	"github.com/goddard-mq/goddard/broker/internal/appender"
 	"github.com/goddard-mq/goddard/broker/internal/clients"
 	"github.com/goddard-mq/goddard/broker/internal/groups"
 	"github.com/goddard-mq/goddard/broker/internal/locks"
-	"github.com/goddard-mq/goddard/broker/internal/longpoll"
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/broker/internal/pop"
 	"github.com/goddard-mq/goddard/broker/internal/progress"
 	"github.com/goddard-mq/goddard/broker/internal/rate"
+	"github.com/goddard-mq/goddard/broker/internal/reader"
 	"github.com/goddard-mq/goddard/broker/internal/registrar"
 	"github.com/goddard-mq/goddard/broker/internal/relay"
 	"github.com/goddard-mq/goddard/broker/internal/retention"
 	"github.com/goddard-mq/goddard/broker/internal/skips"
 	"github.com/goddard-mq/goddard/broker/internal/snapshot"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
+	"github.com/goddard-mq/goddard/broker/internal/waiters"
 	"github.com/goddard-mq/goddard/internal/clock"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/internal/container"
@@ -75,23 +77,26 @@ type Broker struct {
 	memory   int64 // bytes in the machine or the container
 	fastPort net.Addr
 
-	store     *store.Store
-	relay     *relay.Relay
-	retention *retention.Keeper
-	topics    *topics.Table
-	groups    *groups.Table
-	offsets   *offsets.Table
-	progress  *progress.Table
-	clients   *clients.Table
-	locks     *locks.Table
-	wayBack   *wayback.Watch
-	polls     longpoll.Table
-	rates     *rate.Meters
-	skips     *skips.Counter
-	port      *metrics.Port // nil unless configured
-	figures   figures
-	registrar *registrar.Registrar
-	server    *remoting.Server
+	store      *store.Store
+	relay      *relay.Relay
+	retention  *retention.Keeper
+	topics     *topics.Table
+	groups     *groups.Table
+	offsets    *offsets.Table
+	progress   *progress.Table
+	clients    *clients.Table
+	locks      *locks.Table
+	wayBack    *wayback.Watch
+	polls      *waiters.Pulls
+	popWaiters *waiters.Pops
+	appender   *appender.Appender
+	reader     *reader.Reader
+	rates      *rate.Meters
+	skips      *skips.Counter
+	port       *metrics.Port // nil unless configured
+	figures    figures
+	registrar  *registrar.Registrar
+	server     *remoting.Server
 
 	pops       *pop.Pops
 	modes      *snapshot.File[body.ModeTable]
@@ -129,6 +134,7 @@ func Start(cfg *conf.Broker, opts Options) (_ *Broker, err error) {
 		memory: container.Memory(os.DirFS("/")),
 		cfg:    *cfg, log: opts.Log, routes: dispatchTable(), started: time.Now(), wall: clock.New(opts.Now),
 		clients: clients.New(opts.Log), locks: locks.New(cfg.LockLifetime), skips: skips.New(opts.Log),
+		polls: waiters.NewPulls(), popWaiters: waiters.NewPops(cfg.PopPollingSize, cfg.MaxPopPollingSize),
 		parked: semaphore.NewWeighted(maxParked), pushing: semaphore.NewWeighted(maxPushing),
 	}
 	b.batches.New = func() any { return new(sends) }
@@ -198,6 +204,7 @@ func (b *Broker) open(fs vfs.FS) (err error) {
 	storeConfig.OnVisible = func(ends []store.QueueEnd) {
 		b.grew(ends)
 		b.pops.Grew(ends)
+		b.popWaiters.Grew(ends)
 		if cfg.EnableControllerMode {
 			b.appended() // a slave shows only what its master shows, which a sync may have moved
 		}
@@ -215,8 +222,9 @@ func (b *Broker) open(fs vfs.FS) (err error) {
 	if err := b.openReplica(fs); err != nil {
 		return errors.Join(err, b.store.Close())
 	}
-	b.relay = &relay.Relay{Store: b.store, Rates: b.rates, SyncFlush: cfg.FlushDiskType == conf.SyncFlush, Timeout: cfg.SyncFlushTimeout}
-	b.relay.Clock, b.relay.Log, b.relay.Skips = b.wall, b.log, b.skips
+	b.appender = appender.New(appender.Config{Store: b.store, Meters: b.rates, SyncFlush: cfg.FlushDiskType == conf.SyncFlush, Timeout: cfg.SyncFlushTimeout})
+	b.reader = reader.New(b.store, b.liveConf, b.memory)
+	b.relay = relay.New(relay.Config{Store: b.store, Appender: b.appender, Clock: b.wall, Log: b.log, Skips: b.skips})
 	var failed [4]error
 	b.wayBack, failed[3] = wayback.Open(fs, b.log, cfg.StorePathRootDir)
 	if b.wayBack != nil {
@@ -225,7 +233,7 @@ func (b *Broker) open(fs vfs.FS) (err error) {
 	}
 	b.topics, failed[0] = topics.Open(fs, b.log, cfg)
 	b.groups, failed[1] = groups.Open(fs, b.log, cfg)
-	b.offsets, failed[2] = offsets.Open(fs, b.log, cfg.StorePathRootDir, b.relay.Settle)
+	b.offsets, failed[2] = offsets.Open(fs, b.log, cfg.StorePathRootDir, b.appender.WaitDurable)
 	if err = errors.Join(failed[:]...); err == nil {
 		err = b.openAccess(fs)
 	}
@@ -301,7 +309,7 @@ func (b *Broker) stop() error {
 		time.Sleep(b.live().ShutdownWaitTime)
 	}
 	patiently(b.server.Drain)
-	b.pops.Waiters.Close()
+	b.popWaiters.Close()
 	// Every wait ends, at the latest by its timeout.
 	_ = b.parked.Acquire(context.Background(), maxParked)
 	unfinished := b.leaveRole()

@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/goddard-mq/goddard/broker/internal/txn"
 	"github.com/goddard-mq/goddard/internal/memnet"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/header"
@@ -159,7 +158,7 @@ func TestChecksKeepTheirTimesAcrossAStep(t *testing.T) {
 			time.Sleep(wait)
 			require.Len(t, r.checks(), 1)
 		}
-		assert.Empty(t, r.stored(txn.AbandonedTopic))
+		assert.Empty(t, r.stored(message.AbandonedTopic))
 	})
 }
 

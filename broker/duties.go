@@ -26,17 +26,29 @@ type duties struct {
 func (b *Broker) openDuties(fs vfs.FS) (err error) {
 	cfg := &b.cfg
 	b.transactions = txn.New(txn.Config{
-		Relay: b.relay, Offsets: b.offsets, Log: b.log, Host: b.live().storeHost, BrokerName: cfg.BrokerName,
-		Settings: b.liveConf, Producer: b.clients.AnyProducer,
+		Relay: b.relay, Offsets: b.offsets, Log: b.log, Host: b.live().storeHost,
+		Store: b.store, Clock: b.wall, Meters: b.rates, Appender: b.appender, Reader: b.reader,
+		Settings: b.liveConf,
+		Producer: func(group string, topic []byte) func(*txn.Check) error {
+			notify := b.clients.AnyProducer(group, topic)
+			if notify == nil {
+				return nil
+			}
+			return func(check *txn.Check) error { return notify(checkFrame(check, cfg.BrokerName)) }
+		},
 		EnsureTopic: func() error {
-			_, err := b.ownTopic(groupTopic(txn.AbandonedTopic, 1, false))
+			_, err := b.ownTopic(groupTopic(message.AbandonedTopic, 1, false))
 			return err
 		},
 	})
-	if b.delays, err = delay.Open(fs, b.log, cfg.StorePathRootDir, b.relay, cfg.MessageDelayLevel); err != nil {
+	if b.delays, err = delay.Open(delay.Config{
+		FS: fs, Log: b.log, Root: cfg.StorePathRootDir, Store: b.store, Clock: b.wall, Appender: b.appender, Relay: b.relay, Delays: cfg.MessageDelayLevel,
+	}); err != nil {
 		return err
 	}
-	b.timers, err = timer.Open(fs, b.log, cfg.StorePathRootDir, b.relay, cfg.Timers)
+	b.timers, err = timer.Open(timer.Config{
+		FS: fs, Log: b.log, Root: cfg.StorePathRootDir, Store: b.store, Clock: b.wall, Meters: b.rates, Appender: b.appender, Relay: b.relay, Settings: cfg.Timers,
+	})
 	return err
 }
 
@@ -77,7 +89,7 @@ func (b *Broker) grew(ends []store.QueueEnd) {
 		switch end.Topic {
 		case message.ScheduleTopic:
 			b.delays.Grew()
-		case timer.Topic:
+		case message.TimerTopic:
 			b.timers.Grew()
 		}
 	}

@@ -46,7 +46,7 @@ func (b *Broker) assume(term ha.Term) (*ha.Master, error) {
 		return nil, nil
 	}
 	// The epoch must not outlast the log before it.
-	if err := errors.Join(b.store.Truncate(b.store.Marks().Written), b.relay.Settle()); err != nil {
+	if err := errors.Join(b.store.Truncate(b.store.Marks().Written), b.appender.WaitDurable()); err != nil {
 		return nil, err
 	}
 	if err := b.replica.Epochs.Begin(term.Epoch, b.store.End()); err != nil {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/rate"
+	"github.com/goddard-mq/goddard/broker/internal/reader"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
@@ -175,10 +176,10 @@ func (b *Broker) appendSends(g *sends) error {
 }
 
 // readFor reads for a pull, and counts it.
-func (b *Broker) readFor(p *pull, dst []byte, req store.ReadRequest) ([]byte, store.ReadResult, error) {
+func (b *Broker) readFor(p *pull, dst []byte, req reader.Request) ([]byte, store.ReadResult, error) {
 	work, began := &b.figures.work[processorOf(p.ticket.Code)], b.clock()
 	work.Begin(began, 1)
-	records, found, err := b.store.Read(dst, req)
+	records, found, err := b.reader.Read(dst, req)
 	work.End(began, b.clock(), 1)
 	if found.Count > 0 {
 		b.rates.Add(rate.Key{Topic: p.Topic, Group: p.Group, Kind: rate.Pulled}, found.Count, len(records))

@@ -81,9 +81,9 @@ func TestAnOutcomeOfJavasEndsEveryEarlierCopy(t *testing.T) {
 			r.prepare("open")
 			// Java copies both forward, and then hears from the producer of the first.
 			for _, half := range r.stored(halfTopic) {
-				require.NoError(t, r.relay.Append(&half))
+				require.NoError(t, r.appender.Append(&half))
 			}
-			require.NoError(t, r.relay.Append(&message.Record{
+			require.NoError(t, r.appender.Append(&message.Record{
 				Topic: outcomeTopic, Body: []byte("0,"), Properties: message.Properties{}.With(message.PropTags, "d"),
 			}))
 			r.restartWith(map[string]string{"consumerOffset.json": fmt.Sprintf(`{"offsetTable":{"%s":{0:%d}}}`, transactionProgress(halfTopic), progress)})
@@ -103,7 +103,7 @@ func TestACommitWhoseRecordJavaDroppedIsNotDeliveredAgain(t *testing.T) {
 		for i, half := range r.stored(halfTopic) {
 			// The second is an earlier use of the same id.
 			half.Topic, half.SysFlag, half.BornTime = "t", message.Committed, half.BornTime-int64(i)
-			require.NoError(t, r.relay.Append(&half))
+			require.NoError(t, r.appender.Append(&half))
 		}
 		r.restartOn(r.disk)
 		r.produceAs("producer")

@@ -40,7 +40,7 @@ func (s *session) queryMessage(h *header.QueryMessage) (*protocol.Frame, error) 
 }
 
 func (s *session) viewMessage(h *header.Offset) (*protocol.Frame, error) {
-	record, err := s.relay.Raw(h.Offset)
+	record, err := s.reader.Raw(h.Offset)
 	if err != nil {
 		return nil, err
 	}

@@ -95,7 +95,7 @@ func (b *Broker) collectOwn(s *metrics.Scrape) {
 	s.Gauge("goddard_append_stall_milliseconds", "How long sends have waited with no write ending.").Add(millis(b.figures.appends.Stuck(b.clock())))
 	polls := s.Gauge("goddard_long_polls", "Requests that wait for a message.")
 	polls.Add(float64(b.polls.Len()), "kind", "pull")
-	polls.Add(float64(b.pops.Waiters.Count()), "kind", "pop")
+	polls.Add(float64(b.popWaiters.Len()), "kind", "pop")
 	for addr, registered := range b.registrar.Links() {
 		s.Gauge("goddard_name_server_registered", "1 if the last registration with a name server worked.").Add(metrics.Flag(registered), "name_server", addr)
 	}

@@ -47,7 +47,7 @@ func (s *session) resumeOffset(h *header.QueryConsumerOffset) (int64, error) {
 		return offset, err
 	}
 	// A new group starts a young queue at 0, whatever it asked for. Applications rely on that.
-	if s.store.IsYoung(queueID(&h.Queue), s.recent()) {
+	if s.reader.IsYoung(queueID(&h.Queue)) {
 		return s.progress.Begin(key, h.ID, 0)
 	}
 	return -1, s.progress.Defer(key, h.ID)

@@ -11,7 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/goddard-mq/goddard/broker/internal/timer"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
@@ -129,7 +128,7 @@ func (b *Broker) escape(records []*message.Record) error {
 		if _, found := places[r.Topic]; found {
 			continue
 		}
-		if r.Topic == timer.Topic {
+		if r.Topic == message.TimerTopic {
 			return errors.New("a timer message that is not yet due needs the master")
 		}
 		route := cmp.Or(b.route(r.Topic), new(body.Route))

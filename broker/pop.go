@@ -11,6 +11,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/broker/internal/pop"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
+	"github.com/goddard-mq/goddard/broker/internal/waiters"
 	"github.com/goddard-mq/goddard/internal/wayback"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
@@ -33,8 +34,8 @@ func (b *Broker) openPops(fs vfs.FS) (err error) {
 		return err
 	}
 	b.pops, err = pop.Open(pop.Config{
-		Settings: &b.cfg, Live: b.liveConf, FS: fs, Log: b.log, Host: b.live().storeHost, Relay: b.relay, Offsets: b.offsets, Topics: b.topics,
-		Recent: b.recent, Progress: b.progress, Skips: b.skips,
+		Settings: &b.cfg, FS: fs, Log: b.log, Host: b.live().storeHost, Relay: b.relay, Offsets: b.offsets, Topics: b.topics,
+		Store: b.store, Clock: b.wall, Meters: b.rates, Appender: b.appender, Reader: b.reader, Waiters: b.popWaiters, Progress: b.progress, Skips: b.skips,
 		Wheel: func(ctx context.Context, topic string, visit func(*message.Record)) error {
 			return b.timers.Waiting(ctx, topic, visit)
 		},
@@ -101,14 +102,14 @@ func (s *session) checkInvisibility(millis int64) error {
 	return nil
 }
 
-func lineOf(h *header.PopQueue, notifications bool) pop.Line {
-	return pop.Line{Key: offsets.Key{Topic: h.Topic, Group: h.Group}, Queue: max(h.Queue, -1), Notifications: notifications}
+func lineOf(h *header.PopQueue, notifications bool) waiters.Line {
+	return waiters.Line{Key: offsets.Key{Topic: h.Topic, Group: h.Group}, Queue: max(h.Queue, -1), Notifications: notifications}
 }
 
 // poll is a pop or a notification, through all its attempts.
 type poll struct {
 	*header.Notification
-	line     pop.Line
+	line     waiters.Line
 	ticket   remoting.Ticket
 	deadline time.Time
 	bytes    int // of its filter
@@ -136,7 +137,7 @@ func (s *session) await(p *poll, tags *filter.Filter) (held, full bool) {
 		return false, false
 	}
 	p.ticket.Held = true
-	waiter := &pop.Waiter{Line: p.line, Owner: &s.polling, Bytes: p.bytes + len(p.Expression) + len(p.ExpressionType) + len(p.AttemptID)}
+	waiter := waiters.Waiter{Owner: &s.polling, Bytes: p.bytes + len(p.Expression) + len(p.ExpressionType) + len(p.AttemptID)}
 	waiter.Wake = func(stopping bool) {
 		if stopping {
 			s.conn.Reply(p.ticket, protocol.ErrorResponse(protocol.Errorf(protocol.ServiceNotAvailable, "the broker is stopping")))
@@ -153,14 +154,14 @@ func (s *session) await(p *poll, tags *filter.Filter) (held, full bool) {
 					return
 				}
 			}
-			s.pops.Waiters.WakeLine(p.line) // it has not used its turn
+			s.popWaiters.WakeLine(p.line) // it has not used its turn
 		})
 	}
-	if !s.pops.Waiters.Hold(waiter, wait) {
+	if s.popWaiters.Hold(waiter, p.line, wait) != nil {
 		return false, true
 	}
-	if s.pops.Ready(p.Notification, tags) {
-		s.pops.Waiters.WakeLine(p.line)
+	if s.pops.Ready(popRequest(p.Notification), tags) {
+		s.popWaiters.WakeLine(p.line)
 	}
 	return true, false
 }
@@ -180,7 +181,9 @@ func (s *session) pop(req *protocol.Frame) (*protocol.Frame, error) {
 		}
 		var taken pop.Result
 		if err == nil {
-			taken, err = s.pops.Take(&h, wanted)
+			asked := popRequest(&h.Notification)
+			asked.MaxCount, asked.InvisibleMillis, asked.FromFirst = h.MaxCount, h.InvisibleMillis, h.InitMode == 0
+			taken, err = s.pops.Take(asked, wanted)
 		}
 		if err != nil {
 			return refuseWith(new(header.PopReply), err)
@@ -189,18 +192,18 @@ func (s *session) pop(req *protocol.Frame) (*protocol.Frame, error) {
 		if taken.Count > 0 {
 			s.wayBack.Note(wayback.Pop)
 			if taken.Rest > 0 {
-				s.pops.Waiters.WakeLine(p.line)
+				s.popWaiters.WakeLine(p.line)
 			}
-			return s.popReply(&taken, protocol.Success)
+			return s.popReply(popHeader(&taken), &taken, protocol.Success)
 		}
 		s.figures.emptyReads.Add(1)
 		switch held, full := s.await(p, nil); {
 		case held:
 			return nil
 		case full:
-			return s.popReply(&taken, protocol.PollingFull)
+			return s.popReply(popHeader(&taken), &taken, protocol.PollingFull)
 		}
-		return s.popReply(&taken, protocol.PollingTimeout)
+		return s.popReply(popHeader(&taken), &taken, protocol.PollingTimeout)
 	}
 	return p.attempt(), nil
 }
@@ -226,8 +229,8 @@ func (s *session) admitPop(h *header.Pop, deadline time.Time) error {
 	return s.checkInvisibility(h.InvisibleMillis)
 }
 
-func (s *session) popReply(result *pop.Result, code protocol.Code) *protocol.Frame {
-	resp := protocol.NewResponse(code, header.Encode(&result.PopReply), s.shown(result.Records))
+func (s *session) popReply(h *header.PopReply, result *pop.Result, code protocol.Code) *protocol.Frame {
+	resp := protocol.NewResponse(code, header.Encode(h), s.shown(result.Records))
 	if resp.Remark = []byte("FOUND"); code != protocol.Success {
 		resp.Remark = []byte("NO_MESSAGE_IN_QUEUE")
 	}
@@ -238,15 +241,15 @@ func (s *session) peek(h *header.Peek) (*protocol.Frame, error) {
 	var seen pop.Result
 	err := s.mayPop(&h.PopQueue)
 	if err == nil {
-		seen, err = s.pops.Peek(h)
+		seen, err = s.pops.Peek(&pop.Request{Key: offsets.Key{Topic: h.Topic, Group: h.Group}, Queue: h.Queue, MaxCount: h.MaxCount})
 	}
 	switch {
 	case err != nil:
 		return refuseWith(new(header.PopReply), err), nil
 	case seen.Count == 0:
-		return s.popReply(&seen, protocol.PullNotFound), nil
+		return s.popReply(peekHeader(&seen), &seen, protocol.PullNotFound), nil
 	}
-	return s.popReply(&seen, protocol.Success), nil
+	return s.popReply(peekHeader(&seen), &seen, protocol.Success), nil
 }
 
 func (s *session) notification(req *protocol.Frame) (*protocol.Frame, error) {
@@ -271,7 +274,7 @@ func (s *session) notification(req *protocol.Frame) (*protocol.Frame, error) {
 		if err != nil {
 			return refuseWith(new(header.NotificationReply), err)
 		}
-		answer := header.NotificationReply{HasMessage: s.pops.Ready(&h, tags)}
+		answer := header.NotificationReply{HasMessage: s.pops.Ready(popRequest(&h), tags)}
 		if !answer.HasMessage {
 			var held bool
 			if held, answer.PollingFull = s.await(p, tags); held {
@@ -287,5 +290,9 @@ func (s *session) pollingInfo(h *header.PopQueue) (*protocol.Frame, error) {
 	if err := s.mayPop(h); err != nil {
 		return refuseWith(new(header.PollingInfoReply), err), nil
 	}
-	return reply(&header.PollingInfoReply{Waiting: int32(s.pops.Waiters.Len(lineOf(h, false)))}, nil)
+	return reply(&header.PollingInfoReply{Waiting: int32(s.popWaiters.InLine(lineOf(h, false)))}, nil)
+}
+
+func popRequest(h *header.Notification) *pop.Request {
+	return &pop.Request{Key: offsets.Key{Topic: h.Topic, Group: h.Group}, Queue: h.Queue, Ordered: h.Order, AttemptID: h.AttemptID}
 }

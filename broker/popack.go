@@ -89,7 +89,7 @@ func (s *session) settleAcks() {
 	s.conn.AwaitRoom()
 	s.conn.Go(&protocol.Frame{Code: protocol.AckMessage, Flag: protocol.FlagOneWay}, func(*protocol.Frame) *protocol.Frame {
 		s.storeAcks(acks)
-		unsafe, success := s.relay.Safe(), protocol.NewResponse(protocol.Success, nil, nil)
+		unsafe, success := s.appender.WaitSafe(), protocol.NewResponse(protocol.Success, nil, nil)
 		for _, a := range acks {
 			resp := success
 			if err := cmp.Or(a.err, unsafe); err != nil {
@@ -149,7 +149,7 @@ func (s *session) batchAck(req *protocol.Frame) (*protocol.Frame, error) {
 	if failure != nil {
 		return nil, failure
 	}
-	return done(s.relay.Safe())
+	return done(s.appender.WaitSafe())
 }
 
 // readAck returns those of an entry's offsets that are in its queue.
@@ -196,7 +196,7 @@ func (s *session) changeInvisibility(h *header.ChangeInvisibility) (*protocol.Fr
 		handle, err = s.pops.Change(&handle, h.Offset, h.InvisibleMillis, h.Suspend)
 	}
 	if err == nil {
-		err = s.relay.Safe()
+		err = s.appender.WaitSafe()
 	}
 	if err != nil {
 		return refuseWith(new(header.Invisibility), err), nil

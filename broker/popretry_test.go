@@ -103,12 +103,12 @@ func TestOlderRetriesGoToWhomTheyMayBelong(t *testing.T) {
 		require.NoError(t, r.createTopic("paid").Err())
 		r.shapeTopic(sharedRetries, 1, 1, 6)
 		for _, mark := range []string{"1ST_POP_TIME", "RETRY_TOPIC", "unmarked"} {
-			require.NoError(t, r.relay.Append(&message.Record{
+			require.NoError(t, r.appender.Append(&message.Record{
 				Topic: sharedRetries, Body: []byte(mark), Properties: message.AppendProperty(nil, mark, "1"),
 				BornHost: r.live().storeHost, StoreHost: r.live().storeHost,
 			}))
 		}
-		require.NoError(t, r.relay.Settle())
+		require.NoError(t, r.appender.WaitDurable())
 		assert.Equal(t, []string{"1ST_POP_TIME", "unmarked"}, r.popAs("shop_order", "paid", time.Hour))
 		assert.Equal(t, []string{"RETRY_TOPIC", "unmarked"}, r.pullAsGroup("shop_order_paid", sharedRetries))
 	})

@@ -9,10 +9,11 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/filter"
-	"github.com/goddard-mq/goddard/broker/internal/longpoll"
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/broker/internal/progress"
+	"github.com/goddard-mq/goddard/broker/internal/reader"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
+	"github.com/goddard-mq/goddard/broker/internal/waiters"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/header"
@@ -180,12 +181,9 @@ func (s *session) read(p *pull, pass admission, residentOnly bool) error {
 	}
 	s.conn.AwaitRoom()
 	buffer := s.buffers.Get().(*[]byte)
-	records, found, err := s.readFor(p, (*buffer)[:0], store.ReadRequest{
-		QueueID: store.QueueID{Topic: p.Topic, Queue: p.Queue}, Offset: p.from, Match: pass.filter.Matcher(),
-		Keep:     s.pops.KeeperWith(key, pass.filter.Keeper()),
-		MaxCount: max(1, min(int(p.MaxCount), s.live().MaxTransferCountOnMessageInMemory)), MaxBytes: s.live().MaxTransferBytesOnMessageInMemory,
-		ColdMaxCount: s.live().MaxTransferCountOnMessageInDisk, ColdMaxBytes: s.live().MaxTransferBytesOnMessageInDisk,
-		Recent: s.recent(), ResidentOnly: residentOnly,
+	records, found, err := s.readFor(p, (*buffer)[:0], reader.Request{
+		Queue: store.QueueID{Topic: p.Topic, Queue: p.Queue}, Offset: p.from, MaxCount: int(p.MaxCount), Filter: pass.filter,
+		Keep: s.pops.KeeperWith(key, pass.filter.Keeper()), ResidentOnly: residentOnly,
 	})
 	if cap(records) <= 1<<20 {
 		*buffer = records
@@ -286,17 +284,17 @@ func (s *session) timeToHold(p *pull, code protocol.Code, found store.ReadResult
 func (s *session) hold(p *pull, wait time.Duration) error {
 	p.ticket.Held = true
 	queue, from := store.QueueID{Topic: p.Topic, Queue: p.Queue}, p.from // p is another goroutine's once held
-	err := s.polls.Hold(&longpoll.Poll{
-		Owner: &s.held, Queue: queue, Offset: from, Bytes: len(p.Subscription),
-		Wake: func(reason longpoll.Reason) {
-			if reason == longpoll.Closed {
+	err := s.polls.Hold(waiters.Waiter{
+		Owner: &s.held, Bytes: len(p.Subscription),
+		Wake: func(stopping bool) {
+			if stopping {
 				// After code 19 the client would pull again at once, and wait on a dead connection.
 				s.conn.Reply(p.ticket, protocol.ErrorResponse(protocol.Errorf(protocol.ServiceNotAvailable, "the broker is stopping")))
 				return
 			}
 			s.conn.Later(func() { s.resume(p) })
 		},
-	}, wait)
+	}, queue, from, wait)
 	if err != nil {
 		return protocol.Errorf(protocol.SystemBusy, "%v", err)
 	}
@@ -304,10 +302,4 @@ func (s *session) hold(p *pull, wait time.Duration) error {
 		s.polls.Grew([]store.QueueEnd{{QueueID: queue, End: end}})
 	}
 	return nil
-}
-
-// recent is how many bytes at the log's end clients see as being in memory. The page
-// cache must not decide what is delivered: the system may drop a page at any time.
-func (b *Broker) recent() int64 {
-	return b.memory / 100 * int64(b.live().AccessMessageInMemoryMaxRatio)
 }

@@ -6,7 +6,6 @@ package broker
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -14,9 +13,9 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/broker/internal/progress"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
-	"github.com/goddard-mq/goddard/broker/internal/txn"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
@@ -74,13 +73,13 @@ func (b *Broker) dropTopics(names []string) error {
 
 // dropTopicsWith is dropTopics for a caller that removes the queues in its own way.
 func (b *Broker) dropTopicsWith(names []string, dropQueues func() error) error {
-	var held []store.QueueEnd
+	var held []store.QueueID
 	for _, name := range names {
 		for _, queue := range b.store.QueuesOf(name) {
-			held = append(held, store.QueueEnd{QueueID: queue.QueueID, End: math.MaxInt64})
+			held = append(held, queue.QueueID)
 		}
 	}
-	defer b.polls.Grew(held) // they wait for offsets that the next queue of that name may take long to reach
+	defer b.polls.WakeAll(held...) // they wait for offsets that the next queue of that name may take long to reach
 	return b.progress.Delete(names, b.broadcasters, func() error {
 		err := b.dropOffsets(func(key offsets.Key) bool { return slices.Contains(names, key.Topic) })
 		return errors.Join(err, dropQueues())
@@ -180,7 +179,7 @@ func (b *Broker) firstUnread(below int64) (offset int64, who string, err error) 
 func (b *Broker) slowest(queue store.QueueEnd, readers []progress.Reader) (from int64, why func() string) {
 	if len(readers) == 0 {
 		_, exists := b.topics.Get(queue.Topic)
-		if !exists || b.topics.IsSystem(queue.Topic) && queue.Topic != txn.AbandonedTopic {
+		if !exists || b.topics.IsSystem(queue.Topic) && queue.Topic != message.AbandonedTopic {
 			return queue.End, nil
 		}
 		return 0, func() string { return fmt.Sprintf("no group has read topic %s", queue.Topic) }

@@ -71,7 +71,7 @@ func (s *session) pushAndStore(push *protocol.Frame, record *message.Record) *pr
 	}
 	h := header.SendReply{MessageID: "0", Queue: record.Queue, Region: s.live().RegionID, TraceOn: s.live().TraceOn}
 	if s.live().StoreReplyMessageEnable {
-		if err := s.relay.Append(record); err != nil {
+		if err := s.appender.Append(record); err != nil {
 			s.log.Error("a reply was not stored", "topic", record.Topic, "error", err)
 		} else {
 			h.MessageID, h.QueueOffset = message.OffsetID{Host: s.shownHost(), LogOffset: record.LogOffset}.String(), record.QueueOffset

@@ -9,8 +9,6 @@ package broker
 // and a reset to a time moves forward only if it is forced.
 
 import (
-	"math"
-
 	"github.com/goddard-mq/goddard/broker/internal/groups"
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
@@ -104,11 +102,11 @@ func (s *session) resetByPulls(key offsets.Key, targets map[int32]int64) error {
 	err := s.pops.Reset(key, targets, func() error {
 		return s.progress.Reset(key, targets, func() error { return s.offsets.Reset(key, targets) })
 	})
-	var wake []store.QueueEnd
+	var wake []store.QueueID
 	for id := range targets {
-		wake = append(wake, store.QueueEnd{QueueID: store.QueueID{Topic: key.Topic, Queue: id}, End: math.MaxInt64})
+		wake = append(wake, store.QueueID{Topic: key.Topic, Queue: id})
 	}
-	s.polls.Grew(wake) // other groups' pulls find nothing, and wait again
+	s.polls.WakeAll(wake...) // other groups' pulls find nothing, and wait again
 	return err
 }
 

@@ -10,7 +10,7 @@ import (
 
 func (b *Broker) openRetention(fs vfs.FS) {
 	b.retention = retention.New(retention.Config{
-		FS: fs, Store: b.store, Log: b.log, Settings: b.liveConf, Settle: b.relay.Settle,
+		FS: fs, Store: b.store, Log: b.log, Settings: b.liveConf, WaitDurable: b.appender.WaitDurable,
 		FirstUnread: b.firstUnread, SaveOffsets: b.offsets.Flush,
 		// Pops come last, as they stop taking what the others let go.
 		Holders: []retention.Holder{

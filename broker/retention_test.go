@@ -214,7 +214,7 @@ func TestACarriedTimerComesOnceEvenIfItsSegmentStays(t *testing.T) {
 			time.Sleep(2 * time.Second)
 			_, err := r.timers.Carry(t.Context(), r.store.Marks().Written)
 			require.NoError(t, err)
-			require.NoError(t, r.relay.Settle())
+			require.NoError(t, r.appender.WaitDurable())
 			disk := r.disk
 			if lost != "nothing" {
 				disk = disk.Crash()

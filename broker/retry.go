@@ -64,7 +64,7 @@ func (b *Broker) storeSentBack(h *header.SendBack, version protocol.Version) err
 	if group.RetryQueues > 0 {
 		retry, noRetries = b.readableTopic(groupTopic(message.RetryPrefix+h.Group, group.RetryQueues, h.UnitMode))
 	}
-	original, err := b.relay.At(h.LogOffset)
+	original, err := b.reader.At(h.LogOffset)
 	if err != nil {
 		return err
 	}
@@ -89,7 +89,7 @@ func (b *Broker) storeSentBack(h *header.SendBack, version protocol.Version) err
 		record, err = b.retryOf(&original, retry.Name, rand.Int32N(min(group.RetryQueues, retry.ReadQueues)), level)
 	}
 	if err == nil {
-		err = b.relay.Append(&record)
+		err = b.appender.Append(&record)
 	}
 	if err != nil {
 		return err
@@ -99,7 +99,7 @@ func (b *Broker) storeSentBack(h *header.SendBack, version protocol.Version) err
 			"id", string(record.Properties.Get(message.PropUniqKey)), "retries", failures, "retryQueueNums", group.RetryQueues)
 	}
 	b.noteFailure(h.Group, &record)
-	return b.relay.Safe()
+	return b.appender.WaitSafe()
 }
 
 // retryingGroup returns a group's settings. One that was deleted under its
@@ -147,11 +147,11 @@ func (b *Broker) retryOf(original *message.Record, topic string, queue, level in
 		b.delays.Park(&parked, level)
 		delivered := parked
 		delivered.Topic = topic
-		if b.relay.Fits(&parked) && b.relay.Fits(&delivered) {
+		if b.appender.Fits(&parked) && b.appender.Fits(&delivered) {
 			return parked, nil
 		}
 	}
-	if !b.relay.Fits(&retry) {
+	if !b.appender.Fits(&retry) {
 		return retry, illegal("it has no room for the property %s", message.PropRetryTopic)
 	}
 	return retry, nil
@@ -162,10 +162,10 @@ func (b *Broker) deadLetterOf(original *message.Record, group string) (message.R
 	dead := b.nextAttempt(original)
 	dead.Topic, dead.Queue = message.DeadLetterPrefix+group, 0
 	dead.Properties = dead.Properties.With(message.PropDelayLevel, "0")
-	if !b.relay.Fits(&dead) {
+	if !b.appender.Fits(&dead) {
 		dead.Properties = withoutNotes(dead.Properties)
 	}
-	if !b.relay.Fits(&dead) {
+	if !b.appender.Fits(&dead) {
 		dead.Properties = withoutNotes(original.Properties)
 	}
 	_, err := b.readableTopic(groupTopic(dead.Topic, 1, false))

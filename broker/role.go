@@ -15,7 +15,6 @@ import (
 
 	"github.com/goddard-mq/goddard/broker/internal/ha"
 	"github.com/goddard-mq/goddard/broker/internal/mirror"
-	"github.com/goddard-mq/goddard/broker/internal/relay"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/remoting"
@@ -141,7 +140,7 @@ func (b *Broker) leaveRole() error {
 func (b *Broker) beginLead(term ha.Term) *ha.Master {
 	m := ha.Lead(b.replica, term)
 	b.lead.Store(m)
-	b.relay.Stand(relay.Standing{Copies: m})
+	b.appender.Lead(m)
 	return m
 }
 
@@ -166,7 +165,7 @@ func (b *Broker) endLead(deposed bool, stopDuties func() error) (err error) {
 		}
 	}
 	b.lead.Store(nil)
-	b.relay.Stand(relay.Standing{})
+	b.appender.Follow()
 	return err
 }
 

@@ -111,7 +111,7 @@ func (s *session) sendTopic(h *header.Send) (body.TopicConfig, error) {
 	if err := topics.CheckName(topic.Name); err != nil {
 		return topic, err
 	}
-	if topics.RefusesSends(topic.Name) || topic.Name == timer.Topic {
+	if topics.RefusesSends(topic.Name) || topic.Name == message.TimerTopic {
 		return topic, protocol.Errorf(protocol.NoPermission, "only the broker writes to topic %s", topic.Name)
 	}
 	if exists {
@@ -181,7 +181,7 @@ func (s *session) gatherOne(req *protocol.Frame, h *header.Send, record *message
 			return err
 		}
 		*record = parked
-		if parked.Topic == timer.Topic && !strings.HasPrefix(topic, message.RetryPrefix) {
+		if parked.Topic == message.TimerTopic && !strings.HasPrefix(topic, message.RetryPrefix) {
 			slot, _ = timer.Slot(&parked)
 		}
 	}

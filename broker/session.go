@@ -3,8 +3,7 @@ package broker
 import (
 	"net/netip"
 
-	"github.com/goddard-mq/goddard/broker/internal/longpoll"
-	"github.com/goddard-mq/goddard/broker/internal/pop"
+	"github.com/goddard-mq/goddard/broker/internal/waiters"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/remoting"
 )
@@ -15,8 +14,8 @@ type session struct {
 	conn      *remoting.Conn
 	fastPort  bool
 	extraHost netip.AddrPort // the advertised address of its listener, if that is an extra one
-	held      longpoll.Owner
-	polling   pop.Owner
+	held      waiters.Owner
+	polling   waiters.Owner
 	checking  checking
 
 	// What has been gathered since the last append. Only the connection's goroutine uses them.
@@ -76,6 +75,6 @@ func (s *session) Drained() {
 // Closed implements remoting.Handler.
 func (s *session) Closed(error) {
 	s.polls.Drop(&s.held)
-	s.pops.Waiters.Drop(&s.polling)
+	s.popWaiters.Drop(&s.polling)
 	s.clients.Drop(s.conn)
 }

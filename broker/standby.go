@@ -15,7 +15,6 @@ import (
 
 	"github.com/goddard-mq/goddard/broker/internal/ha"
 	"github.com/goddard-mq/goddard/broker/internal/mirror"
-	"github.com/goddard-mq/goddard/broker/internal/relay"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/header"
@@ -72,7 +71,7 @@ func (s *standby) start() (end func(deposed bool) error) {
 		s.standby.Store(nil)
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		defer s.relay.Stand(relay.Standing{})
+		defer s.appender.Follow()
 		s.acting = false
 		return s.stopWork()
 	}
@@ -85,14 +84,14 @@ func (s *standby) restartWork(acting bool, change func() error) (err error) {
 		s.log.Error("cannot save the progress of delays and timers", "error", err)
 	}
 	s.acting, s.stopWork = acting, func() error { return nil }
-	s.relay.Stand(relay.Standing{})
+	s.appender.Follow()
 	if change != nil {
 		err = change()
 	}
 	if failed := s.reloadDuties(true, acting); failed != nil {
 		s.log.Error("cannot load the state of delays and timers", "error", failed)
 	} else if acting {
-		s.relay.Stand(relay.Standing{Escape: s.escape})
+		s.appender.Escape(s.escape)
 		s.stopWork = startAll(s.timers.Run, s.delays.Run)
 	} else {
 		s.stopWork = startAll(s.timers.Run)

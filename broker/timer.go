@@ -55,10 +55,10 @@ func (s *session) storeMarker(h *header.Recall) (string, error) {
 	if err := s.storable(&marker, asks{}); err != nil {
 		return "", err
 	}
-	if err := s.relay.Append(append(s.timers.Twins(&marker), &marker)...); err != nil {
+	if err := s.appender.Append(append(s.timers.Twins(&marker), &marker)...); err != nil {
 		return "", err
 	}
-	return handle.UniqKey, s.relay.Safe()
+	return handle.UniqKey, s.appender.WaitSafe()
 }
 
 func errNoTimers() error {

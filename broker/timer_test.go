@@ -15,7 +15,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/goddard-mq/goddard/broker/internal/timer"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -178,7 +177,7 @@ func TestTheLargestTimerHoldsUpNoOthers(t *testing.T) {
 	withRig(t, settings{"mappedFileSizeCommitLog": "5000000"}, func(t *testing.T, r *rig) {
 		r.send("t", strings.Repeat("x", r.cfg.MaxMessageSize), "TIMER_DELAY_SEC", "2")
 		// These properties leave no room for the two that a delivery adds.
-		room := message.MaxProperties - len(r.stored(timer.Topic)[0].Properties) - len("p\x01\x02")
+		room := message.MaxProperties - len(r.stored(message.TimerTopic)[0].Properties) - len("p\x01\x02")
 		r.send("t", "full", "TIMER_DELAY_SEC", "2", "p", strings.Repeat("x", room))
 		for range 10 {
 			r.sendAfter("small", 2*time.Second)

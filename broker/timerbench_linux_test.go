@@ -37,7 +37,7 @@ func BenchmarkTimers(b *testing.B) {
 			}
 			broker.timers.ParkUntil(record, at.UnixMilli())
 			if batch = append(batch, record); len(batch) == 1000 {
-				require.NoError(b, broker.relay.Append(batch...))
+				require.NoError(b, broker.appender.Append(batch...))
 				batch, peak = batch[:0], max(peak, anonymousMiB(b))
 			}
 		}

@@ -6,6 +6,7 @@ package broker
 // the message twice.
 
 import (
+	"github.com/goddard-mq/goddard/broker/internal/txn"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -23,11 +24,12 @@ func (s *session) endTransaction(req *protocol.Frame) (*protocol.Frame, error) {
 	default:
 		return nil, protocol.Errorf(protocol.SystemError, "header field commitOrRollback is %d, which is not 0, 8 or 12", h.Outcome)
 	}
-	if err := s.transactions.End(&h); err != nil || req.IsOneWay() || !s.relay.Waits() {
+	outcome := txn.Outcome{LogOffset: h.LogOffset, QueueOffset: h.QueueOffset, ProducerGroup: h.ProducerGroup, Commit: message.SysFlag(h.Outcome) == message.Committed, FromCheck: h.FromCheck}
+	if err := s.transactions.End(outcome); err != nil || req.IsOneWay() || !s.appender.Waits() {
 		return done(err)
 	}
 	s.conn.Go(req, func(req *protocol.Frame) *protocol.Frame {
-		return s.answer(func(*session, *protocol.Frame) (*protocol.Frame, error) { return done(s.relay.Safe()) }, req)
+		return s.answer(func(*session, *protocol.Frame) (*protocol.Frame, error) { return done(s.appender.WaitSafe()) }, req)
 	})
 	return nil, nil
 }
@@ -40,5 +42,5 @@ func (s *session) resumeCheck(h *header.ResumeCheck) (*protocol.Frame, error) {
 	if err := s.transactions.Resume(id.LogOffset); err != nil {
 		return nil, err
 	}
-	return done(s.relay.Safe())
+	return done(s.appender.WaitSafe())
 }

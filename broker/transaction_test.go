@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/goddard-mq/goddard/broker/internal/txn"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -73,7 +72,7 @@ func TestChecksAreNotUsedUpByImmunityOrAnAbsentProducer(t *testing.T) {
 		pass(10 * time.Minute)
 		assert.Equal(t, map[string]int{"orphan": 15, "immune": 15}, count)
 
-		abandoned := r.stored(txn.AbandonedTopic)
+		abandoned := r.stored(message.AbandonedTopic)
 		require.Equal(t, []string{"orphan", "immune"}, texts(abandoned))
 		id := message.OffsetID{Host: r.live().storeHost, LogOffset: abandoned[0].LogOffset}
 		require.NoError(t, r.ask(protocol.ResumeCheckHalfMessage, &header.ResumeCheck{OffsetID: id.String()}, nil).Err())

@@ -14,9 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/goddard-mq/goddard/broker/internal/relay"
 	"github.com/goddard-mq/goddard/broker/internal/skips"
-	"github.com/goddard-mq/goddard/broker/internal/timer"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -56,7 +54,7 @@ func TestAPopReturnsInAClusterWithADotInItsName(t *testing.T) {
 		r.send("t", "popped")
 		require.Len(t, r.take(popping(1, 64*time.Second)), 1)
 		r.restartOn(r.disk)
-		require.Len(t, r.stored(timer.Topic), 1, "the checkpoint is in the wheel")
+		require.Len(t, r.stored(message.TimerTopic), 1, "the checkpoint is in the wheel")
 		time.Sleep(63 * time.Second)
 		require.Empty(t, r.drain())
 		time.Sleep(6 * time.Second)
@@ -74,14 +72,14 @@ func TestWhatWaitsIsDeliveredToAnyNameThatTheStoreHolds(t *testing.T) {
 			timed.Body = []byte("timer")
 			r.delays.Park(&delayed, 1)
 			r.timers.ParkFor(&timed, 2*time.Second)
-			require.NoError(t, r.relay.Append(&delayed, &timed))
+			require.NoError(t, r.appender.Append(&delayed, &timed))
 		}
 		time.Sleep(3 * time.Second)
 		for _, name := range names {
 			assert.Equal(t, []string{"level", "timer"}, r.left(name))
 		}
 		assert.Equal(t, map[skips.Series]int64{
-			{Topic: message.ScheduleTopic, Reason: skips.Damaged}: 1, {Topic: timer.Topic, Reason: skips.Damaged}: 1,
+			{Topic: message.ScheduleTopic, Reason: skips.Damaged}: 1, {Topic: message.TimerTopic, Reason: skips.Damaged}: 1,
 		}, r.skips.All())
 	})
 }
@@ -213,7 +211,7 @@ func TestADamagedRecordThatWaitsIsCountedOnceAndHoldsUpNoOther(t *testing.T) {
 }
 
 func TestADamagedHalfIsCountedOnceAndHoldsUpNoOther(t *testing.T) {
-	for _, topic := range []string{"t", relay.HalfTopic} {
+	for _, topic := range []string{"t", message.HalfTopic} {
 		t.Run(topic, func(t *testing.T) {
 			withRig(t, lasting(settings{"transactionCheckInterval": "10000"}), func(t *testing.T, r *rig) {
 				r.prepare("older", "CHECK_IMMUNITY_TIME_IN_SECONDS", "7200")
@@ -247,7 +245,7 @@ func TestDamagedUnitsOfTheTimerLogCostOnlyTheirOwnMessages(t *testing.T) {
 		r.restartOn(r.disk)
 		time.Sleep(10 * time.Second)
 		assert.Equal(t, []string{"0", "3", "4"}, r.left("t"))
-		assert.Equal(t, droppedFrom(timer.Topic, skips.Damaged, 2), r.skips.All())
+		assert.Equal(t, droppedFrom(message.TimerTopic, skips.Damaged, 2), r.skips.All())
 	})
 }
 

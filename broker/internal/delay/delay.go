@@ -14,7 +14,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/goddard-mq/goddard/broker/internal/appender"
+	"github.com/goddard-mq/goddard/broker/internal/mailbox"
 	"github.com/goddard-mq/goddard/broker/internal/relay"
+	"github.com/goddard-mq/goddard/internal/clock"
 	"github.com/goddard-mq/goddard/internal/statefile"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
@@ -29,31 +32,47 @@ const (
 	batchCount    = 256
 )
 
+// Config is what Levels needs.
+type Config struct {
+	FS       vfs.FS
+	Log      *slog.Logger
+	Root     string // of the store
+	Store    *store.Store
+	Clock    *clock.Clock
+	Appender *appender.Appender
+	Relay    *relay.Relay
+	Delays   []time.Duration // of each level; there is at least one
+}
+
 // Levels delivers delayed messages.
 type Levels struct {
-	fs     vfs.FS
-	path   string
-	log    *slog.Logger
-	relay  *relay.Relay
-	delays []time.Duration
-	grew   chan struct{}
-	calls  relay.Calls
-	shown  atomic.Pointer[map[int32]int64]   // a copy of next
-	file   atomic.Pointer[body.DelayOffsets] // as it is on disk
+	fs       vfs.FS
+	path     string
+	log      *slog.Logger
+	store    *store.Store
+	clock    *clock.Clock
+	appender *appender.Appender
+	relay    *relay.Relay
+	delays   []time.Duration
+	grew     chan struct{}
+	calls    mailbox.Mailbox
+	shown    atomic.Pointer[map[int32]int64]   // a copy of next
+	file     atomic.Pointer[body.DelayOffsets] // as it is on disk
 
 	// These are by level, and belong to Run.
 	next map[int32]int64
 	seen map[int32]sighting
 }
 
-// Open loads the progress of the store at root. delays has at least one level.
-func Open(fs vfs.FS, log *slog.Logger, root string, r *relay.Relay, delays []time.Duration) (*Levels, error) {
+// Open loads the saved progress.
+func Open(cfg Config) (*Levels, error) {
 	l := &Levels{
-		fs: fs, path: filepath.Join(root, "config", "delayOffset.json"), log: log, relay: r, delays: delays,
-		grew: make(chan struct{}, 1), calls: make(relay.Calls),
+		fs: cfg.FS, path: filepath.Join(cfg.Root, "config", "delayOffset.json"), log: cfg.Log,
+		store: cfg.Store, clock: cfg.Clock, appender: cfg.Appender, relay: cfg.Relay, delays: cfg.Delays,
+		grew: make(chan struct{}, 1), calls: make(mailbox.Mailbox),
 	}
 	var file body.DelayOffsets
-	if _, err := statefile.Load(fs, log, l.path, func(data []byte) error { return fastjson.Unmarshal(data, &file) }); err != nil {
+	if _, err := statefile.Load(l.fs, l.log, l.path, func(data []byte) error { return fastjson.Unmarshal(data, &file) }); err != nil {
 		return nil, err
 	}
 	l.file.Store(&file)
@@ -86,7 +105,7 @@ func (l *Levels) Grew() {
 func (l *Levels) Run(ctx context.Context) error {
 	// A shortened messageDelayLevel must not strand the messages of the levels it dropped.
 	count := int32(len(l.delays))
-	for _, queue := range l.relay.Store.Queues() {
+	for _, queue := range l.store.Queues() {
 		if queue.Topic == message.ScheduleTopic {
 			count = max(count, queue.Queue+1)
 		}
@@ -99,7 +118,7 @@ func (l *Levels) Run(ctx context.Context) error {
 		for i := range count {
 			// After kill -9, 4.x derives a missing entry without its due time, and delivers
 			// it at once. The store reports a failure when it tries again.
-			_ = l.relay.Store.WriteOut(queueOf(i + 1))
+			_ = l.store.WriteOut(queueOf(i + 1))
 			if !due[i].After(time.Now()) {
 				due[i] = l.deliver(i + 1)
 			}
@@ -169,11 +188,11 @@ func (l *Levels) save() error {
 
 // saveAfter saves under the version that follows another.
 func (l *Levels) saveAfter(version body.DataVersion) error {
-	if err := l.relay.Settle(); err != nil {
+	if err := l.appender.WaitDurable(); err != nil {
 		return err
 	}
 	file := *l.Saved()
-	file.Offsets, file.DataVersion = maps.Clone(l.next), version.Next(l.relay.Clock.Now())
+	file.Offsets, file.DataVersion = maps.Clone(l.next), version.Next(l.clock.Now())
 	if err := statefile.Save(l.fs, l.path, fastjson.Pretty.Marshal(&file)); err != nil {
 		return err
 	}

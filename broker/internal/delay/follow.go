@@ -18,7 +18,7 @@ func (l *Levels) Adopt(other *body.DelayOffsets) error {
 	// Java may have saved an offset and lost the end of its log. Unless that is
 	// mended now, it would skip the messages that come next.
 	for level, offset := range other.Offsets {
-		l.next[level] = min(offset, l.relay.Store.Stored(queueOf(level)))
+		l.next[level] = min(offset, l.store.Stored(queueOf(level)))
 	}
 	if l.publish(); maps.Equal(l.next, l.Saved().Offsets) {
 		return nil

@@ -21,7 +21,7 @@ type sighting struct {
 func (l *Levels) read(level int32, count int) ([]message.Record, error) {
 	queue := queueOf(level)
 	for {
-		first, _ := l.relay.Store.Bounds(queue)
+		first, _ := l.store.Bounds(queue)
 		offset := max(l.next[level], first)
 		records, err := l.relay.Read(queue, offset, count)
 		if !relay.IsDamage(err) {
@@ -37,7 +37,7 @@ func (l *Levels) left(level int32, record *message.Record) time.Duration {
 	delay := l.delays[min(int(level), len(l.delays))-1]
 	began, now := l.relay.Began(record)
 	if began > now.UnixMilli() && record.QueueOffset >= l.seen[level].end {
-		_, end := l.relay.Store.Bounds(queueOf(level))
+		_, end := l.store.Bounds(queueOf(level))
 		l.seen[level] = sighting{end, time.Now()}
 	}
 	// A store time is cut to the millisecond, so one more keeps a delivery from being early.

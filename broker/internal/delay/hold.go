@@ -14,7 +14,7 @@ import (
 const soon = time.Minute
 
 func (l *Levels) storedLevels() (levels []int32) {
-	for _, queue := range l.relay.Store.Queues() {
+	for _, queue := range l.store.Queues() {
 		if queue.Topic == message.ScheduleTopic {
 			levels = append(levels, queue.Queue+1)
 		}
@@ -25,12 +25,12 @@ func (l *Levels) storedLevels() (levels []int32) {
 // Need returns the log offset of the oldest message that waits, if that is before
 // below. It goes by the file, so it holds in any role.
 func (l *Levels) Need(_ context.Context, below int64) (int64, error) {
-	if below <= l.relay.Store.Marks().Start {
+	if below <= l.store.Marks().Start {
 		return below, nil
 	}
 	file := l.Saved()
 	for _, level := range l.storedLevels() {
-		at, err := l.relay.Store.LogOffsetFrom(queueOf(level), file.Offsets[level])
+		at, err := l.store.LogOffsetFrom(queueOf(level), file.Offsets[level])
 		if err != nil {
 			return 0, err
 		}

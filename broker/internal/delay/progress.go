@@ -17,7 +17,7 @@ type Extent struct{ Next, End int64 }
 func (l *Levels) Progress() map[int32]Extent {
 	next, levels := *l.shown.Load(), map[int32]Extent{}
 	note := func(level int32) {
-		if first, end := l.relay.Store.Bounds(queueOf(level)); end > 0 {
+		if first, end := l.store.Bounds(queueOf(level)); end > 0 {
 			levels[level] = Extent{min(max(next[level], first), end), end}
 		}
 	}

@@ -80,10 +80,10 @@ func (b *book) export() body.Offsets {
 
 // Table is the offsets.
 type Table struct {
-	fs      vfs.FS
-	path    string
-	settle  func() error
-	unknown []fastjson.Member
+	fs          vfs.FS
+	path        string
+	waitDurable func() error
+	unknown     []fastjson.Member
 
 	flushing sync.Mutex // taken before mu
 	saved    int64      // the value of changes that is on disk
@@ -99,9 +99,10 @@ type Table struct {
 	resets     map[place]reset
 }
 
-// Open loads the table of the store at root. settle waits until the log is synced.
-func Open(fs vfs.FS, log *slog.Logger, root string, settle func() error) (*Table, error) {
-	t := &Table{fs: fs, settle: settle, path: filepath.Join(root, "config", "consumerOffset.json"), resets: map[place]reset{}}
+// Open loads the table of the store at root. waitDurable waits until all that has been
+// appended to the log is durable.
+func Open(fs vfs.FS, log *slog.Logger, root string, waitDurable func() error) (*Table, error) {
+	t := &Table{fs: fs, waitDurable: waitDurable, path: filepath.Join(root, "config", "consumerOffset.json"), resets: map[place]reset{}}
 	var file body.OffsetTable
 	if _, err := statefile.Load(fs, log, t.path, func(data []byte) error { return fastjson.Unmarshal(data, &file) }); err != nil {
 		return nil, err
@@ -227,7 +228,7 @@ func (t *Table) Flush() error {
 	// An offset that outlived its messages in a power cut would skip the ones that
 	// take their place. If the log cannot be synced, saving is the lesser harm.
 	table := t.All()
-	_ = t.settle()
+	_ = t.waitDurable()
 	if err := statefile.Save(t.fs, t.path, fastjson.Pretty.Marshal(table)); err != nil {
 		return err
 	}

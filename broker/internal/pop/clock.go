@@ -11,16 +11,16 @@ import (
 	"github.com/goddard-mq/goddard/protocol/message"
 )
 
-func (cfg *Config) wall() int64 { return cfg.Relay.Clock.Now().UnixMilli() }
+func (cfg *Config) wall() int64 { return cfg.Clock.Now().UnixMilli() }
 
-func (cfg *Config) steady() int64 { return cfg.Relay.Clock.Steady().UnixMilli() }
+func (cfg *Config) steady() int64 { return cfg.Clock.Steady().UnixMilli() }
 
 // offset returns how far the wall clock is ahead of steady time.
-func (cfg *Config) offset() int64 { return cfg.Relay.Clock.Offset().Milliseconds() }
+func (cfg *Config) offset() int64 { return cfg.Clock.Offset().Milliseconds() }
 
 // steadyOf converts a time that was by the wall clock when the record at logOffset was stored.
 func (cfg *Config) steadyOf(wall, logOffset int64) int64 {
-	_, stepped := cfg.Relay.Store.Stepped(logOffset)
+	_, stepped := cfg.Store.Stepped(logOffset)
 	return wall + stepped - cfg.offset()
 }
 

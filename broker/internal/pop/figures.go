@@ -19,16 +19,16 @@ func (p *Pops) noteTaken(topic string, hauls []haul) {
 		if taken.Topic != topic {
 			key.Kind = rate.PoppedAgain
 		}
-		p.cfg.Relay.Rates.Add(key, len(taken.records), len(taken.data))
+		p.cfg.Meters.Add(key, len(taken.records), len(taken.data))
 	}
 }
 
 // note counts an entry as one of two kinds.
 func (l *ledger) note(e entry, checkpoints, acks rate.Kind, queue int32) {
 	if a := e.ack; a != nil {
-		l.cfg.Relay.Rates.Add(rate.Key{Topic: a.Topic, Group: a.Group, Kind: acks, Queue: queue}, len(a.offsets()), 0)
+		l.cfg.Meters.Add(rate.Key{Topic: a.Topic, Group: a.Group, Kind: acks, Queue: queue}, len(a.offsets()), 0)
 	} else {
-		l.cfg.Relay.Rates.Add(rate.Key{Topic: e.checkpoint.Topic, Group: e.checkpoint.Group, Kind: checkpoints, Queue: queue}, 1, 0)
+		l.cfg.Meters.Add(rate.Key{Topic: e.checkpoint.Topic, Group: e.checkpoint.Group, Kind: checkpoints, Queue: queue}, 1, 0)
 	}
 }
 
@@ -78,7 +78,7 @@ func (l *ledger) describe(f *Figures) {
 	f.Checkpoints = len(l.open)
 	now := l.cfg.steady()
 	for _, in := range l.lanes {
-		_, end := l.cfg.Relay.Store.Bounds(l.queueID(in))
+		_, end := l.cfg.Store.Bounds(l.queueID(in))
 		revival := Revival{Unread: max(0, end-in.next)}
 		for e := in.open.Front(); e != nil; e = e.Next() {
 			c := e.Value.(*checkpoint)
@@ -110,6 +110,3 @@ func (f *Figures) addFlights(c *checkpoint) {
 func (p *Pops) Unacked(key offsets.Key, queue int32) int64 {
 	return p.ledger.unackedIn(place{key, queue})
 }
-
-// Count returns how many requests wait.
-func (t *Waiters) Count() int64 { return t.count.Load() }

@@ -24,7 +24,7 @@ type Wheel func(ctx context.Context, topic string, visit func(*message.Record)) 
 // below, or a slow group could keep the oldest segment for ever. reviving says
 // that Run is running; otherwise it goes by the saved progress.
 func (p *Pops) Need(ctx context.Context, below int64, reviving bool, wheel Wheel) (int64, error) {
-	if p.floor.Store(below); below <= p.cfg.Relay.Store.Marks().Start {
+	if p.floor.Store(below); below <= p.cfg.Store.Marks().Start {
 		return below, nil
 	}
 	for i := range p.groups { // a pop that has not seen the floor ends first
@@ -38,7 +38,7 @@ func (p *Pops) Need(ctx context.Context, below int64, reviving bool, wheel Wheel
 	}
 	parked, err := p.parked(ctx, wheel)
 	if err == nil {
-		err = p.cfg.Relay.Settle()
+		err = p.cfg.Appender.WaitDurable()
 	}
 	if err == nil {
 		err = p.noteTopic(oldest, reviving)
@@ -51,7 +51,7 @@ func (p *Pops) Need(ctx context.Context, below int64, reviving bool, wheel Wheel
 	}
 	p.orders.noteUnacked(oldest)
 	for queue, offset := range oldest {
-		at, err := p.cfg.Relay.Store.LogOffsetFrom(queue, offset)
+		at, err := p.cfg.Store.LogOffsetFrom(queue, offset)
 		if err != nil {
 			return 0, err
 		}
@@ -75,7 +75,7 @@ func (c *checkpoint) queueID() store.QueueID {
 
 // note passes over a message that has gone already.
 func (p *Pops) note(oldest firsts, c *checkpoint) {
-	first, _ := p.cfg.Relay.Store.Bounds(c.queueID())
+	first, _ := p.cfg.Store.Bounds(c.queueID())
 	for _, offset := range c.unacked() {
 		if offset >= first {
 			oldest.add(c.queueID(), offset)
@@ -98,7 +98,7 @@ func (p *Pops) noteTopic(oldest firsts, reviving bool) error {
 	for _, in := range lanes {
 		handled, _ := p.cfg.Offsets.Get(l.progressKey(), in.queue)
 		oldest.add(l.queueID(in), handled+1)
-		_, end := p.cfg.Relay.Store.Bounds(l.queueID(in))
+		_, end := p.cfg.Store.Bounds(l.queueID(in))
 		for next := handled + 1; next < end && !reviving; {
 			records, err := p.cfg.Relay.Read(l.queueID(in), next, readCount)
 			if relay.IsDamage(err) { // the reviver reports it
@@ -196,7 +196,7 @@ func (t *orders) noteUnacked(oldest firsts) {
 	last := maps.Clone(t.last)
 	t.mu.Unlock()
 	for at, o := range last {
-		first, _ := t.cfg.Relay.Store.Bounds(at.queueID())
+		first, _ := t.cfg.Store.Bounds(at.queueID())
 		if offset, found := t.unackedFrom(at, &o); found && offset >= first && t.now(&o)-o.LastUse <= orderLife {
 			oldest.add(at.queueID(), offset)
 		}
@@ -206,7 +206,7 @@ func (t *orders) noteUnacked(oldest firsts) {
 // pastFloor moves a pop's start past the messages that are about to be deleted,
 // unless it is to repeat an ordered pop. It runs under the group's lock.
 func (p *Pops) pastFloor(at place, from int64) (int64, error) {
-	floor, s := p.floor.Load(), p.cfg.Relay.Store
+	floor, s := p.floor.Load(), p.cfg.Store
 	if floor <= s.Marks().Start {
 		return from, nil
 	}
@@ -258,7 +258,7 @@ func (p *Pops) carry(c *checkpoint, below int64) (bytes int64, err error) {
 	if err := p.prepareRetries(retry, key.Group); err != nil {
 		return 0, err
 	}
-	if err := p.cfg.Relay.Append(copies...); err != nil {
+	if err := p.cfg.Appender.Append(copies...); err != nil {
 		return 0, err
 	}
 	return bytes, p.ledger.ack(&Handle{key, c.queue, c.start, c.popTime, c.invisible, c.lane.queue}, carried)

@@ -148,7 +148,7 @@ func (a *agenda) Pop() any {
 
 func openLedger(cfg *Config) (*ledger, error) {
 	l := &ledger{cfg: cfg, topic: "rmq_sys_REVIVE_LOG_" + cfg.Settings.BrokerClusterName, grew: make(chan struct{}, 1)}
-	return l, l.load(cfg.Relay.Store.Following())
+	return l, l.load(cfg.Store.Following())
 }
 
 // load replays the topic. A slave's ledger stays empty.
@@ -161,7 +161,7 @@ func (l *ledger) load(following bool) error {
 	for queue := range l.width() {
 		l.lanes[queue] = &lane{queue: queue}
 	}
-	for _, queue := range cfg.Relay.Store.Queues() { // reviveQueueNum may have been greater
+	for _, queue := range cfg.Store.Queues() { // reviveQueueNum may have been greater
 		if queue.Topic == l.topic {
 			l.lanes[queue.Queue] = &lane{queue: queue.Queue}
 		}
@@ -172,7 +172,7 @@ func (l *ledger) load(following bool) error {
 	mended := false
 	for _, in := range l.lanes {
 		handled, _ := cfg.Offsets.Get(l.progressKey(), in.queue)
-		_, end := cfg.Relay.Store.Bounds(l.queueID(in))
+		_, end := cfg.Store.Bounds(l.queueID(in))
 		// Java may have saved an offset and lost the end of its log.
 		in.next, mended = min(max(handled, -1), end-1)+1, mended || handled >= end
 		// The reviver reads on once the store has tried to mend the damage.
@@ -222,12 +222,12 @@ func (h *Handle) identity() identity {
 func (l *ledger) catchUp(in *lane) error {
 	defer l.commit(in)
 	for len(l.open) < 2*MaxCheckpoints {
-		if _, end := l.cfg.Relay.Store.Bounds(l.queueID(in)); in.next >= end {
+		if _, end := l.cfg.Store.Bounds(l.queueID(in)); in.next >= end {
 			return nil
 		}
 		records, err := l.cfg.Relay.Read(l.queueID(in), in.next, readCount)
 		if relay.IsDamage(err) {
-			first, _ := l.cfg.Relay.Store.Bounds(l.queueID(in))
+			first, _ := l.cfg.Store.Bounds(l.queueID(in))
 			in.next = max(in.next, first)
 			l.passDamaged(in, in.next, err)
 			in.next++
@@ -254,7 +254,7 @@ func (l *ledger) catchUp(in *lane) error {
 // passDamaged reports a record that cannot be read. Nothing says whose messages a
 // damaged checkpoint had, so it counts as one message of the revive topic.
 func (l *ledger) passDamaged(in *lane, offset int64, cause error) {
-	entries, _ := l.cfg.Relay.Store.Entries(l.queueID(in), offset, 1) // without its tag, it may be a checkpoint
+	entries, _ := l.cfg.Store.Entries(l.queueID(in), offset, 1) // without its tag, it may be a checkpoint
 	if len(entries) == 1 && entries[0].TagsCode != int64(message.Hash(checkpointTag)) {
 		l.cfg.Log.Error("a record of the revive topic cannot be read; if it was an ack, its messages will come again",
 			"queue", in.queue, "offset", offset, "error", cause)
@@ -337,7 +337,7 @@ func (l *ledger) write(in *lane, others []*message.Record, entries ...entry) err
 	for _, e := range entries {
 		records = append(records, l.record(e, in.queue))
 	}
-	if err := l.cfg.Relay.Append(records...); err != nil {
+	if err := l.cfg.Appender.Append(records...); err != nil {
 		return err
 	}
 	for _, e := range entries {
@@ -416,14 +416,14 @@ func (l *ledger) ackAfter(h *Handle, acked []int64, entries ...entry) error {
 	late := l.record(e, in.queue)
 	wait := min(deadline(h.PopTime, h.Invisible)-late.BornTime, l.cfg.Settings.TimerMaxDelay.Milliseconds()+grace)
 	l.cfg.postpone(late, l.cfg.steady()+wait)
-	return l.cfg.Relay.Append(late)
+	return l.cfg.Appender.Append(late)
 }
 
 // ackParked sends an ack after its checkpoint, through the wheel. l.mu is held.
 func (l *ledger) ackParked(c *checkpoint, acked []int64) error {
 	late := l.record(ackOf(l.subject(c.identity), acked), c.lane.queue)
 	l.cfg.postpone(late, c.due-grace)
-	if err := l.cfg.Relay.Append(late); err != nil {
+	if err := l.cfg.Appender.Append(late); err != nil {
 		return err
 	}
 	l.applyAck(c, acked)
@@ -456,10 +456,10 @@ func (l *ledger) change(h *Handle, offset, invisible int64, suspend bool) (Handl
 // isOfLaterTopic guesses, for a pop whose place in the log is not known, whether
 // the message at its offset is of a topic that has been made again since.
 func (l *ledger) isOfLaterTopic(at place, offset, popTime int64) bool {
-	if l.cfg.Relay.Store.DeletedAt(at.Topic) == 0 {
+	if l.cfg.Store.DeletedAt(at.Topic) == 0 {
 		return false
 	}
-	stored, err := l.cfg.Relay.Store.StoreTimeAt(at.queueID(), offset)
+	stored, err := l.cfg.Store.StoreTimeAt(at.queueID(), offset)
 	return err == nil && stored > popTime
 }
 
@@ -469,8 +469,8 @@ func (l *ledger) isLeftover(at place, offset int64) bool {
 	if !isPopRetries(at.Key) {
 		return false
 	}
-	stored, err := l.cfg.Relay.Store.LogOffsetFrom(at.queueID(), offset)
-	return err == nil && stored < l.cfg.Relay.Store.DeletedAt(origin(at.Key).Topic)
+	stored, err := l.cfg.Store.LogOffsetFrom(at.queueID(), offset)
+	return err == nil && stored < l.cfg.Store.DeletedAt(origin(at.Key).Topic)
 }
 
 // forget acknowledges everything of the topics and groups that match, and counts it.

@@ -89,7 +89,6 @@ func (o *orderedPop) freeAt() (at int64) {
 // this table repeats messages and skips none. It has no more entries than the offsets.
 type orders struct {
 	cfg     *Config
-	waiters *Waiters
 	path    string
 	unknown []fastjson.Member
 
@@ -103,9 +102,9 @@ type orders struct {
 	offset  time.Duration // of the wall clock, at the last export
 }
 
-func openOrders(cfg *Config, waiters *Waiters) (*orders, error) {
+func openOrders(cfg *Config) (*orders, error) {
 	t := &orders{
-		cfg: cfg, waiters: waiters, path: filepath.Join(cfg.Settings.StorePathRootDir, "config", "consumerOrderInfo.json"),
+		cfg: cfg, path: filepath.Join(cfg.Settings.StorePathRootDir, "config", "consumerOrderInfo.json"),
 		last: map[place]orderedPop{}, alarms: map[place]*time.Timer{},
 	}
 	var file orderFile
@@ -140,7 +139,7 @@ func (t *orders) put(at place, o orderedPop) {
 	t.drop(at)
 	t.last[at] = o
 	if wait := o.freeAt() - t.now(&o); wait > 0 {
-		t.alarms[at] = time.AfterFunc(time.Duration(min(wait, 365*orderLife))*time.Millisecond, func() { t.waiters.WakeGroup(at.Key) })
+		t.alarms[at] = time.AfterFunc(time.Duration(min(wait, 365*orderLife))*time.Millisecond, func() { t.cfg.Waiters.WakeGroup(at.Key) })
 	}
 }
 
@@ -178,9 +177,8 @@ func (t *orders) blocked(at place, attemptID string) bool {
 	return (attemptID == "" || attemptID != o.AttemptID) && t.now(&o) < o.freeAt()
 }
 
-// begin records a pop, and returns the items of orderCountInfo: how often each
-// message was popped before, and then the least of those numbers.
-func (t *orders) begin(h *Handle, attemptID string, popped []int64) (counts []string) {
+// begin records a pop, and returns how often its messages were popped before.
+func (t *orders) begin(h *Handle, attemptID string, popped []int64) OrderCount {
 	o := orderedPop{PopTime: h.PopTime, Invisible: h.Invisible, Offsets: slices.Clone(popped), LastUse: h.PopTime, AttemptID: attemptID}
 	o.clock = t.cfg.offset()
 	for i := 1; i < len(popped); i++ {
@@ -197,14 +195,14 @@ func (t *orders) begin(h *Handle, attemptID string, popped []int64) (counts []st
 		}
 	}
 	t.put(h.place(), o)
-	var least int32
+	count := OrderCount{RetryMark: retryMark(h.Topic), Queue: h.Queue}
 	if len(o.Repeats) == len(popped) {
-		least = slices.Min(slices.Collect(maps.Values(o.Repeats)))
+		count.Least = slices.Min(slices.Collect(maps.Values(o.Repeats)))
 	}
 	for _, offset := range slices.Sorted(maps.Keys(o.Repeats)) {
-		counts = append(counts, fmt.Sprintf("%d qo%d%%%d %d", retryMark(h.Topic), h.Queue, offset, o.Repeats[offset]))
+		count.Repeats = append(count.Repeats, Repeat{offset, o.Repeats[offset]})
 	}
-	return append(counts, fmt.Sprintf("%d %d %d", retryMark(h.Topic), h.Queue, least))
+	return count
 }
 
 // ack moves the group's offset to the first message that is still in flight. An ack
@@ -231,7 +229,7 @@ func (t *orders) ack(h *Handle, offset int64) error {
 	}
 	err := t.cfg.Offsets.Advance(h.Key, h.Queue, committed, max(committed, next))
 	if !t.blocked(h.place(), "") {
-		t.waiters.WakeGroup(h.Key)
+		t.cfg.Waiters.WakeGroup(h.Key)
 	}
 	return err
 }
@@ -250,7 +248,7 @@ func (t *orders) change(h *Handle, offset, invisible int64) Handle {
 		changed[offset], o.VisibleAt = visibleAt, changed
 		t.put(h.place(), o)
 		if !t.blocked(h.place(), "") {
-			t.waiters.WakeGroup(h.Key)
+			t.cfg.Waiters.WakeGroup(h.Key)
 		}
 	}
 	next := *h
@@ -266,7 +264,7 @@ func (t *orders) flush() error {
 		return nil
 	}
 	// An entry that outlived its messages could let an ack skip those that take their place.
-	_ = t.cfg.Relay.Settle()
+	_ = t.cfg.Appender.WaitDurable()
 	if err := statefile.Save(t.cfg.FS, t.path, fastjson.Pretty.Marshal(&file)); err != nil {
 		return fmt.Errorf("save ordered pops: %w", err)
 	}
@@ -278,7 +276,7 @@ func (t *orders) export() (file orderFile, changes int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	file = orderFile{map[string]map[int32]orderedPop{}, t.unknown}
-	if _, step := t.cfg.Relay.Clock.Read(t.offset); step != 0 && len(t.last) > 0 {
+	if _, step := t.cfg.Clock.Read(t.offset); step != 0 && len(t.last) > 0 {
 		t.offset += step
 		t.changes++
 	}

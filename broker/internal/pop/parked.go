@@ -90,7 +90,7 @@ func (l *ledger) sweep() {
 		}
 		if len(c.unacked()) == 0 {
 			l.unpark(c)
-		} else if err := l.cfg.Relay.Append(l.recordAgain(c)); err != nil { // reading it unparks it
+		} else if err := l.cfg.Appender.Append(l.recordAgain(c)); err != nil { // reading it unparks it
 			l.cfg.Log.Error("cannot replace a checkpoint that has not left the timer wheel, and will try again", "error", err)
 			return
 		}

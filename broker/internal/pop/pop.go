@@ -19,11 +19,16 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/goddard-mq/goddard/broker/internal/appender"
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/broker/internal/progress"
+	"github.com/goddard-mq/goddard/broker/internal/rate"
+	"github.com/goddard-mq/goddard/broker/internal/reader"
 	"github.com/goddard-mq/goddard/broker/internal/relay"
 	"github.com/goddard-mq/goddard/broker/internal/skips"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
+	"github.com/goddard-mq/goddard/broker/internal/waiters"
+	"github.com/goddard-mq/goddard/internal/clock"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
@@ -33,19 +38,22 @@ import (
 // Config is what pops work with.
 type Config struct {
 	Settings *conf.Broker
-	Live     func() *conf.Broker // for the settings that can change
 	FS       vfs.FS
 	Log      *slog.Logger
 	Host     netip.AddrPort
+	Store    *store.Store
+	Clock    *clock.Clock
+	Meters   *rate.Meters
+	Appender *appender.Appender
+	Reader   *reader.Reader
 	Relay    *relay.Relay
+	Waiters  *waiters.Pops
 	Offsets  *offsets.Table
 	Progress *progress.Table
 	Topics   *topics.Table
 	Skips    *skips.Counter
 	HasGroup func(name string) bool
 	Wheel    Wheel
-	// Recent returns how many bytes at the log's end count as being in memory.
-	Recent func() int64
 	// EnsureTopic creates a retry topic, unless it exists.
 	EnsureTopic func(name string) error
 	// Postpone readdresses a record to the timer wheel, unless it is due.
@@ -54,8 +62,6 @@ type Config struct {
 
 // Pops is the state of every POP consumer.
 type Pops struct {
-	Waiters Waiters
-
 	cfg    Config
 	ledger *ledger
 	orders *orders
@@ -69,11 +75,10 @@ type Pops struct {
 // Open loads the pops that are in flight.
 func Open(cfg Config) (_ *Pops, err error) {
 	p := &Pops{cfg: cfg, seed: maphash.MakeSeed()}
-	p.Waiters.perQueue, p.Waiters.most = cfg.Settings.PopPollingSize, cfg.Settings.MaxPopPollingSize
 	if p.ledger, err = openLedger(&p.cfg); err != nil {
 		return nil, err
 	}
-	p.orders, err = openOrders(&p.cfg, &p.Waiters)
+	p.orders, err = openOrders(&p.cfg)
 	return p, err
 }
 
@@ -83,14 +88,14 @@ func (p *Pops) lock(group string) (unlock func()) {
 	return mu.Unlock
 }
 
-// Grew takes the queues that have more messages. It does not block.
+// Grew takes the queues that have more messages, and wakes Run if one is of the revive
+// topic. It does not block.
 func (p *Pops) Grew(ends []store.QueueEnd) {
 	for _, end := range ends {
 		if end.Topic == p.ledger.topic {
 			p.ledger.nudge()
 		}
 	}
-	p.Waiters.grew(ends)
 }
 
 // Run brings messages back as they fall due, until ctx ends.
@@ -135,7 +140,7 @@ func (p *Pops) Close() error {
 // Reset runs reset, which moves a group's offsets in some queues, between pops.
 // As in Java, ordered pops start afresh, and other messages in flight still return.
 func (p *Pops) Reset(key offsets.Key, targets map[int32]int64, reset func() error) error {
-	defer p.Waiters.WakeGroup(key)
+	defer p.cfg.Waiters.WakeGroup(key)
 	defer p.lock(key.Group)()
 	p.orders.remove(func(at place) bool {
 		_, isReset := targets[at.queue]

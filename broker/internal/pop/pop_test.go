@@ -8,7 +8,6 @@ import (
 
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/broker/internal/rate"
-	"github.com/goddard-mq/goddard/broker/internal/relay"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
@@ -59,7 +58,7 @@ func FuzzDecodeEntry(f *testing.F) {
 	s, err := store.Open(store.Config{Root: "/store", FS: crashfs.New(1)})
 	require.NoError(f, err)
 	f.Cleanup(func() { assert.NoError(f, s.Close()) })
-	cfg := &Config{Relay: &relay.Relay{Store: s, Rates: rate.New(func(string) bool { return false })}}
+	cfg := &Config{Store: s, Meters: rate.New(func(string) bool { return false })}
 	f.Fuzz(func(t *testing.T, tag string, data []byte) {
 		e, err := decodeEntry(tag, data)
 		if err != nil || e.checkpoint == nil {

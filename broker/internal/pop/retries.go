@@ -22,8 +22,7 @@ import (
 )
 
 const (
-	firstPopKey    = "1ST_POP_TIME"
-	originGroupKey = relay.PropOriginGroup
+	firstPopKey = "1ST_POP_TIME"
 
 	// surveyReads limits the reads, of up to 800 records each, that sort out a shared queue.
 	surveyReads = 8
@@ -63,7 +62,7 @@ func (p *Pops) Keeper(key offsets.Key) func(message.View) bool {
 	}
 	var deletedAt int64
 	if isPopRetries(key) {
-		deletedAt = p.cfg.Relay.Store.DeletedAt(origin(key).Topic)
+		deletedAt = p.cfg.Store.DeletedAt(origin(key).Topic)
 	}
 	return func(v message.View) bool {
 		r := v.Record()
@@ -89,7 +88,7 @@ func isFor(key offsets.Key, r *message.Record) bool {
 	if r.PreparedOffset < 0 {
 		return r.PreparedOffset == groupMark(key.Group)
 	}
-	if group := r.Properties.Get(originGroupKey); group != nil {
+	if group := r.Properties.Get(relay.PropOriginGroup); group != nil {
 		owner := offsets.Key{Topic: key.Topic, Group: string(group)}
 		// Otherwise the property came with a message that was popped once and sent again.
 		if isPopRetries(owner) || isPushRetries(owner) || r.BornHost == r.StoreHost {
@@ -104,7 +103,7 @@ func isFor(key offsets.Key, r *message.Record) bool {
 // WithoutMarks drops the properties by which isFor would give a push consumer's
 // retry to a group that once popped the message.
 func WithoutMarks(p message.Properties) message.Properties {
-	return p.Without(originGroupKey, firstPopKey)
+	return p.Without(relay.PropOriginGroup, firstPopKey)
 }
 
 // groupMark stands for a group in a record whose properties have no room for its
@@ -119,7 +118,7 @@ func groupMark(group string) int64 {
 // retried turns a message into its next attempt.
 func (p *Pops) retried(r *message.Record, c *checkpoint, retry string) *message.Record {
 	group, plain := c.key.Value().Group, r.Properties
-	r.Properties = plain.With(originGroupKey, group)
+	r.Properties = plain.With(relay.PropOriginGroup, group)
 	if r.ReconsumeTimes == 0 || plain.Get(firstPopKey) == nil {
 		r.Properties = r.Properties.With(firstPopKey, strconv.FormatInt(c.popTime, 10))
 	}
@@ -127,7 +126,7 @@ func (p *Pops) retried(r *message.Record, c *checkpoint, retry string) *message.
 		r.ReconsumeTimes++
 	}
 	r.Topic, r.Queue, r.BornHost, r.StoreHost, r.PreparedOffset = retry, 0, p.cfg.Host, p.cfg.Host, 0
-	if !p.cfg.Relay.Fits(r) {
+	if !p.cfg.Appender.Fits(r) {
 		r.Properties, r.PreparedOffset = plain, groupMark(group)
 	}
 	return r
@@ -139,7 +138,7 @@ func (p *Pops) mayBeShared(key offsets.Key) bool {
 	if !slices.Contains(all, key) {
 		return false
 	}
-	if isPopRetries(key) && p.cfg.Relay.Store.DeletedAt(origin(key).Topic) > 0 {
+	if isPopRetries(key) && p.cfg.Store.DeletedAt(origin(key).Topic) > 0 {
 		return true
 	}
 	return slices.ContainsFunc(all, func(other offsets.Key) bool {
@@ -157,7 +156,7 @@ func (p *Pops) Foreign(key offsets.Key, queue int32, from int64) (count, firstOw
 		return 0, from
 	}
 	id, own := place{key, queue}.queueID(), p.Keeper(key)
-	first, end := p.cfg.Relay.Store.Bounds(id)
+	first, end := p.cfg.Store.Bounds(id)
 	next := max(from, first)
 	firstOwn = next
 	tally := func(v message.View) bool {
@@ -170,7 +169,7 @@ func (p *Pops) Foreign(key offsets.Key, queue int32, from int64) (count, firstOw
 		return false
 	}
 	for reads := 0; reads < surveyReads && next < end; reads++ {
-		_, found, err := p.cfg.Relay.Store.Read(nil, store.ReadRequest{QueueID: id, Offset: next, MaxCount: 1, Keep: tally})
+		_, found, err := p.cfg.Store.Read(nil, store.ReadRequest{QueueID: id, Offset: next, MaxCount: 1, Keep: tally})
 		if err != nil {
 			break
 		}
@@ -182,7 +181,7 @@ func (p *Pops) Foreign(key offsets.Key, queue int32, from int64) (count, firstOw
 // unread counts the retries that a group has still to pop, if it has an offset.
 func (p *Pops) unread(key offsets.Key) (count int64) {
 	for queue, offset := range p.cfg.Offsets.Of(key) {
-		first, end := p.cfg.Relay.Store.Bounds(place{key, queue}.queueID())
+		first, end := p.cfg.Store.Bounds(place{key, queue}.queueID())
 		foreign, _ := p.Foreign(key, queue, offset)
 		count += max(0, end-max(offset, first)-foreign)
 	}

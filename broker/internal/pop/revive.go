@@ -111,7 +111,7 @@ func (l *ledger) retire(c *checkpoint) error {
 
 // fetch reads a message of a checkpoint, or says why it is no longer to be had.
 func (p *Pops) fetch(c *checkpoint, offset int64) (*message.Record, skips.Reason, error) {
-	key, s := c.key.Value(), p.cfg.Relay.Store
+	key, s := c.key.Value(), p.cfg.Store
 	switch first, _ := s.Bounds(c.queueID()); {
 	case !p.hasTopic(key.Topic), c.since < max(s.DeletedAt(key.Topic), s.DeletedAt(origin(key).Topic)):
 		return nil, skips.Deleted, nil
@@ -156,7 +156,7 @@ func (p *Pops) prepareRetries(retry, group string) error {
 	if stored, _ := p.cfg.Offsets.Get(key, 0); stored >= 0 {
 		return nil
 	}
-	first, _ := p.cfg.Relay.Store.Bounds(place{key, 0}.queueID())
+	first, _ := p.cfg.Store.Bounds(place{key, 0}.queueID())
 	if err := p.cfg.Offsets.Advance(key, 0, -1, first); err != nil {
 		return err
 	}
@@ -185,7 +185,7 @@ func (p *Pops) bringBack(c *checkpoint, pending []int64) error {
 			return err
 		}
 	}
-	defer p.Waiters.WakeGroup(origin(key))
+	defer p.cfg.Waiters.WakeGroup(origin(key))
 	closed, err := p.ledger.replace(c, copies)
 	for _, offset := range closed {
 		if reason, isMissing := missing[offset]; isMissing {
@@ -213,7 +213,7 @@ func (l *ledger) replace(c *checkpoint, copies map[int64]*message.Record) ([]int
 		return nil, err
 	}
 	if key := c.key.Value(); len(records) > 0 {
-		l.cfg.Relay.Rates.Add(rate.Key{Topic: key.Topic, Group: key.Group, Kind: rate.Revived}, len(records), 0)
+		l.cfg.Meters.Add(rate.Key{Topic: key.Topic, Group: key.Group, Kind: rate.Revived}, len(records), 0)
 	}
 	return pending, nil
 }

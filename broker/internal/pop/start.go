@@ -2,26 +2,23 @@ package pop
 
 // Where a group starts and resumes in a queue.
 
-import (
-	"github.com/goddard-mq/goddard/broker/internal/offsets"
-	"github.com/goddard-mq/goddard/protocol/header"
-)
+import "github.com/goddard-mq/goddard/broker/internal/offsets"
 
 // position returns a group's stored offset, or -1, where it would read, and the queue's end.
 func (p *Pops) position(at place) (stored, from, end int64) {
 	stored, _ = p.cfg.Offsets.Get(at.Key, at.queue)
-	first, end := p.cfg.Relay.Store.Bounds(at.queueID())
+	first, end := p.cfg.Store.Bounds(at.queueID())
 	return stored, min(max(stored, first), end), end
 }
 
 // newcomer returns where a group starts in a queue that had messages when it came.
 // As in Java, the latest message is the last one, or the very first of a young queue.
-func (p *Pops) newcomer(at place, h *header.Pop) int64 {
-	first, end := p.cfg.Relay.Store.Bounds(at.queueID())
-	if h.InitMode == 0 {
+func (p *Pops) newcomer(at place, req *Request) int64 {
+	first, end := p.cfg.Store.Bounds(at.queueID())
+	if req.FromFirst {
 		return first
 	}
-	if p.cfg.Settings.InitPopOffsetByCheckMsgInMem && p.cfg.Relay.Store.IsYoung(at.queueID(), p.cfg.Recent()) {
+	if p.cfg.Settings.InitPopOffsetByCheckMsgInMem && p.cfg.Reader.IsYoung(at.queueID()) {
 		return first
 	}
 	return max(first, end-1)
@@ -30,16 +27,16 @@ func (p *Pops) newcomer(at place, h *header.Pop) int64 {
 // begin returns where a pop reads a queue from, and the queue's end, and moves the
 // group there. joined says that the group has just got its first offset in the queue,
 // which the caller saves. It runs under the group's lock.
-func (p *Pops) begin(at place, h *header.Pop) (from, end int64, joined bool, err error) {
+func (p *Pops) begin(at place, req *Request) (from, end int64, joined bool, err error) {
 	stored, _ := p.cfg.Offsets.Get(at.Key, at.queue)
 	resume, decided, err := p.cfg.Progress.Resume(at.Key, at.queue)
 	if err == nil && !decided {
-		resume, err = p.cfg.Progress.Begin(at.Key, at.queue, p.newcomer(at, h))
+		resume, err = p.cfg.Progress.Begin(at.Key, at.queue, p.newcomer(at, req))
 	}
 	if err != nil {
 		return 0, 0, false, err
 	}
-	first, end := p.cfg.Relay.Store.Bounds(at.queueID())
+	first, end := p.cfg.Store.Bounds(at.queueID())
 	from, err = p.pastFloor(at, min(max(resume, first), end))
 	if err == nil && from > resume {
 		err = p.cfg.Progress.Expire(at.Key, at.queue, from)

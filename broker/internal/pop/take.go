@@ -3,16 +3,13 @@ package pop
 // What consumers ask for: to take messages, to look at them, and to settle them.
 
 import (
-	"fmt"
 	"math/rand/v2"
-	"strconv"
-	"strings"
 
 	"github.com/goddard-mq/goddard/broker/internal/filter"
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
+	"github.com/goddard-mq/goddard/broker/internal/reader"
 	"github.com/goddard-mq/goddard/broker/internal/relay"
 	"github.com/goddard-mq/goddard/broker/internal/skips"
-	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
 )
@@ -20,33 +17,73 @@ import (
 // fullReply is the size at which a reply takes from no more queues, so that it fits a frame.
 const fullReply = 4 << 20
 
-// Result is the reply to a pop or a peek.
-type Result struct {
-	header.PopReply
-	Records []byte
-	Count   int
+// Request is a pop, a peek or a notification. A peek has only Key, Queue and MaxCount,
+// and a notification only Key, Queue, Ordered and AttemptID.
+type Request struct {
+	offsets.Key
+	Queue           int32 // negative for all of the topic's
+	MaxCount        int32
+	InvisibleMillis int64
+	// FromFirst starts a new group at a queue's first message, and not at its last.
+	FromFirst bool
+	Ordered   bool
+	AttemptID string // the same when a client repeats an ordered pop
 }
 
-func keyOf(h *header.PopQueue) offsets.Key { return offsets.Key{Topic: h.Topic, Group: h.Group} }
+// Result is what a pop or a peek has found. A peek sets only Records, Count and Rest.
+type Result struct {
+	Records []byte // end to end
+	Count   int
+	Rest    int64 // messages that are still to be popped
+
+	// A client makes each message's Handle from these, and from Queues.
+	PopTime, InvisibleMillis int64
+	ReviveQueue              int32        // OrderedQueue for an ordered pop
+	Queues                   []Taken      // in the order of Records
+	OrderCounts              []OrderCount // one for each of Queues, if the pop is ordered
+}
+
+// Taken is what a pop took from one queue.
+type Taken struct {
+	RetryMark int // 0 for the topic itself, and 1 or 2 for that version of its retry topic
+	Queue     int32
+	Start     int64 // where the read began, which a filter may leave before the first offset
+	Offsets   []int64
+}
+
+// OrderCount says how often the messages that an ordered pop took from one queue had
+// been popped before.
+type OrderCount struct {
+	RetryMark int
+	Queue     int32
+	Repeats   []Repeat // by offset
+	Least     int32    // of all the messages, so 0 if one is new
+}
+
+// Repeat is a message that earlier pops have taken, and how many did.
+type Repeat struct {
+	Offset int64
+	Times  int32
+}
 
 // sources lists the queues that a request reads, from a random one on so that none starves.
-func (p *Pops) sources(h *header.PopQueue, withRetries bool) []place {
-	key, s := keyOf(h), p.cfg.Settings
+func (p *Pops) sources(req *Request, withRetries bool) []place {
+	key, s := req.Key, p.cfg.Settings
 	all := func(name string) (places []place) {
 		topic, exists := p.cfg.Topics.Get(name)
 		queues := topic.ReadQueues
-		if exists && name != h.Topic { // messages return to queue 0, whatever was done to their retry topic
+		if exists && name != req.Topic { // messages return to queue 0, whatever was done to their retry topic
 			queues = max(queues, 1)
 		}
 		first := rand.Int32N(max(queues, 1))
 		for i := range queues {
-			places = append(places, place{offsets.Key{Topic: name, Group: h.Group}, (first + i) % queues})
+			places = append(places, place{offsets.Key{Topic: name, Group: req.Group}, (first + i) % queues})
 		}
 		return places
 	}
-	own := []place{{key, h.Queue}}
-	if h.Queue < 0 {
-		own = all(h.Topic)
+	own := []place{{key, req.Queue}}
+	if req.Queue < 0 {
+		own = all(req.Topic)
 	}
 	if !withRetries {
 		return own
@@ -63,11 +100,8 @@ func (p *Pops) sources(h *header.PopQueue, withRetries bool) []place {
 }
 
 func (p *Pops) read(at place, from int64, count int, wanted *filter.Filter) ([]byte, store.ReadResult, error) {
-	s := p.cfg.Live()
-	return p.cfg.Relay.Store.Read(nil, store.ReadRequest{
-		QueueID: at.queueID(), Offset: from, Match: wanted.Matcher(), Keep: p.KeeperWith(at.Key, wanted.Keeper()),
-		MaxCount: min(count, s.MaxTransferCountOnMessageInMemory), MaxBytes: s.MaxTransferBytesOnMessageInMemory,
-		ColdMaxCount: s.MaxTransferCountOnMessageInDisk, ColdMaxBytes: s.MaxTransferBytesOnMessageInDisk, Recent: p.cfg.Recent(),
+	return p.cfg.Reader.Read(nil, reader.Request{
+		Queue: at.queueID(), Offset: from, MaxCount: count, Filter: wanted, Keep: p.KeeperWith(at.Key, wanted.Keeper()),
 	})
 }
 
@@ -89,28 +123,28 @@ func (h *haul) offsets() []int64 {
 
 // gather reads for a pop, and moves the group only past messages that it does not
 // want. A queue that fails is left out, unless nothing else is found.
-func (p *Pops) gather(h *header.Pop, wanted *filter.Filter, result *Result) (hauls []haul, failure error) {
+func (p *Pops) gather(req *Request, wanted *filter.Filter, result *Result) (hauls []haul, failure error) {
 	size, joined := 0, false
-	for _, at := range p.sources(&h.PopQueue, !h.Order) {
-		from, end, isNew, err := p.begin(at, h)
+	for _, at := range p.sources(req, !req.Ordered) {
+		from, end, isNew, err := p.begin(at, req)
 		joined = joined || isNew
 		if err != nil {
 			failure = err
 			continue
 		}
-		if from >= end || (h.Order && p.orders.blocked(at, h.AttemptID)) {
+		if from >= end || (req.Ordered && p.orders.blocked(at, req.AttemptID)) {
 			continue
 		}
-		if result.Count >= int(h.MaxCount) || size >= fullReply {
+		if result.Count >= int(req.MaxCount) || size >= fullReply {
 			result.Rest += end - from
 			continue
 		}
-		data, found, err := p.read(at, from, int(h.MaxCount)-result.Count, wanted)
+		data, found, err := p.read(at, from, int(req.MaxCount)-result.Count, wanted)
 		for passed := 0; relay.IsDamage(err) && passed < MaxCount; passed++ {
 			p.skip(at.Key, skips.Damaged, 1, "queue", at.queue, "offset", found.Next, "error", err)
 			_ = p.cfg.Offsets.Advance(at.Key, at.queue, from, found.Next+1) // it has its entry
 			from = found.Next + 1
-			data, found, err = p.read(at, from, int(h.MaxCount)-result.Count, wanted)
+			data, found, err = p.read(at, from, int(req.MaxCount)-result.Count, wanted)
 		}
 		var records []message.Record
 		if err == nil {
@@ -130,7 +164,7 @@ func (p *Pops) gather(h *header.Pop, wanted *filter.Filter, result *Result) (hau
 		result.Count, size = result.Count+len(records), size+len(data)
 	}
 	if joined {
-		p.saveStart(keyOf(&h.PopQueue))
+		p.saveStart(req.Key)
 	}
 	if len(hauls) > 0 {
 		return hauls, nil
@@ -138,36 +172,30 @@ func (p *Pops) gather(h *header.Pop, wanted *filter.Filter, result *Result) (hau
 	return nil, failure
 }
 
-// Take pops up to h.MaxCount messages, which is from 1 to MaxCount.
-func (p *Pops) Take(h *header.Pop, wanted *filter.Filter) (result Result, err error) {
-	defer p.lock(h.Group)()
-	hauls, err := p.gather(h, wanted, &result)
+// Take pops up to req.MaxCount messages, which is from 1 to MaxCount.
+func (p *Pops) Take(req *Request, wanted *filter.Filter) (result Result, err error) {
+	defer p.lock(req.Group)()
+	hauls, err := p.gather(req, wanted, &result)
 	if err != nil {
 		return result, err
 	}
-	result.Invisibility = header.Invisibility{PopTime: p.cfg.wall(), InvisibleMillis: h.InvisibleMillis, ReviveQueue: OrderedQueue}
-	if !h.Order {
+	result.PopTime, result.InvisibleMillis, result.ReviveQueue = p.cfg.wall(), req.InvisibleMillis, OrderedQueue
+	if !req.Ordered {
 		result.ReviveQueue = int32((p.turn.Add(1) - 1) % uint32(p.ledger.width()))
-		if err := p.checkpoint(hauls, &result.Invisibility); err != nil {
+		if err := p.checkpoint(hauls, &result); err != nil {
 			return result, err
 		}
 	}
-	p.noteTaken(h.Topic, hauls)
-	var starts, lists, counts []string
+	p.noteTaken(req.Topic, hauls)
 	for _, taken := range hauls {
-		handle := Handle{taken.Key, taken.queue, taken.start, result.PopTime, h.InvisibleMillis, result.ReviveQueue}
+		handle := Handle{taken.Key, taken.queue, taken.start, result.PopTime, req.InvisibleMillis, result.ReviveQueue}
 		popped := taken.offsets()
-		if h.Order {
-			counts = append(counts, p.orders.begin(&handle, h.AttemptID, popped)...)
+		if req.Ordered {
+			result.OrderCounts = append(result.OrderCounts, p.orders.begin(&handle, req.AttemptID, popped))
 		}
-		words := make([]string, len(popped))
-		for i, offset := range popped {
-			words[i] = strconv.FormatInt(offset, 10)
-		}
-		prefix := fmt.Sprintf("%d %d ", retryMark(taken.Topic), taken.queue)
-		starts, lists = append(starts, prefix+strconv.FormatInt(taken.start, 10)), append(lists, prefix+strings.Join(words, ","))
-		if taken.Topic != h.Topic && !p.cfg.Settings.PopResponseReturnActualRetryTopic {
-			taken.data = p.disguise(taken.records, h.Topic, &handle)
+		result.Queues = append(result.Queues, Taken{retryMark(taken.Topic), taken.queue, taken.start, popped})
+		if taken.Topic != req.Topic && !p.cfg.Settings.PopResponseReturnActualRetryTopic {
+			taken.data = p.disguise(taken.records, req.Topic, &handle)
 		}
 		if result.Records == nil {
 			result.Records = taken.data
@@ -175,15 +203,11 @@ func (p *Pops) Take(h *header.Pop, wanted *filter.Filter) (result Result, err er
 			result.Records = append(result.Records, taken.data...)
 		}
 	}
-	result.StartOffsets, result.Offsets = header.Some(strings.Join(starts, ";")), header.Some(strings.Join(lists, ";"))
-	if h.Order {
-		result.OrderCounts = header.Some(strings.Join(counts, ";"))
-	}
 	return result, nil
 }
 
 // checkpoint records an unordered pop, and only then moves the group past it.
-func (p *Pops) checkpoint(hauls []haul, reply *header.Invisibility) (err error) {
+func (p *Pops) checkpoint(hauls []haul, result *Result) (err error) {
 	if len(hauls) == 0 {
 		return nil
 	}
@@ -191,13 +215,13 @@ func (p *Pops) checkpoint(hauls []haul, reply *header.Invisibility) (err error) 
 	for i, taken := range hauls {
 		bodies[i] = &checkpointBody{
 			subject:   subject{Topic: taken.Topic, Group: taken.Group, Queue: taken.queue, Start: taken.start, BrokerName: p.cfg.Settings.BrokerName},
-			Invisible: reply.InvisibleMillis, Count: int32(len(taken.records)),
+			Invisible: result.InvisibleMillis, Count: int32(len(taken.records)),
 		}
 		for _, offset := range taken.offsets() {
 			bodies[i].Distances = append(bodies[i].Distances, int32(offset-taken.start))
 		}
 	}
-	if reply.PopTime, err = p.ledger.begin(reply.ReviveQueue, reply.PopTime, bodies); err != nil {
+	if result.PopTime, err = p.ledger.begin(result.ReviveQueue, result.PopTime, bodies); err != nil {
 		return err
 	}
 	for _, taken := range hauls {
@@ -220,16 +244,16 @@ func (p *Pops) disguise(records []message.Record, topic string, handle *Handle) 
 }
 
 // Peek returns what a pop would take, and changes nothing. Its Rest counts those too.
-func (p *Pops) Peek(h *header.Peek) (result Result, err error) {
-	for _, at := range p.sources(&h.PopQueue, true) {
+func (p *Pops) Peek(req *Request) (result Result, err error) {
+	for _, at := range p.sources(req, true) {
 		_, from, end := p.position(at)
 		waiting := end - from
 		foreign, from := p.Foreign(at.Key, at.queue, from)
 		result.Rest += waiting - foreign
-		if from >= end || result.Count >= int(h.MaxCount) || len(result.Records) >= fullReply {
+		if from >= end || result.Count >= int(req.MaxCount) || len(result.Records) >= fullReply {
 			continue
 		}
-		data, found, err := p.read(at, from, int(h.MaxCount)-result.Count, nil)
+		data, found, err := p.read(at, from, int(req.MaxCount)-result.Count, nil)
 		if err != nil {
 			return result, err
 		}
@@ -240,14 +264,14 @@ func (p *Pops) Peek(h *header.Peek) (result Result, err error) {
 
 // Ready reports whether a pop may find something. As in Java, only the tags of a
 // short backlog are looked at, and none in a retry topic.
-func (p *Pops) Ready(h *header.Notification, tags *filter.Filter) bool {
-	for _, at := range p.sources(&h.PopQueue, !h.Order) {
+func (p *Pops) Ready(req *Request, tags *filter.Filter) bool {
+	for _, at := range p.sources(req, !req.Ordered) {
 		_, from, end := p.position(at)
-		if from == end || (h.Order && p.orders.blocked(at, h.AttemptID)) {
+		if from == end || (req.Ordered && p.orders.blocked(at, req.AttemptID)) {
 			continue
 		}
 		wanted := tags
-		if at.Topic != h.Topic || end-from >= int64(p.cfg.Settings.MaxMessageFilterNumForNotification) {
+		if at.Topic != req.Topic || end-from >= int64(p.cfg.Settings.MaxMessageFilterNumForNotification) {
 			wanted = nil
 		}
 		if wanted == nil && retryMark(at.Topic) == 0 {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/goddard-mq/goddard/broker/internal/appender"
 	"github.com/goddard-mq/goddard/broker/internal/skips"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
@@ -34,12 +35,12 @@ func IsDamage(err error) bool {
 // Waiting returns a record that is known to have been stored at a log offset, with
 // its size if that is known. It fails with a *Loss if the record is gone for good.
 func (r *Relay) Waiting(logOffset int64, size int) (*message.Record, error) {
-	visible := r.Store.Marks().Visible
-	data, err := r.Store.SizedRecordAt(nil, logOffset, size)
+	visible := r.cfg.Store.Marks().Visible
+	data, err := r.cfg.Store.SizedRecordAt(nil, logOffset, size)
 	switch missing := errors.Is(err, store.ErrNotFound); {
-	case missing && logOffset < r.Store.Marks().Start:
+	case missing && logOffset < r.cfg.Store.Marks().Start:
 		return nil, &Loss{skips.Expired, err}
-	case missing && logOffset >= visible && logOffset < r.Store.End():
+	case missing && logOffset >= visible && logOffset < r.cfg.Store.End():
 		return nil, fmt.Errorf("the record at offset %d of the log is not yet synced or confirmed", logOffset)
 	case missing, errors.Is(err, store.ErrDamaged):
 		return nil, &Loss{skips.Damaged, err}
@@ -55,7 +56,7 @@ func (r *Relay) Waiting(logOffset int64, size int) (*message.Record, error) {
 
 // Deleted returns a Loss if a stored record's destination has been deleted since.
 func (r *Relay) Deleted(record *message.Record) *Loss {
-	if record.LogOffset < max(r.Store.DeletedAt(Destination(record)), r.poppedTopicDeletedAt(record)) {
+	if record.LogOffset < max(r.cfg.Store.DeletedAt(Destination(record)), r.poppedTopicDeletedAt(record)) {
 		return &Loss{skips.Deleted, errors.New("its topic was deleted while it waited")}
 	}
 	return nil
@@ -69,7 +70,7 @@ func (r *Relay) poppedTopicDeletedAt(record *message.Record) int64 {
 		return 0
 	}
 	if popped, isRetry := strings.CutPrefix(Destination(record), message.RetryPrefix+string(group)+"_"); isRetry {
-		return r.Store.DeletedAt(popped)
+		return r.cfg.Store.DeletedAt(popped)
 	}
 	return 0
 }
@@ -79,13 +80,13 @@ func (r *Relay) vet(record *message.Record) *Loss {
 	if loss := r.Deleted(record); loss != nil {
 		return loss
 	}
-	if !r.Trim(record) {
+	if !r.cfg.Appender.Trim(record) {
 		return &Loss{skips.Damaged, fmt.Errorf("a record of %d bytes with properties of %d is too large to store", record.Size(), len(record.Properties))}
 	}
 	return nil
 }
 
-// Forward is Append for stored records that are delivered, or copied to wait on.
+// Forward appends stored records that are delivered, or copied to wait on.
 // Each still has its old log offset. It leaves out and counts those that can never
 // reach their topics, and returns the others.
 func (r *Relay) Forward(records []*message.Record) (kept []*message.Record, err error) {
@@ -94,7 +95,7 @@ func (r *Relay) Forward(records []*message.Record) (kept []*message.Record, err 
 		reason skips.Reason
 	}
 	for {
-		deletions := r.Store.DeletionCount()
+		deletions := r.cfg.Store.DeletionCount()
 		counts, details := map[lost]int64{}, map[lost][]any{}
 		kept = kept[:0]
 		for _, record := range records {
@@ -106,7 +107,7 @@ func (r *Relay) Forward(records []*message.Record) (kept []*message.Record, err 
 				details[key] = []any{"lastLogOffset", record.LogOffset, "cause", loss}
 			}
 		}
-		err = r.append((*store.Batch).Add, kept, deletions)
+		err = r.cfg.Appender.AppendIf(appender.Conditions{Undeleted: true, Deletions: deletions}, kept)
 		if errors.Is(err, store.ErrDeleted) {
 			continue
 		}
@@ -124,33 +125,32 @@ func (r *Relay) Forward(records []*message.Record) (kept []*message.Record, err 
 // segment can hold both. It appends neither if it fails with a *Loss.
 func (r *Relay) ForwardWith(record *message.Record, notes ...*message.Record) error {
 	for {
-		deletions := r.Store.DeletionCount()
+		deletions := r.cfg.Store.DeletionCount()
 		if loss := r.vet(record); loss != nil {
 			return loss
 		}
-		add, size := (*store.Batch).AddJoined, record.Size()
+		size := record.Size()
 		for _, note := range notes {
 			size += note.Size()
 		}
-		if size > r.Store.MaxJoinedSize() {
-			add = (*store.Batch).Add
-		}
-		if err := r.append(add, append([]*message.Record{record}, notes...), deletions); !errors.Is(err, store.ErrDeleted) {
+		conditions := appender.Conditions{Joined: size <= r.cfg.Store.MaxJoinedSize(), Undeleted: true, Deletions: deletions}
+		err := r.cfg.Appender.AppendIf(conditions, append([]*message.Record{record}, notes...))
+		if !errors.Is(err, store.ErrDeleted) {
 			return err
 		}
 	}
 }
 
 func isMessage(record *message.Record) bool {
-	return record.Topic != TimerTopic || record.Properties.Get(PropCancels) == nil
+	return record.Topic != message.TimerTopic || record.Properties.Get(PropCancels) == nil
 }
 
 // Skip counts messages that were dropped while they waited to go to a topic. The
 // checkpoints and acks of pops wait too, and are no messages.
 func (r *Relay) Skip(topic string, reason skips.Reason, count int64, details ...any) {
 	if strings.HasPrefix(topic, "rmq_sys_REVIVE_LOG_") {
-		r.Log.Error("records of pops in flight are lost, so their messages may come again or not at all", append(details, "records", count)...)
+		r.cfg.Log.Error("records of pops in flight are lost, so their messages may come again or not at all", append(details, "records", count)...)
 		return
 	}
-	r.Skips.Add(skips.Series{Topic: topic, Reason: reason}, count, details...)
+	r.cfg.Skips.Add(skips.Series{Topic: topic, Reason: reason}, count, details...)
 }

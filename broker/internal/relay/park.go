@@ -9,19 +9,9 @@ import (
 	"github.com/goddard-mq/goddard/store"
 )
 
-// The topics in which messages wait, besides message.ScheduleTopic.
-const (
-	TimerTopic     = "rmq_sys_wheel_timer"
-	HalfTopic      = "RMQ_SYS_TRANS_HALF_TOPIC"
-	AbandonedTopic = "TRANS_CHECK_MAX_TIME_TOPIC"
-)
-
-// propBegan is when a record began to wait, where its store time does not say.
-const propBegan = "GODDARD_WAITS_SINCE"
-
 // Park readdresses a record to a queue of the broker's, noting where it was going.
 func Park(record *message.Record, in store.QueueID) {
-	p := record.Properties.Without(message.PropRealTopic, message.PropRealQueue, propBegan)
+	p := record.Properties.Without(message.PropRealTopic, message.PropRealQueue, message.PropWaitsSince)
 	p = message.AppendProperty(p, message.PropRealTopic, record.Topic)
 	record.Properties = message.AppendProperty(p, message.PropRealQueue, strconv.Itoa(int(record.Queue)))
 	record.Topic, record.Queue = in.Topic, in.Queue
@@ -36,23 +26,15 @@ func Unpark(record *message.Record) error {
 		return fmt.Errorf("the message at offset %d of the log does not say where it is going", record.LogOffset)
 	}
 	record.Topic, record.Queue = topic, int32(queue)
-	if record.Properties.Get(propBegan) != nil {
-		record.Properties = record.Properties.Without(propBegan)
+	if record.Properties.Get(message.PropWaitsSince) != nil {
+		record.Properties = record.Properties.Without(message.PropWaitsSince)
 	}
 	return nil
 }
 
-func isParked(record *message.Record) bool {
-	switch record.Topic {
-	case message.ScheduleTopic, TimerTopic, HalfTopic, AbandonedTopic:
-		return true
-	}
-	return false
-}
-
 // Destination returns the topic that a record is for, parked or not.
 func Destination(record *message.Record) string {
-	if topic := record.Properties.Get(message.PropRealTopic); isParked(record) && len(topic) > 0 {
+	if topic := record.Properties.Get(message.PropRealTopic); record.IsParked() && len(topic) > 0 {
 		return string(topic)
 	}
 	return record.Topic
@@ -61,8 +43,8 @@ func Destination(record *message.Record) string {
 // BeginWait is for a record that has just been parked. Store times stand still
 // while the clock is behind the last of them, so then the record takes the time along.
 func (r *Relay) BeginWait(record *message.Record) {
-	last := r.Store.LastTime()
-	if now := r.Clock.Now().UnixMilli(); now < last {
+	last := r.cfg.Store.LastTime()
+	if now := r.cfg.Clock.Now().UnixMilli(); now < last {
 		r.noteBegan(record, now)
 	}
 }
@@ -75,14 +57,14 @@ func (r *Relay) KeepWait(record *message.Record) {
 
 // RestartWait is for a stored record whose copy is to wait from now.
 func (r *Relay) RestartWait(record *message.Record) {
-	record.Properties = record.Properties.Without(propBegan)
+	record.Properties = record.Properties.Without(message.PropWaitsSince)
 	r.BeginWait(record)
 }
 
 func (r *Relay) noteBegan(record *message.Record, millis int64) {
 	plain := record.Properties
-	record.Properties = plain.With(propBegan, strconv.FormatInt(millis, 10))
-	if !r.Fits(record) {
+	record.Properties = plain.With(message.PropWaitsSince, strconv.FormatInt(millis, 10))
+	if !r.cfg.Appender.Fits(record) {
 		record.Properties = plain
 	}
 }
@@ -91,35 +73,10 @@ func (r *Relay) noteBegan(record *message.Record, millis int64) {
 // and that clock's time. The first is later only if the record is from a clock whose
 // steps are not known: another broker's, or Java's.
 func (r *Relay) Began(record *message.Record) (millis int64, now time.Time) {
-	millis, err := strconv.ParseInt(string(record.Properties.Get(propBegan)), 10, 64)
+	millis, err := strconv.ParseInt(string(record.Properties.Get(message.PropWaitsSince)), 10, 64)
 	if err != nil {
 		millis = record.StoreTime
 	}
-	now, stepped := r.Store.Stepped(record.LogOffset)
+	now, stepped := r.cfg.Store.Stepped(record.LogOffset)
 	return millis + stepped, now
-}
-
-// Fits reports whether a record is small enough to store.
-func (r *Relay) Fits(record *message.Record) bool {
-	return len(record.Properties) <= message.MaxProperties && record.Size() <= r.Store.MaxJoinedSize()
-}
-
-// Trim is for a message that has outgrown the store's limits since it was accepted.
-// It removes the notes that brokers add, as few as it must, and reports whether the
-// record then fits.
-func (r *Relay) Trim(record *message.Record) bool {
-	if r.Fits(record) {
-		return true
-	}
-	notes := []string{propBegan, "TRACE_ON", "MSG_REGION", message.PropCluster, message.PropWait}
-	if !isParked(record) {
-		notes = append([]string{message.PropRealTopic, message.PropRealQueue}, notes...)
-	}
-	for _, name := range notes {
-		record.Properties = record.Properties.Without(name)
-		if r.Fits(record) {
-			return true
-		}
-	}
-	return false
 }

@@ -38,7 +38,7 @@ func levelOf(disk store.DirUsage, cfg *conf.Broker) level {
 // measure looks at the disks, and acts on what it finds but for deleting. A disk
 // that can't be measured counts as tight, as in Java.
 func (k *Keeper) measure(cfg *conf.Broker) (level, error) {
-	usage, err := k.Store.Usage()
+	usage, err := k.cfg.Store.Usage()
 	if err != nil {
 		return tight, fmt.Errorf("measure the disk: %w", err)
 	}
@@ -53,13 +53,13 @@ func (k *Keeper) measure(cfg *conf.Broker) (level, error) {
 			worst = disk
 		}
 	}
-	k.Store.AvoidLogDirs(avoided)
+	k.cfg.Store.AvoidLogDirs(avoided)
 	if levelOf(usage.Queues, cfg) > levelOf(worst, cfg) {
 		worst = usage.Queues
 	}
 	if levelOf(worst, cfg) < full {
 		if k.refusal.Swap(nil) != nil {
-			k.Log.Info("the disk has room again, and sends are taken")
+			k.cfg.Log.Info("the disk has room again, and sends are taken")
 		}
 		return levelOf(worst, cfg), nil
 	}
@@ -69,7 +69,7 @@ func (k *Keeper) measure(cfg *conf.Broker) (level, error) {
 		reason = fmt.Errorf("%w; the oldest messages are kept because %s", reason, k.unreadBy)
 	}
 	if k.refusal.Swap(&reason) == nil {
-		k.Log.Error("sends are refused until there is room; on a large disk, set diskFreeBytesFloor", "cause", reason)
+		k.cfg.Log.Error("sends are refused until there is room; on a large disk, set diskFreeBytesFloor", "cause", reason)
 	}
 	return full, nil
 }

@@ -12,7 +12,7 @@ import (
 // record, for want of room to copy it. So a file keeps a little room until then.
 
 func (k *Keeper) reserve() (path string, size int64) {
-	cfg := k.Settings()
+	cfg := k.cfg.Settings()
 	return filepath.Join(cfg.StorePathRootDir, "goddard", "reserve"), max(cfg.MappedFileSizeCommitLog/64, 64<<10)
 }
 
@@ -22,25 +22,25 @@ func (k *Keeper) keepReserve() {
 		return
 	}
 	path, size := k.reserve()
-	if f, err := k.FS.Open(path); err == nil {
+	if f, err := k.cfg.FS.Open(path); err == nil {
 		has, err := f.Size()
 		if k.reserved = errors.Join(err, f.Close()) == nil && has == size; k.reserved {
 			return
 		}
 	}
-	if usage, err := k.Store.Usage(); err == nil && usage.Queues.Free > 4*size {
+	if usage, err := k.cfg.Store.Usage(); err == nil && usage.Queues.Free > 4*size {
 		filler := make([]byte, size)
 		_, _ = rand.NewChaCha8([32]byte{}).Read(filler) // which no file system can compress
-		k.reserved = vfs.WriteFile(k.FS, path, filler) == nil
+		k.reserved = vfs.WriteFile(k.cfg.FS, path, filler) == nil
 	}
 }
 
 // spendReserve deletes the file if a copy might not fit without that.
 func (k *Keeper) spendReserve() error {
 	path, size := k.reserve()
-	if usage, err := k.Store.Usage(); err != nil || min(usage.Log.Free, usage.Queues.Free) > size {
+	if usage, err := k.cfg.Store.Usage(); err != nil || min(usage.Log.Free, usage.Queues.Free) > size {
 		return err
 	}
 	k.reserved = false
-	return k.FS.Remove(path)
+	return k.cfg.FS.Remove(path)
 }

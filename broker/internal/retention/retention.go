@@ -48,8 +48,8 @@ type Config struct {
 	Settings func() *conf.Broker
 	// Holders are asked in order, each about what the earlier ones leave.
 	Holders []Holder
-	// Settle waits until all that has been appended is durable.
-	Settle func() error
+	// WaitDurable waits until all that has been appended is durable.
+	WaitDurable func() error
 	// FirstUnread returns the log offset of the oldest message that someone has yet
 	// to read, if that is before below, and a clause that says who.
 	FirstUnread func(below int64) (offset int64, who string, err error)
@@ -59,7 +59,7 @@ type Config struct {
 
 // Keeper runs retention for one store.
 type Keeper struct {
-	Config
+	cfg     Config
 	refusal atomic.Pointer[error]
 	asked   atomic.Int32
 	wake    chan struct{}
@@ -75,7 +75,7 @@ type Keeper struct {
 }
 
 // New returns a Keeper that does nothing until Run.
-func New(cfg Config) *Keeper { return &Keeper{Config: cfg, wake: make(chan struct{}, 1)} }
+func New(cfg Config) *Keeper { return &Keeper{cfg: cfg, wake: make(chan struct{}, 1)} }
 
 // Refusal says why a disk is too full for sends, or is nil. It is one atomic load.
 func (k *Keeper) Refusal() error {
@@ -105,9 +105,9 @@ func (k *Keeper) Run(ctx context.Context) {
 		case <-k.wake:
 		case <-timer.C:
 		}
-		timer.Reset(k.Settings().CleanResourceInterval)
+		timer.Reset(k.cfg.Settings().CleanResourceInterval)
 		if err := k.round(ctx); err != nil && ctx.Err() == nil && time.Since(k.complained) >= complainEvery {
-			k.Log.Warn("old segments of the log cannot be deleted yet", "cause", err)
+			k.cfg.Log.Warn("old segments of the log cannot be deleted yet", "cause", err)
 			k.complained = time.Now()
 		}
 		k.keepReserve()
@@ -128,13 +128,13 @@ func (k *Keeper) AllowCarrying(ctx context.Context) error {
 }
 
 func (k *Keeper) round(ctx context.Context) error {
-	cfg, now := k.Settings(), time.Now()
+	cfg, now := k.cfg.Settings(), time.Now()
 	level, measureErr := k.measure(cfg)
 	asked := k.asked.Load() > 0 && k.asked.Add(-1) >= 0
-	start := k.Store.Marks().Start
+	start := k.cfg.Store.Marks().Start
 	target, err := start, error(nil)
 	if asked || level >= tight || cfg.DeletesAt(now) {
-		target, err = k.Store.Expired(now.Add(-cfg.FileReservedTime), cfg.DeleteFileBatchMax)
+		target, err = k.cfg.Store.Expired(now.Add(-cfg.FileReservedTime), cfg.DeleteFileBatchMax)
 	}
 	if level < crowded {
 		k.unreadBy = ""
@@ -142,8 +142,8 @@ func (k *Keeper) round(ctx context.Context) error {
 		return k.force(ctx, cfg)
 	}
 	err = errors.Join(measureErr, err, k.deleteBefore(ctx, target))
-	if moved := k.Store.Marks().Start; moved > start {
-		k.Log.Info("deleted expired segments of the log", "bytes", moved-start, "logStart", moved)
+	if moved := k.cfg.Store.Marks().Start; moved > start {
+		k.cfg.Log.Info("deleted expired segments of the log", "bytes", moved-start, "logStart", moved)
 		_, _ = k.measure(cfg) // the next round reports a failure
 	}
 	return err
@@ -152,31 +152,31 @@ func (k *Keeper) round(ctx context.Context) error {
 // force deletes segments that have not expired, and unlike Java no more than it must.
 // Unless cleanFileForciblyEnable is true, it stops at the first unread message.
 func (k *Keeper) force(ctx context.Context, cfg *conf.Broker) error {
-	unread, who := k.Store.End(), ""
+	unread, who := k.cfg.Store.End(), ""
 	if cfg.EarlyCleaning == conf.CleanRead {
 		var err error
-		if unread, who, err = k.FirstUnread(unread); err != nil {
+		if unread, who, err = k.cfg.FirstUnread(unread); err != nil {
 			return fmt.Errorf("find what groups have read: %w", err)
 		}
 		// After a crash a group should not resume in what has gone. But a full disk has
 		// room for the offsets only after a deletion, so then they are saved second.
-		if k.SaveOffsets() != nil {
-			defer func() { _ = k.SaveOffsets() }() // the periodic save reports a failure
+		if k.cfg.SaveOffsets() != nil {
+			defer func() { _ = k.cfg.SaveOffsets() }() // the periodic save reports a failure
 		}
 	}
 	k.unreadBy = ""
 	for range cfg.DeleteFileBatchMax {
-		start := k.Store.Marks().Start
-		target, err := k.Store.Expired(time.Now().AddDate(100, 0, 0), 1)
+		start := k.cfg.Store.Marks().Start
+		target, err := k.cfg.Store.Expired(time.Now().AddDate(100, 0, 0), 1)
 		if err == nil && target > unread {
 			k.unreadBy = who
 			_, err = k.measure(cfg) // so that a refusal says who
 			return errors.Join(fmt.Errorf("a disk is past diskSpaceCleanForciblyRatio, but %s", who), err)
 		}
-		if err = errors.Join(err, k.deleteBefore(ctx, target)); err != nil || k.Store.Marks().Start == start {
+		if err = errors.Join(err, k.deleteBefore(ctx, target)); err != nil || k.cfg.Store.Marks().Start == start {
 			return err
 		}
-		k.Log.Warn("deleted a segment of the log before its time, as a disk is past diskSpaceCleanForciblyRatio", "logStart", target)
+		k.cfg.Log.Warn("deleted a segment of the log before its time, as a disk is past diskSpaceCleanForciblyRatio", "logStart", target)
 		if level, err := k.measure(cfg); level < crowded {
 			return err
 		}
@@ -186,14 +186,14 @@ func (k *Keeper) force(ctx context.Context, cfg *conf.Broker) error {
 
 // deleteBefore carries one segment's records at a time, so that it needs little room.
 func (k *Keeper) deleteBefore(ctx context.Context, target int64) error {
-	size := k.Settings().MappedFileSizeCommitLog
+	size := k.cfg.Settings().MappedFileSizeCommitLog
 	for carried := map[*Holder]int64{}; ; {
 		free, holder, err := k.free(ctx, target)
-		if err == nil && free > k.Store.Marks().Start {
-			err = k.Settle() // what took the place of a record must outlast it
+		if err == nil && free > k.cfg.Store.Marks().Start {
+			err = k.cfg.WaitDurable() // what took the place of a record must outlast it
 		}
 		if err == nil {
-			err = k.Store.Expire(free)
+			err = k.cfg.Store.Expire(free)
 		}
 		if err != nil || holder == nil {
 			return err
@@ -212,9 +212,9 @@ func (k *Keeper) deleteBefore(ctx context.Context, target int64) error {
 func (k *Keeper) free(ctx context.Context, target int64) (free int64, holder *Holder, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	start, size := k.Store.Marks().Start, k.Settings().MappedFileSizeCommitLog
-	for i := range k.Holders {
-		h := &k.Holders[i]
+	start, size := k.cfg.Store.Marks().Start, k.cfg.Settings().MappedFileSizeCommitLog
+	for i := range k.cfg.Holders {
+		h := &k.cfg.Holders[i]
 		need, err := h.Need(ctx, target)
 		if err != nil {
 			return start, nil, fmt.Errorf("find what %s need: %w", h.Name, err)
@@ -232,7 +232,7 @@ func (k *Keeper) carry(h *Holder, below int64) error {
 	if k.duty == nil {
 		return errors.New("only a master copies them forward")
 	}
-	if !k.budget.allows(k.Store.Marks()) {
+	if !k.budget.allows(k.cfg.Store.Marks()) {
 		return errors.New("the log is mostly such records, so copying them forward again would free nothing")
 	}
 	ctx, cancel := context.WithTimeout(k.duty, patience)
@@ -243,9 +243,9 @@ func (k *Keeper) carry(h *Holder, below int64) error {
 		err = errors.Join(err, reserveErr)
 	}
 	if k.budget.spend(bytes); bytes > 0 {
-		k.Log.Info("copied pending records out of a segment that is to be deleted", "kind", h.Name, "bytes", bytes)
+		k.cfg.Log.Info("copied pending records out of a segment that is to be deleted", "kind", h.Name, "bytes", bytes)
 	}
-	return errors.Join(err, k.Settle())
+	return errors.Join(err, k.cfg.WaitDurable())
 }
 
 // A budget keeps a log that is full of pending records from being copied round

@@ -52,8 +52,8 @@ func (t *Timers) save() error {
 	if !t.dirty {
 		return nil
 	}
-	c := checkpoint{read: t.read, logEnd: t.units.end(), next: t.next, version: t.saved.version.Next(t.relay.Clock.Now())}
-	for _, step := range []func() error{t.relay.Settle, t.units.save, t.wheel.save, func() error { return t.write(c) }} {
+	c := checkpoint{read: t.read, logEnd: t.units.end(), next: t.next, version: t.saved.version.Next(t.clock.Now())}
+	for _, step := range []func() error{t.appender.WaitDurable, t.units.save, t.wheel.save, func() error { return t.write(c) }} {
 		if err := step(); err != nil {
 			return err
 		}

@@ -70,7 +70,7 @@ func (c *census) nameOf(hash int32) (name string, known bool) {
 		}
 	}
 	if matches != 1 {
-		return Topic, false
+		return message.TimerTopic, false
 	}
 	return name, true
 }

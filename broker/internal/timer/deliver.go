@@ -53,7 +53,7 @@ func (t *Timers) deliver(slot int64) (err error) {
 			return err
 		}
 	}
-	t.relay.Skip(Topic, skips.Damaged, f.unread, "slot", slot,
+	t.relay.Skip(message.TimerTopic, skips.Damaged, f.unread, "slot", slot,
 		"cause", "the timer log is damaged; to find the messages, stop the broker and remove config/timercheck")
 	t.wheel.dropFirst()
 	if len(t.wheel.waiting) == 0 {
@@ -98,7 +98,7 @@ func (t *Timers) survey(slot int64) (*firing, error) {
 				return nil, err
 			}
 			if marker != nil {
-				key := sha256.Sum256(marker.Properties.Get(propCancels))
+				key := sha256.Sum256(marker.Properties.Get(relay.PropCancels))
 				named, _ := Slot(marker)
 				f.recalls = append(f.recalls, recall{key, named})
 				if u.cancels() {
@@ -159,7 +159,7 @@ func (t *Timers) leave(l *leaving) error {
 		}
 	}
 	for _, record := range kept {
-		if record.Topic == Topic {
+		if record.Topic == message.TimerTopic {
 			t.rolled = record.QueueOffset + 1
 		}
 	}
@@ -208,7 +208,7 @@ func (t *Timers) readUnit(u unit) (*message.Record, *relay.Loss, error) {
 	if loss, lost := errors.AsType[*relay.Loss](err); lost {
 		return nil, loss, nil
 	}
-	if err == nil && record.Topic != Topic {
+	if err == nil && record.Topic != message.TimerTopic {
 		return nil, &relay.Loss{Reason: skips.Damaged, Cause: fmt.Errorf("the log has a record of topic %s in its place", record.Topic)}, nil
 	}
 	return record, nil, err
@@ -259,17 +259,17 @@ func (t *Timers) release(l *leaving, record *message.Record, u unit, now int64) 
 	if due, _ := Slot(record); u.flags&flagRoll != 0 || t.slotOf(due) > u.slot {
 		rolls, _ := protocol.ParseInt(waited.Get(propRolls))
 		p = p.With(propRolls, strconv.FormatInt(rolls+1, 10))
-	} else if waited.Get(propCancels) != nil {
+	} else if waited.Get(relay.PropCancels) != nil {
 		return false
 	} else if err := relay.Unpark(record); err != nil {
-		l.lost = append(l.lost, lostUnit{u, Topic, &relay.Loss{Reason: skips.Damaged, Cause: err}})
+		l.lost = append(l.lost, lostUnit{u, message.TimerTopic, &relay.Loss{Reason: skips.Damaged, Cause: err}})
 		return false
 	} else if p.Get(propOwed) != nil {
 		p = p.Without(propOwed, propFirstSlot)
 	}
 	record.Properties, record.PreparedOffset = p, 0
 	// Java drops a message that has no room for the broker's notes. Here the notes go.
-	if !t.relay.Fits(record) {
+	if !t.appender.Fits(record) {
 		record.Properties = waited
 	}
 	return true

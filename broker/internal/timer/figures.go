@@ -10,15 +10,15 @@ import (
 // noteTaken counts a message that has been given its first unit.
 func (t *Timers) noteTaken(record *message.Record, u unit, due int64) {
 	if u.flags&flagMarker == 0 && record.Properties.Get(propRolls) == nil {
-		t.relay.Rates.Observe(rate.Key{Topic: string(destination(record)), Kind: rate.TimersIn}, max(0, due-record.StoreTime)/1000)
+		t.meters.Observe(rate.Key{Topic: string(destination(record)), Kind: rate.TimersIn}, max(0, due-record.StoreTime)/1000)
 	}
 }
 
 // noteRelayed counts the records that have reached their topics.
 func (t *Timers) noteRelayed(records []*message.Record) {
 	for _, record := range records {
-		if record.Topic != Topic {
-			t.relay.Rates.Add(rate.Key{Topic: record.Topic, Kind: rate.TimersOut}, 1, 0)
+		if record.Topic != message.TimerTopic {
+			t.meters.Add(rate.Key{Topic: record.Topic, Kind: rate.TimersOut}, 1, 0)
 		}
 	}
 }
@@ -55,10 +55,10 @@ func (t *Timers) Figures() (f Figures) {
 		}
 	}
 	crowds.mu.Unlock()
-	first, end := t.relay.Store.Bounds(queue())
+	first, end := t.store.Bounds(queue())
 	next := max(t.shown.Load(), first)
 	f.Untaken = max(0, end-next)
-	if stored, err := t.relay.Store.StoreTimeAt(queue(), next); err == nil {
+	if stored, err := t.store.StoreTimeAt(queue(), next); err == nil {
 		f.UntakenFor = time.Duration(max(0, now-stored)) * time.Millisecond
 	}
 	return f

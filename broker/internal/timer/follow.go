@@ -67,7 +67,7 @@ func (t *Timers) Reload(following bool) error {
 func (t *Timers) adopt(ctx context.Context, p *Progress) error {
 	c := parseCheckpoint(p.Checkpoint)
 	c.read = t.slotOf(min(c.read, t.now()))
-	if _, end := t.relay.Store.Bounds(queue()); t.unused && end == 0 || c.read == 0 {
+	if _, end := t.store.Bounds(queue()); t.unused && end == 0 || c.read == 0 {
 		return nil
 	}
 	if t.read > t.now()+slack { // the clock was set back, and the wheel must follow the master's

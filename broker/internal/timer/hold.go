@@ -104,8 +104,8 @@ func (t *Timers) inSteps(ctx context.Context, step func() (more bool, err error)
 // Need returns the log offset of the oldest message that waits, if that is before
 // below. It also deletes the timer log's files that are done with. It needs Run.
 func (t *Timers) Need(ctx context.Context, below int64) (int64, error) {
-	if _, end := t.relay.Store.Bounds(queue()); end == 0 {
-		at, err := t.relay.Store.LogOffsetFrom(queue(), 0)
+	if _, end := t.store.Bounds(queue()); end == 0 {
+		at, err := t.store.LogOffsetFrom(queue(), 0)
 		return min(at, below), err
 	}
 	err := t.inSteps(ctx, func() (bool, error) {
@@ -115,7 +115,7 @@ func (t *Timers) Need(ctx context.Context, below int64) (int64, error) {
 		if err := t.trim(); err != nil {
 			t.log.Error("cannot delete an old file of the timer log", "error", err)
 		}
-		untaken, err := t.relay.Store.LogOffsetFrom(queue(), t.next)
+		untaken, err := t.store.LogOffsetFrom(queue(), t.next)
 		if err != nil {
 			return false, err
 		}
@@ -207,7 +207,7 @@ func (t *Timers) markAsCopy(record *message.Record) {
 	t.retime(record, 0, false)
 	plain := record.Properties
 	record.Properties = plain.With(propReplaces, strconv.FormatInt(record.LogOffset, 10))
-	if !t.relay.Fits(record) {
+	if !t.appender.Fits(record) {
 		record.Properties = plain
 	}
 }
@@ -223,7 +223,7 @@ func (t *Timers) void(position int64) {
 // property, so it counts only on a true copy.
 func (t *Timers) voidOriginal(record *message.Record) error {
 	logOffset, marked := protocol.ParseInt(record.Properties.Get(propReplaces))
-	if !marked || logOffset >= record.LogOffset || logOffset < t.relay.Store.Marks().Start {
+	if !marked || logOffset >= record.LogOffset || logOffset < t.store.Marks().Start {
 		return nil
 	}
 	u, position, err := t.unitOf(logOffset)
@@ -296,15 +296,15 @@ func (l *unitLog) saveVoids() error {
 // Waiting visits the messages that wait to go to a topic, which is the same at
 // every call. visit runs on Run's goroutine.
 func (t *Timers) Waiting(ctx context.Context, topic string, visit func(*message.Record)) error {
-	if err := t.relay.Settle(); err != nil { // which shows all that has been parked
+	if err := t.appender.WaitDurable(); err != nil { // which shows all that has been parked
 		return err
 	}
-	if _, end := t.relay.Store.Bounds(queue()); end == 0 {
+	if _, end := t.store.Bounds(queue()); end == 0 {
 		return nil
 	}
 	hash := message.Hash(topic)
 	return t.inSteps(ctx, func() (bool, error) {
-		if err := t.relay.Settle(); err != nil { // a message may just have rolled
+		if err := t.appender.WaitDurable(); err != nil { // a message may just have rolled
 			return false, err
 		}
 		h := &t.held
@@ -342,7 +342,7 @@ func (t *Timers) visitWatched(topic string, visit func(*message.Record)) (failur
 }
 
 func (t *Timers) visitUntaken(topic string, visit func(*message.Record)) error {
-	_, end := t.relay.Store.Bounds(queue())
+	_, end := t.store.Bounds(queue())
 	for next := t.next; next < end; {
 		records, err := t.relay.Read(queue(), next, intakeCount)
 		if relay.IsDamage(err) { // which intake will count

@@ -19,8 +19,8 @@ const (
 // records that skip, if not nil, picks. It appends nothing to the commit log.
 func (t *Timers) intake(ctx context.Context, before int64, skip func(*message.Record) bool) error {
 	defer func() { t.shown.Store(t.next) }()
-	first, end := t.relay.Store.Bounds(queue())
-	if (t.unused && end > 0) || end < t.next && t.relay.Store.Stored(queue()) < t.next { // the second: the topic was deleted
+	first, end := t.store.Bounds(queue())
+	if (t.unused && end > 0) || end < t.next && t.store.Stored(queue()) < t.next { // the second: the topic was deleted
 		if err := t.discard(); err != nil {
 			return err
 		}
@@ -29,7 +29,7 @@ func (t *Timers) intake(ctx context.Context, before int64, skip func(*message.Re
 	for t.next = max(t.next, first); t.next < end && ctx.Err() == nil; {
 		records, err := t.relay.Read(queue(), t.next, int(min(intakeCount, end-t.next)))
 		if relay.IsDamage(err) {
-			t.passOver(Topic, err)
+			t.passOver(message.TimerTopic, err)
 			t.next, t.dirty = t.next+1, true
 			continue
 		}
@@ -93,7 +93,7 @@ func (t *Timers) take(record *message.Record) error {
 			u.slot = t.read + t.window/2*t.step
 		}
 	}
-	if record.Properties.Get(propCancels) != nil {
+	if record.Properties.Get(relay.PropCancels) != nil {
 		u.flags, t.recall = u.flags|flagMarker, true
 	}
 	if u.slot >= t.saved.read+t.wheel.turn() || t.units.unsaved() >= maxUnsaved {

@@ -19,16 +19,14 @@ const (
 	propTaken     = "TIMER_ENQUEUE_MS"
 	propDelivered = "TIMER_DEQUEUE_MS"
 	propRolls     = "TIMER_ROLL_TIMES"
-	// propCancels makes a message a marker, which cancels another of its slot.
-	propCancels = relay.PropCancels
 )
 
-func queue() store.QueueID { return store.QueueID{Topic: Topic} }
+func queue() store.QueueID { return store.QueueID{Topic: message.TimerTopic} }
 
 // Park makes a record wait for the time that its properties ask for. If that has
 // passed, it leaves the record alone.
 func (t *Timers) Park(record *message.Record) error {
-	now, limit := t.now(), t.cfg.TimerMaxDelay.Milliseconds()
+	now, limit := t.now(), t.settings.TimerMaxDelay.Milliseconds()
 	name, unit, from := message.PropTimerDeliverMs, int64(1), int64(0)
 	if record.Properties.Get(message.PropTimerDelaySec) != nil {
 		name, unit, from = message.PropTimerDelaySec, 1000, now
@@ -47,8 +45,8 @@ func (t *Timers) Park(record *message.Record) error {
 			return err
 		}
 		t.park(record, from+asked*unit)
-	case record.Properties.Get(propCancels) != nil:
-		return protocol.Errorf(protocol.MessageIllegal, "the property %s needs a time that has not passed", propCancels)
+	case record.Properties.Get(relay.PropCancels) != nil:
+		return protocol.Errorf(protocol.MessageIllegal, "the property %s needs a time that has not passed", relay.PropCancels)
 	}
 	return nil
 }
@@ -63,8 +61,8 @@ func (t *Timers) ParkUntil(record *message.Record, due int64) {
 
 // ParkFor is ParkUntil for a wait that keeps its length if the clock is stepped.
 func (t *Timers) ParkFor(record *message.Record, wait time.Duration) {
-	t.ParkUntil(record, t.relay.Clock.Now().Add(wait+time.Millisecond-1).UnixMilli())
-	if record.Topic == Topic {
+	t.ParkUntil(record, t.clock.Now().Add(wait+time.Millisecond-1).UnixMilli())
+	if record.Topic == message.TimerTopic {
 		record.Properties = message.AppendProperty(record.Properties, propOwed, "0")
 	}
 }
@@ -79,5 +77,5 @@ func (t *Timers) park(record *message.Record, due int64) {
 // Slot returns the slot that a parked record is due in.
 func Slot(record *message.Record) (slot int64, ok bool) {
 	slot, ok = protocol.ParseInt(record.Properties.Get(PropSlot))
-	return slot, ok && slot >= 0 && record.Topic == Topic
+	return slot, ok && slot >= 0 && record.Topic == message.TimerTopic
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/goddard-mq/goddard/broker/internal/relay"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/message"
 )
@@ -46,11 +47,11 @@ func (t *Timers) Marker(h Handle, producerGroup string) (message.Record, error) 
 	switch {
 	case due <= now:
 		return message.Record{}, protocol.Errorf(protocol.IllegalOperation, "it is too late to recall the message")
-	case due-now >= t.cfg.TimerMaxDelay.Milliseconds():
+	case due-now >= t.settings.TimerMaxDelay.Milliseconds():
 		return message.Record{}, protocol.Errorf(protocol.IllegalOperation, "the recall handle's time is further off than timerMaxDelaySec")
 	}
 	p := message.AppendProperty(nil, message.PropTags, "_RECALL_TAG_")
-	p = message.AppendProperty(p, propCancels, t.cancelKey(h.Topic, h.UniqKey))
+	p = message.AppendProperty(p, relay.PropCancels, t.cancelKey(h.Topic, h.UniqKey))
 	p = message.AppendProperty(p, message.PropUniqKey, h.UniqKey)
 	p = message.AppendProperty(p, message.PropTimerDeliverMs, strconv.FormatInt(due, 10))
 	p = message.AppendProperty(p, "BORN_TIMESTAMP", strconv.FormatInt(now, 10))
@@ -64,7 +65,7 @@ func (t *Timers) Marker(h Handle, producerGroup string) (message.Record, error) 
 
 // cancelKey is what a marker calls the message that it cancels.
 func (t *Timers) cancelKey(topic, uniqKey string) string {
-	if t.cfg.AppendTopicForTimerDeleteKey {
+	if t.settings.AppendTopicForTimerDeleteKey {
 		return topic + "+" + uniqKey
 	}
 	return uniqKey

@@ -24,7 +24,7 @@ func (t *Timers) load() error {
 	t.loadCounts()
 	defer t.publish()
 	c := parseCheckpoint(data)
-	end := t.relay.Store.Stored(queue())
+	end := t.store.Stored(queue())
 	if t.unused = end == 0 && c.next == 0 && c.logEnd == 0; t.unused {
 		return nil
 	}

@@ -18,6 +18,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/goddard-mq/goddard/broker/internal/relay"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
@@ -43,11 +44,11 @@ func waitsForLength(p message.Properties) bool {
 func (t *Timers) retime(record *message.Record, leaving int64, last bool) {
 	p := record.Properties
 	slot, ok := Slot(record)
-	if !ok || !waitsForLength(p) || p.Get(propCancels) != nil {
+	if !ok || !waitsForLength(p) || p.Get(relay.PropCancels) != nil {
 		return
 	}
 	owed, _ := protocol.ParseInt(p.Get(propOwed))
-	_, stepped := t.relay.Store.Stepped(record.LogOffset)
+	_, stepped := t.store.Stepped(record.LogOffset)
 	owed += stepped
 	if owed == 0 && stepped == 0 {
 		return
@@ -65,7 +66,7 @@ func (t *Timers) retime(record *message.Record, leaving int64, last bool) {
 	}
 	plain := record.Properties
 	record.Properties = p.With(propOwed, strconv.FormatInt(owed, 10))
-	if !t.relay.Trim(record) { // the slot matters most
+	if !t.appender.Trim(record) { // the slot matters most
 		record.Properties = plain.With(PropSlot, strconv.FormatInt(max(0, slot+move), 10))
 	}
 }
@@ -84,7 +85,7 @@ func (t *Timers) wholeSlots(millis int64) int64 {
 // marker that is far enough off is still rolling when the message is due.
 func (t *Timers) Twins(marker *message.Record) (twins []*message.Record) {
 	slot, _ := Slot(marker)
-	now, steps := t.relay.Store.Steps()
+	now, steps := t.store.Steps()
 	var sum int64
 	for _, step := range slices.Backward(steps) {
 		sum += step.Millis
@@ -101,8 +102,8 @@ func (t *Timers) Twins(marker *message.Record) (twins []*message.Record) {
 // twinForRewind is Twins for a long step back that comes after the recall. The twin
 // is for slaves and rebuilds, which do not see the rewind drop the message.
 func (t *Timers) twinForRewind(record *message.Record) []*message.Record {
-	_, stepped := t.relay.Store.Stepped(record.LogOffset)
-	if record.Properties.Get(propCancels) == nil || -stepped < t.window/3*t.step {
+	_, stepped := t.store.Stepped(record.LogOffset)
+	if record.Properties.Get(relay.PropCancels) == nil || -stepped < t.window/3*t.step {
 		return nil
 	}
 	slot, _ := Slot(record)
@@ -115,10 +116,10 @@ func (t *Timers) twinForRewind(record *message.Record) []*message.Record {
 // behind. So has a step forward that is longer than the window, through which each
 // record would roll again and again.
 func (t *Timers) needsRewind() (bool, error) {
-	if t.relay.Escapes() {
+	if t.appender.Escapes() {
 		return false, nil
 	}
-	now, steps := t.relay.Store.Steps()
+	now, steps := t.store.Steps()
 	if t.rewinding || t.read > now.UnixMilli()+slack {
 		return true, nil
 	}
@@ -128,7 +129,7 @@ func (t *Timers) needsRewind() (bool, error) {
 	if err := t.locate(); err != nil {
 		return false, err
 	}
-	oldest := t.relay.Store.End()
+	oldest := t.store.End()
 	for more := true; more; {
 		var err error
 		more, err = t.walk(&t.held.live, func(u unit, _ int64) bool {
@@ -190,7 +191,7 @@ func (t *Timers) rewind(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := t.relay.Settle(); err != nil {
+	if err := t.appender.WaitDurable(); err != nil {
 		return err
 	}
 	// The checkpoint stays, so that after a crash the rebuild knows what was delivered.
@@ -215,4 +216,4 @@ func (t *Timers) reheed(record *message.Record) {
 	}
 }
 
-func (t *Timers) now() int64 { return t.relay.Clock.Now().UnixMilli() }
+func (t *Timers) now() int64 { return t.clock.Now().UnixMilli() }

@@ -19,14 +19,15 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/goddard-mq/goddard/broker/internal/appender"
+	"github.com/goddard-mq/goddard/broker/internal/mailbox"
+	"github.com/goddard-mq/goddard/broker/internal/rate"
 	"github.com/goddard-mq/goddard/broker/internal/relay"
+	"github.com/goddard-mq/goddard/internal/clock"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/store"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
-
-// Topic holds the waiting messages, in queue 0.
-const Topic = relay.TimerTopic
 
 const (
 	retryInterval = time.Second
@@ -39,18 +40,36 @@ const (
 	blankSlots = 60
 )
 
+// Config is what Timers needs.
+type Config struct {
+	FS       vfs.FS
+	Log      *slog.Logger
+	Root     string // of the store
+	Store    *store.Store
+	Clock    *clock.Clock
+	Meters   *rate.Meters
+	Appender *appender.Appender
+	Relay    *relay.Relay
+	Settings conf.Timers
+}
+
 // Timers parks and delivers timer messages. All times are in milliseconds since
 // the epoch, and a slot goes by the time at which it begins.
 type Timers struct {
-	cfg    conf.Timers
-	fs     vfs.FS
-	root   string
-	log    *slog.Logger
-	relay  *relay.Relay
+	settings conf.Timers
+	fs       vfs.FS
+	root     string
+	log      *slog.Logger
+	store    *store.Store
+	clock    *clock.Clock
+	meters   *rate.Meters
+	appender *appender.Appender
+	relay    *relay.Relay
+
 	step   int64 // the length of a slot
 	window int64 // in slots
 	grew   chan struct{}
-	calls  relay.Calls
+	calls  mailbox.Mailbox
 	census census
 
 	published atomic.Pointer[published]
@@ -77,19 +96,22 @@ type Timers struct {
 	heeded    store.Step      // the last step that is known to need no rewind
 }
 
-// Open loads the timers of the store at root, and repairs what a crash left.
-func Open(fs vfs.FS, log *slog.Logger, root string, r *relay.Relay, cfg conf.Timers) (*Timers, error) {
+// Open loads the timer files, and repairs what a crash left.
+func Open(cfg Config) (*Timers, error) {
+	settings := cfg.Settings
 	t := &Timers{
-		cfg: cfg, fs: fs, root: root, log: log, relay: r, grew: make(chan struct{}, 1), calls: make(relay.Calls),
-		step: cfg.TimerPrecision.Milliseconds(), window: int64(cfg.TimerRollWindowSlot),
+		settings: settings, fs: cfg.FS, root: cfg.Root, log: cfg.Log,
+		store: cfg.Store, clock: cfg.Clock, meters: cfg.Meters, appender: cfg.Appender, relay: cfg.Relay,
+		step: settings.TimerPrecision.Milliseconds(), window: int64(settings.TimerRollWindowSlot),
+		grew: make(chan struct{}, 1), calls: make(mailbox.Mailbox),
 	}
-	t.census.clock = r.Clock
-	t.units = unitLog{fs: fs, dir: filepath.Join(root, "timerlog"), fileSize: cfg.MappedFileSizeTimerLog}
-	t.wheel = wheel{fs: fs, path: filepath.Join(root, "timerwheel"), step: t.step, places: javaPlaces}
-	if cfg.TimerWheelPlaces > 0 {
-		t.wheel.places = cfg.TimerWheelPlaces
+	t.census.clock = cfg.Clock
+	t.units = unitLog{fs: cfg.FS, dir: filepath.Join(cfg.Root, "timerlog"), fileSize: settings.MappedFileSizeTimerLog}
+	t.wheel = wheel{fs: cfg.FS, path: filepath.Join(cfg.Root, "timerwheel"), step: t.step, places: javaPlaces}
+	if settings.TimerWheelPlaces > 0 {
+		t.wheel.places = settings.TimerWheelPlaces
 	}
-	t.wheel.crowds = &crowds{limit: int32(cfg.TimerCongestNumEachSlot), counts: map[int64]int32{}}
+	t.wheel.crowds = &crowds{limit: int32(settings.TimerCongestNumEachSlot), counts: map[int64]int32{}}
 	if widest := t.wheel.places/2 - blankSlots; t.window < 2 || t.window > widest {
 		t.window = widest
 	}
@@ -139,8 +161,8 @@ func (t *Timers) Run(ctx context.Context) error {
 		// Slots end by the wall clock, which may be set while the alarm runs.
 		wait := lookInterval
 		slot, waiting := t.wheel.first()
-		if waiting = waiting && !t.cfg.TimerStopDequeue && !t.following; waiting {
-			wait = min(wait, time.UnixMilli(slot+t.step).Sub(t.relay.Clock.Now()))
+		if waiting = waiting && !t.settings.TimerStopDequeue && !t.following; waiting {
+			wait = min(wait, time.UnixMilli(slot+t.step).Sub(t.clock.Now()))
 		}
 		if t.awaitsCopies() { // the topic's growth ends the wait
 			wait = max(wait, retryInterval)
@@ -156,9 +178,9 @@ func (t *Timers) Run(ctx context.Context) error {
 
 func (t *Timers) saveInterval() time.Duration {
 	if t.recall {
-		return min(t.cfg.TimerFlushInterval, recallInterval)
+		return min(t.settings.TimerFlushInterval, recallInterval)
 	}
-	return t.cfg.TimerFlushInterval
+	return t.settings.TimerFlushInterval
 }
 
 // work delivers at most one slot. Intake comes first, or the slot could miss a
@@ -178,10 +200,10 @@ func (t *Timers) work(ctx context.Context) error {
 			return err
 		}
 		if t.awaitsCopies() {
-			return t.relay.Settle()
+			return t.appender.WaitDurable()
 		}
 	}
-	if t.cfg.TimerStopDequeue || t.unused {
+	if t.settings.TimerStopDequeue || t.unused {
 		return nil
 	}
 	if needed, err := t.needsRewind(); err != nil {
@@ -198,7 +220,7 @@ func (t *Timers) work(ctx context.Context) error {
 // awaitsCopies reports whether records have rolled and are not back on the wheel. A copy
 // cannot be read until it is synced, and a wheel that is behind would be past it by then.
 func (t *Timers) awaitsCopies() bool {
-	return t.next < t.rolled && t.next < t.relay.Store.Stored(queue())
+	return t.next < t.rolled && t.next < t.store.Stored(queue())
 }
 
 func (t *Timers) slotOf(at int64) int64 { return at / t.step * t.step }

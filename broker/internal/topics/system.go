@@ -16,13 +16,13 @@ const template = "TBW102"
 // ledgers are the one-queue topics that only the broker writes.
 var ledgers = [...]string{
 	"SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT",
-	"RMQ_SYS_TRANS_HALF_TOPIC", "RMQ_SYS_TRANS_OP_HALF_TOPIC",
+	message.HalfTopic, "RMQ_SYS_TRANS_OP_HALF_TOPIC",
 	"RMQ_SYS_ROCKSDB_TRANS_HALF_TOPIC", "RMQ_SYS_ROCKSDB_TRANS_OP_HALF_TOPIC",
 }
 
 // RefusesSends reports whether only the broker may write to a topic.
 func RefusesSends(name string) bool {
-	return name == message.ScheduleTopic || name == "TRANS_CHECK_MAX_TIME_TOPIC" || slices.Contains(ledgers[:], name)
+	return name == message.ScheduleTopic || name == message.AbandonedTopic || slices.Contains(ledgers[:], name)
 }
 
 // IsSystem reports whether a topic is the broker's rather than a user's.
@@ -32,7 +32,7 @@ func (t *Table) IsSystem(name string) bool {
 }
 
 // reserved are the system's names whatever the settings.
-var reserved = [...]string{template, "RMQ_SYS_TRACE_TOPIC", "CHECKPOINT_TOPIC", "TRANS_CHECK_MAX_TIME_TOPIC"}
+var reserved = [...]string{template, "RMQ_SYS_TRACE_TOPIC", "CHECKPOINT_TOPIC", message.AbandonedTopic}
 
 // System lists the names of the system's topics, whether or not they exist.
 func (t *Table) System() []string {
@@ -97,7 +97,7 @@ func builtIn(cfg *conf.Broker) map[string]body.TopicConfig {
 		add(cfg.MsgTraceTopicName, 1, body.PermReadWrite)
 	}
 	if cfg.TimerWheelEnable {
-		add("rmq_sys_wheel_timer", 1, body.PermReadWrite)
+		add(message.TimerTopic, 1, body.PermReadWrite)
 	}
 	return topics
 }

@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/relay"
-	"github.com/goddard-mq/goddard/protocol"
-	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/message"
 )
 
@@ -22,16 +20,24 @@ const (
 	maxLag = 100_000
 )
 
+// Check asks a producer for the outcome of a transaction.
+type Check struct {
+	// Half is the message as the producer is to see it, under its own topic and queue.
+	Half message.Record
+	// QueueOffset and LogOffset say where its latest copy is stored. The Outcome repeats them.
+	QueueOffset, LogOffset int64
+}
+
 // Run checks open transactions with their producers until ctx ends.
 func (t *Transactions) Run(ctx context.Context) error {
-	ticker := time.NewTicker(t.Settings().TransactionCheckInterval)
+	ticker := time.NewTicker(t.cfg.Settings().TransactionCheckInterval)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return t.saveProgress()
 		case <-t.retime:
-			ticker.Reset(t.Settings().TransactionCheckInterval)
+			ticker.Reset(t.cfg.Settings().TransactionCheckInterval)
 			continue
 		case <-ticker.C:
 		}
@@ -40,7 +46,7 @@ func (t *Transactions) Run(ctx context.Context) error {
 			err = t.saveProgress()
 		}
 		if err != nil {
-			t.Log.Error("cannot check transactions, and will try again", "error", err)
+			t.cfg.Log.Error("cannot check transactions, and will try again", "error", err)
 		}
 	}
 }
@@ -68,14 +74,14 @@ func (t *Transactions) round(ctx context.Context) error {
 		for len(candidates) > 0 && len(checks) < burst && ctx.Err() == nil {
 			// One damaged half must not hold up the others.
 			if check, err := t.examine(lookUps, candidates[0]); err != nil {
-				t.Log.Error("cannot check a transaction", "halfOffset", candidates[0].queueOffset, "error", err)
+				t.cfg.Log.Error("cannot check a transaction", "halfOffset", candidates[0].queueOffset, "error", err)
 			} else if check != nil {
 				checks = append(checks, check)
 			}
 			candidates = candidates[1:]
 		}
 		// A producer's answer names the new copy, which must be readable by then.
-		err = t.Relay.Safe()
+		err = t.cfg.Appender.WaitSafe()
 		for _, check := range checks {
 			check()
 		}
@@ -97,7 +103,7 @@ func (t *Transactions) candidates() (found []candidate, err error) {
 	if err := t.catchUp(); err != nil {
 		return nil, err
 	}
-	now := t.Relay.Clock.Steady().UnixMilli()
+	now := t.cfg.Clock.Steady().UnixMilli()
 	for id, h := range t.open {
 		if lagging := t.next-h.queueOffset > maxLag+2*int64(len(t.open)); lagging || now > h.checkDue {
 			found = append(found, candidate{id, h, lagging, h.queueOffset < t.replayed})
@@ -110,28 +116,28 @@ func (t *Transactions) candidates() (found []candidate, err error) {
 // examine abandons a half, or counts a check and returns the sending of it. A
 // check is counted only if there is a producer to ask.
 func (t *Transactions) examine(ctx context.Context, c candidate) (check func(), err error) {
-	record, err := t.Relay.Waiting(c.logOffset, 0)
+	record, err := t.cfg.Relay.Waiting(c.logOffset, 0)
 	if err != nil {
 		return nil, t.dropCandidate(c, err)
 	}
-	if loss := t.Relay.Deleted(record); loss != nil {
+	if loss := t.cfg.Relay.Deleted(record); loss != nil {
 		return nil, t.dropCandidate(c, loss)
 	}
 	group := string(record.Properties.Get(propGroup))
 	checks, _ := strconv.Atoi(string(record.Properties.Get(propChecks)))
-	overdue := t.Relay.Clock.Steady().Sub(time.UnixMilli(c.checkDue))
-	var notify func(*protocol.Frame) error
+	overdue := t.cfg.Clock.Steady().Sub(time.UnixMilli(c.checkDue))
+	var notify func(*Check) error
 	if overdue > 0 {
-		notify = t.Producer(group, record.Properties.Get(message.PropRealTopic))
+		notify = t.cfg.Producer(group, record.Properties.Get(message.PropRealTopic))
 	}
-	abandon := checks >= t.Settings().TransactionCheckMax || (notify == nil && overdue > t.Settings().FileReservedTime)
+	abandon := checks >= t.cfg.Settings().TransactionCheckMax || (notify == nil && overdue > t.cfg.Settings().FileReservedTime)
 	if abandon || notify != nil || c.lagging {
 		if ended, err := t.closeIfCommitted(ctx, c, record); ended {
 			return nil, err
 		}
 	}
 	if abandon {
-		if err := t.EnsureTopic(); err != nil {
+		if err := t.cfg.EnsureTopic(); err != nil {
 			return nil, err
 		}
 	}
@@ -142,12 +148,12 @@ func (t *Transactions) examine(ctx context.Context, c candidate) (check func(), 
 	case t.open[c.id] != c.half: // it has just ended
 		return nil, nil
 	case abandon:
-		record.Topic = AbandonedTopic
+		record.Topic = message.AbandonedTopic
 		if err := t.closeWith(c.id, record); err != nil {
 			return nil, t.dropIfLost(c.id, err)
 		}
-		t.Log.Warn("a transaction got no outcome, and its message was set aside", "group", group, "checks", checks,
-			"transaction", string(record.Properties.Get(message.PropUniqKey)), "topic", AbandonedTopic)
+		t.cfg.Log.Warn("a transaction got no outcome, and its message was set aside", "group", group, "checks", checks,
+			"transaction", string(record.Properties.Get(message.PropUniqKey)), "topic", message.AbandonedTopic)
 		return nil, nil
 	case notify == nil && c.lagging:
 		return nil, t.dropIfLost(c.id, t.move(record))
@@ -156,7 +162,7 @@ func (t *Transactions) examine(ctx context.Context, c candidate) (check func(), 
 	}
 	uncounted := record.Properties
 	record.Properties = uncounted.With(propChecks, strconv.Itoa(checks+1))
-	if !t.Relay.Trim(record) { // better asked for ever than never
+	if !t.cfg.Appender.Trim(record) { // better asked for ever than never
 		record.Properties = uncounted
 	}
 	stored := record.StoreTime // which Java's check shows, though it names the new copy
@@ -167,7 +173,7 @@ func (t *Transactions) examine(ctx context.Context, c candidate) (check func(), 
 	logOffset := record.LogOffset
 	return func() {
 		if err := t.ask(logOffset, stored, notify); err != nil {
-			t.Log.Warn("a transaction's check was not sent", "group", group, "error", err)
+			t.cfg.Log.Warn("a transaction's check was not sent", "group", group, "error", err)
 		}
 	}, nil
 }
@@ -181,20 +187,15 @@ func (t *Transactions) dropCandidate(c candidate, err error) error {
 	return t.dropIfLost(c.id, err)
 }
 
-func (t *Transactions) ask(logOffset, stored int64, notify func(*protocol.Frame) error) error {
-	record, err := t.Relay.At(logOffset)
+func (t *Transactions) ask(logOffset, stored int64, notify func(*Check) error) error {
+	record, err := t.cfg.Reader.At(logOffset)
 	if err != nil {
 		return err
-	}
-	id := string(record.Properties.Get(message.PropUniqKey))
-	h := header.CheckTransaction{
-		Half: header.Half{QueueOffset: record.QueueOffset, LogOffset: logOffset}, Topic: record.Topic, BrokerName: t.BrokerName,
-		MessageID: id, TransactionID: id, OffsetID: message.OffsetID{Host: record.StoreHost, LogOffset: logOffset}.String(),
 	}
 	if err := relay.Unpark(&record); err != nil {
 		return err
 	}
 	record.StoreTime, record.Properties = stored, record.Properties.With(message.PropWait, "false") // as Java's check has it
-	t.Relay.Trim(&record)
-	return notify(protocol.NewRequest(protocol.CheckTransactionState, header.Encode(&h), record.AppendTo(nil)))
+	t.cfg.Appender.Trim(&record)
+	return notify(&Check{Half: record, QueueOffset: record.QueueOffset, LogOffset: logOffset})
 }

@@ -22,7 +22,7 @@ func (t *Transactions) closeIfCommitted(ctx context.Context, c candidate, half *
 	if !c.inherited || key == nil {
 		return false, nil
 	}
-	data, _, _ := t.Relay.Store.Query(ctx, nil, store.QueryRequest{
+	data, _, _ := t.cfg.Store.Query(ctx, nil, store.QueryRequest{
 		Topic: string(half.Properties.Get(message.PropRealTopic)), Key: string(key), End: math.MaxInt64, MaxCount: 32, MaxBytes: 8 << 20,
 	})
 	found, _ := message.DecodeAll(data)

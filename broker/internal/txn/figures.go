@@ -11,7 +11,7 @@ func (t *Transactions) noteEnd(h half, record *message.Record, commits bool) {
 	if commits {
 		key.Kind = rate.Commits
 	}
-	t.Relay.Rates.Observe(key, max(0, t.Relay.Clock.Now().UnixMilli()-max(record.BornTime, 0))/1000)
+	t.cfg.Meters.Observe(key, max(0, t.cfg.Clock.Now().UnixMilli()-max(record.BornTime, 0))/1000)
 }
 
 // OpenByTopic counts the transactions that have no outcome. Only a master may call it.

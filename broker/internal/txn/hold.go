@@ -12,8 +12,8 @@ import (
 // before below. It goes by the saved progress, so it holds in any role. The
 // outcomes that matter lie after their halves.
 func (t *Transactions) Need(_ context.Context, below int64) (int64, error) {
-	first, _ := t.Offsets.Get(progressKey(halves()), 0)
-	at, err := t.Relay.Store.LogOffsetFrom(halves(), first)
+	first, _ := t.cfg.Offsets.Get(progressKey(halves()), 0)
+	at, err := t.cfg.Store.LogOffsetFrom(halves(), first)
 	return min(at, below), err
 }
 
@@ -43,7 +43,7 @@ func (t *Transactions) Carry(ctx context.Context, below int64) (bytes int64, err
 }
 
 func (t *Transactions) carry(c candidate) (size int, err error) {
-	record, err := t.Relay.Waiting(c.logOffset, 0)
+	record, err := t.cfg.Relay.Waiting(c.logOffset, 0)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch {

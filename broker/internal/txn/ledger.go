@@ -57,11 +57,11 @@ func progressKey(queue store.QueueID) offsets.Key {
 // A replay would pass over the records that take the lost ones' place.
 func (t *Transactions) mendProgress() {
 	for _, queue := range []store.QueueID{halves(), outcomes()} {
-		saved, _ := t.Offsets.Get(progressKey(queue), 0)
-		if end := t.Relay.Store.Stored(queue); saved > end {
-			_ = t.Offsets.Advance(progressKey(queue), 0, saved, end) // it has its entry
-			if err := t.Offsets.Flush(); err != nil {
-				t.Log.Error("cannot save the progress of transactions", "error", err)
+		saved, _ := t.cfg.Offsets.Get(progressKey(queue), 0)
+		if end := t.cfg.Store.Stored(queue); saved > end {
+			_ = t.cfg.Offsets.Advance(progressKey(queue), 0, saved, end) // it has its entry
+			if err := t.cfg.Offsets.Flush(); err != nil {
+				t.cfg.Log.Error("cannot save the progress of transactions", "error", err)
 			}
 		}
 	}
@@ -71,12 +71,12 @@ func (t *Transactions) mendProgress() {
 // the offsets of those that can never be read to damaged.
 func (t *Transactions) each(queue store.QueueID, from int64, visit func(*message.Record), damaged func(int64, error) error) (int64, error) {
 	for {
-		first, end := t.Relay.Store.Bounds(queue)
+		first, end := t.cfg.Store.Bounds(queue)
 		if from >= end {
 			return end, nil
 		}
 		from = max(from, first)
-		records, err := t.Relay.Read(queue, from, readCount)
+		records, err := t.cfg.Relay.Read(queue, from, readCount)
 		if relay.IsDamage(err) {
 			if err := damaged(from, err); err != nil {
 				return from, err
@@ -99,7 +99,7 @@ func (t *Transactions) catchUp() (err error) {
 	if t.open == nil {
 		return t.replay()
 	}
-	_, opEnd := t.Relay.Store.Bounds(outcomes())
+	_, opEnd := t.cfg.Store.Bounds(outcomes())
 	t.next, err = t.each(halves(), t.next, func(record *message.Record) { t.enter(t.open, record, opEnd) }, t.dropUnread)
 	t.backlog.Store(int64(len(t.open)) - t.next)
 	return err
@@ -112,17 +112,17 @@ func (t *Transactions) enter(open map[identity]half, record *message.Record, opF
 	}
 	wait := t.immunity(record) - t.age(record)
 	if record.Properties.Get(propChecks) != nil { // a check's copy, which is younger than the half
-		wait = min(wait, time.UnixMilli(record.BornTime).Add(t.immunity(record)).Sub(t.Relay.Clock.Now()))
+		wait = min(wait, time.UnixMilli(record.BornTime).Add(t.immunity(record)).Sub(t.cfg.Clock.Now()))
 	}
-	checkDue := t.Relay.Clock.Steady().Add(wait).UnixMilli()
+	checkDue := t.cfg.Clock.Steady().Add(wait).UnixMilli()
 	topic := unique.Make(string(record.Properties.Get(message.PropRealTopic)))
 	open[identify(record)] = half{record.QueueOffset, record.LogOffset, opFloor, checkDue, topic}
 }
 
 func (t *Transactions) replay() error {
 	saved := func(queue store.QueueID) int64 {
-		offset, _ := t.Offsets.Get(progressKey(queue), 0)
-		_, end := t.Relay.Store.Bounds(queue)
+		offset, _ := t.cfg.Offsets.Get(progressKey(queue), 0)
+		_, end := t.cfg.Store.Bounds(queue)
 		return max(0, min(offset, end))
 	}
 	firstHalf, firstOp := saved(halves()), saved(outcomes())
@@ -174,13 +174,13 @@ func (t *Transactions) readOutcomes(firstOp, firstHalf int64) (named map[int64]i
 				named[offset] = max(named[offset], at)
 			case at > 0:
 				// A half that can't be read only has its producer asked again.
-				if found, _ := t.Relay.Read(halves(), offset, 1); len(found) > 0 && found[0].QueueOffset == offset {
+				if found, _ := t.cfg.Relay.Read(halves(), offset, 1); len(found) > 0 && found[0].QueueOffset == offset {
 					earlier[identify(&found[0])] = at
 				}
 			}
 		}
 	}, func(offset int64, cause error) error {
-		t.Log.Error("the outcome of a transaction cannot be read, so its producer may be asked again", "offset", offset, "error", cause)
+		t.cfg.Log.Error("the outcome of a transaction cannot be read, so its producer may be asked again", "offset", offset, "error", cause)
 		return nil
 	})
 	return named, earlier, err
@@ -190,7 +190,7 @@ func (t *Transactions) readOutcomes(firstOp, firstHalf int64) (named map[int64]i
 // with no comma, which both Javas read.
 func (t *Transactions) outcome(h half) *message.Record {
 	return &message.Record{
-		Topic: outcomes().Topic, BornTime: t.Relay.Clock.Now().UnixMilli(), BornHost: t.Host, StoreHost: t.Host,
+		Topic: outcomes().Topic, BornTime: t.cfg.Clock.Now().UnixMilli(), BornHost: t.cfg.Host, StoreHost: t.cfg.Host,
 		Body:       strconv.AppendInt(nil, h.queueOffset, 10),
 		Properties: message.Properties{}.With(message.PropTags, endedTag).With(message.PropWait, "true"),
 	}
@@ -204,20 +204,20 @@ func (t *Transactions) saveProgress() error {
 		return err
 	}
 	firstHalf := t.next
-	_, firstOp := t.Relay.Store.Bounds(outcomes())
+	_, firstOp := t.cfg.Store.Bounds(outcomes())
 	for _, h := range t.open {
 		firstHalf, firstOp = min(firstHalf, h.queueOffset), min(firstOp, h.opFloor)
 	}
 	t.mu.Unlock()
-	if saved, _ := t.Offsets.Get(progressKey(halves()), 0); firstHalf == max(saved, 0) {
+	if saved, _ := t.cfg.Offsets.Get(progressKey(halves()), 0); firstHalf == max(saved, 0) {
 		return nil
 	}
-	if err := t.Relay.Settle(); err != nil {
+	if err := t.cfg.Appender.WaitDurable(); err != nil {
 		return err
 	}
 	// The half offset goes first: a file with only that one moved is still true.
-	if err := t.Offsets.Commit(progressKey(halves()), 0, firstHalf); err != nil {
+	if err := t.cfg.Offsets.Commit(progressKey(halves()), 0, firstHalf); err != nil {
 		return err
 	}
-	return t.Offsets.Commit(progressKey(outcomes()), 0, firstOp)
+	return t.cfg.Offsets.Commit(progressKey(outcomes()), 0, firstOp)
 }

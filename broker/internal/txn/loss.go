@@ -30,7 +30,7 @@ func (t *Transactions) skip(h half, loss *relay.Loss) {
 	if topic == "" {
 		topic = halves().Topic
 	}
-	t.Relay.Skip(topic, loss.Reason, 1, "halfOffset", h.queueOffset, "cause", loss)
+	t.cfg.Relay.Skip(topic, loss.Reason, 1, "halfOffset", h.queueOffset, "cause", loss)
 }
 
 // dropUnread ends a half that was damaged before the ledger saw it. t.mu is held.
@@ -40,7 +40,7 @@ func (t *Transactions) dropUnread(offset int64, cause error) error {
 		return nil
 	}
 	h := half{queueOffset: offset, topic: unique.Make("")}
-	if err := t.Relay.Append(t.outcome(h)); err != nil {
+	if err := t.cfg.Appender.Append(t.outcome(h)); err != nil {
 		return err
 	}
 	t.skip(h, &relay.Loss{Reason: skips.Damaged, Cause: cause})

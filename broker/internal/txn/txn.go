@@ -15,21 +15,21 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/goddard-mq/goddard/broker/internal/appender"
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
+	"github.com/goddard-mq/goddard/broker/internal/rate"
+	"github.com/goddard-mq/goddard/broker/internal/reader"
 	"github.com/goddard-mq/goddard/broker/internal/relay"
 	"github.com/goddard-mq/goddard/broker/internal/skips"
+	"github.com/goddard-mq/goddard/internal/clock"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/protocol"
-	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
 )
 
 // MaxOpen limits the transactions that have no outcome.
 const MaxOpen = 1_000_000
-
-// AbandonedTopic takes the halves whose checks have run out.
-const AbandonedTopic = relay.AbandonedTopic
 
 const (
 	progressGroup = "CID_RMQ_SYS_TRANS"
@@ -48,30 +48,34 @@ const (
 	checksAllowance = len(propChecks) + 12 + len("WAIT=false;")
 )
 
-func halves() store.QueueID   { return store.QueueID{Topic: relay.HalfTopic} }
+func halves() store.QueueID   { return store.QueueID{Topic: message.HalfTopic} }
 func outcomes() store.QueueID { return store.QueueID{Topic: "RMQ_SYS_TRANS_OP_HALF_TOPIC"} }
 
 // Config is what transactions need.
 type Config struct {
-	Relay      *relay.Relay
-	Offsets    *offsets.Table
-	Log        *slog.Logger
-	Host       netip.AddrPort
-	BrokerName string
+	Store    *store.Store
+	Clock    *clock.Clock
+	Meters   *rate.Meters
+	Appender *appender.Appender
+	Reader   *reader.Reader
+	Relay    *relay.Relay
+	Offsets  *offsets.Table
+	Log      *slog.Logger
+	Host     netip.AddrPort
 
 	// Settings returns the settings as they are now.
 	Settings func() *conf.Broker
 
-	// Producer returns a way to send a one-way request to a live member of a group
+	// Producer returns a way to send a check, which has no reply, to a live member of a group
 	// that may end a topic's transactions, or nil.
-	Producer func(group string, topic []byte) func(*protocol.Frame) error
-	// EnsureTopic creates AbandonedTopic.
+	Producer func(group string, topic []byte) func(*Check) error
+	// EnsureTopic creates message.AbandonedTopic.
 	EnsureTopic func() error
 }
 
 // Transactions is the open transactions.
 type Transactions struct {
-	Config
+	cfg Config
 
 	// backlog and the end of the half queue add up to at least the number open.
 	backlog atomic.Int64
@@ -84,7 +88,7 @@ type Transactions struct {
 
 // New returns transactions that read their state when it is first needed.
 func New(cfg Config) *Transactions {
-	t := &Transactions{Config: cfg, retime: make(chan struct{}, 1)}
+	t := &Transactions{cfg: cfg, retime: make(chan struct{}, 1)}
 	t.Reload()
 	return t
 }
@@ -94,7 +98,7 @@ func (t *Transactions) Reload() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.ledger, t.moved = ledger{}, map[int64]struct{}{}
-	_, end := t.Relay.Store.Bounds(halves())
+	_, end := t.cfg.Store.Bounds(halves())
 	t.backlog.Store(-end)
 	t.mendProgress()
 }
@@ -104,7 +108,7 @@ func (t *Transactions) Park(record *message.Record) error {
 	if record.Properties.Get(propGroup) == nil {
 		return protocol.Errorf(protocol.MessageIllegal, "a transactional message needs the property %s, or it could never end", propGroup)
 	}
-	if _, end := t.Relay.Store.Bounds(halves()); t.backlog.Load()+end >= MaxOpen {
+	if _, end := t.cfg.Store.Bounds(halves()); t.backlog.Load()+end >= MaxOpen {
 		t.mu.Lock()
 		err := t.catchUp()
 		full := len(t.open) >= MaxOpen
@@ -121,15 +125,15 @@ func (t *Transactions) Park(record *message.Record) error {
 	if size := len(record.Properties) + checksAllowance; size > message.MaxProperties {
 		return protocol.Errorf(protocol.MessageIllegal, "the properties would grow to %d bytes, and the limit is %d", size, message.MaxProperties)
 	}
-	t.Relay.BeginWait(record)
+	t.cfg.Relay.BeginWait(record)
 	return nil
 }
 
 // age returns how long ago a half was born. As on Java that is by the producer's
 // clock, unless the two clocks are too far apart for the difference to be a journey.
 func (t *Transactions) age(record *message.Record) time.Duration {
-	began, now := t.Relay.Began(record)
-	_, stepped := t.Relay.Store.Stepped(record.LogOffset)
+	began, now := t.cfg.Relay.Began(record)
+	_, stepped := t.cfg.Store.Stepped(record.LogOffset)
 	if journey := began - stepped - record.BornTime; journey > 0 && journey <= maxJourney.Milliseconds() {
 		began -= journey
 	}
@@ -140,33 +144,42 @@ func (t *Transactions) age(record *message.Record) time.Duration {
 func (t *Transactions) immunity(record *message.Record) time.Duration {
 	seconds, err := strconv.ParseInt(string(record.Properties.Get(propImmunity)), 10, 32)
 	if err != nil || seconds < 0 {
-		return t.Settings().TransactionTimeOut
+		return t.cfg.Settings().TransactionTimeOut
 	}
 	return time.Duration(seconds) * time.Second
 }
 
+// Outcome is a producer's decision on a transaction.
+type Outcome struct {
+	// LogOffset and QueueOffset say where a copy of the half message is stored.
+	LogOffset, QueueOffset int64
+	ProducerGroup          string
+	Commit                 bool // or else roll back
+	FromCheck              bool // it answers a Check
+}
+
 // End commits or rolls back a half. It does not wait for a sync.
-func (t *Transactions) End(h *header.EndTransaction) error {
-	record, err := t.Relay.At(h.LogOffset)
+func (t *Transactions) End(outcome Outcome) error {
+	record, err := t.cfg.Reader.At(outcome.LogOffset)
 	switch {
 	case err != nil:
 		return err
 	case record.Topic != halves().Topic:
-		return protocol.Errorf(protocol.SystemError, "the message at commitLogOffset %d is not a half message", h.LogOffset)
-	case !h.FromCheck && record.Properties.Get(propImmunity) != nil &&
-		t.age(&record) > max(t.immunity(&record), t.Settings().TransactionTimeOut):
+		return protocol.Errorf(protocol.SystemError, "the message at commitLogOffset %d is not a half message", outcome.LogOffset)
+	case !outcome.FromCheck && record.Properties.Get(propImmunity) != nil &&
+		t.age(&record) > max(t.immunity(&record), t.cfg.Settings().TransactionTimeOut):
 		return protocol.Errorf(protocol.IllegalOperation, "the transaction's immunity is over, so only the answer to a check can end it")
-	case string(record.Properties.Get(propGroup)) != h.ProducerGroup:
-		return protocol.Errorf(protocol.SystemError, "the half message is not of producerGroup %.255q", h.ProducerGroup)
-	case record.QueueOffset != h.QueueOffset:
-		return protocol.Errorf(protocol.SystemError, "the half message's tranStateTableOffset is %d, not %d", record.QueueOffset, h.QueueOffset)
+	case string(record.Properties.Get(propGroup)) != outcome.ProducerGroup:
+		return protocol.Errorf(protocol.SystemError, "the half message is not of producerGroup %.255q", outcome.ProducerGroup)
+	case record.QueueOffset != outcome.QueueOffset:
+		return protocol.Errorf(protocol.SystemError, "the half message's tranStateTableOffset is %d, not %d", record.QueueOffset, outcome.QueueOffset)
 	}
-	id, commits := identify(&record), message.SysFlag(h.Outcome) == message.Committed
+	id := identify(&record)
 	var failure error
-	if commits {
+	if outcome.Commit {
 		failure = relay.Unpark(&record)
 		record.Properties = record.Properties.Without(message.PropRealTopic, message.PropRealQueue)
-		record.SysFlag, record.PreparedOffset = record.SysFlag|message.Committed, h.LogOffset
+		record.SysFlag, record.PreparedOffset = record.SysFlag|message.Committed, outcome.LogOffset
 	}
 
 	t.mu.Lock()
@@ -175,13 +188,13 @@ func (t *Transactions) End(h *header.EndTransaction) error {
 		return err
 	}
 	if _, open := t.open[id]; !open {
-		t.Log.Warn("a transaction that had ended was ended again; the first outcome stands", "group", h.ProducerGroup,
-			"transaction", string(record.Properties.Get(message.PropUniqKey)), "commit", commits)
+		t.cfg.Log.Warn("a transaction that had ended was ended again; the first outcome stands", "group", outcome.ProducerGroup,
+			"transaction", string(record.Properties.Get(message.PropUniqKey)), "commit", outcome.Commit)
 		return protocol.Errorf(protocol.IllegalOperation, "the transaction has ended already, and that outcome stands")
 	}
 	ended := t.open[id]
 	switch {
-	case !commits:
+	case !outcome.Commit:
 		err = t.close(id)
 	case failure != nil:
 		err = t.dropIfLost(id, &relay.Loss{Reason: skips.Damaged, Cause: failure})
@@ -189,14 +202,14 @@ func (t *Transactions) End(h *header.EndTransaction) error {
 		err = t.dropIfLost(id, t.closeWith(id, &record))
 	}
 	if err == nil {
-		t.noteEnd(ended, &record, commits)
+		t.noteEnd(ended, &record, outcome.Commit)
 	}
 	return err
 }
 
 // close ends an open half. t.mu is held.
 func (t *Transactions) close(id identity) error {
-	err := t.Relay.Append(t.outcome(t.open[id]))
+	err := t.cfg.Appender.Append(t.outcome(t.open[id]))
 	if err == nil {
 		t.forget(id)
 	}
@@ -205,7 +218,7 @@ func (t *Transactions) close(id identity) error {
 
 // closeWith is close, in one write with what becomes of the half. It may fail with a *relay.Loss.
 func (t *Transactions) closeWith(id identity, result *message.Record) error {
-	err := t.Relay.ForwardWith(result, t.outcome(t.open[id]))
+	err := t.cfg.Relay.ForwardWith(result, t.outcome(t.open[id]))
 	if err == nil {
 		t.forget(id)
 	}
@@ -218,9 +231,9 @@ func (t *Transactions) forget(id identity) {
 }
 
 // Resume has a half checked again, with its count of checks at 0. The offset is
-// that of a message in AbandonedTopic, or of a half that is still open.
+// that of a message in message.AbandonedTopic, or of a half that is still open.
 func (t *Transactions) Resume(logOffset int64) error {
-	record, err := t.Relay.At(logOffset)
+	record, err := t.cfg.Reader.At(logOffset)
 	if err != nil {
 		return err
 	}
@@ -229,10 +242,10 @@ func (t *Transactions) Resume(logOffset int64) error {
 	if err := t.catchUp(); err != nil {
 		return err
 	}
-	if _, open := t.open[identify(&record)]; record.Topic != AbandonedTopic && (record.Topic != halves().Topic || !open) {
-		return protocol.Errorf(protocol.SystemError, "the message is neither an open half message nor in %s", AbandonedTopic)
+	if _, open := t.open[identify(&record)]; record.Topic != message.AbandonedTopic && (record.Topic != halves().Topic || !open) {
+		return protocol.Errorf(protocol.SystemError, "the message is neither an open half message nor in %s", message.AbandonedTopic)
 	}
-	if t.Relay.Deleted(&record) != nil {
+	if t.cfg.Relay.Deleted(&record) != nil {
 		return protocol.Errorf(protocol.SystemError, "the message went with topic %s, which was deleted", relay.Destination(&record))
 	}
 	record.Topic, record.Properties = halves().Topic, record.Properties.With(propChecks, "0")
@@ -241,7 +254,7 @@ func (t *Transactions) Resume(logOffset int64) error {
 
 // move appends a half again, as the latest copy. It may fail with a *relay.Loss. t.mu is held.
 func (t *Transactions) move(record *message.Record) error {
-	_, opEnd := t.Relay.Store.Bounds(outcomes())
+	_, opEnd := t.cfg.Store.Bounds(outcomes())
 	var notes []*message.Record
 	id := identify(record)
 	old, open := t.open[id]
@@ -252,11 +265,11 @@ func (t *Transactions) move(record *message.Record) error {
 	}
 	// A copy that has been checked is due anyway, and so stays as Java would write it.
 	if record.Properties.Get(propChecks) == nil {
-		t.Relay.KeepWait(record)
+		t.cfg.Relay.KeepWait(record)
 	} else {
-		t.Relay.RestartWait(record)
+		t.cfg.Relay.RestartWait(record)
 	}
-	if err := t.Relay.ForwardWith(record, notes...); err != nil {
+	if err := t.cfg.Relay.ForwardWith(record, notes...); err != nil {
 		return err
 	}
 	// Under SYNC_FLUSH catchUp would see the copy late, perhaps after its end.

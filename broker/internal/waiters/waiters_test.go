@@ -1,4 +1,4 @@
-package longpoll
+package waiters
 
 import (
 	"testing"
@@ -11,11 +11,11 @@ import (
 )
 
 func TestLimitsHoldAndRoomComesBack(t *testing.T) {
-	var table Table
+	table := NewPulls()
 	var owners [5]Owner
 	woken := 0
 	hold := func(o *Owner) error {
-		return table.Hold(&Poll{Owner: o, Offset: 7, Bytes: maxOwnerBytes - pollBytes, Wake: func(Reason) { woken++ }}, time.Hour)
+		return table.Hold(Waiter{Owner: o, Bytes: maxOwnerBytes - entryBytes, Wake: func(bool) { woken++ }}, store.QueueID{}, 7, time.Hour)
 	}
 	for i := range 4 {
 		require.NoError(t, hold(&owners[i]))
@@ -30,6 +30,6 @@ func TestLimitsHoldAndRoomComesBack(t *testing.T) {
 	assert.Zero(t, woken)
 	table.Grew([]store.QueueEnd{{End: 8}, {End: 9}})
 	assert.Equal(t, 4, woken)
-	assert.Zero(t, table.bytes.Load())
-	assert.Empty(t, table.queues)
+	assert.Zero(t, table.bytes)
+	assert.Empty(t, table.lines)
 }
