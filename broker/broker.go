@@ -79,7 +79,7 @@ type Broker struct {
 
 	store      *store.Store
 	relay      *relay.Relay
-	retention  *retention.Keeper
+	retention  *retention.Cleaner
 	topics     *topics.Table
 	groups     *groups.Table
 	offsets    *offsets.Table

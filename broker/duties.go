@@ -54,7 +54,7 @@ func (b *Broker) openDuties(fs vfs.FS) (err error) {
 
 // startDuties returns the function that stops them and saves their progress.
 func (b *Broker) startDuties() (stop func() error) {
-	return startAll(b.delays.Run, b.timers.Run, b.transactions.Run, b.pops.Run, b.retention.AllowCarrying)
+	return startAll(b.delays.Run, b.timers.Run, b.transactions.Run, b.pops.Run, b.retention.AllowCopyForward)
 }
 
 // reloadDuties is for a new role, and a log that was cut. None may be running.

@@ -89,7 +89,7 @@ func (b *Broker) openAsMaster(m *ha.Master, term ha.Term) error {
 		return err
 	}
 	// Name servers believe the master with the higher state version.
-	if err := b.topics.Restamp(int64(term.Epoch)); err != nil {
+	if err := b.topics.AdvanceVersion(int64(term.Epoch)); err != nil {
 		return err
 	}
 	b.store.Follow(false)

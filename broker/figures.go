@@ -61,9 +61,9 @@ func processorOf(code protocol.Code) processor {
 
 // figures is what the broker counts besides its meters.
 type figures struct {
-	work     [processors]rate.Work
-	appends  rate.Work // of sends alone
-	putTimes rate.Spread
+	work     [processors]rate.InFlight
+	appends  rate.InFlight // of sends alone
+	putTimes rate.Latencies
 
 	refusedPuts, emptyReads atomic.Int64
 	mostUnseen              atomic.Int64 // bytes that were written and not yet visible
@@ -73,7 +73,7 @@ type figures struct {
 		usersPuts, usersGets             rate.Recent
 		timersIn, timersOut              rate.Recent
 	}
-	trails struct{ puts, gets, usersPuts, usersGets, checkpoints, acks rate.Trail }
+	trails struct{ puts, gets, usersPuts, usersGets, checkpoints, acks rate.Windowed }
 	ticks  int // of sample
 }
 

@@ -59,7 +59,7 @@ func writeFixture(t *testing.T, path string) {
 
 	r.sendAfter("carried timer", 4*time.Minute)
 	synctest.Wait()
-	_, err := r.timers.Carry(t.Context(), r.store.Marks().Written)
+	_, err := r.timers.CopyForward(t.Context(), r.store.Marks().Written)
 	require.NoError(t, err)
 	r.sendAfter("timer", 4*time.Minute)
 	require.NoError(t, r.takeBack(r.sendAfter("recalled", 4*time.Minute)).Err())

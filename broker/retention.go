@@ -13,11 +13,11 @@ func (b *Broker) openRetention(fs vfs.FS) {
 		FS: fs, Store: b.store, Log: b.log, Settings: b.liveConf, WaitDurable: b.appender.WaitDurable,
 		FirstUnread: b.firstUnread, SaveOffsets: b.offsets.Flush,
 		// Pops come last, as they stop taking what the others let go.
-		Holders: []retention.Holder{
-			{Name: "delayed messages", Need: b.delays.Need, Carry: b.carryDelays},
-			{Name: "half messages", Need: b.transactions.Need, Carry: b.transactions.Carry},
-			{Name: "timer messages", Need: b.timers.Need, Carry: b.timers.Carry},
-			{Name: "unacknowledged pops", Need: b.popsNeed, Carry: b.carryPops},
+		Pending: []retention.PendingWork{
+			{Name: "delayed messages", OldestNeeded: b.delays.OldestNeeded, CopyForward: b.carryDelays},
+			{Name: "half messages", OldestNeeded: b.transactions.OldestNeeded, CopyForward: b.transactions.CopyForward},
+			{Name: "timer messages", OldestNeeded: b.timers.OldestNeeded, CopyForward: b.timers.CopyForward},
+			{Name: "unacknowledged pops", OldestNeeded: b.popsNeed, CopyForward: b.carryPops},
 		},
 	})
 }
@@ -26,15 +26,15 @@ func (b *Broker) carryDelays(ctx context.Context, below int64) (int64, error) {
 	if !b.cfg.TimerWheelEnable {
 		return 0, errors.New("timerWheelEnable is off, so they cannot become timer messages")
 	}
-	return b.delays.Carry(ctx, below, b.timers.ParkFor)
+	return b.delays.CopyForward(ctx, below, b.timers.ParkFor)
 }
 
 func (b *Broker) popsNeed(ctx context.Context, below int64) (int64, error) {
-	return b.pops.Need(ctx, below, b.role() == master, b.timers.Waiting)
+	return b.pops.OldestNeeded(ctx, below, b.role() == master, b.timers.Waiting)
 }
 
 func (b *Broker) carryPops(ctx context.Context, below int64) (int64, error) {
-	return b.pops.Carry(ctx, below, b.timers.Waiting)
+	return b.pops.CopyForward(ctx, below, b.timers.Waiting)
 }
 
 // unwritable says why the store takes no sends, or is nil.

@@ -212,7 +212,7 @@ func TestACarriedTimerComesOnceEvenIfItsSegmentStays(t *testing.T) {
 				r.sendAfter(fmt.Sprint(i), 3*time.Minute)
 			}
 			time.Sleep(2 * time.Second)
-			_, err := r.timers.Carry(t.Context(), r.store.Marks().Written)
+			_, err := r.timers.CopyForward(t.Context(), r.store.Marks().Written)
 			require.NoError(t, err)
 			require.NoError(t, r.appender.WaitDurable())
 			disk := r.disk

@@ -201,7 +201,7 @@ func (s *session) statistic(h *header.Statistic) (*protocol.Frame, error) {
 func (b *Broker) windowsOf(h *header.Statistic) (_ rate.Windows, found bool) {
 	topic, group, _ := strings.Cut(h.Key, "@")
 	trails := &b.figures.trails
-	whole := func(trail *rate.Trail, onlyUsers bool, kinds ...rate.Kind) (rate.Windows, bool) {
+	whole := func(trail *rate.Windowed, onlyUsers bool, kinds ...rate.Kind) (rate.Windows, bool) {
 		total, users := b.rates.Total(kinds...)
 		if onlyUsers {
 			total = users

@@ -55,7 +55,7 @@ func (s *session) storeMarker(h *header.Recall) (string, error) {
 	if err := s.storable(&marker, asks{}); err != nil {
 		return "", err
 	}
-	if err := s.appender.Append(append(s.timers.Twins(&marker), &marker)...); err != nil {
+	if err := s.appender.Append(append(s.timers.MarkerCopies(&marker), &marker)...); err != nil {
 		return "", err
 	}
 	return handle.UniqKey, s.appender.WaitSafe()

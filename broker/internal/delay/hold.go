@@ -22,9 +22,9 @@ func (l *Levels) storedLevels() (levels []int32) {
 	return levels
 }
 
-// Need returns the log offset of the oldest message that waits, if that is before
+// OldestNeeded returns the log offset of the oldest message that waits, if that is before
 // below. It goes by the file, so it holds in any role.
-func (l *Levels) Need(_ context.Context, below int64) (int64, error) {
+func (l *Levels) OldestNeeded(_ context.Context, below int64) (int64, error) {
 	if below <= l.store.Marks().Start {
 		return below, nil
 	}
@@ -39,10 +39,10 @@ func (l *Levels) Need(_ context.Context, below int64) (int64, error) {
 	return below, nil
 }
 
-// Carry turns the messages that wait before below into timer messages, which
+// CopyForward turns the messages that wait before below into timer messages, which
 // postpone does, and returns their bytes. A copy in its own level would start its
 // wait again, here and on Java. It needs Run.
-func (l *Levels) Carry(ctx context.Context, below int64, postpone func(*message.Record, time.Duration)) (bytes int64, err error) {
+func (l *Levels) CopyForward(ctx context.Context, below int64, postpone func(*message.Record, time.Duration)) (bytes int64, err error) {
 	for _, level := range l.storedLevels() {
 		for more := true; more && err == nil; {
 			err = l.calls.Do(ctx, func() error {

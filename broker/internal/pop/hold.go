@@ -19,11 +19,11 @@ const longestHold = 3_600_000
 // Wheel visits the timer messages that wait to go to a topic.
 type Wheel func(ctx context.Context, topic string, visit func(*message.Record)) error
 
-// Need returns the log offset of the oldest record that a pop in flight needs, if
+// OldestNeeded returns the log offset of the oldest record that a pop in flight needs, if
 // that is before below. Until the next call, pops take no new message from before
 // below, or a slow group could keep the oldest segment for ever. reviving says
 // that Run is running; otherwise it goes by the saved progress.
-func (p *Pops) Need(ctx context.Context, below int64, reviving bool, wheel Wheel) (int64, error) {
+func (p *Pops) OldestNeeded(ctx context.Context, below int64, reviving bool, wheel Wheel) (int64, error) {
 	if p.floor.Store(below); below <= p.cfg.Store.Marks().Start {
 		return below, nil
 	}
@@ -221,10 +221,10 @@ func (p *Pops) pastFloor(at place, from int64) (int64, error) {
 	return s.OffsetFrom(at.queueID(), floor)
 }
 
-// Carry deals with the messages before below that are to stay invisible for long.
+// CopyForward deals with the messages before below that are to stay invisible for long.
 // It has the wheel take each to its retry topic at that time, and acknowledges it,
 // so an ack from its consumer no longer keeps it from returning. It returns their bytes.
-func (p *Pops) Carry(ctx context.Context, below int64, wheel Wheel) (bytes int64, err error) {
+func (p *Pops) CopyForward(ctx context.Context, below int64, wheel Wheel) (bytes int64, err error) {
 	parked, err := p.parked(ctx, wheel)
 	for _, c := range parked.open(p.ledger) {
 		if err == nil && c.due > p.cfg.steady()+longestHold {

@@ -96,8 +96,8 @@ func TestTotalsOutliveMetersAndSetSystemTopicsApart(t *testing.T) {
 	assert.Equal(t, [6]int64{0, 1}, ms.All()[0].Within)
 }
 
-func TestSpreadGivesTheLastWholeMinute(t *testing.T) {
-	var s Spread
+func TestLatenciesGiveTheLastWholeMinute(t *testing.T) {
+	var s Latencies
 	s.Add(300*time.Microsecond, 98)
 	s.Add(60*time.Millisecond, 2)
 	assert.Zero(t, s.Quantile(0.99))

@@ -50,8 +50,8 @@ func (r *Recent) Mornings() (yesterday, today int64) {
 	return r.mornings[0], r.mornings[1]
 }
 
-// Trail gives windows to one of the whole broker's counts. The zero value is ready.
-type Trail struct {
+// Windowed gives windows to one of the whole broker's counts. The zero value is ready.
+type Windowed struct {
 	mu    sync.Mutex
 	past  history
 	total int64
@@ -59,20 +59,20 @@ type Trail struct {
 }
 
 // Sample ends an interval, given the count so far.
-func (t *Trail) Sample(total int64) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.total == 0 {
-		t.past.born = t.now
+func (w *Windowed) Sample(total int64) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.total == 0 {
+		w.past.born = w.now
 	}
-	t.past.add(t.now, Tally{Count: total - t.total})
-	t.total, t.now = total, t.now+1
+	w.past.add(w.now, Tally{Count: total - w.total})
+	w.total, w.now = total, w.now+1
 }
 
 // Windows returns the windows as of the last sample.
-func (t *Trail) Windows() (w Windows) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.past.addTo(&w, t.now)
-	return w
+func (w *Windowed) Windows() (windows Windows) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.past.addTo(&windows, w.now)
+	return windows
 }

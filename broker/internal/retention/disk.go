@@ -37,8 +37,8 @@ func levelOf(disk store.DirUsage, cfg *conf.Broker) level {
 
 // measure looks at the disks, and acts on what it finds but for deleting. A disk
 // that can't be measured counts as tight, as in Java.
-func (k *Keeper) measure(cfg *conf.Broker) (level, error) {
-	usage, err := k.cfg.Store.Usage()
+func (c *Cleaner) measure(cfg *conf.Broker) (level, error) {
+	usage, err := c.cfg.Store.Usage()
 	if err != nil {
 		return tight, fmt.Errorf("measure the disk: %w", err)
 	}
@@ -53,23 +53,23 @@ func (k *Keeper) measure(cfg *conf.Broker) (level, error) {
 			worst = disk
 		}
 	}
-	k.cfg.Store.AvoidLogDirs(avoided)
+	c.cfg.Store.AvoidLogDirs(avoided)
 	if levelOf(usage.Queues, cfg) > levelOf(worst, cfg) {
 		worst = usage.Queues
 	}
 	if levelOf(worst, cfg) < full {
-		if k.refusal.Swap(nil) != nil {
-			k.cfg.Log.Info("the disk has room again, and sends are taken")
+		if c.refusal.Swap(nil) != nil {
+			c.cfg.Log.Info("the disk has room again, and sends are taken")
 		}
 		return levelOf(worst, cfg), nil
 	}
 	reason := fmt.Errorf("the disk of %s is %d%% full with %d MiB free, and diskSpaceWarningLevelRatio is %d",
 		worst.Dir, worst.Percent(), worst.Free>>20, refuseAbove(cfg))
-	if k.unreadBy != "" {
-		reason = fmt.Errorf("%w; the oldest messages are kept because %s", reason, k.unreadBy)
+	if c.unreadBy != "" {
+		reason = fmt.Errorf("%w; the oldest messages are kept because %s", reason, c.unreadBy)
 	}
-	if k.refusal.Swap(&reason) == nil {
-		k.cfg.Log.Error("sends are refused until there is room; on a large disk, set diskFreeBytesFloor", "cause", reason)
+	if c.refusal.Swap(&reason) == nil {
+		c.cfg.Log.Error("sends are refused until there is room; on a large disk, set diskFreeBytesFloor", "cause", reason)
 	}
 	return full, nil
 }

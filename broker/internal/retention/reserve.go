@@ -11,36 +11,36 @@ import (
 // A disk with no room at all could never lose a segment that has a pending
 // record, for want of room to copy it. So a file keeps a little room until then.
 
-func (k *Keeper) reserve() (path string, size int64) {
-	cfg := k.cfg.Settings()
+func (c *Cleaner) reserve() (path string, size int64) {
+	cfg := c.cfg.Settings()
 	return filepath.Join(cfg.StorePathRootDir, "goddard", "reserve"), max(cfg.MappedFileSizeCommitLog/64, 64<<10)
 }
 
 // keepReserve makes the file if there is room to spare. A failure costs nothing yet.
-func (k *Keeper) keepReserve() {
-	if k.reserved {
+func (c *Cleaner) keepReserve() {
+	if c.reserved {
 		return
 	}
-	path, size := k.reserve()
-	if f, err := k.cfg.FS.Open(path); err == nil {
+	path, size := c.reserve()
+	if f, err := c.cfg.FS.Open(path); err == nil {
 		has, err := f.Size()
-		if k.reserved = errors.Join(err, f.Close()) == nil && has == size; k.reserved {
+		if c.reserved = errors.Join(err, f.Close()) == nil && has == size; c.reserved {
 			return
 		}
 	}
-	if usage, err := k.cfg.Store.Usage(); err == nil && usage.Queues.Free > 4*size {
+	if usage, err := c.cfg.Store.Usage(); err == nil && usage.Queues.Free > 4*size {
 		filler := make([]byte, size)
 		_, _ = rand.NewChaCha8([32]byte{}).Read(filler) // which no file system can compress
-		k.reserved = vfs.WriteFile(k.cfg.FS, path, filler) == nil
+		c.reserved = vfs.WriteFile(c.cfg.FS, path, filler) == nil
 	}
 }
 
 // spendReserve deletes the file if a copy might not fit without that.
-func (k *Keeper) spendReserve() error {
-	path, size := k.reserve()
-	if usage, err := k.cfg.Store.Usage(); err != nil || min(usage.Log.Free, usage.Queues.Free) > size {
+func (c *Cleaner) spendReserve() error {
+	path, size := c.reserve()
+	if usage, err := c.cfg.Store.Usage(); err != nil || min(usage.Log.Free, usage.Queues.Free) > size {
 		return err
 	}
-	k.reserved = false
-	return k.cfg.FS.Remove(path)
+	c.reserved = false
+	return c.cfg.FS.Remove(path)
 }

@@ -2,7 +2,7 @@
 // too full for sends.
 //
 // Java deletes a segment whatever waits in it. Here each kind of pending work is
-// a Holder, which is asked first. On a master it copies what it still needs to
+// a PendingWork, which is asked first. On a master it copies what it still needs to
 // the log's end, so that one record does not keep all that came after it.
 package retention
 
@@ -31,23 +31,23 @@ const (
 	complainEvery = 10 * time.Minute
 )
 
-// A Holder is a kind of pending work.
-type Holder struct {
+// A PendingWork is a kind of pending work.
+type PendingWork struct {
 	Name string
-	// Need returns the log offset of the oldest record that it needs, if that is before below.
-	Need func(ctx context.Context, below int64) (int64, error)
-	// Carry appends what frees it of its records before below, and returns those bytes.
-	Carry func(ctx context.Context, below int64) (int64, error)
+	// OldestNeeded returns the log offset of the oldest record that it needs, if that is before below.
+	OldestNeeded func(ctx context.Context, below int64) (int64, error)
+	// CopyForward appends what frees it of its records before below, and returns those bytes.
+	CopyForward func(ctx context.Context, below int64) (int64, error)
 }
 
-// Config is what a Keeper works with.
+// Config is what a Cleaner works with.
 type Config struct {
 	FS       vfs.FS
 	Store    *store.Store
 	Log      *slog.Logger
 	Settings func() *conf.Broker
-	// Holders are asked in order, each about what the earlier ones leave.
-	Holders []Holder
+	// Pending are asked in order, each about what the earlier ones leave.
+	Pending []PendingWork
 	// WaitDurable waits until all that has been appended is durable.
 	WaitDurable func() error
 	// FirstUnread returns the log offset of the oldest message that someone has yet
@@ -57,8 +57,8 @@ type Config struct {
 	SaveOffsets func() error
 }
 
-// Keeper runs retention for one store.
-type Keeper struct {
+// Cleaner runs retention for one store.
+type Cleaner struct {
 	cfg     Config
 	refusal atomic.Pointer[error]
 	asked   atomic.Int32
@@ -74,52 +74,52 @@ type Keeper struct {
 	unreadBy   string // who keeps the oldest segment from going early, on a crowded disk
 }
 
-// New returns a Keeper that does nothing until Run.
-func New(cfg Config) *Keeper { return &Keeper{cfg: cfg, wake: make(chan struct{}, 1)} }
+// New returns a Cleaner that does nothing until Run.
+func New(cfg Config) *Cleaner { return &Cleaner{cfg: cfg, wake: make(chan struct{}, 1)} }
 
 // Refusal says why a disk is too full for sends, or is nil. It is one atomic load.
-func (k *Keeper) Refusal() error {
-	if err := k.refusal.Load(); err != nil {
+func (c *Cleaner) Refusal() error {
+	if err := c.refusal.Load(); err != nil {
 		return *err
 	}
 	return nil
 }
 
 // DeleteExpired has expired segments deleted now, whatever the hour. It does not wait.
-func (k *Keeper) DeleteExpired() {
-	k.asked.Store(askedRounds)
+func (c *Cleaner) DeleteExpired() {
+	c.asked.Store(askedRounds)
 	select {
-	case k.wake <- struct{}{}:
+	case c.wake <- struct{}{}:
 	default:
 	}
 }
 
 // Run works until ctx ends, in any role.
-func (k *Keeper) Run(ctx context.Context) {
+func (c *Cleaner) Run(ctx context.Context) {
 	timer := time.NewTimer(firstRound)
 	defer timer.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-k.wake:
+		case <-c.wake:
 		case <-timer.C:
 		}
-		timer.Reset(k.cfg.Settings().CleanResourceInterval)
-		if err := k.round(ctx); err != nil && ctx.Err() == nil && time.Since(k.complained) >= complainEvery {
-			k.cfg.Log.Warn("old segments of the log cannot be deleted yet", "cause", err)
-			k.complained = time.Now()
+		timer.Reset(c.cfg.Settings().CleanResourceInterval)
+		if err := c.round(ctx); err != nil && ctx.Err() == nil && time.Since(c.complained) >= complainEvery {
+			c.cfg.Log.Warn("old segments of the log cannot be deleted yet", "cause", err)
+			c.complained = time.Now()
 		}
-		k.keepReserve()
+		c.keepReserve()
 	}
 }
 
-// AllowCarrying lets holders append until ctx ends, and returns when they have stopped.
-func (k *Keeper) AllowCarrying(ctx context.Context) error {
+// AllowCopyForward lets holders append until ctx ends, and returns when they have stopped.
+func (c *Cleaner) AllowCopyForward(ctx context.Context) error {
 	allow := func(duty context.Context) {
-		k.dutyMu.Lock()
-		defer k.dutyMu.Unlock()
-		k.duty = duty
+		c.dutyMu.Lock()
+		defer c.dutyMu.Unlock()
+		c.duty = duty
 	}
 	allow(ctx)
 	<-ctx.Done()
@@ -127,57 +127,57 @@ func (k *Keeper) AllowCarrying(ctx context.Context) error {
 	return nil
 }
 
-func (k *Keeper) round(ctx context.Context) error {
-	cfg, now := k.cfg.Settings(), time.Now()
-	level, measureErr := k.measure(cfg)
-	asked := k.asked.Load() > 0 && k.asked.Add(-1) >= 0
-	start := k.cfg.Store.Marks().Start
+func (c *Cleaner) round(ctx context.Context) error {
+	cfg, now := c.cfg.Settings(), time.Now()
+	level, measureErr := c.measure(cfg)
+	asked := c.asked.Load() > 0 && c.asked.Add(-1) >= 0
+	start := c.cfg.Store.Marks().Start
 	target, err := start, error(nil)
 	if asked || level >= tight || cfg.DeletesAt(now) {
-		target, err = k.cfg.Store.Expired(now.Add(-cfg.FileReservedTime), cfg.DeleteFileBatchMax)
+		target, err = c.cfg.Store.Expired(now.Add(-cfg.FileReservedTime), cfg.DeleteFileBatchMax)
 	}
 	if level < crowded {
-		k.unreadBy = ""
+		c.unreadBy = ""
 	} else if target == start && cfg.EarlyCleaning != conf.CleanNone {
-		return k.force(ctx, cfg)
+		return c.force(ctx, cfg)
 	}
-	err = errors.Join(measureErr, err, k.deleteBefore(ctx, target))
-	if moved := k.cfg.Store.Marks().Start; moved > start {
-		k.cfg.Log.Info("deleted expired segments of the log", "bytes", moved-start, "logStart", moved)
-		_, _ = k.measure(cfg) // the next round reports a failure
+	err = errors.Join(measureErr, err, c.deleteBefore(ctx, target))
+	if moved := c.cfg.Store.Marks().Start; moved > start {
+		c.cfg.Log.Info("deleted expired segments of the log", "bytes", moved-start, "logStart", moved)
+		_, _ = c.measure(cfg) // the next round reports a failure
 	}
 	return err
 }
 
 // force deletes segments that have not expired, and unlike Java no more than it must.
 // Unless cleanFileForciblyEnable is true, it stops at the first unread message.
-func (k *Keeper) force(ctx context.Context, cfg *conf.Broker) error {
-	unread, who := k.cfg.Store.End(), ""
+func (c *Cleaner) force(ctx context.Context, cfg *conf.Broker) error {
+	unread, who := c.cfg.Store.End(), ""
 	if cfg.EarlyCleaning == conf.CleanRead {
 		var err error
-		if unread, who, err = k.cfg.FirstUnread(unread); err != nil {
+		if unread, who, err = c.cfg.FirstUnread(unread); err != nil {
 			return fmt.Errorf("find what groups have read: %w", err)
 		}
 		// After a crash a group should not resume in what has gone. But a full disk has
 		// room for the offsets only after a deletion, so then they are saved second.
-		if k.cfg.SaveOffsets() != nil {
-			defer func() { _ = k.cfg.SaveOffsets() }() // the periodic save reports a failure
+		if c.cfg.SaveOffsets() != nil {
+			defer func() { _ = c.cfg.SaveOffsets() }() // the periodic save reports a failure
 		}
 	}
-	k.unreadBy = ""
+	c.unreadBy = ""
 	for range cfg.DeleteFileBatchMax {
-		start := k.cfg.Store.Marks().Start
-		target, err := k.cfg.Store.Expired(time.Now().AddDate(100, 0, 0), 1)
+		start := c.cfg.Store.Marks().Start
+		target, err := c.cfg.Store.Expired(time.Now().AddDate(100, 0, 0), 1)
 		if err == nil && target > unread {
-			k.unreadBy = who
-			_, err = k.measure(cfg) // so that a refusal says who
+			c.unreadBy = who
+			_, err = c.measure(cfg) // so that a refusal says who
 			return errors.Join(fmt.Errorf("a disk is past diskSpaceCleanForciblyRatio, but %s", who), err)
 		}
-		if err = errors.Join(err, k.deleteBefore(ctx, target)); err != nil || k.cfg.Store.Marks().Start == start {
+		if err = errors.Join(err, c.deleteBefore(ctx, target)); err != nil || c.cfg.Store.Marks().Start == start {
 			return err
 		}
-		k.cfg.Log.Warn("deleted a segment of the log before its time, as a disk is past diskSpaceCleanForciblyRatio", "logStart", target)
-		if level, err := k.measure(cfg); level < crowded {
+		c.cfg.Log.Warn("deleted a segment of the log before its time, as a disk is past diskSpaceCleanForciblyRatio", "logStart", target)
+		if level, err := c.measure(cfg); level < crowded {
 			return err
 		}
 	}
@@ -185,22 +185,22 @@ func (k *Keeper) force(ctx context.Context, cfg *conf.Broker) error {
 }
 
 // deleteBefore carries one segment's records at a time, so that it needs little room.
-func (k *Keeper) deleteBefore(ctx context.Context, target int64) error {
-	size := k.cfg.Settings().MappedFileSizeCommitLog
-	for carried := map[*Holder]int64{}; ; {
-		free, holder, err := k.free(ctx, target)
-		if err == nil && free > k.cfg.Store.Marks().Start {
-			err = k.cfg.WaitDurable() // what took the place of a record must outlast it
+func (c *Cleaner) deleteBefore(ctx context.Context, target int64) error {
+	size := c.cfg.Settings().MappedFileSizeCommitLog
+	for carried := map[*PendingWork]int64{}; ; {
+		free, holder, err := c.free(ctx, target)
+		if err == nil && free > c.cfg.Store.Marks().Start {
+			err = c.cfg.WaitDurable() // what took the place of a record must outlast it
 		}
 		if err == nil {
-			err = k.cfg.Store.Expire(free)
+			err = c.cfg.Store.Expire(free)
 		}
 		if err != nil || holder == nil {
 			return err
 		}
 		if carried[holder] < free+size {
 			carried[holder] = free + size
-			if err = k.carry(holder, free+size); err == nil {
+			if err = c.carry(holder, free+size); err == nil {
 				continue
 			}
 		}
@@ -209,13 +209,13 @@ func (k *Keeper) deleteBefore(ctx context.Context, target int64) error {
 }
 
 // free returns how much of the log before target nobody needs, and who needs the next segment.
-func (k *Keeper) free(ctx context.Context, target int64) (free int64, holder *Holder, err error) {
+func (c *Cleaner) free(ctx context.Context, target int64) (free int64, holder *PendingWork, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	start, size := k.cfg.Store.Marks().Start, k.cfg.Settings().MappedFileSizeCommitLog
-	for i := range k.cfg.Holders {
-		h := &k.cfg.Holders[i]
-		need, err := h.Need(ctx, target)
+	start, size := c.cfg.Store.Marks().Start, c.cfg.Settings().MappedFileSizeCommitLog
+	for i := range c.cfg.Pending {
+		h := &c.cfg.Pending[i]
+		need, err := h.OldestNeeded(ctx, target)
 		if err != nil {
 			return start, nil, fmt.Errorf("find what %s need: %w", h.Name, err)
 		}
@@ -226,26 +226,26 @@ func (k *Keeper) free(ctx context.Context, target int64) (free int64, holder *Ho
 	return target, holder, nil
 }
 
-func (k *Keeper) carry(h *Holder, below int64) error {
-	k.dutyMu.Lock()
-	defer k.dutyMu.Unlock()
-	if k.duty == nil {
+func (c *Cleaner) carry(h *PendingWork, below int64) error {
+	c.dutyMu.Lock()
+	defer c.dutyMu.Unlock()
+	if c.duty == nil {
 		return errors.New("only a master copies them forward")
 	}
-	if !k.budget.allows(k.cfg.Store.Marks()) {
+	if !c.budget.allows(c.cfg.Store.Marks()) {
 		return errors.New("the log is mostly such records, so copying them forward again would free nothing")
 	}
-	ctx, cancel := context.WithTimeout(k.duty, patience)
+	ctx, cancel := context.WithTimeout(c.duty, patience)
 	defer cancel()
-	reserveErr := k.spendReserve()
-	bytes, err := h.Carry(ctx, below)
+	reserveErr := c.spendReserve()
+	bytes, err := h.CopyForward(ctx, below)
 	if err != nil {
 		err = errors.Join(err, reserveErr)
 	}
-	if k.budget.spend(bytes); bytes > 0 {
-		k.cfg.Log.Info("copied pending records out of a segment that is to be deleted", "kind", h.Name, "bytes", bytes)
+	if c.budget.spend(bytes); bytes > 0 {
+		c.cfg.Log.Info("copied pending records out of a segment that is to be deleted", "kind", h.Name, "bytes", bytes)
 	}
-	return errors.Join(err, k.cfg.WaitDurable())
+	return errors.Join(err, c.cfg.WaitDurable())
 }
 
 // A budget keeps a log that is full of pending records from being copied round

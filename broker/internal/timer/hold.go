@@ -101,9 +101,9 @@ func (t *Timers) inSteps(ctx context.Context, step func() (more bool, err error)
 	return err
 }
 
-// Need returns the log offset of the oldest message that waits, if that is before
+// OldestNeeded returns the log offset of the oldest message that waits, if that is before
 // below. It also deletes the timer log's files that are done with. It needs Run.
-func (t *Timers) Need(ctx context.Context, below int64) (int64, error) {
+func (t *Timers) OldestNeeded(ctx context.Context, below int64) (int64, error) {
 	if _, end := t.store.Bounds(queue()); end == 0 {
 		at, err := t.store.LogOffsetFrom(queue(), 0)
 		return min(at, below), err
@@ -153,9 +153,9 @@ func (t *Timers) trim() error {
 	return nil
 }
 
-// Carry appends again the messages that wait before below, as far as the first
+// CopyForward appends again the messages that wait before below, as far as the first
 // that will soon be due, and returns their bytes. It needs Run.
-func (t *Timers) Carry(ctx context.Context, below int64) (bytes int64, err error) {
+func (t *Timers) CopyForward(ctx context.Context, below int64) (bytes int64, err error) {
 	err = t.inSteps(ctx, func() (bool, error) {
 		n, more, err := t.carrySome(below)
 		bytes += n

@@ -80,10 +80,10 @@ func (t *Timers) wholeSlots(millis int64) int64 {
 	return whole
 }
 
-// Twins returns copies of a marker for the slots to which long steps back may have
+// MarkerCopies returns copies of a marker for the slots to which long steps back may have
 // moved its message. After a short step the message finds the marker itself, but a
 // marker that is far enough off is still rolling when the message is due.
-func (t *Timers) Twins(marker *message.Record) (twins []*message.Record) {
+func (t *Timers) MarkerCopies(marker *message.Record) (twins []*message.Record) {
 	slot, _ := Slot(marker)
 	now, steps := t.store.Steps()
 	var sum int64
@@ -99,7 +99,7 @@ func (t *Timers) Twins(marker *message.Record) (twins []*message.Record) {
 	return twins
 }
 
-// twinForRewind is Twins for a long step back that comes after the recall. The twin
+// twinForRewind is MarkerCopies for a long step back that comes after the recall. The twin
 // is for slaves and rebuilds, which do not see the rewind drop the message.
 func (t *Timers) twinForRewind(record *message.Record) []*message.Record {
 	_, stepped := t.store.Stepped(record.LogOffset)

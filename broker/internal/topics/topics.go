@@ -242,8 +242,8 @@ func (t *Table) Replace(table body.TopicTable) error {
 	return err
 }
 
-// Restamp gives the table a new version, of a master's epoch.
-func (t *Table) Restamp(epoch int64) error {
+// AdvanceVersion gives the table a new version, of a master's epoch.
+func (t *Table) AdvanceVersion(epoch int64) error {
 	_, err := t.file.Update(func(old *body.TopicTable) (*body.TopicTable, error) {
 		next := successor(old)
 		next.DataVersion.StateVersion = epoch

@@ -8,18 +8,18 @@ import (
 	"slices"
 )
 
-// Need returns the log offset of the oldest half that may be open, if that is
+// OldestNeeded returns the log offset of the oldest half that may be open, if that is
 // before below. It goes by the saved progress, so it holds in any role. The
 // outcomes that matter lie after their halves.
-func (t *Transactions) Need(_ context.Context, below int64) (int64, error) {
+func (t *Transactions) OldestNeeded(_ context.Context, below int64) (int64, error) {
 	first, _ := t.cfg.Offsets.Get(progressKey(halves()), 0)
 	at, err := t.cfg.Store.LogOffsetFrom(halves(), first)
 	return min(at, below), err
 }
 
-// Carry appends again the open halves that lie before below, as a check would but
+// CopyForward appends again the open halves that lie before below, as a check would but
 // without counting one, and returns their bytes.
-func (t *Transactions) Carry(ctx context.Context, below int64) (bytes int64, err error) {
+func (t *Transactions) CopyForward(ctx context.Context, below int64) (bytes int64, err error) {
 	var old []candidate
 	t.mu.Lock()
 	err = t.catchUp()
