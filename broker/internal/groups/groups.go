@@ -4,7 +4,6 @@ package groups
 
 import (
 	"cmp"
-	"fmt"
 	"log/slog"
 	"maps"
 	"path/filepath"
@@ -104,9 +103,9 @@ func (t *Table) SetAutoCreate(on bool) { t.autoCreate.Store(on) }
 
 // AutoCreate creates those of the groups that are missing and may be made unasked.
 func (t *Table) AutoCreate(names ...string) error {
-	missing := func(table *body.GroupTable) (groups []body.GroupConfig, _ error) {
+	missing := func(existing map[string]body.GroupConfig) (groups []body.GroupConfig, _ error) {
 		for _, name := range names {
-			if _, exists := table.Groups[name]; !exists &&
+			if _, exists := existing[name]; !exists &&
 				(t.autoCreate.Load() || t.createSys && strings.HasPrefix(name, "CID_RMQ_SYS_")) && message.CheckGroup(name) == nil {
 				groups = append(groups, body.NewGroupConfig(name))
 			}
@@ -114,7 +113,7 @@ func (t *Table) AutoCreate(names ...string) error {
 		return groups, nil
 	}
 	// Every pull comes here, and must not wait behind another's write.
-	if groups, _ := missing(t.All()); len(groups) == 0 {
+	if groups, _ := missing(t.All().Groups); len(groups) == 0 {
 		return nil
 	}
 	return t.put(missing)
@@ -122,12 +121,12 @@ func (t *Table) AutoCreate(names ...string) error {
 
 // Put creates or updates all of the groups, or none. Their Attributes are changes.
 func (t *Table) Put(wanted []body.GroupConfig) error {
-	return t.put(func(table *body.GroupTable) (picked []body.GroupConfig, err error) {
+	return t.put(func(groups map[string]body.GroupConfig) (picked []body.GroupConfig, err error) {
 		for _, group := range wanted {
 			if err := message.CheckGroup(group.Name); err != nil {
 				return nil, protocol.Errorf(protocol.InvalidParameter, "%v", err)
 			}
-			old, exists := table.Groups[group.Name]
+			old, exists := groups[group.Name]
 			if group.Attributes, err = t.rules.Apply(old.Attributes, group.Attributes, !exists); err != nil {
 				return nil, protocol.Annotate(err, "group "+group.Name)
 			}
@@ -142,27 +141,20 @@ func (t *Table) Put(wanted []body.GroupConfig) error {
 }
 
 // put stores the groups that pick returns, given the table as it is.
-func (t *Table) put(pick func(*body.GroupTable) ([]body.GroupConfig, error)) error {
-	var picked []body.GroupConfig
-	changed, err := t.file.Update(func(old *body.GroupTable) (next *body.GroupTable, err error) {
-		if picked, err = pick(old); len(picked) == 0 {
-			return nil, err
-		}
-		next = successor(old)
-		for _, group := range picked {
-			next.Groups[group.Name] = group
-		}
-		if len(next.Groups) > max(MaxGroups, len(old.Groups)) {
-			return nil, fmt.Errorf("a broker holds at most %d consumer groups", MaxGroups)
-		}
-		return next, nil
-	})
-	if changed {
-		for _, group := range picked {
-			t.log.Info("consumer group saved", "group", group.Name, "consumeEnable", group.ConsumeEnable)
-		}
+func (t *Table) put(pick func(groups map[string]body.GroupConfig) ([]body.GroupConfig, error)) error {
+	stored, err := entries().Put(t.file, pick)
+	for _, group := range stored {
+		t.log.Info("consumer group saved", "group", group.Name, "consumeEnable", group.ConsumeEnable)
 	}
 	return err
+}
+
+func entries() snapshot.Entries[body.GroupTable, body.GroupConfig] {
+	return snapshot.Entries[body.GroupTable, body.GroupConfig]{
+		Plural: "consumer groups", Max: MaxGroups, Successor: successor,
+		Of:   func(table *body.GroupTable) map[string]body.GroupConfig { return table.Groups },
+		Name: func(group body.GroupConfig) string { return group.Name },
+	}
 }
 
 func successor(old *body.GroupTable) *body.GroupTable {

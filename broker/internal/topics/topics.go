@@ -3,12 +3,12 @@ package topics
 
 import (
 	"cmp"
-	"fmt"
 	"log/slog"
 	"maps"
 	"math"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -97,33 +97,23 @@ func CheckName(name string) error {
 func (t *Table) put(pick func(topics map[string]body.TopicConfig) ([]body.TopicConfig, error)) (changed bool, err error) {
 	t.deleting.RLock()
 	defer t.deleting.RUnlock()
-	var stored []body.TopicConfig
-	changed, err = t.file.Update(func(old *body.TopicTable) (*body.TopicTable, error) {
-		picked, err := pick(old.Topics)
-		for _, topic := range picked {
-			if !same(old.Topics[topic.Name], topic) {
-				stored = append(stored, topic)
-			}
-		}
-		if err != nil || len(stored) == 0 {
-			return nil, err
-		}
-		next := successor(old)
-		for _, topic := range stored {
-			next.Topics[topic.Name] = topic
-		}
-		if len(next.Topics) > max(MaxTopics, len(old.Topics)) {
-			return nil, fmt.Errorf("a broker holds at most %d topics", MaxTopics)
-		}
-		return next, nil
+	stored, err := entries().Put(t.file, func(old map[string]body.TopicConfig) ([]body.TopicConfig, error) {
+		picked, err := pick(old)
+		return slices.DeleteFunc(picked, func(topic body.TopicConfig) bool { return same(old[topic.Name], topic) }), err
 	})
-	if changed {
-		for _, topic := range stored {
-			t.log.Info("topic saved", "topic", topic.Name, "readQueues", topic.ReadQueues,
-				"writeQueues", topic.WriteQueues, "perm", topic.Perm, "order", topic.Order)
-		}
+	for _, topic := range stored {
+		t.log.Info("topic saved", "topic", topic.Name, "readQueues", topic.ReadQueues,
+			"writeQueues", topic.WriteQueues, "perm", topic.Perm, "order", topic.Order)
 	}
-	return changed, err
+	return len(stored) > 0, err
+}
+
+func entries() snapshot.Entries[body.TopicTable, body.TopicConfig] {
+	return snapshot.Entries[body.TopicTable, body.TopicConfig]{
+		Plural: "topics", Max: MaxTopics, Successor: successor,
+		Of:   func(table *body.TopicTable) map[string]body.TopicConfig { return table.Topics },
+		Name: func(topic body.TopicConfig) string { return topic.Name },
+	}
 }
 
 func same(a, b body.TopicConfig) bool {
