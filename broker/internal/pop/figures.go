@@ -8,9 +8,6 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/rate"
 )
 
-// Origin returns the topic whose messages return to key's, if that is a retry topic of pops.
-func Origin(key offsets.Key) string { return origin(key).Topic }
-
 // noteTaken counts what a pop gives out.
 func (p *Pops) noteTaken(topic string, hauls []haul) {
 	for _, taken := range hauls {

@@ -11,7 +11,9 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/broker/internal/rate"
 	"github.com/goddard-mq/goddard/broker/internal/relay"
+	"github.com/goddard-mq/goddard/broker/internal/retrytopic"
 	"github.com/goddard-mq/goddard/broker/internal/skips"
+	"github.com/goddard-mq/goddard/broker/internal/topics"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
@@ -147,7 +149,7 @@ func (a *agenda) Pop() any {
 }
 
 func openLedger(cfg *Config) (*ledger, error) {
-	l := &ledger{cfg: cfg, topic: "rmq_sys_REVIVE_LOG_" + cfg.Settings.BrokerClusterName, grew: make(chan struct{}, 1)}
+	l := &ledger{cfg: cfg, topic: topics.RevivePrefix + cfg.Settings.BrokerClusterName, grew: make(chan struct{}, 1)}
 	return l, l.load(cfg.Store.Following())
 }
 
@@ -466,11 +468,12 @@ func (l *ledger) isOfLaterTopic(at place, offset, popTime int64) bool {
 // isLeftover reports whether a retry is of a deleted topic, and stays only because
 // its retry topic is shared.
 func (l *ledger) isLeftover(at place, offset int64) bool {
-	if !isPopRetries(at.Key) {
+	deletedAt := retrytopic.PoppedDeletedAt(l.cfg.Store, at.Topic, at.Group)
+	if deletedAt == 0 {
 		return false
 	}
 	stored, err := l.cfg.Store.LogOffsetFrom(at.queueID(), offset)
-	return err == nil && stored < l.cfg.Store.DeletedAt(origin(at.Key).Topic)
+	return err == nil && stored < deletedAt
 }
 
 // forget acknowledges everything of the topics and groups that match, and counts it.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
+	"github.com/goddard-mq/goddard/broker/internal/retrytopic"
 	"github.com/goddard-mq/goddard/internal/clock"
 	"github.com/goddard-mq/goddard/internal/statefile"
 	"github.com/goddard-mq/goddard/protocol"
@@ -195,7 +196,7 @@ func (t *orders) begin(h *Handle, attemptID string, popped []int64) OrderCount {
 		}
 	}
 	t.put(h.place(), o)
-	count := OrderCount{RetryMark: retryMark(h.Topic), Queue: h.Queue}
+	count := OrderCount{RetryMark: retrytopic.Version(h.Topic), Queue: h.Queue}
 	if len(o.Repeats) == len(popped) {
 		count.Least = slices.Min(slices.Collect(maps.Values(o.Repeats)))
 	}

@@ -14,7 +14,6 @@ import (
 	"hash/maphash"
 	"log/slog"
 	"net/netip"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -154,7 +153,7 @@ func (p *Pops) Forget(match func(offsets.Key) bool) error {
 	p.orders.remove(func(at place) bool { return match(at.Key) })
 	dropped, err := p.ledger.forget(match)
 	for key, count := range dropped {
-		if !p.hasTopic(key.Topic) || !p.hasTopic(origin(key).Topic) { // or else it is the group that has gone
+		if !p.hasTopic(key.Topic) || !p.hasTopic(Origin(key)) { // or else it is the group that has gone
 			p.skip(key, skips.Deleted, count)
 		}
 	}
@@ -168,34 +167,6 @@ type place struct {
 }
 
 func (at place) queueID() store.QueueID { return store.QueueID{Topic: at.Topic, Queue: at.queue} }
-
-// RetryTopic names the topic to which a group's messages return, in one of the two spellings.
-func RetryTopic(key offsets.Key, v2 bool) string {
-	if v2 {
-		return message.RetryPrefix + key.Group + "+" + key.Topic
-	}
-	return message.RetryPrefix + key.Group + "_" + key.Topic
-}
-
-// retryMark says in a handle which spelling of retry topic a message is in, or 0.
-func retryMark(topic string) int {
-	switch {
-	case !strings.HasPrefix(topic, message.RetryPrefix):
-		return 0
-	case strings.Contains(topic, "+"):
-		return 2
-	}
-	return 1
-}
-
-// origin undoes RetryTopic, and leaves any other topic alone.
-func origin(key offsets.Key) offsets.Key {
-	name, isRetry := strings.CutPrefix(key.Topic, message.RetryPrefix)
-	if rest, ok := strings.CutPrefix(name, key.Group); isRetry && ok && len(rest) > 1 && (rest[0] == '_' || rest[0] == '+') {
-		key.Topic = rest[1:]
-	}
-	return key
-}
 
 // deadline adds two numbers of milliseconds that a peer chose, without overflow.
 func deadline(start, wait int64) int64 {

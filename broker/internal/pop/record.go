@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
+	"github.com/goddard-mq/goddard/broker/internal/retrytopic"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -53,7 +54,7 @@ func ParseHandle(key offsets.Key, queue int32, text string) (Handle, error) {
 }
 
 func (h *Handle) text(brokerName string, offset int64) string {
-	return fmt.Sprintf("%d %d %d %d %d %s %d %d", h.Start, h.PopTime, h.Invisible, h.ReviveQueue, retryMark(h.Topic), brokerName, h.Queue, offset)
+	return fmt.Sprintf("%d %d %d %d %d %s %d %d", h.Start, h.PopTime, h.Invisible, h.ReviveQueue, retrytopic.Version(h.Topic), brokerName, h.Queue, offset)
 }
 
 func (h *Handle) place() place { return place{h.Key, h.Queue} }
@@ -123,7 +124,7 @@ func decodeEntry(tag string, data []byte) (e entry, err error) {
 
 // complete checks a checkpoint, and gives it the distances that old brokers left out.
 func (c *checkpointBody) complete() error {
-	if message.CheckTopic(strings.Replace(c.Topic, "+", "_", 1)) != nil || message.CheckGroup(c.Group) != nil {
+	if message.CheckTopic(strings.Replace(c.Topic, retrytopic.SeparatorV2, retrytopic.SeparatorV1, 1)) != nil || message.CheckGroup(c.Group) != nil {
 		return errors.New("it names no topic or no group")
 	}
 	if c.Count < 1 || c.Count > MaxCount || (len(c.Distances) != 0 && len(c.Distances) != int(c.Count)) {

@@ -2,10 +2,8 @@ package pop
 
 // Whose the messages of a retry topic are.
 //
-// Java's names collide: %RETRY%shop_order_paid belongs to group shop popping
-// order_paid, to shop_order popping paid, and to the push consumers of
-// shop_order_paid. The names stay, so that Java can take the store back. Each of
-// these groups has its own offset there, and passes over the others' records.
+// Several groups may share one, as package retrytopic explains. Each of them has its own
+// offset there, and passes over the others' records.
 
 import (
 	"hash/fnv"
@@ -15,6 +13,7 @@ import (
 
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/broker/internal/relay"
+	"github.com/goddard-mq/goddard/broker/internal/retrytopic"
 	"github.com/goddard-mq/goddard/broker/internal/skips"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -28,42 +27,13 @@ const (
 	surveyReads = 8
 )
 
-// claims lists the readings of a retry topic that its name allows. The first is the
-// push consumers', and the rest are pops'.
-func claims(topic string) (keys []offsets.Key) {
-	name, isRetry := strings.CutPrefix(topic, message.RetryPrefix)
-	if !isRetry {
-		return nil
-	}
-	keys = append(keys, offsets.Key{Topic: topic, Group: name})
-	if group, _, v2 := strings.Cut(name, "+"); v2 {
-		return append(keys, offsets.Key{Topic: topic, Group: group})
-	}
-	for i := 1; i < len(name)-1; i++ {
-		if name[i] == '_' {
-			keys = append(keys, offsets.Key{Topic: topic, Group: name[:i]})
-		}
-	}
-	return keys
-}
-
-func isPushRetries(key offsets.Key) bool {
-	name, isRetry := strings.CutPrefix(key.Topic, message.RetryPrefix)
-	return isRetry && name == key.Group
-}
-
-func isPopRetries(key offsets.Key) bool { return origin(key) != key }
-
 // Keeper returns the test of which records are a group's, or nil if all are. A
-// group that has no claim to a retry topic, such as a tool's, sees all of it.
+// group that cannot own a retry topic, such as a tool's, sees all of it.
 func (p *Pops) Keeper(key offsets.Key) func(message.View) bool {
-	if !strings.HasPrefix(key.Topic, message.RetryPrefix) || !isPushRetries(key) && !isPopRetries(key) {
+	if !isPushRetries(key) && !isPopRetries(key) {
 		return nil
 	}
-	var deletedAt int64
-	if isPopRetries(key) {
-		deletedAt = p.cfg.Store.DeletedAt(origin(key).Topic)
-	}
+	deletedAt := retrytopic.PoppedDeletedAt(p.cfg.Store, key.Topic, key.Group)
 	return func(v message.View) bool {
 		r := v.Record()
 		return r.LogOffset >= deletedAt && isFor(key, &r)
@@ -134,19 +104,17 @@ func (p *Pops) retried(r *message.Record, c *checkpoint, retry string) *message.
 
 // mayBeShared reports, without a read, whether a retry topic may hold records that are not a group's.
 func (p *Pops) mayBeShared(key offsets.Key) bool {
-	all := claims(key.Topic)
+	all := possibleOwners(key.Topic)
 	if !slices.Contains(all, key) {
 		return false
 	}
-	if isPopRetries(key) && p.cfg.Store.DeletedAt(origin(key).Topic) > 0 {
+	if retrytopic.PoppedDeletedAt(p.cfg.Store, key.Topic, key.Group) > 0 {
 		return true
 	}
 	return slices.ContainsFunc(all, func(other offsets.Key) bool {
-		return other != key && (p.cfg.HasGroup(other.Group) || p.hasOffsets(other))
+		return other != key && (p.cfg.HasGroup(other.Group) || p.cfg.Offsets.Has(other))
 	})
 }
-
-func (p *Pops) hasOffsets(key offsets.Key) bool { return len(p.cfg.Offsets.Of(key)) > 0 }
 
 // Foreign counts the records of a queue, from an offset on, that are not a group's,
 // and finds the first that is. What it cannot read, or lies beyond surveyReads,
@@ -188,12 +156,12 @@ func (p *Pops) unread(key offsets.Key) (count int64) {
 	return count
 }
 
-// isLive reports whether a claim is a real one.
-func (p *Pops) isLive(claim offsets.Key) bool {
-	if isPushRetries(claim) {
-		return p.cfg.HasGroup(claim.Group) || p.hasOffsets(claim)
+// isLive reports whether a possible owner of a retry topic is a real one.
+func (p *Pops) isLive(owner offsets.Key) bool {
+	if isPushRetries(owner) {
+		return p.cfg.HasGroup(owner.Group) || p.cfg.Offsets.Has(owner)
 	}
-	return p.hasTopic(origin(claim).Topic) && (p.hasOffsets(claim) || p.hasOffsets(origin(claim)))
+	return p.hasTopic(Origin(owner)) && (p.cfg.Offsets.Has(owner) || p.cfg.Offsets.Has(originKey(owner)))
 }
 
 // Retries is what goes with a topic that is deleted.
@@ -214,30 +182,30 @@ func (r *Retries) Ends(key offsets.Key) bool {
 // wait: tools delete %RETRY%shop_order_paid along with group shop_order_paid.
 func (p *Pops) RetriesOf(topic string) (Retries, error) {
 	all := Retries{shared: map[offsets.Key]int64{}}
-	for _, claim := range claims(topic) {
-		if !isPopRetries(claim) || !p.cfg.HasGroup(claim.Group) || !p.isLive(claim) {
+	for _, owner := range possibleOwners(topic) {
+		if !isPopRetries(owner) || !p.cfg.HasGroup(owner.Group) || !p.isLive(owner) {
 			continue
 		}
-		if count := p.unread(claim) + p.ledger.unackedIn(place{claim, 0}); count > 0 {
+		if count := p.unread(owner) + p.ledger.unackedIn(place{owner, 0}); count > 0 {
 			return Retries{}, protocol.Errorf(protocol.NoPermission,
 				"topic %s holds %d retries of group %s, which pops topic %s: first let the group consume them, or delete that group or topic",
-				topic, count, claim.Group, origin(claim).Topic)
+				topic, count, owner.Group, Origin(owner))
 		}
-		all.shared[claim] = 0 // what lies before it is other groups'
+		all.shared[owner] = 0 // what lies before it is other groups'
 	}
 	for name := range p.cfg.Topics.All().Topics {
 		if !strings.HasSuffix(name, topic) {
 			continue
 		}
-		others := claims(name)
-		i := slices.IndexFunc(others, func(claim offsets.Key) bool { return isPopRetries(claim) && origin(claim).Topic == topic })
+		others := possibleOwners(name)
+		i := slices.IndexFunc(others, func(owner offsets.Key) bool { return isPopRetries(owner) && Origin(owner) == topic })
 		if i < 0 {
 			continue
 		}
 		own := others[i]
 		others = slices.Delete(others, i, i+1)
 		switch {
-		case retryMark(name) == 1 && !p.hasOffsets(own) && !p.hasOffsets(origin(own)): // the name only looks like it
+		case retrytopic.Version(name) == 1 && !p.cfg.Offsets.Has(own) && !p.cfg.Offsets.Has(originKey(own)): // the name only looks like it
 		case slices.ContainsFunc(others, p.isLive):
 			all.shared[own] = p.unread(own)
 		default:

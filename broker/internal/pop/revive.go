@@ -9,6 +9,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/broker/internal/rate"
 	"github.com/goddard-mq/goddard/broker/internal/relay"
+	"github.com/goddard-mq/goddard/broker/internal/retrytopic"
 	"github.com/goddard-mq/goddard/broker/internal/skips"
 	"github.com/goddard-mq/goddard/protocol/message"
 )
@@ -113,7 +114,7 @@ func (l *ledger) retire(c *checkpoint) error {
 func (p *Pops) fetch(c *checkpoint, offset int64) (*message.Record, skips.Reason, error) {
 	key, s := c.key.Value(), p.cfg.Store
 	switch first, _ := s.Bounds(c.queueID()); {
-	case !p.hasTopic(key.Topic), c.since < max(s.DeletedAt(key.Topic), s.DeletedAt(origin(key).Topic)):
+	case !p.hasTopic(key.Topic), c.since < max(s.DeletedAt(key.Topic), retrytopic.PoppedDeletedAt(s, key.Topic, key.Group)):
 		return nil, skips.Deleted, nil
 	case offset < first:
 		return nil, skips.Expired, nil
@@ -141,7 +142,7 @@ func (p *Pops) hasTopic(name string) bool {
 // retryTopic returns where the messages of a checkpoint return to.
 func (p *Pops) retryTopic(c *checkpoint) string {
 	key := c.key.Value()
-	if retryMark(key.Topic) != 0 {
+	if retrytopic.Version(key.Topic) != 0 {
 		return key.Topic
 	}
 	return RetryTopic(key, p.cfg.Settings.EnableRetryTopicV2)
@@ -185,7 +186,7 @@ func (p *Pops) bringBack(c *checkpoint, pending []int64) error {
 			return err
 		}
 	}
-	defer p.cfg.Waiters.WakeGroup(origin(key))
+	defer p.cfg.Waiters.WakeGroup(originKey(key))
 	closed, err := p.ledger.replace(c, copies)
 	for _, offset := range closed {
 		if reason, isMissing := missing[offset]; isMissing {

@@ -9,6 +9,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/broker/internal/reader"
 	"github.com/goddard-mq/goddard/broker/internal/relay"
+	"github.com/goddard-mq/goddard/broker/internal/retrytopic"
 	"github.com/goddard-mq/goddard/broker/internal/skips"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
@@ -193,7 +194,7 @@ func (p *Pops) Take(req *Request, wanted *filter.Filter) (result Result, err err
 		if req.Ordered {
 			result.OrderCounts = append(result.OrderCounts, p.orders.begin(&handle, req.AttemptID, popped))
 		}
-		result.Queues = append(result.Queues, Taken{retryMark(taken.Topic), taken.queue, taken.start, popped})
+		result.Queues = append(result.Queues, Taken{retrytopic.Version(taken.Topic), taken.queue, taken.start, popped})
 		if taken.Topic != req.Topic && !p.cfg.Settings.PopResponseReturnActualRetryTopic {
 			taken.data = p.disguise(taken.records, req.Topic, &handle)
 		}
@@ -274,7 +275,7 @@ func (p *Pops) Ready(req *Request, tags *filter.Filter) bool {
 		if at.Topic != req.Topic || end-from >= int64(p.cfg.Settings.MaxMessageFilterNumForNotification) {
 			wanted = nil
 		}
-		if wanted == nil && retryMark(at.Topic) == 0 {
+		if wanted == nil && retrytopic.Version(at.Topic) == 0 {
 			return true
 		}
 		if _, found, err := p.read(at, from, 1, wanted); err != nil || found.Count > 0 || found.Next < end {

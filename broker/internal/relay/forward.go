@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"github.com/goddard-mq/goddard/broker/internal/appender"
+	"github.com/goddard-mq/goddard/broker/internal/retrytopic"
 	"github.com/goddard-mq/goddard/broker/internal/skips"
+	"github.com/goddard-mq/goddard/broker/internal/topics"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
 )
@@ -56,23 +58,16 @@ func (r *Relay) Waiting(logOffset int64, size int) (*message.Record, error) {
 
 // Deleted returns a Loss if a stored record's destination has been deleted since.
 func (r *Relay) Deleted(record *message.Record) *Loss {
-	if record.LogOffset < max(r.cfg.Store.DeletedAt(Destination(record)), r.poppedTopicDeletedAt(record)) {
+	topic := Destination(record)
+	deletedAt := r.cfg.Store.DeletedAt(topic)
+	// Only a retry topic of version 1 can be shared, and so outlive the topic that was popped.
+	if group := record.Properties.Get(PropOriginGroup); group != nil && retrytopic.Version(topic) == 1 {
+		deletedAt = max(deletedAt, retrytopic.PoppedDeletedAt(r.cfg.Store, topic, string(group)))
+	}
+	if record.LogOffset < deletedAt {
 		return &Loss{skips.Deleted, errors.New("its topic was deleted while it waited")}
 	}
 	return nil
-}
-
-// poppedTopicDeletedAt is for a pop's retry, whose own topic outlives the one that was
-// popped if another group shares it. It returns 0 for any other record.
-func (r *Relay) poppedTopicDeletedAt(record *message.Record) int64 {
-	group := record.Properties.Get(PropOriginGroup)
-	if group == nil {
-		return 0
-	}
-	if popped, isRetry := strings.CutPrefix(Destination(record), message.RetryPrefix+string(group)+"_"); isRetry {
-		return r.cfg.Store.DeletedAt(popped)
-	}
-	return 0
 }
 
 // vet returns why a stored record cannot be appended again, if so, and trims it.
@@ -148,7 +143,7 @@ func isMessage(record *message.Record) bool {
 // Skip counts messages that were dropped while they waited to go to a topic. The
 // checkpoints and acks of pops wait too, and are no messages.
 func (r *Relay) Skip(topic string, reason skips.Reason, count int64, details ...any) {
-	if strings.HasPrefix(topic, "rmq_sys_REVIVE_LOG_") {
+	if strings.HasPrefix(topic, topics.RevivePrefix) {
 		r.cfg.Log.Error("records of pops in flight are lost, so their messages may come again or not at all", append(details, "records", count)...)
 		return
 	}

@@ -10,13 +10,20 @@ import (
 	"github.com/goddard-mq/goddard/protocol/message"
 )
 
+const (
+	// OpHalfTopic holds the outcomes of transactions.
+	OpHalfTopic = "RMQ_SYS_TRANS_OP_HALF_TOPIC"
+	// RevivePrefix and the cluster's name make the topic of pops' checkpoints and acks.
+	RevivePrefix = "rmq_sys_REVIVE_LOG_"
+)
+
 // template is the topic from which clients ask for new ones to be made.
 const template = "TBW102"
 
 // ledgers are the one-queue topics that only the broker writes.
 var ledgers = [...]string{
 	"SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT",
-	message.HalfTopic, "RMQ_SYS_TRANS_OP_HALF_TOPIC",
+	message.HalfTopic, OpHalfTopic,
 	"RMQ_SYS_ROCKSDB_TRANS_HALF_TOPIC", "RMQ_SYS_ROCKSDB_TRANS_OP_HALF_TOPIC",
 }
 
@@ -88,7 +95,7 @@ func builtIn(cfg *conf.Broker) map[string]body.TopicConfig {
 	add(cfg.BrokerClusterName, 16, inherited(cfg.ClusterTopicEnable))
 	add(cfg.BrokerName, 1, inherited(cfg.BrokerTopicEnable))
 	add(cfg.BrokerClusterName+"_REPLY_TOPIC", 1, body.PermReadWrite)
-	add("rmq_sys_REVIVE_LOG_"+cfg.BrokerClusterName, cfg.ReviveQueueNum, body.PermReadWrite)
+	add(RevivePrefix+cfg.BrokerClusterName, cfg.ReviveQueueNum, body.PermReadWrite)
 	add("rmq_sys_SYNC_BROKER_MEMBER_"+cfg.BrokerName, 1, body.PermInherit)
 	if cfg.AutoCreateTopicEnable {
 		add(template, cfg.DefaultTopicQueueNums, inherited(true))

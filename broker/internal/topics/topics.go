@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/attribute"
+	"github.com/goddard-mq/goddard/broker/internal/retrytopic"
 	"github.com/goddard-mq/goddard/broker/internal/snapshot"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/protocol"
@@ -194,7 +195,7 @@ func (t *Table) Ensure(wanted []body.TopicConfig) (changed bool, err error) {
 				picked = append(picked, old)
 			} else if !exists {
 				plain := topic // POP's retry topics may have a + in them, which no client's may
-				plain.Name = strings.Replace(topic.Name, "+", "_", 1)
+				plain.Name = strings.Replace(topic.Name, retrytopic.SeparatorV2, retrytopic.SeparatorV1, 1)
 				if err := check(plain); err != nil {
 					return nil, err
 				}

@@ -21,6 +21,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/reader"
 	"github.com/goddard-mq/goddard/broker/internal/relay"
 	"github.com/goddard-mq/goddard/broker/internal/skips"
+	"github.com/goddard-mq/goddard/broker/internal/topics"
 	"github.com/goddard-mq/goddard/internal/clock"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/protocol"
@@ -49,7 +50,7 @@ const (
 )
 
 func halves() store.QueueID   { return store.QueueID{Topic: message.HalfTopic} }
-func outcomes() store.QueueID { return store.QueueID{Topic: "RMQ_SYS_TRANS_OP_HALF_TOPIC"} }
+func outcomes() store.QueueID { return store.QueueID{Topic: topics.OpHalfTopic} }
 
 // Config is what transactions need.
 type Config struct {

@@ -1,11 +1,10 @@
 package waiters
 
 import (
-	"strings"
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
-	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/broker/internal/retrytopic"
 	"github.com/goddard-mq/goddard/store"
 )
 
@@ -35,18 +34,9 @@ func (p *Pops) Grew(ends []store.QueueEnd) {
 	}
 	for _, end := range ends {
 		p.wakeFirsts(end.Topic, func(name Line) bool { return name.Queue < 0 || name.Queue == end.Queue })
-		if name, isRetry := strings.CutPrefix(end.Topic, message.RetryPrefix); isRetry {
-			p.retryGrew(name)
-		}
-	}
-}
-
-// retryGrew wakes each group whose retry topic may have this name. A retry shows
-// only once it is synced or copied, which is after its append has returned.
-func (p *Pops) retryGrew(name string) {
-	for i := range len(name) {
-		if name[i] == '_' || name[i] == '+' {
-			p.WakeGroup(offsets.Key{Group: name[:i], Topic: name[i+1:]})
+		// A retry shows only once it is synced or copied, which is after its append has returned.
+		for group, topic := range retrytopic.Pops(end.Topic) {
+			p.WakeGroup(offsets.Key{Topic: topic, Group: group})
 		}
 	}
 }
