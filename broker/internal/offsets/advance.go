@@ -5,10 +5,7 @@ package offsets
 func (t *Table) Advance(key Key, queue int32, from, to int64) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	old, known := t.committed.offsets[key][queue]
-	if !known {
-		old = -1
-	}
+	old := t.committed.get(key, queue)
 	if old != from || old == to {
 		return nil
 	}

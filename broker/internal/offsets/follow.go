@@ -20,10 +20,7 @@ func (t *Table) Merge(other *body.OffsetTable, choose func(key Key, queue int32,
 	for name, queues := range other.Offsets {
 		key := ParseKey(name)
 		for queue, theirs := range queues {
-			ours, known := t.committed.offsets[key][queue]
-			if !known {
-				ours = -1
-			}
+			ours := t.committed.get(key, queue)
 			if chosen := choose(key, queue, ours, theirs); chosen != ours && t.committed.set(key, queue, chosen) {
 				t.changes++
 			}

@@ -45,6 +45,14 @@ type book struct {
 	entries int
 }
 
+// get returns -1 for no offset.
+func (b *book) get(key Key, queue int32) int64 {
+	if offset, known := b.offsets[key][queue]; known {
+		return offset
+	}
+	return -1
+}
+
 // set reports whether there was room.
 func (b *book) set(key Key, queue int32, offset int64) bool {
 	queues := b.offsets[key]
@@ -168,11 +176,7 @@ func (t *Table) Subscribed(key Key) bool {
 func (t *Table) Get(key Key, queue int32) (committed, pulled int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	committed, known := t.committed.offsets[key][queue]
-	if !known {
-		committed = -1
-	}
-	return committed, t.pulled.offsets[key][queue]
+	return t.committed.get(key, queue), t.pulled.offsets[key][queue]
 }
 
 // Has reports whether a key has a committed offset.

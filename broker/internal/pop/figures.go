@@ -11,7 +11,7 @@ import (
 // noteTaken counts what a pop gives out.
 func (p *Pops) noteTaken(topic string, hauls []haul) {
 	for _, taken := range hauls {
-		p.cfg.Progress.Popped(taken.Key, taken.queue, taken.start, taken.next)
+		p.cfg.Progress.Popped(taken.Key, taken.Queue, taken.start, taken.next)
 		key := rate.Key{Topic: topic, Group: taken.Group, Kind: rate.Popped}
 		if taken.Topic != topic {
 			key.Kind = rate.PoppedAgain
@@ -27,12 +27,6 @@ func (l *ledger) note(e entry, checkpoints, acks rate.Kind, queue int32) {
 	} else {
 		l.cfg.Meters.Add(rate.Key{Topic: e.checkpoint.Topic, Group: e.checkpoint.Group, Kind: checkpoints, Queue: queue}, 1, 0)
 	}
-}
-
-// Place is a group's reading of a queue.
-type Place struct {
-	offsets.Key
-	Queue int32
 }
 
 // Flight is the messages of a place that are popped and not acknowledged.
@@ -62,9 +56,9 @@ func (p *Pops) Figures() Figures {
 	p.orders.mu.Lock()
 	defer p.orders.mu.Unlock()
 	for at, o := range p.orders.last {
-		flight := f.Flights[Place{at.Key, at.queue}]
+		flight := f.Flights[at]
 		flight.Ahead = int64(max(0, len(o.Offsets)-bits.OnesCount64(uint64(o.Acked))))
-		f.Flights[Place{at.Key, at.queue}] = flight
+		f.Flights[at] = flight
 	}
 	return f
 }
@@ -105,5 +99,5 @@ func (f *Figures) addFlights(c *checkpoint) {
 
 // Unacked counts the messages before a group's offset that are popped and not acknowledged.
 func (p *Pops) Unacked(key offsets.Key, queue int32) int64 {
-	return p.ledger.unackedIn(place{key, queue})
+	return p.ledger.unackedIn(Place{key, queue})
 }

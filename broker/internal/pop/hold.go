@@ -98,21 +98,13 @@ func (p *Pops) noteTopic(oldest firsts, reviving bool) error {
 	for _, in := range lanes {
 		handled, _ := p.cfg.Offsets.Get(l.progressKey(), in.queue)
 		oldest.add(l.queueID(in), handled+1)
+		if reviving {
+			continue
+		}
 		_, end := p.cfg.Store.Bounds(l.queueID(in))
-		for next := handled + 1; next < end && !reviving; {
-			records, err := p.cfg.Relay.Read(l.queueID(in), next, readCount)
-			if relay.IsDamage(err) { // the reviver reports it
-				next++
-				continue
-			}
-			if err != nil {
-				return err
-			}
-			next = end
-			for i := range records {
-				replayed.add(&records[i], in.queue)
-				next = records[i].QueueOffset + 1
-			}
+		_, err := p.cfg.Relay.Scan(l.queueID(in), handled+1, end, func(r *message.Record) { replayed.add(r, in.queue) }, relay.IgnoreDamage)
+		if err != nil {
+			return err
 		}
 	}
 	open := replayed.open(l)
@@ -181,8 +173,8 @@ func (p *Pops) parked(ctx context.Context, wheel Wheel) (flights, error) {
 }
 
 // unackedFrom returns the first message of a queue's last ordered pop that is in flight.
-func (t *orders) unackedFrom(at place, o *orderedPop) (offset int64, found bool) {
-	committed, _ := t.cfg.Offsets.Get(at.Key, at.queue)
+func (t *orders) unackedFrom(at Place, o *orderedPop) (offset int64, found bool) {
+	committed, _ := t.cfg.Offsets.Get(at.Key, at.Queue)
 	for i, offset := range o.offsets() {
 		if o.Acked&(1<<i) == 0 && offset >= committed {
 			return offset, true
@@ -205,7 +197,7 @@ func (t *orders) noteUnacked(oldest firsts) {
 
 // pastFloor moves a pop's start past the messages that are about to be deleted,
 // unless it is to repeat an ordered pop. It runs under the group's lock.
-func (p *Pops) pastFloor(at place, from int64) (int64, error) {
+func (p *Pops) pastFloor(at Place, from int64) (int64, error) {
 	floor, s := p.floor.Load(), p.cfg.Store
 	if floor <= s.Marks().Start {
 		return from, nil

@@ -59,7 +59,7 @@ type ledger struct {
 	parked  map[identity]*checkpoint // see parked.go
 	early   map[identity]earlyAcks
 	swept   int64
-	unacked map[place]int64 // messages of open and parked checkpoints
+	unacked map[Place]int64 // messages of open and parked checkpoints
 }
 
 // lane is a queue of the revive topic.
@@ -159,7 +159,7 @@ func (l *ledger) load(following bool) error {
 	defer l.mu.Unlock()
 	cfg := l.cfg
 	l.lanes, l.open, l.agenda = map[int32]*lane{}, map[identity]*checkpoint{}, nil
-	l.parked, l.early, l.unacked = map[identity]*checkpoint{}, map[identity]earlyAcks{}, map[place]int64{}
+	l.parked, l.early, l.unacked = map[identity]*checkpoint{}, map[identity]earlyAcks{}, map[Place]int64{}
 	for queue := range l.width() {
 		l.lanes[queue] = &lane{queue: queue}
 	}
@@ -457,7 +457,7 @@ func (l *ledger) change(h *Handle, offset, invisible int64, suspend bool) (Handl
 
 // isOfLaterTopic guesses, for a pop whose place in the log is not known, whether
 // the message at its offset is of a topic that has been made again since.
-func (l *ledger) isOfLaterTopic(at place, offset, popTime int64) bool {
+func (l *ledger) isOfLaterTopic(at Place, offset, popTime int64) bool {
 	if l.cfg.Store.DeletedAt(at.Topic) == 0 {
 		return false
 	}
@@ -467,7 +467,7 @@ func (l *ledger) isOfLaterTopic(at place, offset, popTime int64) bool {
 
 // isLeftover reports whether a retry is of a deleted topic, and stays only because
 // its retry topic is shared.
-func (l *ledger) isLeftover(at place, offset int64) bool {
+func (l *ledger) isLeftover(at Place, offset int64) bool {
 	deletedAt := retrytopic.PoppedDeletedAt(l.cfg.Store, at.Topic, at.Group)
 	if deletedAt == 0 {
 		return false

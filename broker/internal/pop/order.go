@@ -97,8 +97,8 @@ type orders struct {
 	saved    int64      // the value of changes that is on disk
 
 	mu      sync.Mutex
-	last    map[place]orderedPop
-	alarms  map[place]*time.Timer // each wakes the waiters when its queue is free
+	last    map[Place]orderedPop
+	alarms  map[Place]*time.Timer // each wakes the waiters when its queue is free
 	changes int64
 	offset  time.Duration // of the wall clock, at the last export
 }
@@ -106,7 +106,7 @@ type orders struct {
 func openOrders(cfg *Config) (*orders, error) {
 	t := &orders{
 		cfg: cfg, path: filepath.Join(cfg.Settings.StorePathRootDir, "config", "consumerOrderInfo.json"),
-		last: map[place]orderedPop{}, alarms: map[place]*time.Timer{},
+		last: map[Place]orderedPop{}, alarms: map[Place]*time.Timer{},
 	}
 	var file orderFile
 	if _, err := statefile.Load(cfg.FS, cfg.Log, t.path, func(data []byte) error { return fastjson.Unmarshal(data, &file) }); err != nil {
@@ -118,7 +118,7 @@ func openOrders(cfg *Config) (*orders, error) {
 			if len(o.Offsets) > 0 && len(o.Offsets) <= MaxCount {
 				// A pop in the future means that the clock has been set back since.
 				o.clock = max(cfg.offset(), o.LastUse-cfg.steady())
-				t.put(place{offsets.Key{Topic: topic, Group: group}, queue}, o)
+				t.put(Place{offsets.Key{Topic: topic, Group: group}, queue}, o)
 			}
 		}
 	}
@@ -126,7 +126,7 @@ func openOrders(cfg *Config) (*orders, error) {
 	return t, nil
 }
 
-func (t *orders) get(at place) (orderedPop, bool) {
+func (t *orders) get(at Place) (orderedPop, bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	o, exists := t.last[at]
@@ -134,7 +134,7 @@ func (t *orders) get(at place) (orderedPop, bool) {
 }
 
 // put is called under the group's lock.
-func (t *orders) put(at place, o orderedPop) {
+func (t *orders) put(at Place, o orderedPop) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.drop(at)
@@ -145,7 +145,7 @@ func (t *orders) put(at place, o orderedPop) {
 }
 
 // drop removes an entry. t.mu is held.
-func (t *orders) drop(at place) {
+func (t *orders) drop(at Place) {
 	if alarm := t.alarms[at]; alarm != nil {
 		alarm.Stop()
 	}
@@ -154,7 +154,7 @@ func (t *orders) drop(at place) {
 	t.changes++
 }
 
-func (t *orders) remove(match func(place) bool) {
+func (t *orders) remove(match func(Place) bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for at := range t.last {
@@ -173,7 +173,7 @@ func (t *orders) stop() {
 }
 
 // blocked reports whether a pop must wait. One that repeats the last attempt need not.
-func (t *orders) blocked(at place, attemptID string) bool {
+func (t *orders) blocked(at Place, attemptID string) bool {
 	o, _ := t.get(at)
 	return (attemptID == "" || attemptID != o.AttemptID) && t.now(&o) < o.freeAt()
 }
@@ -290,7 +290,7 @@ func (t *orders) export() (file orderFile, changes int64) {
 		if file.Table[name] == nil {
 			file.Table[name] = map[int32]orderedPop{}
 		}
-		file.Table[name][at.queue] = o.onWallClock(t.offset.Milliseconds())
+		file.Table[name][at.Queue] = o.onWallClock(t.offset.Milliseconds())
 	}
 	return file, t.changes
 }

@@ -14,14 +14,14 @@ import (
 // tally adds a checkpoint's unacknowledged messages to its queue's count, or with
 // sign -1 takes them off. l.mu is held.
 func (l *ledger) tally(c *checkpoint, sign int64) {
-	at := place{c.key.Value(), c.queue}
+	at := Place{c.key.Value(), c.queue}
 	l.unacked[at] += sign * int64(len(c.distances)-bits.OnesCount32(c.acked&c.all()))
 	if l.unacked[at] == 0 {
 		delete(l.unacked, at)
 	}
 }
 
-func (l *ledger) unackedIn(at place) int64 {
+func (l *ledger) unackedIn(at Place) int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.unacked[at]

@@ -122,7 +122,7 @@ func (p *Pops) Run(ctx context.Context) error {
 // A slave is not told of ordered pops, so what it knew of them would go stale.
 func (p *Pops) Reload(following bool) error {
 	if following {
-		p.orders.remove(func(place) bool { return true })
+		p.orders.remove(func(Place) bool { return true })
 	}
 	return p.ledger.load(following)
 }
@@ -141,8 +141,8 @@ func (p *Pops) Close() error {
 func (p *Pops) Reset(key offsets.Key, targets map[int32]int64, reset func() error) error {
 	defer p.cfg.Waiters.WakeGroup(key)
 	defer p.lock(key.Group)()
-	p.orders.remove(func(at place) bool {
-		_, isReset := targets[at.queue]
+	p.orders.remove(func(at Place) bool {
+		_, isReset := targets[at.Queue]
 		return isReset && at.Key == key
 	})
 	return errors.Join(p.Flush(), reset())
@@ -150,7 +150,7 @@ func (p *Pops) Reset(key offsets.Key, targets map[int32]int64, reset func() erro
 
 // Forget drops what is in flight for the topics and groups that match.
 func (p *Pops) Forget(match func(offsets.Key) bool) error {
-	p.orders.remove(func(at place) bool { return match(at.Key) })
+	p.orders.remove(func(at Place) bool { return match(at.Key) })
 	dropped, err := p.ledger.forget(match)
 	for key, count := range dropped {
 		if !p.hasTopic(key.Topic) || !p.hasTopic(Origin(key)) { // or else it is the group that has gone
@@ -160,13 +160,13 @@ func (p *Pops) Forget(match func(offsets.Key) bool) error {
 	return errors.Join(err, p.Flush())
 }
 
-// place is a group's reading of a queue.
-type place struct {
+// Place is a group's reading of a queue.
+type Place struct {
 	offsets.Key
-	queue int32
+	Queue int32
 }
 
-func (at place) queueID() store.QueueID { return store.QueueID{Topic: at.Topic, Queue: at.queue} }
+func (at Place) queueID() store.QueueID { return store.QueueID{Topic: at.Topic, Queue: at.Queue} }
 
 // deadline adds two numbers of milliseconds that a peer chose, without overflow.
 func deadline(start, wait int64) int64 {

@@ -64,7 +64,7 @@ func FuzzDecodeEntry(f *testing.F) {
 		if err != nil || e.checkpoint == nil {
 			return
 		}
-		l, in := &ledger{cfg: cfg, open: map[identity]*checkpoint{}, unacked: map[place]int64{}}, new(lane)
+		l, in := &ledger{cfg: cfg, open: map[identity]*checkpoint{}, unacked: map[Place]int64{}}, new(lane)
 		l.apply(in, &message.Record{}, e, 0)
 		if c := l.open[e.checkpoint.identity()]; c != nil {
 			l.apply(in, &message.Record{QueueOffset: 1}, ackOf(e.checkpoint.subject, c.unacked()), 0)

@@ -57,7 +57,7 @@ func (h *Handle) text(brokerName string, offset int64) string {
 	return fmt.Sprintf("%d %d %d %d %d %s %d %d", h.Start, h.PopTime, h.Invisible, h.ReviveQueue, retrytopic.Version(h.Topic), brokerName, h.Queue, offset)
 }
 
-func (h *Handle) place() place { return place{h.Key, h.Queue} }
+func (h *Handle) place() Place { return Place{h.Key, h.Queue} }
 
 // subject is the part of each record that says which pop it is about.
 type subject struct {

@@ -123,7 +123,7 @@ func (p *Pops) Foreign(key offsets.Key, queue int32, from int64) (count, firstOw
 	if !p.mayBeShared(key) {
 		return 0, from
 	}
-	id, own := place{key, queue}.queueID(), p.Keeper(key)
+	id, own := Place{key, queue}.queueID(), p.Keeper(key)
 	first, end := p.cfg.Store.Bounds(id)
 	next := max(from, first)
 	firstOwn = next
@@ -149,7 +149,7 @@ func (p *Pops) Foreign(key offsets.Key, queue int32, from int64) (count, firstOw
 // unread counts the retries that a group has still to pop, if it has an offset.
 func (p *Pops) unread(key offsets.Key) (count int64) {
 	for queue, offset := range p.cfg.Offsets.Of(key) {
-		first, end := p.cfg.Store.Bounds(place{key, queue}.queueID())
+		first, end := p.cfg.Store.Bounds(Place{key, queue}.queueID())
 		foreign, _ := p.Foreign(key, queue, offset)
 		count += max(0, end-max(offset, first)-foreign)
 	}
@@ -186,7 +186,7 @@ func (p *Pops) RetriesOf(topic string) (Retries, error) {
 		if !isPopRetries(owner) || !p.cfg.HasGroup(owner.Group) || !p.isLive(owner) {
 			continue
 		}
-		if count := p.unread(owner) + p.ledger.unackedIn(place{owner, 0}); count > 0 {
+		if count := p.unread(owner) + p.ledger.unackedIn(Place{owner, 0}); count > 0 {
 			return Retries{}, protocol.Errorf(protocol.NoPermission,
 				"topic %s holds %d retries of group %s, which pops topic %s: first let the group consume them, or delete that group or topic",
 				topic, count, owner.Group, Origin(owner))

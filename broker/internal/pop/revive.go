@@ -128,7 +128,7 @@ func (p *Pops) fetch(c *checkpoint, offset int64) (*message.Record, skips.Reason
 	case len(records) > 0 && records[0].QueueOffset > offset:
 		return nil, skips.Expired, nil
 	case len(records) == 0, records[0].LogOffset > c.since,
-		c.inexact && p.ledger.isOfLaterTopic(place{key, c.queue}, offset, c.popTime):
+		c.inexact && p.ledger.isOfLaterTopic(Place{key, c.queue}, offset, c.popTime):
 		return nil, skips.Deleted, nil
 	}
 	return &records[0], "", nil
@@ -157,7 +157,7 @@ func (p *Pops) prepareRetries(retry, group string) error {
 	if stored, _ := p.cfg.Offsets.Get(key, 0); stored >= 0 {
 		return nil
 	}
-	first, _ := p.cfg.Store.Bounds(place{key, 0}.queueID())
+	first, _ := p.cfg.Store.Bounds(Place{key, 0}.queueID())
 	if err := p.cfg.Offsets.Advance(key, 0, -1, first); err != nil {
 		return err
 	}

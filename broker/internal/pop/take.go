@@ -68,9 +68,9 @@ type Repeat struct {
 }
 
 // sources lists the queues that a request reads, from a random one on so that none starves.
-func (p *Pops) sources(req *Request, withRetries bool) []place {
+func (p *Pops) sources(req *Request, withRetries bool) []Place {
 	key, s := req.Key, p.cfg.Settings
-	all := func(name string) (places []place) {
+	all := func(name string) (places []Place) {
 		topic, exists := p.cfg.Topics.Get(name)
 		queues := topic.ReadQueues
 		if exists && name != req.Topic { // messages return to queue 0, whatever was done to their retry topic
@@ -78,11 +78,11 @@ func (p *Pops) sources(req *Request, withRetries bool) []place {
 		}
 		first := rand.Int32N(max(queues, 1))
 		for i := range queues {
-			places = append(places, place{offsets.Key{Topic: name, Group: req.Group}, (first + i) % queues})
+			places = append(places, Place{offsets.Key{Topic: name, Group: req.Group}, (first + i) % queues})
 		}
 		return places
 	}
-	own := []place{{key, req.Queue}}
+	own := []Place{{key, req.Queue}}
 	if req.Queue < 0 {
 		own = all(req.Topic)
 	}
@@ -100,7 +100,7 @@ func (p *Pops) sources(req *Request, withRetries bool) []place {
 	return append(own, retries...)
 }
 
-func (p *Pops) read(at place, from int64, count int, wanted *filter.Filter) ([]byte, store.ReadResult, error) {
+func (p *Pops) read(at Place, from int64, count int, wanted *filter.Filter) ([]byte, store.ReadResult, error) {
 	return p.cfg.Reader.Read(nil, reader.Request{
 		Queue: at.queueID(), Offset: from, MaxCount: count, Filter: wanted, Keep: p.KeeperWith(at.Key, wanted.Keeper()),
 	})
@@ -108,7 +108,7 @@ func (p *Pops) read(at place, from int64, count int, wanted *filter.Filter) ([]b
 
 // haul is what a pop read from one queue.
 type haul struct {
-	place
+	Place
 	start, next int64
 	data        []byte
 	records     []message.Record
@@ -142,8 +142,8 @@ func (p *Pops) gather(req *Request, wanted *filter.Filter, result *Result) (haul
 		}
 		data, found, err := p.read(at, from, int(req.MaxCount)-result.Count, wanted)
 		for passed := 0; relay.IsDamage(err) && passed < MaxCount; passed++ {
-			p.skip(at.Key, skips.Damaged, 1, "queue", at.queue, "offset", found.Next, "error", err)
-			_ = p.cfg.Offsets.Advance(at.Key, at.queue, from, found.Next+1) // it has its entry
+			p.skip(at.Key, skips.Damaged, 1, "queue", at.Queue, "offset", found.Next, "error", err)
+			_ = p.cfg.Offsets.Advance(at.Key, at.Queue, from, found.Next+1) // it has its entry
 			from = found.Next + 1
 			data, found, err = p.read(at, from, int(req.MaxCount)-result.Count, wanted)
 		}
@@ -152,13 +152,13 @@ func (p *Pops) gather(req *Request, wanted *filter.Filter, result *Result) (haul
 			records, err = message.DecodeAll(data)
 		}
 		if err != nil {
-			p.cfg.Log.Error("a pop failed", "topic", at.Topic, "queue", at.queue, "offset", from, "error", err)
+			p.cfg.Log.Error("a pop failed", "topic", at.Topic, "queue", at.Queue, "offset", from, "error", err)
 			failure = err
 			continue
 		}
 		result.Rest += found.Max - found.Next
 		if len(records) == 0 {
-			_ = p.cfg.Offsets.Advance(at.Key, at.queue, from, found.Next) // it has its entry
+			_ = p.cfg.Offsets.Advance(at.Key, at.Queue, from, found.Next) // it has its entry
 			continue
 		}
 		hauls = append(hauls, haul{at, from, found.Next, data, records})
@@ -189,12 +189,12 @@ func (p *Pops) Take(req *Request, wanted *filter.Filter) (result Result, err err
 	}
 	p.noteTaken(req.Topic, hauls)
 	for _, taken := range hauls {
-		handle := Handle{taken.Key, taken.queue, taken.start, result.PopTime, req.InvisibleMillis, result.ReviveQueue}
+		handle := Handle{taken.Key, taken.Queue, taken.start, result.PopTime, req.InvisibleMillis, result.ReviveQueue}
 		popped := taken.offsets()
 		if req.Ordered {
 			result.OrderCounts = append(result.OrderCounts, p.orders.begin(&handle, req.AttemptID, popped))
 		}
-		result.Queues = append(result.Queues, Taken{retrytopic.Version(taken.Topic), taken.queue, taken.start, popped})
+		result.Queues = append(result.Queues, Taken{retrytopic.Version(taken.Topic), taken.Queue, taken.start, popped})
 		if taken.Topic != req.Topic && !p.cfg.Settings.PopResponseReturnActualRetryTopic {
 			taken.data = p.disguise(taken.records, req.Topic, &handle)
 		}
@@ -215,7 +215,7 @@ func (p *Pops) checkpoint(hauls []haul, result *Result) (err error) {
 	bodies := make([]*checkpointBody, len(hauls))
 	for i, taken := range hauls {
 		bodies[i] = &checkpointBody{
-			subject:   subject{Topic: taken.Topic, Group: taken.Group, Queue: taken.queue, Start: taken.start, BrokerName: p.cfg.Settings.BrokerName},
+			subject:   subject{Topic: taken.Topic, Group: taken.Group, Queue: taken.Queue, Start: taken.start, BrokerName: p.cfg.Settings.BrokerName},
 			Invisible: result.InvisibleMillis, Count: int32(len(taken.records)),
 		}
 		for _, offset := range taken.offsets() {
@@ -226,7 +226,7 @@ func (p *Pops) checkpoint(hauls []haul, result *Result) (err error) {
 		return err
 	}
 	for _, taken := range hauls {
-		_ = p.cfg.Offsets.Advance(taken.Key, taken.queue, taken.start, taken.next) // it has its entry
+		_ = p.cfg.Offsets.Advance(taken.Key, taken.Queue, taken.start, taken.next) // it has its entry
 	}
 	return nil
 }
@@ -249,7 +249,7 @@ func (p *Pops) Peek(req *Request) (result Result, err error) {
 	for _, at := range p.sources(req, true) {
 		_, from, end := p.position(at)
 		waiting := end - from
-		foreign, from := p.Foreign(at.Key, at.queue, from)
+		foreign, from := p.Foreign(at.Key, at.Queue, from)
 		result.Rest += waiting - foreign
 		if from >= end || result.Count >= int(req.MaxCount) || len(result.Records) >= fullReply {
 			continue

@@ -15,8 +15,12 @@ import (
 	"github.com/goddard-mq/goddard/store"
 )
 
-// readBytes limits one Read, but for its first record.
-const readBytes = 1 << 20
+const (
+	// readBytes limits one Read, but for its first record.
+	readBytes = 1 << 20
+	// scanCount is how many records Scan reads at once.
+	scanCount = 256
+)
 
 // Config is what a Relay needs.
 type Config struct {
@@ -43,3 +47,35 @@ func (r *Relay) Read(queue store.QueueID, offset int64, count int) ([]message.Re
 	}
 	return message.DecodeAll(data)
 }
+
+// Scan visits a queue's records from one offset on, until it has reached another or the
+// queue's end, and returns how far it came. It passes the offsets of records that can
+// never be read to damaged, and stops if that fails.
+func (r *Relay) Scan(queue store.QueueID, from, before int64, visit func(*message.Record), damaged func(offset int64, cause error) error) (int64, error) {
+	for {
+		first, end := r.cfg.Store.Bounds(queue)
+		end = min(end, before)
+		if from >= end {
+			return end, nil
+		}
+		from = max(from, first)
+		records, err := r.Read(queue, from, scanCount)
+		if IsDamage(err) {
+			if err := damaged(from, err); err != nil {
+				return from, err
+			}
+			from++
+			continue
+		}
+		if len(records) == 0 {
+			return from, err
+		}
+		for i := range records {
+			visit(&records[i])
+			from = records[i].QueueOffset + 1
+		}
+	}
+}
+
+// IgnoreDamage is for a Scan of a queue whose damage another reader reports.
+func IgnoreDamage(int64, error) error { return nil }

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
+	"math"
 	"slices"
 	"sort"
 	"strconv"
@@ -88,6 +89,19 @@ func (t *Timers) walk(position *int64, pass func(u unit, position int64) bool) (
 	return true, nil
 }
 
+// oldestWaiting returns the log offset of the first record on the wheel that still waits,
+// or math.MaxInt64 if none does. With more, it has not looked at every unit yet.
+func (t *Timers) oldestWaiting() (logOffset int64, more bool, err error) {
+	logOffset = math.MaxInt64
+	more, err = t.walk(&t.held.live, func(u unit, _ int64) bool {
+		if t.waits(u) {
+			logOffset = u.logOffset
+		}
+		return !t.waits(u)
+	})
+	return logOffset, more, err
+}
+
 // inSteps has Run call step until it wants no more.
 func (t *Timers) inSteps(ctx context.Context, step func() (more bool, err error)) (err error) {
 	for more := true; more && err == nil; {
@@ -120,16 +134,11 @@ func (t *Timers) OldestNeeded(ctx context.Context, below int64) (int64, error) {
 			return false, err
 		}
 		t.held.live = max(t.held.live, t.held.past)
-		more, err := t.walk(&t.held.live, func(u unit, _ int64) bool {
-			if t.waits(u) {
-				below = min(below, u.logOffset)
-			}
-			return !t.waits(u)
-		})
+		oldest, more, err := t.oldestWaiting()
 		if more || err != nil {
 			return more, err
 		}
-		below = min(below, untaken)
+		below = min(below, oldest, untaken)
 		// After a crash, a slot that fired again would find its records gone, and report them lost.
 		if t.dirty {
 			err = t.save()
@@ -343,20 +352,10 @@ func (t *Timers) visitWatched(topic string, visit func(*message.Record)) (failur
 
 func (t *Timers) visitUntaken(topic string, visit func(*message.Record)) error {
 	_, end := t.store.Bounds(queue())
-	for next := t.next; next < end; {
-		records, err := t.relay.Read(queue(), next, intakeCount)
-		if relay.IsDamage(err) { // which intake will count
-			next++
-			continue
+	_, err := t.relay.Scan(queue(), t.next, end, func(record *message.Record) {
+		if string(destination(record)) == topic {
+			visit(record)
 		}
-		if len(records) == 0 {
-			return err
-		}
-		for i := range records {
-			if next = records[i].QueueOffset + 1; string(destination(&records[i])) == topic {
-				visit(&records[i])
-			}
-		}
-	}
-	return nil
+	}, relay.IgnoreDamage)
+	return err
 }

@@ -131,16 +131,11 @@ func (t *Timers) needsRewind() (bool, error) {
 	}
 	oldest := t.store.End()
 	for more := true; more; {
-		var err error
-		more, err = t.walk(&t.held.live, func(u unit, _ int64) bool {
-			if t.waits(u) {
-				oldest = u.logOffset
-			}
-			return !t.waits(u)
-		})
+		found, unfinished, err := t.oldestWaiting()
 		if err != nil {
 			return false, err
 		}
+		oldest, more = min(oldest, found), unfinished
 	}
 	var sum int64
 	for _, step := range slices.Backward(steps) {

@@ -4,18 +4,16 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
+	"math"
 	"strconv"
 	"time"
 	"unique"
 
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
-	"github.com/goddard-mq/goddard/broker/internal/relay"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
 )
-
-const readCount = 256
 
 // identity is what all the copies of one half message share.
 type identity [16]byte
@@ -67,40 +65,13 @@ func (t *Transactions) mendProgress() {
 	}
 }
 
-// each visits a queue's records from an offset on, and returns its end. It passes
-// the offsets of those that can never be read to damaged.
-func (t *Transactions) each(queue store.QueueID, from int64, visit func(*message.Record), damaged func(int64, error) error) (int64, error) {
-	for {
-		first, end := t.cfg.Store.Bounds(queue)
-		if from >= end {
-			return end, nil
-		}
-		from = max(from, first)
-		records, err := t.cfg.Relay.Read(queue, from, readCount)
-		if relay.IsDamage(err) {
-			if err := damaged(from, err); err != nil {
-				return from, err
-			}
-			from++
-			continue
-		}
-		if len(records) == 0 {
-			return from, err
-		}
-		for i := range records {
-			visit(&records[i])
-			from = records[i].QueueOffset + 1
-		}
-	}
-}
-
 // catchUp brings the ledger up to date. t.mu is held.
 func (t *Transactions) catchUp() (err error) {
 	if t.open == nil {
 		return t.replay()
 	}
 	_, opEnd := t.cfg.Store.Bounds(outcomes())
-	t.next, err = t.each(halves(), t.next, func(record *message.Record) { t.enter(t.open, record, opEnd) }, t.dropUnread)
+	t.next, err = t.cfg.Relay.Scan(halves(), t.next, math.MaxInt64, func(record *message.Record) { t.enter(t.open, record, opEnd) }, t.dropUnread)
 	t.backlog.Store(int64(len(t.open)) - t.next)
 	return err
 }
@@ -131,7 +102,7 @@ func (t *Transactions) replay() error {
 		return err
 	}
 	open := map[identity]half{}
-	next, err := t.each(halves(), firstHalf, func(record *message.Record) {
+	next, err := t.cfg.Relay.Scan(halves(), firstHalf, math.MaxInt64, func(record *message.Record) {
 		id := identify(record)
 		at, isNamed := named[record.QueueOffset]
 		if at > 0 {
@@ -161,7 +132,7 @@ func (t *Transactions) replay() error {
 // so an outcome ends every copy that the log has before it.
 func (t *Transactions) readOutcomes(firstOp, firstHalf int64) (named map[int64]int64, earlier map[identity]int64, err error) {
 	named, earlier = map[int64]int64{}, map[identity]int64{}
-	_, err = t.each(outcomes(), firstOp, func(op *message.Record) {
+	_, err = t.cfg.Relay.Scan(outcomes(), firstOp, math.MaxInt64, func(op *message.Record) {
 		at := op.LogOffset
 		if op.Properties.Get(propReplaced) != nil {
 			at = 0
