@@ -26,7 +26,6 @@ type firing struct {
 	heads     []int64 // where each run that is left starts, the newest first
 	run       []unit  // what is left of the current one, the oldest first
 	cancelled map[[sha256.Size]byte]bool
-	recalls   []recall // of its markers, and in a rewind of those that roll too
 
 	unread int64             // messages whose units are damaged
 	others map[int64]*firing // the slots that its messages have moved from
@@ -65,24 +64,44 @@ func (t *Timers) deliver(slot int64) (err error) {
 
 // survey walks a slot's chain, to find its runs and what its markers cancel.
 func (t *Timers) survey(slot int64) (*firing, error) {
-	s, err := t.wheel.get(slot)
+	f := &firing{cancelled: map[[sha256.Size]byte]bool{}, others: map[int64]*firing{}}
+	var err error
+	f.heads, f.unread, err = t.walkChain(slot, func(u unit) error {
+		if !u.cancels() {
+			return nil
+		}
+		marker, err := t.recordOf(u)
+		if marker != nil {
+			f.cancelled[recallOf(marker).key] = true
+		}
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	f := &firing{cancelled: map[[sha256.Size]byte]bool{}, others: map[int64]*firing{}}
+	return f, nil
+}
+
+// walkChain visits a slot's units that are not void, the newest first. It returns where
+// each run starts, and how many messages are hidden by damage.
+func (t *Timers) walkChain(slot int64, visit func(unit) error) (heads []int64, unread int64, err error) {
+	s, err := t.wheel.get(slot)
+	if err != nil {
+		return nil, 0, err
+	}
 	unseen := int64(s.count)
 	for at := s.last; at != noUnit; {
-		f.heads = append(f.heads, at)
+		heads = append(heads, at)
 		run, err := t.units.chain(at, runUnits)
 		if len(run) > 0 {
 			at = run[len(run)-1].previous
 		}
 		if errors.Is(err, errNoUnit) {
-			f.unread++
+			unread++
 			at, err = t.units.lastOf(slot, s.first, at)
 		}
 		if err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 		for _, u := range run {
 			if u.flags&flagVoid != 0 { // it was counted as a message
@@ -90,27 +109,15 @@ func (t *Timers) survey(slot int64) (*firing, error) {
 				continue
 			}
 			unseen -= u.weight()
-			if u.flags&flagMarker == 0 || !u.cancels() && !t.rewinding {
-				continue
-			}
-			marker, err := t.recordOf(u)
-			if err != nil {
-				return nil, err
-			}
-			if marker != nil {
-				key := sha256.Sum256(marker.Properties.Get(relay.PropCancels))
-				named, _ := Slot(marker)
-				f.recalls = append(f.recalls, recall{key, named})
-				if u.cancels() {
-					f.cancelled[key] = true
-				}
+			if err := visit(u); err != nil {
+				return nil, 0, err
 			}
 		}
 	}
-	if f.unread > 0 { // one break in the chain may hide several units
-		f.unread = max(f.unread, unseen)
+	if unread > 0 { // one break in the chain may hide several units
+		unread = max(unread, unseen)
 	}
-	return f, nil
+	return heads, unread, nil
 }
 
 // leaving is the records that leave their units in one append.

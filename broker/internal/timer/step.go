@@ -154,6 +154,11 @@ type recall struct {
 	slot int64
 }
 
+func recallOf(marker *message.Record) recall {
+	slot, _ := Slot(marker)
+	return recall{sha256.Sum256(marker.Properties.Get(relay.PropCancels)), slot}
+}
+
 // gatherRecalls lets a rewind drop the recalled messages, which several steps could
 // otherwise move to where no marker or twin meets them.
 func (t *Timers) gatherRecalls() error {
@@ -161,13 +166,19 @@ func (t *Timers) gatherRecalls() error {
 		return nil
 	}
 	all := map[recall]bool{}
-	for _, slot := range t.wheel.waiting {
-		f, err := t.survey(slot)
-		if err != nil {
-			return err
+	note := func(u unit) error {
+		if u.flags&flagMarker == 0 { // one that rolls counts too
+			return nil
 		}
-		for _, one := range f.recalls {
-			all[one] = true
+		marker, err := t.recordOf(u)
+		if marker != nil {
+			all[recallOf(marker)] = true
+		}
+		return err
+	}
+	for _, slot := range t.wheel.waiting {
+		if _, _, err := t.walkChain(slot, note); err != nil {
+			return err
 		}
 	}
 	t.recalls = all
