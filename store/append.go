@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/goddard-mq/goddard/store/internal/commitlog"
 	"github.com/goddard-mq/goddard/store/internal/queue"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
@@ -19,7 +18,7 @@ const (
 )
 
 // MaxJoinedSize is the most bytes that one record, or one run of joined records, may have.
-func (s *Store) MaxJoinedSize() int { return int(s.cfg.SegmentSize) - commitlog.MarkerSize }
+func (s *Store) MaxJoinedSize() int { return s.log.MaxRecordSize() }
 
 // CanHold reports whether a topic's name is one that the store can take.
 func CanHold(topic string) bool { return queue.SafeTopic(topic) }
@@ -122,7 +121,8 @@ func (s *Store) append(b *Batch, doubtful bool) error {
 	if err != nil {
 		return err
 	}
-	if err = s.write(b, start); err == nil {
+	err = s.log.WriteRecords(b.data, start)
+	if err == nil {
 		s.log.Advance(end)
 		if doubtful {
 			err = s.vouch(end)
@@ -139,7 +139,8 @@ func (s *Store) append(b *Batch, doubtful bool) error {
 	if s.index != nil {
 		s.board.post(b, start, end)
 	}
-	s.lastOffset, s.lastTime = b.items[len(b.items)-1].logOffset, b.storeTime
+	s.lastFrame = s.log.FrameStart(b.items[len(b.items)-1].logOffset)
+	s.lastTime, b.end = b.storeTime, end
 	b.ends = s.commit(b.ends[:0], b.touched, end)
 	return nil
 }
@@ -179,34 +180,10 @@ func (s *Store) stamp(b *Batch, at int64) (end int64, err error) {
 				b.touched = append(b.touched, q)
 			}
 		}
-		if it.run > 0 {
-			if room := s.log.Room(at); int64(it.run)+commitlog.MarkerSize > room {
-				at += room
-			}
-		}
-		it.logOffset = at
-		v.Stamp(it.queueOffset, at, b.storeTime)
-		at += int64(len(v))
+		it.logOffset, at = s.log.Place(at, len(v), it.run)
+		v.Stamp(it.queueOffset, it.logOffset, b.storeTime)
 	}
 	return at, nil
-}
-
-// write takes one call for each segment that the batch reaches.
-func (s *Store) write(b *Batch, at int64) error {
-	from := 0
-	for i := range b.items {
-		it := &b.items[i]
-		if next := at + int64(it.from-from); it.logOffset != next {
-			if err := s.log.Write(b.data[from:it.from], at); err != nil {
-				return err
-			}
-			if err := s.log.WriteMarker(next); err != nil {
-				return err
-			}
-			from, at = it.from, it.logOffset
-		}
-	}
-	return s.log.Write(b.data[from:], at)
 }
 
 // undo erases a failed write, durably, so that no crash can mix its sectors with the next one's.

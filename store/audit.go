@@ -127,7 +127,7 @@ func (r *recovery) deletedTopics() func(message.View) {
 		if topic := string(v.Topic()); brokersOwn(topic) || !queue.SafeTopic(topic) {
 			live[topic] = true
 		} else {
-			r.rememberDeleted(topic, max(r.deleted[topic], v.LogOffset()+int64(len(v))))
+			r.rememberDeleted(topic, max(r.deleted[topic], r.log.FrameEnd(v.LogOffset(), len(v))))
 		}
 	}
 }

@@ -13,7 +13,7 @@ import (
 
 // Condition is what a parked reply waits for.
 type Condition struct {
-	// Synced is the end of a record that must be durable.
+	// Synced is how far the log must be durable, such as Batch.End or Store.End.
 	Synced int64
 }
 
@@ -140,7 +140,7 @@ func (s *Store) reveal(ends []QueueEnd) []QueueEnd {
 	for due < len(w.hidden) && w.hidden[due].logEnd <= bound {
 		due++
 	}
-	// The visible mark stays at the end of a record.
+	// The visible mark stays at a boundary.
 	if bound == whole {
 		s.showLog(whole)
 	} else if due > 0 {

@@ -19,6 +19,7 @@ type Batch struct {
 	deletions int64
 
 	storeTime int64
+	end       int64
 	hashes    []int32 // of each item's index keys
 	touched   []*queue.Queue
 	ends      []QueueEnd
@@ -58,8 +59,8 @@ func (b *Batch) Add(r *message.Record) {
 	b.add(r)
 }
 
-// AddJoined is Add for a record that must lie directly after the previous one,
-// in the same segment, as those of a client's batch do.
+// AddJoined is Add for a record that belongs with the previous one, as those of a
+// client's batch do. Java's ordinary log keeps them in one segment.
 func (b *Batch) AddJoined(r *message.Record) {
 	if len(b.items) == 0 {
 		b.head = 0
@@ -85,3 +86,7 @@ func (b *Batch) Placed(i int) Placement {
 	it := &b.items[i]
 	return Placement{QueueOffset: it.queueOffset, LogOffset: it.logOffset, StoreTime: b.storeTime, Size: it.to - it.from}
 }
+
+// End returns where the log ended after an Append that succeeded. It is the offset to
+// wait for until the batch is synced or copied.
+func (b *Batch) End() int64 { return b.end }

@@ -39,7 +39,7 @@ func (s *Store) currentState(position *index.Position) state {
 	return state{
 		LastClock: s.clockSeen(), Steps: s.timeline.Load().steps,
 		Version: stateVersion, QueueFileSize: s.cfg.QueueFileSize, Geometry: s.geometry(),
-		Start: s.log.Start(), Derived: s.whole.Load(), LastOffset: s.lastOffset, LastTime: s.lastTime,
+		Start: s.log.Start(), Derived: s.whole.Load(), LastOffset: s.lastFrame, LastTime: s.lastTime,
 		Digest: s.queues.Digest(), Index: position, Deleted: maps.Clone(s.deleted),
 		Restarts: slices.Clone(s.restarts), RestartsFrom: new(max(s.restartsFrom, s.whole.Load())),
 	}

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"math"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/goddard-mq/goddard/internal/clock"
@@ -25,6 +24,9 @@ type Config struct {
 
 	SegmentSize   int64
 	QueueFileSize int64 // rounded up to whole entries, as in Java
+
+	// Framing is how records lie in the log's segments. Nil is Java's ordinary format.
+	Framing commitlog.Framing
 
 	// SyncFlush syncs the log after every append and hides records until then.
 	// Without it the log is synced every FlushInterval.
@@ -65,6 +67,9 @@ func (c Config) resolve() (Config, error) {
 	c.FlushInterval = cmp.Or(c.FlushInterval, 500*time.Millisecond)
 	c.IndexSlots = cmp.Or(c.IndexSlots, 5_000_000)
 	c.IndexEntries = cmp.Or(c.IndexEntries, 20_000_000)
+	if c.Framing == nil {
+		c.Framing = commitlog.Plain{}
+	}
 	if c.Clock == nil {
 		c.Clock = clock.New(nil)
 	}
@@ -92,19 +97,11 @@ func (c Config) resolve() (Config, error) {
 	return c, nil
 }
 
-func (c *Config) logDirs() (d commitlog.Dirs) {
-	for _, dir := range c.ReadOnlyLogDirs {
-		d.ReadOnly = append(d.ReadOnly, filepath.Clean(dir))
-	}
-	for _, dir := range append([]string{c.CommitLogDir}, c.MoreLogDirs...) {
-		if dir = filepath.Clean(dir); !slices.Contains(d.ReadOnly, dir) && !slices.Contains(d.Writable, dir) {
-			d.Writable = append(d.Writable, dir)
-		}
-	}
-	return d
+func (c *Config) logDirs() commitlog.Dirs {
+	return commitlog.NewDirs(append([]string{c.CommitLogDir}, c.MoreLogDirs...), c.ReadOnlyLogDirs)
 }
 
 // loadLog lists the log's segments, and changes nothing.
 func (c *Config) loadLog() (*commitlog.Log, error) {
-	return commitlog.LoadDirs(c.FS, c.logDirs(), c.SegmentSize)
+	return commitlog.Load(c.FS, c.logDirs(), c.SegmentSize, c.Framing)
 }

@@ -13,7 +13,7 @@ import (
 // maxWithdrawn limits how much of the log Withdraw reads.
 const maxWithdrawn = 1 << 30
 
-// End returns the offset after the last whole record.
+// End returns where the log ends, less any record that AppendRaw left unfinished.
 func (s *Store) End() int64 { return s.whole.Load() }
 
 // Stored returns the offset after a queue's last entry, visible or not.
@@ -28,6 +28,10 @@ func (s *Store) Stored(id QueueID) int64 {
 
 // SegmentStart returns the start of the segment that holds an offset.
 func (s *Store) SegmentStart(offset int64) int64 { return s.log.Base(offset) }
+
+// EndAfter returns where the log ended once it had the record of size bytes at logOffset.
+// That is not always their sum: the log's framing may put bytes around a record.
+func (s *Store) EndAfter(logOffset int64, size int) int64 { return s.log.FrameEnd(logOffset, size) }
 
 // ReadRaw appends to dst up to limit bytes of the log from offset, visible or
 // not. It stops at End and at the end of a segment.
@@ -102,13 +106,9 @@ func (s *Store) Withdraw() error {
 	s.gate.Lock()
 	defer s.gate.Unlock()
 	end := s.whole.Load()
-	first, err := s.log.Find(max(s.checkpoint.Confirmed, s.log.Start(), end-maxWithdrawn), end)
+	from, err := s.log.FindFrame(max(s.checkpoint.Confirmed, s.log.Start(), end-maxWithdrawn), end)
 	if err != nil {
 		return err
-	}
-	from := end
-	if first != nil {
-		from = first.LogOffset()
 	}
 	if _, err := s.scan(from, end, func(v message.View) error {
 		if q := s.queues.Get(string(v.Topic()), v.Queue()); q != nil && v.SysFlag().Queued() {

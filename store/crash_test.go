@@ -18,6 +18,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/store/internal/commitlog"
+	"github.com/goddard-mq/goddard/store/internal/commitlog/framingtest"
 	"github.com/goddard-mq/goddard/store/vfs"
 	"github.com/goddard-mq/goddard/store/vfs/crashfs"
 )
@@ -55,13 +57,19 @@ type crashRun struct {
 
 // TestCrashes loses power, or kills the process, at any disk operation, those
 // of recovery and of Close too, on a disk that also fills up and fails.
-func TestCrashes(t *testing.T) {
-	for seed := range uint64(*crashRuns) {
+func TestCrashes(t *testing.T) { testCrashes(t, *crashRuns, nil) }
+
+func TestCrashesWithAnotherFraming(t *testing.T) {
+	testCrashes(t, *crashRuns/4, framingtest.Framing{})
+}
+
+func testCrashes(t *testing.T, seeds int, framing commitlog.Framing) {
+	for seed := range uint64(seeds) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				c := &crashRun{t: t, random: rand.New(rand.NewPCG(seed, 1)), known: map[string]*message.Record{}, queues: map[QueueID]history{}}
 				c.cfg = small(crashfs.New(seed), "/store")
-				c.cfg.SyncFlush = seed%3 != 0
+				c.cfg.Framing, c.cfg.SyncFlush = framing, seed%3 != 0
 				if seed%5 == 2 { // so that queue files expire too
 					c.cfg.QueueFileSize = 4 * queueEntrySize
 				}
@@ -290,7 +298,7 @@ func (c *crashRun) truncate(s *Store) error {
 		}
 		h.synced = min(h.synced, h.written)
 	})
-	err := s.Truncate(offset)
+	err := s.Truncate(s.log.FrameStart(offset))
 	if err == nil {
 		c.update(func(_ QueueID, h *history) { h.sent, h.synced = h.sent[:h.written], h.written })
 	}

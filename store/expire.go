@@ -102,7 +102,7 @@ func (s *Store) expire(start int64) error {
 // that have expired. Goddard neither reads nor writes those files.
 func (s *Store) purgeExtensions() error {
 	gauge, ok := s.cfg.FS.(vfs.Gauge)
-	earliest, known := s.timeAt(s.log.Start())
+	earliest, known := s.segmentTime(s.log.Start())
 	if !ok || !known {
 		return nil
 	}

@@ -146,10 +146,10 @@ func (s *Store) Digest(offset int64) (digest [sha256.Size]byte, _ error) {
 // LastRecord returns the log offset of the newest record, or -1 if there is none.
 func (s *Store) LastRecord() (int64, error) {
 	s.gate.Lock()
-	last, end := s.lastOffset, s.whole.Load()
+	last, end := s.lastFrame, s.whole.Load()
 	s.gate.Unlock()
 	if last < end {
-		return last, nil
+		return s.log.RecordOffset(last), nil
 	}
 	s.readers.RLock()
 	defer s.readers.RUnlock()
@@ -160,9 +160,9 @@ func (s *Store) LastRecord() (int64, error) {
 	last = -1
 	for back, from := int64(64<<10), end; last < 0 && from > s.log.Start(); back *= 8 {
 		from = max(s.log.Start(), end-back)
-		first, err := s.log.Find(from, end)
-		if err == nil && first != nil {
-			_, err = s.scan(first.LogOffset(), end, func(v message.View) error {
+		first, err := s.log.FindFrame(from, end)
+		if err == nil {
+			_, err = s.scan(first, end, func(v message.View) error {
 				last = v.LogOffset()
 				return nil
 			})

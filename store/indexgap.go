@@ -1,12 +1,12 @@
 package store
 
-// indexGap returns the offset from which Java's index must be made again, or the
+// indexGap returns the boundary from which Java's index must be made again, or the
 // log's end. After a crash Java deletes the file that is not full, and indexes only
 // what it replays, so its next file may begin well after the last one ends.
 func (r *recovery) indexGap() int64 {
 	for _, seam := range r.index.Seams() {
-		from := max(seam.After, r.log.Start())
-		if r.hasKeys(from, seam.After, min(seam.Before, r.end)) {
+		from := max(r.log.FrameStart(seam.After), r.log.Start())
+		if r.hasKeys(from, seam.After, min(r.log.FrameStart(seam.Before), r.end)) {
 			return from // the last record's keys may have run on into the lost file
 		}
 	}

@@ -158,14 +158,14 @@ func (s *Store) isOfEarlierTopic(q *queue.Queue, patch *queue.Patch) bool {
 	return patch.Before(s.deleted[q.Topic])
 }
 
-// placeOf returns the log offset of a queue's record if its entry is sound, or else otherwise.
+// placeOf returns the boundary before a queue's record if its entry is sound, or else otherwise.
 func (s *Store) placeOf(q *queue.Queue, offset, otherwise int64) int64 {
 	s.readers.RLock()
 	defer s.readers.RUnlock()
 	if at, found, err := q.LogOffset(offset); found && err == nil && !s.closed {
 		v, err := s.log.RecordAt(at, s.whole.Load())
 		if err == nil && v.QueueOffset() == offset && v.Queue() == q.ID && string(v.Topic()) == q.Topic {
-			return at
+			return s.log.FrameStart(at)
 		}
 	}
 	return otherwise
@@ -183,8 +183,9 @@ func (s *Store) scanSome(at, limit int64, visit func(message.View)) (next int64,
 	for stop := scanner.Offset() + indexStep; scanner.Offset() < stop; {
 		v, err := scanner.Next(end)
 		if errors.Is(err, commitlog.ErrNoRecord) {
-			if v, err = s.log.Find(scanner.Offset()+1, end); v != nil {
-				return v.LogOffset(), nil
+			next, err = s.log.FindFrame(scanner.Offset()+1, end)
+			if next < end {
+				return next, nil
 			}
 		}
 		if v == nil {

@@ -76,11 +76,11 @@ func (s *Store) indexNoted(limit int64) error {
 	}
 	next := x.Next()
 	for _, r := range n.records[sort.Search(len(n.records), func(i int) bool { return n.records[i].offset >= next }):] {
-		end := r.offset + int64(r.size)
+		end := s.log.FrameEnd(r.offset, int(r.size))
 		if end > limit {
 			break
 		}
-		if err := x.Add(r.offset, r.storeTime, n.hashes[r.hashAt:][:r.keys]); err != nil {
+		if err := x.Add(s.log.FrameStart(r.offset), r.offset, r.storeTime, n.hashes[r.hashAt:][:r.keys]); err != nil {
 			return err
 		}
 		x.Advance(end)

@@ -164,7 +164,7 @@ func (r *recovery) javaSyncedPastEnd(limit int64) bool {
 func (r *recovery) lastSegment(suits func(base, storeTime int64) bool) int64 {
 	limit := r.log.Contiguous()
 	for _, base := range slices.Backward(r.log.Segments()) {
-		if storeTime, ok := r.timeAt(base); ok && base < limit && suits(base, storeTime) {
+		if storeTime, ok := r.segmentTime(base); ok && base < limit && suits(base, storeTime) {
 			return base
 		}
 	}
@@ -181,11 +181,11 @@ func (r *recovery) scanTail(offset, derived, limit int64) (cause, err error) {
 	}
 	boundary(offset)
 	r.end, err = r.scan(offset, limit, func(v message.View) error {
-		end := v.LogOffset() + int64(len(v))
+		end := r.log.FrameEnd(v.LogOffset(), len(v))
 		if r.torn(v, end) {
 			return fmt.Errorf("%w: its topic or properties end in zeros", commitlog.ErrNoRecord)
 		}
-		boundary(v.LogOffset())
+		boundary(r.log.FrameStart(v.LogOffset()))
 		boundary(end)
 		r.endTime = max(r.endTime, v.StoreTime())
 		return nil
@@ -203,7 +203,8 @@ func (r *recovery) torn(v message.View, end int64) bool {
 	if r.own != nil {
 		return end > r.synced && looksTorn(v, 1)
 	}
-	return !r.clean && v.StoreTime() > r.checkpoint.LogTime && looksTorn(v, int((end-r.log.Base(end)-1)%sectorSize)+1)
+	lastByte := v.LogOffset() - r.log.Base(v.LogOffset()) + int64(len(v)) - 1 // in its file
+	return !r.clean && v.StoreTime() > r.checkpoint.LogTime && looksTorn(v, int(lastByte%sectorSize)+1)
 }
 
 // findStrays looks for whole records past the end.
@@ -221,14 +222,12 @@ func (r *recovery) findStrays() error {
 func (r *recovery) eachStray(visit func(message.View) error) error {
 	for _, base := range r.log.Segments() {
 		for at, limit := max(base, r.end+1), base+r.cfg.SegmentSize; at < limit; at++ {
-			v, err := r.log.Find(at, limit)
+			start, err := r.log.FindFrame(at, limit)
 			if err != nil {
 				return err
 			}
-			if v == nil {
-				break
-			}
-			if at, err = r.scan(v.LogOffset(), limit, visit); err != nil && !errors.Is(err, commitlog.ErrNoRecord) {
+			at, err = r.scan(start, limit, visit)
+			if err != nil && !errors.Is(err, commitlog.ErrNoRecord) {
 				return err
 			}
 		}
@@ -260,7 +259,7 @@ func (r *recovery) planIndex() (err error) {
 			r.cfg.Log.Warn("a key index file is missing or damaged; rebuilding the index from the log")
 		}
 	} else {
-		err = r.index.Trust(r.clean && r.own == nil, r.checkpoint.IndexTime)
+		err = r.index.Trust(r.clean && r.own == nil, r.checkpoint.IndexTime, r.log.FrameStart)
 	}
 	if err != nil {
 		return err

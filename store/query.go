@@ -75,7 +75,7 @@ func (s *Store) indexSome(target int64) (done bool, err error) {
 		if v != nil {
 			d := derive(v)
 			in.hashes = d.appendHashes(in.hashes[:0])
-			if err := x.Add(v.LogOffset(), v.StoreTime(), in.hashes); err != nil {
+			if err := x.Add(s.log.FrameStart(v.LogOffset()), v.LogOffset(), v.StoreTime(), in.hashes); err != nil {
 				return true, s.classify(err)
 			}
 		}
@@ -87,15 +87,12 @@ func (s *Store) indexSome(target int64) (done bool, err error) {
 // skipDamage moves the indexer to the next whole record, so that damage costs only its own keys.
 func (s *Store) skipDamage(target int64) error {
 	at := s.indexer.scanner.Offset()
-	v, err := s.log.Find(at+1, target)
+	next, err := s.log.FindFrame(at+1, target)
 	if err != nil {
 		return err
 	}
-	if v != nil {
-		target = v.LogOffset()
-	}
-	s.cfg.Log.Error("the key index leaves out a damaged part of the log", "file", s.log.Path(at), "offset", at, "bytes", target-at)
-	s.indexer.scanner.MoveTo(target)
+	s.cfg.Log.Error("the key index leaves out a damaged part of the log", "file", s.log.Path(at), "offset", at, "bytes", next-at)
+	s.indexer.scanner.MoveTo(next)
 	return nil
 }
 

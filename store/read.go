@@ -173,7 +173,7 @@ func (p *pull) take(dst []byte, req *ReadRequest, e queue.Entry) (_ []byte, full
 func (s *Store) within(recent int64, e queue.Entry) bool { return s.log.Written()-e.Offset <= recent }
 
 func (s *Store) checkEntry(q *queue.Queue, offset int64, e queue.Entry) error {
-	if size := int64(e.Size); size < message.MinSize || e.Offset < s.log.Start() || e.Offset > s.visible.Load()-size || size > s.log.Room(e.Offset) {
+	if !s.log.CanHold(e.Offset, int(e.Size), s.visible.Load()) {
 		return damagedEntry(q, offset)
 	}
 	return nil

@@ -171,9 +171,9 @@ func (r *recovery) derive(noteDeleted func(message.View)) error {
 	if err != nil {
 		return err
 	}
-	last := r.lastOffset
+	last := r.lastFrame
 	r.setEnd(r.end)
-	r.lastOffset, r.lastTime = last, max(r.lastTime, r.endTime)
+	r.lastFrame, r.lastTime = last, max(r.lastTime, r.endTime)
 	for _, q := range r.queues.All() {
 		q.Show(q.End())
 	}
@@ -182,10 +182,10 @@ func (r *recovery) derive(noteDeleted func(message.View)) error {
 
 func (r *recovery) takeBack() error {
 	r.whole.Store(r.from)
-	r.lastOffset = r.from
+	r.lastFrame = r.from
 	if st := r.own; st != nil {
 		if r.lastTime = st.LastTime; st.Derived == r.from {
-			r.lastOffset = st.LastOffset
+			r.lastFrame = st.LastOffset
 		}
 		r.lastClock = st.LastClock
 		r.timeline.Store(timeline{st.Steps, r.timeline.Load().offset}.within(r.log.Start(), r.end))

@@ -18,7 +18,7 @@ const maxQueueOffset = 1 << 56
 // elsewhere. gap says that entries before it are missing: it then goes to the
 // queue's end all the same, as in Java.
 func (s *Store) follow(v message.View) (q *queue.Queue, gap bool) {
-	s.lastOffset, s.lastTime = v.LogOffset(), max(s.lastTime, v.StoreTime())
+	s.lastFrame, s.lastTime = s.log.FrameStart(v.LogOffset()), max(s.lastTime, v.StoreTime())
 	d := derive(v)
 	if !v.SysFlag().Queued() || v.LogOffset() < s.deleted[string(d.topic)] {
 		return nil, false
@@ -115,9 +115,10 @@ func (s *Store) warnGap(v message.View) {
 		"offset", v.LogOffset(), "topic", string(v.Topic()), "queue", v.Queue(), "queueOffset", v.QueueOffset())
 }
 
-// scan visits the verified records from offset to limit, and returns where it stopped.
-func (s *Store) scan(offset, limit int64, visit func(message.View) error) (end int64, err error) {
-	scanner := s.log.Scanner(offset, true)
+// scan visits the verified records from the boundary start to limit, and returns the
+// boundary at which it stopped.
+func (s *Store) scan(start, limit int64, visit func(message.View) error) (end int64, err error) {
+	scanner := s.log.Scanner(start, true)
 	defer scanner.Close()
 	for {
 		v, err := scanner.Next(limit)
@@ -125,7 +126,7 @@ func (s *Store) scan(offset, limit int64, visit func(message.View) error) (end i
 			return scanner.Offset(), err
 		}
 		if err := visit(v); err != nil {
-			return v.LogOffset(), err
+			return s.log.FrameStart(v.LogOffset()), err
 		}
 	}
 }
@@ -157,13 +158,13 @@ func (s *Store) setEnd(end int64) []parked {
 		s.visible.Store(end)
 	}
 	w.confirmed = min(w.confirmed, end)
-	s.lastOffset, s.indexWoken, w.released, w.hidden = end, end, end, nil
+	s.lastFrame, s.indexWoken, w.released, w.hidden = end, end, end, nil
 	return w.take(nil, func(p *parked) bool { return p.Synced > end })
 }
 
 // Truncate durably cuts the log, the queues and the index back to offset, which
-// is where a record starts or the last one ends. Cutting at the written mark
-// drops a record that AppendRaw left unfinished. Readers wait meanwhile. If the
+// is a place where the log has ended, such as End or EndAfter gives. Cutting at the written
+// mark drops a record that AppendRaw left unfinished. Readers wait meanwhile. If the
 // disk fails on the way, the store takes no more writes.
 func (s *Store) Truncate(offset int64) error {
 	var cutOff []parked
@@ -207,7 +208,7 @@ func (s *Store) Truncate(offset int64) error {
 	return nil
 }
 
-// checkBoundary fails unless a record, or an end marker, starts at offset before limit.
+// checkBoundary fails unless a frame, or an end marker, starts at offset before limit.
 func (s *Store) checkBoundary(offset, limit int64) error {
 	err := commitlog.ErrNoRecord
 	if offset >= s.log.Start() && offset < limit {

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store/internal/commitlog"
 )
 
@@ -17,7 +16,7 @@ func (s *Store) SizedRecordAt(dst []byte, logOffset int64, size int) ([]byte, er
 func (s *Store) copyRecord(dst []byte, offset int64, size int) (_ []byte, ok bool) {
 	s.readers.RLock()
 	defer s.readers.RUnlock()
-	if s.closed || size < message.MinSize || offset < s.log.Start() || offset > s.visible.Load()-int64(size) || int64(size) > s.log.Room(offset) {
+	if s.closed || !s.log.CanHold(offset, size, s.visible.Load()) {
 		return dst, false
 	}
 	log := s.log.Reader()

@@ -37,7 +37,8 @@ type state struct {
 
 	// The log began at Start. Below Derived, it and the queues are durable.
 	Start, Derived int64
-	// LastOffset and LastTime are of the last record before Derived, if known.
+	// LastOffset is where the last frame before Derived starts, and LastTime is its
+	// record's store time, if known.
 	LastOffset, LastTime int64
 	// LastClock is the wall clock at the last append, step or stop. It falls with the
 	// clock. It is 0 if not known, and foreignClock on a slave.

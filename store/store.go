@@ -44,7 +44,7 @@ type QueueEnd struct {
 	End int64
 }
 
-// Marks are offsets in the log. Readers stop at Visible.
+// Marks are offsets in the log, at which no record need start. Readers stop at Visible.
 type Marks struct{ Start, Written, Synced, Visible int64 }
 
 // Store is an open store. Its methods may be called concurrently.
@@ -58,7 +58,7 @@ type Store struct {
 
 	lastRun LastRun
 
-	// whole is the end of the last whole record. Only a raw append writes past it.
+	// whole is the end of the last whole frame. Only a raw append writes past it.
 	whole    atomic.Int64
 	visible  atomic.Int64
 	failure  atomic.Pointer[error]
@@ -76,7 +76,7 @@ type Store struct {
 	tidy         bool // Expire has left nothing undone
 
 	gate       sync.Mutex
-	lastOffset int64 // of the newest record, or whole if that isn't known
+	lastFrame  int64 // where the newest frame starts, or whole if that isn't known
 	lastTime   int64
 	lastClock  int64 // see state.LastClock
 	litter     bool  // a failed write left bytes past the written mark

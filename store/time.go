@@ -66,7 +66,7 @@ func (s *Store) EarliestTime() int64 {
 	if s.closed || s.visible.Load() == s.log.Start() {
 		return -1
 	}
-	if storeTime, ok := s.timeAt(s.log.Start()); ok {
+	if storeTime, ok := s.segmentTime(s.log.Start()); ok {
 		return storeTime
 	}
 	return -1
@@ -119,3 +119,6 @@ func (s *Store) timeAt(offset int64) (int64, bool) {
 	}
 	return v.StoreTime(), true
 }
+
+// segmentTime returns the store time of the first record in the segment that starts at base.
+func (s *Store) segmentTime(base int64) (int64, bool) { return s.timeAt(s.log.RecordOffset(base)) }

@@ -105,7 +105,7 @@ func (c *Contents) findTimes() error {
 		}
 	}
 	var errs [2]error
-	if c.OldestTime, errs[0] = c.timeAt(c.Start); c.NewestTime == 0 {
+	if c.OldestTime, errs[0] = c.timeAt(c.s.log.RecordOffset(c.Start)); c.NewestTime == 0 {
 		c.NewestTime, errs[1] = c.timeAt(newest)
 	}
 	return errors.Join(errs[:]...)
@@ -165,7 +165,7 @@ func (s *Store) recordOf(e queue.Entry, limit int64) (message.View, error) {
 	if isBlank(e) || e.Offset >= limit {
 		return nil, nil
 	}
-	v, err := s.log.RecordAt(e.Offset, min(limit, e.Offset+int64(e.Size)))
+	v, err := s.log.RecordAt(e.Offset, min(limit, s.log.FrameEnd(e.Offset, int(e.Size))))
 	if errors.Is(err, commitlog.ErrNoRecord) || (err == nil && len(v) != int(e.Size)) {
 		return nil, nil
 	}

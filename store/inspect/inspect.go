@@ -95,22 +95,18 @@ func open(ctx context.Context, cfg store.Config, meter *Meter, running bool, loc
 		return nil, err
 	}
 	var err error
-	if s.log, err = commitlog.LoadDirs(s.fs, s.logDirs(), s.Config.SegmentSize); err != nil && s.Refusal == nil {
+	if s.log, err = s.loadLog(); err != nil && s.Refusal == nil {
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *Store) logDirs() (dirs commitlog.Dirs) {
-	for _, dir := range s.Config.ReadOnlyLogDirs {
-		dirs.ReadOnly = append(dirs.ReadOnly, filepath.Clean(dir))
-	}
-	for _, dir := range append([]string{s.Config.CommitLogDir}, s.Config.MoreLogDirs...) {
-		if dir = filepath.Clean(dir); !slices.Contains(dirs.ReadOnly, dir) {
-			dirs.Writable = append(dirs.Writable, dir)
-		}
-	}
-	return dirs
+func (s *Store) logDirs() commitlog.Dirs {
+	return commitlog.NewDirs(append([]string{s.Config.CommitLogDir}, s.Config.MoreLogDirs...), s.Config.ReadOnlyLogDirs)
+}
+
+func (s *Store) loadLog() (*commitlog.Log, error) {
+	return commitlog.Load(s.fs, s.logDirs(), s.Config.SegmentSize, s.Config.Framing)
 }
 
 // padShortSegments lets segments that have lost their ends be read, if a whole one
@@ -205,12 +201,11 @@ func (s *Store) Walk(from int64, record func(message.View) error, gap func(Gap) 
 	}
 	limit, start := s.limit(), s.log.Start()
 	s.meter.begin("reading the log", limit-max(from, start))
-	if from > start {
-		first, err := s.log.Find(from, limit)
-		if first == nil {
+	if frame := s.log.FrameStart(from); frame > start {
+		start, err = s.log.FindFrame(frame, limit)
+		if err != nil {
 			return limit, err
 		}
-		start = first.LogOffset()
 	}
 	return s.walk(start, limit, record, gap)
 }
@@ -234,8 +229,8 @@ func (s *Store) walk(from, limit int64, record func(message.View) error, gap fun
 		case !errors.Is(cause, commitlog.ErrNoRecord):
 			return at, cause
 		}
-		next, err := s.log.Find(at+1, limit)
-		if next == nil {
+		next, err := s.log.FindFrame(at+1, limit)
+		if next == limit {
 			return at, err
 		}
 		if s.Running && s.grewAt(at, limit) {
@@ -243,11 +238,11 @@ func (s *Store) walk(from, limit int64, record func(message.View) error, gap fun
 			continue
 		}
 		if !s.Running || !s.expired(at) {
-			if err := gap(s.gap(at, next.LogOffset(), cause)); err != nil {
+			if err := gap(s.gap(at, next, cause)); err != nil {
 				return at, err
 			}
 		}
-		scanner.MoveTo(next.LogOffset())
+		scanner.MoveTo(next)
 	}
 }
 
@@ -261,7 +256,7 @@ func (s *Store) grewAt(offset, limit int64) bool {
 
 // expired reports whether the broker has deleted the log up to an offset meanwhile.
 func (s *Store) expired(offset int64) bool {
-	now, err := commitlog.LoadDirs(s.fs, s.logDirs(), s.Config.SegmentSize)
+	now, err := s.loadLog()
 	return err == nil && now.Start() > offset
 }
 

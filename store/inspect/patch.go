@@ -3,7 +3,6 @@ package inspect
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -22,9 +21,9 @@ type neighbour struct {
 	host      netip.AddrPort
 }
 
-// A piece is what a patch writes at one log offset.
+// A piece is what a patch writes between two boundaries of the log.
 type piece struct {
-	offset, size int64
+	start, end int64
 	// loss is the message that it stands in for. Without one it is filler, which no
 	// queue has, or with marker the end of a segment.
 	loss   *loss
@@ -45,47 +44,49 @@ func (v *verifier) layOut(h *hole) (pieces []piece, err error) {
 	at := h.From
 	fillTo := func(to int64) error {
 		for at < to {
-			size := to - at
-			switch room := v.log.Room(at); {
-			case room <= size && room >= commitlog.MarkerSize:
-				pieces, at = append(pieces, piece{offset: at, size: commitlog.MarkerSize, marker: true}), at+room
-				continue
-			case size < leastFiller || size > room-commitlog.MarkerSize:
+			p, segmentEnd := piece{start: at, end: to}, at+v.log.Room(at)
+			switch size := v.log.RecordSize(at, to); {
+			case segmentEnd <= to && segmentEnd-at >= commitlog.MarkerSize:
+				p.end, p.marker = segmentEnd, true
+			case size < leastFiller || !v.log.Fits(at, to):
 				return misfit(at)
-			case size > mostFiller+leastFiller:
-				size = mostFiller
+			default:
+				if full := v.log.FrameEnd(v.log.RecordOffset(at), mostFiller); v.log.RecordSize(full, to) > leastFiller {
+					p.end = full
+				}
 			}
-			pieces, at = append(pieces, piece{offset: at, size: size}), at+size
+			pieces, at = append(pieces, p), p.end
 		}
 		return nil
 	}
 	slices.SortFunc(h.lost, func(a, b loss) int { return cmp.Compare(a.entry.Offset, b.entry.Offset) })
 	for i := range h.lost {
 		l := &h.lost[i]
-		if err := fillTo(l.entry.Offset); err != nil {
+		p := piece{start: v.log.FrameStart(l.entry.Offset), end: v.log.FrameEnd(l.entry.Offset, int(l.entry.Size)), loss: l}
+		if err := fillTo(p.start); err != nil {
 			return nil, err
 		}
-		size := int64(l.entry.Size)
 		bare := message.Record{Topic: l.id.Topic}
-		if at != l.entry.Offset || size > v.log.Room(at)-commitlog.MarkerSize || size < int64(bare.Size()) {
+		if at != p.start || !v.log.Fits(p.start, p.end) || int(l.entry.Size) < bare.Size() {
 			return nil, misfit(l.entry.Offset)
 		}
-		pieces, at = append(pieces, piece{offset: at, size: size, loss: l}), at+size
+		pieces, at = append(pieces, p), p.end
 	}
 	return pieces, fillTo(h.To)
 }
 
-// encode returns a piece's bytes. room is what its segment has from there on.
-func (p piece) encode(beside neighbour, room int64) []byte {
+// encode returns a piece's bytes.
+func (p piece) encode(log *commitlog.Log, beside neighbour) []byte {
 	if p.marker {
-		return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(nil, uint32(room)), message.MagicSegmentEnd)
+		return log.AppendEndMarker(nil, p.start)
 	}
+	size := int(log.RecordSize(p.start, p.end))
 	host := beside.host
 	if !host.Addr().Is4() { // which is all that there is surely room for
 		host = netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), host.Port())
 	}
 	r := message.Record{
-		Topic: "-", SysFlag: message.RolledBack, LogOffset: p.offset,
+		Topic: "-", SysFlag: message.RolledBack, LogOffset: log.RecordOffset(p.start),
 		BornTime: beside.storeTime, BornHost: host, StoreTime: beside.storeTime, StoreHost: host,
 	}
 	properties := [][2]string{{LostMark, "true"}}
@@ -101,10 +102,11 @@ func (p piece) encode(beside neighbour, room int64) []byte {
 	}
 	for _, pair := range properties {
 		shorter := r.Properties
-		if r.Properties = message.AppendProperty(shorter, pair[0], pair[1]); int64(r.Size()) > p.size {
+		r.Properties = message.AppendProperty(shorter, pair[0], pair[1])
+		if r.Size() > size {
 			r.Properties = shorter
 		}
 	}
-	r.Body = bytes.Repeat([]byte{' '}, int(p.size)-r.Size())
-	return r.AppendTo(nil)
+	r.Body = bytes.Repeat([]byte{' '}, size-r.Size())
+	return log.AppendFrame(nil, r.AppendTo(nil))
 }

@@ -268,9 +268,9 @@ func (r *repairer) patch(h *hole, pieces []piece) error {
 			if err := vfs.Zero(f, from-base, to-base); err != nil {
 				return err
 			}
-			for ; len(pieces) > 0 && pieces[0].offset < to; pieces = pieces[1:] {
+			for ; len(pieces) > 0 && pieces[0].start < to; pieces = pieces[1:] {
 				p := pieces[0]
-				if _, err := f.WriteAt(p.encode(h.beside, r.log.Room(p.offset)), p.offset-base); err != nil {
+				if _, err := f.WriteAt(p.encode(r.log, h.beside), p.start-base); err != nil {
 					return err
 				}
 			}
@@ -323,8 +323,8 @@ func (r *repairer) cut(end int64) error {
 }
 
 func (r *repairer) hasRecord(from, to int64) bool {
-	v, _ := r.log.Find(from, to) // keep meets any error again
-	return v != nil
+	start, _ := r.log.FindFrame(from, to) // keep meets any error again
+	return start < to
 }
 
 // syncAll makes durable what the store is about to be told is so. A broker that

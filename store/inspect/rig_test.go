@@ -15,6 +15,7 @@ import (
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
 	"github.com/goddard-mq/goddard/store/inspect"
+	"github.com/goddard-mq/goddard/store/internal/commitlog"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
@@ -52,9 +53,11 @@ type rig struct {
 
 func newRig(t *testing.T) *rig { return rigOn(t, unsynced{vfs.OS()}, t.TempDir()) }
 
-func rigOn(t *testing.T, disk vfs.FS, root string) *rig {
+func rigOn(t *testing.T, disk vfs.FS, root string) *rig { return framedRig(t, disk, root, nil) }
+
+func framedRig(t *testing.T, disk vfs.FS, root string, framing commitlog.Framing) *rig {
 	r := &rig{T: t, cfg: store.Config{
-		Root: root, FS: disk, SegmentSize: segmentSize, QueueFileSize: 400, Index: true, IndexSlots: 16, IndexEntries: 100,
+		Root: root, FS: disk, Framing: framing, SegmentSize: segmentSize, QueueFileSize: 400, Index: true, IndexSlots: 16, IndexEntries: 100,
 	}}
 	s := r.open()
 	for range records {

@@ -193,8 +193,9 @@ func (v *verifier) checkQueue(id store.QueueID, starts []int64) error {
 // judgeUnclaimed reports whether an entry is sound, though no record has claimed it.
 func (v *verifier) judgeUnclaimed(l loss) (bool, error) {
 	e := l.entry
+	start, end := v.log.FrameStart(e.Offset), v.log.FrameEnd(e.Offset, int(e.Size))
 	if h := v.holeAt(e.Offset); h != nil {
-		if e.Offset+int64(e.Size) > h.To || e.Size < message.MinSize {
+		if end > h.To || e.Size < message.MinSize {
 			return false, nil
 		}
 		if h.lost = append(h.lost, l); v.LostMessages >= maxLost {
@@ -227,7 +228,7 @@ func (v *verifier) judgeUnclaimed(l loss) (bool, error) {
 			return !v.Clean && e.Offset >= v.Derived, err
 		}
 	}
-	v.misfits[e.Offset] = v.gap(e.Offset, e.Offset+int64(e.Size), fmt.Errorf("offset %d of queue %d of %q lies here, and the record's header says otherwise",
+	v.misfits[e.Offset] = v.gap(start, end, fmt.Errorf("offset %d of queue %d of %q lies here, and the record's header says otherwise",
 		l.n, l.id.Queue, l.id.Topic))
 	return true, nil
 }

@@ -40,14 +40,17 @@ func (l *Log) Settle(from, end int64) error {
 	return nil
 }
 
-// Cut durably erases everything from end on, since Java would accept old
-// records that lay past the end. It needs no free space. Nobody may be reading
+// Cut durably erases everything from the boundary end on, since Java would accept
+// old records that lay past the end. It needs no free space. Nobody may be reading
 // there. A failed Cut may be repeated.
 func (l *Log) Cut(end int64) error {
 	l.syncMu.Lock()
 	defer l.syncMu.Unlock()
 	l.written.Store(min(l.Written(), end))
 	l.synced.Store(min(l.Synced(), end))
+	if err := l.framing.Truncate(end); err != nil {
+		return err
+	}
 	for ; len(l.spare) > 0; l.spare = l.spare[1:] {
 		l.mu.Lock()
 		l.newNames = true

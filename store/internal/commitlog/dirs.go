@@ -17,6 +17,20 @@ import (
 // still filled up and still expires.
 type Dirs struct{ Writable, ReadOnly []string }
 
+// NewDirs cleans the names, and takes a directory that is in both lists for read-only.
+func NewDirs(writable, readOnly []string) (d Dirs) {
+	for _, dir := range readOnly {
+		d.ReadOnly = append(d.ReadOnly, filepath.Clean(dir))
+	}
+	for _, dir := range writable {
+		dir = filepath.Clean(dir)
+		if !slices.Contains(d.ReadOnly, dir) && !slices.Contains(d.Writable, dir) {
+			d.Writable = append(d.Writable, dir)
+		}
+	}
+	return d
+}
+
 // All returns each directory once.
 func (d Dirs) All() []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(d.Writable, d.ReadOnly))))
@@ -30,10 +44,10 @@ type places struct {
 	crowded []string // passed over while another has room
 }
 
-// LoadDirs lists the segments and changes nothing. The marks start at the log's
+// Load lists the segments and changes nothing. The marks start at the log's
 // first byte, until Settle moves them. There is at least one writable directory.
-func LoadDirs(fsys vfs.FS, dirs Dirs, segmentSize int64) (*Log, error) {
-	l := &Log{fs: fsys, size: segmentSize, maps: map[int64]vfs.Mapping{}}
+func Load(fsys vfs.FS, dirs Dirs, segmentSize int64, framing Framing) (*Log, error) {
+	l := &Log{fs: fsys, size: segmentSize, framing: framing, layout: framing.Layout(), maps: map[int64]vfs.Mapping{}}
 	dirs.Writable = Dirs{Writable: dirs.Writable}.All() // Java's turns go by name
 	l.places.Dirs, l.places.homes = dirs, map[int64]string{}
 	for _, dir := range dirs.All() {

@@ -1,34 +1,33 @@
 // Package commitlog owns the commit log's files: segments of one size, named by
-// the offset of their first byte, that hold records end to end. A segment with
-// no room for the next record is closed by an end marker.
+// the offset of their first byte, that hold the records. Framing explains how
+// those lie in a segment.
 //
 // Writes use pwrite, so a full disk is an error. Reads use read-only maps when
 // the pages are resident, and pread when they are not.
 package commitlog
 
 import (
-	"encoding/binary"
 	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
 
-	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
-
-// MarkerSize is the room that every record leaves after it for an end marker.
-const MarkerSize = 8
 
 // maxOpen bounds the descriptors of segments that wait for a sync.
 const maxOpen = 16
 
-// Log is a commit log. It has one writer, who alone calls Write, Advance, Cut,
-// Rebase and Settle. Anyone may sync, and read below the written mark.
+// Log is a commit log. It has one writer, who alone calls Write, WriteRecords,
+// Advance, Cut, Rebase and Settle. Anyone may sync, and read below the written mark.
 type Log struct {
 	fs     vfs.FS
 	places places
 	size   int64
+
+	framing Framing
+	layout  Layout
+	frames  []byte // the writer's buffer
 
 	start, written, synced atomic.Int64
 
@@ -53,11 +52,6 @@ type Log struct {
 type openSegment struct {
 	base int64
 	file vfs.File
-}
-
-// Load is LoadDirs for a log in one directory.
-func Load(fsys vfs.FS, dir string, segmentSize int64) (*Log, error) {
-	return LoadDirs(fsys, Dirs{Writable: []string{dir}}, segmentSize)
 }
 
 func (l *Log) setMarks(offset int64) {
@@ -110,12 +104,6 @@ func (l *Log) Write(p []byte, offset int64) error {
 		p, offset = p[n:], offset+n
 	}
 	return nil
-}
-
-// WriteMarker closes the segment at offset.
-func (l *Log) WriteMarker(offset int64) error {
-	marker := binary.BigEndian.AppendUint32(make([]byte, 0, MarkerSize), uint32(l.Room(offset)))
-	return l.Write(binary.BigEndian.AppendUint32(marker, message.MagicSegmentEnd), offset)
 }
 
 // Advance moves the written mark up to end.

@@ -52,16 +52,16 @@ type Scanner struct {
 	bufAt  int64
 }
 
-// Scanner returns a Scanner at offset. With verify it checks each CRC.
-func (l *Log) Scanner(offset int64, verify bool) *Scanner {
-	return &Scanner{reader: l.Reader(), verify: verify, at: offset, chunk: 4096}
+// Scanner returns a Scanner at a boundary. With verify it checks each CRC.
+func (l *Log) Scanner(start int64, verify bool) *Scanner {
+	return &Scanner{reader: l.Reader(), verify: verify, at: start, chunk: 4096}
 }
 
-// Offset is where the next record starts.
+// Offset is the boundary that the scan has reached.
 func (s *Scanner) Offset() int64 { return s.at }
 
-// MoveTo sets the offset and forgets what was read ahead.
-func (s *Scanner) MoveTo(offset int64) { s.at, s.buf = offset, s.buf[:0] }
+// MoveTo goes to a boundary and forgets what was read ahead.
+func (s *Scanner) MoveTo(start int64) { s.at, s.buf = start, s.buf[:0] }
 
 // Close releases the descriptor. The Scanner may be used, and closed, again.
 func (s *Scanner) Close() {
@@ -72,11 +72,12 @@ func (s *Scanner) Close() {
 }
 
 // Next returns the next record, which is valid until the next call, or nil if
-// it does not end by limit. It passes over end markers. After an error, which is
+// its frame does not end by limit. It passes over end markers. After an error, which is
 // ErrNoRecord unless the disk failed, Offset is where the trouble starts.
 func (s *Scanner) Next(limit int64) (message.View, error) {
+	l := s.reader.log
 	for limit-s.at >= MarkerSize {
-		room := s.reader.log.Room(s.at)
+		room := l.Room(s.at)
 		if room < MarkerSize {
 			return nil, fmt.Errorf("%w: the segment has no end marker", ErrNoRecord)
 		}
@@ -84,41 +85,53 @@ func (s *Scanner) Next(limit int64) (message.View, error) {
 		if err != nil {
 			return nil, err
 		}
-		size, magic := int64(binary.BigEndian.Uint32(b)), binary.BigEndian.Uint32(b[4:])
-		marker := magic == message.MagicSegmentEnd && size == room
-		if !marker && (magic != message.MagicV1 && magic != message.MagicV2 || size < message.MinSize || size > room-MarkerSize) {
-			return nil, fmt.Errorf("%w: size %d, magic %08X", ErrNoRecord, size, magic)
+		p := l.framingAt(s.at).DecodePrefix(b)
+		marker := p.Kind == EndMarker && p.Size == room
+		frame := p.Kind == Frame && l.RecordSize(s.at, s.at+p.Size) >= message.MinSize && p.Size <= room-MarkerSize
+		if !marker && !frame {
+			return nil, fmt.Errorf("%w: size %d, magic %08X", ErrNoRecord, p.Size, p.Magic)
 		}
-		if size > limit-s.at {
+		if p.Size > limit-s.at {
 			break
 		}
-		if !marker {
-			return s.record(size, limit)
+		if frame {
+			return s.readFrame(p.Size, limit)
 		}
 		s.at += room
 	}
 	return nil, nil
 }
 
-func (s *Scanner) record(size, limit int64) (message.View, error) {
+// readFrame returns the record in the frame that starts here, and moves past it.
+func (s *Scanner) readFrame(frameSize, limit int64) (message.View, error) {
+	l := s.reader.log
+	offset, size := l.RecordOffset(s.at), l.RecordSize(s.at, s.at+frameSize)
+	header := offset - s.at
 	if size > scanChunk {
-		head, err := s.peek(headSize, limit)
+		head, err := s.peek(header+headSize, limit)
 		if err != nil {
 			return nil, err
 		}
-		if !plausible(head, s.at, size) {
+		if !plausible(head[header:], offset, size) {
 			return nil, fmt.Errorf("%w: size %d", ErrNoRecord, size)
 		}
 	}
-	b, err := s.peek(size, limit)
+	b, err := s.peek(frameSize, limit)
 	if err != nil {
 		return nil, err
 	}
-	v, err := Check(b[:size], s.at, s.verify)
-	if err == nil {
-		s.at += size
+	if err := l.framingAt(s.at).CheckFrame(b[:frameSize], s.at); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrNoRecord, err)
 	}
-	return v, err
+	v, err := Check(b[header:header+size], offset, s.verify)
+	if err != nil {
+		return nil, err
+	}
+	if int64(len(v)) != size {
+		return nil, fmt.Errorf("%w: a record of %d bytes is in a frame for %d", ErrNoRecord, len(v), size)
+	}
+	s.at += frameSize
+	return v, nil
 }
 
 // plausible keeps a damaged size from deciding how much memory is taken.
@@ -150,12 +163,12 @@ func (s *Scanner) peek(n, limit int64) ([]byte, error) {
 	return s.buf, err
 }
 
-// RecordAt returns a copy of the verified record that starts at offset and ends by limit.
+// RecordAt returns a copy of the verified record at offset, if its frame ends by limit.
 func (l *Log) RecordAt(offset, limit int64) (message.View, error) {
-	if offset < l.Start() || offset >= limit {
+	if offset < l.Start() || offset >= limit || l.FrameStart(offset) < l.Base(offset) {
 		return nil, ErrNoRecord
 	}
-	s := l.Scanner(offset, true)
+	s := l.Scanner(l.FrameStart(offset), true)
 	defer s.Close()
 	v, err := s.Next(min(limit, offset+l.Room(offset)))
 	if v == nil && err == nil {
@@ -164,14 +177,19 @@ func (l *Log) RecordAt(offset, limit int64) (message.View, error) {
 	return v, err
 }
 
-// Find returns the first verified record in [from, limit), wherever it starts, or nil.
-func (l *Log) Find(from, limit int64) (message.View, error) {
+// FindFrame returns the start of the first whole frame in [from, limit), or limit if
+// there is none. from need not be a boundary.
+func (l *Log) FindFrame(from, limit int64) (start int64, err error) {
 	for ; from < limit; from += l.Room(from) {
-		if v, err := l.findInSegment(from, min(limit, from+l.Room(from))); v != nil || err != nil {
-			return v, err
+		v, err := l.findInSegment(from, min(limit, from+l.Room(from)))
+		if err != nil {
+			return limit, err
+		}
+		if v != nil {
+			return l.FrameStart(v.LogOffset()), nil
 		}
 	}
-	return nil, nil
+	return limit, nil
 }
 
 func (l *Log) findInSegment(from, limit int64) (message.View, error) {
@@ -186,7 +204,7 @@ func (l *Log) findInSegment(from, limit int64) (message.View, error) {
 	// Both versions' magic starts with these three bytes, four bytes into a record.
 	magic := binary.BigEndian.AppendUint32(nil, message.MagicV1)[:3]
 	base, buf := l.Base(from), make([]byte, min(scanChunk, limit-from))
-	for at := from + 4 - base; ; {
+	for at := l.RecordOffset(from) + 4 - base; ; {
 		start, end, err := f.Extent(at)
 		if err != nil || start >= end || limit-base-start < message.MinSize-4 {
 			return nil, err

@@ -51,7 +51,7 @@ type Position struct {
 	File   string `json:",omitempty"` // the newest
 	Files  int
 	Header Header
-	// Next is the log offset of the first record that is not wholly indexed, and Skip how many of its keys are.
+	// Next is the boundary in the log before the first record that is not wholly indexed, and Skip how many of its keys are.
 	Next int64
 	Skip int
 }
@@ -67,7 +67,7 @@ func Hash(hashCode int32) int32 {
 func (x *Index) path(name string) string { return filepath.Join(x.dir, name) }
 func (x *Index) last() *file             { return &x.files[len(x.files)-1] }
 
-// Next returns the log offset that indexing continues from.
+// Next returns the boundary in the log that indexing continues from.
 func (x *Index) Next() int64 { return x.next }
 
 // Advance notes that no record before offset is left to add.
@@ -97,9 +97,10 @@ func (x *Index) FullTime() int64 {
 	return 0
 }
 
-// Add indexes the keys of the next record. After an error, add that record again.
-func (x *Index) Add(offset, storeTime int64, hashes []int32) error {
-	x.Advance(offset)
+// Add indexes the keys of the next record, which lies at offset in the frame at start.
+// After an error, add that record again.
+func (x *Index) Add(start, offset, storeTime int64, hashes []int32) error {
+	x.Advance(start)
 	for ; x.skip < len(hashes); x.skip++ {
 		if x.open == nil || x.full(x.last().Header) {
 			if err := x.makeRoom(); err != nil {

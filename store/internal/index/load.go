@@ -88,8 +88,8 @@ func (x *Index) keep(n int) {
 func (x *Index) sane(h Header) bool { return h.Count > 1 && int(h.Count) <= x.Entries }
 
 // Trust keeps what Java vouches for: every file after a clean stop, else the
-// full ones that end by fullTime.
-func (x *Index) Trust(clean bool, fullTime int64) error {
+// full ones that end by fullTime. frameStart gives the boundary before a record.
+func (x *Index) Trust(clean bool, fullTime int64, frameStart func(offset int64) int64) error {
 	if bad := slices.IndexFunc(x.files, func(f file) bool {
 		return !x.sane(f.Header) || !clean && (!x.full(f.Header) || f.LastTime > fullTime)
 	}); bad >= 0 {
@@ -100,9 +100,10 @@ func (x *Index) Trust(clean bool, fullTime int64) error {
 		return nil
 	}
 	// The last record's keys may have run on into a file that is gone.
-	x.next = x.last().LastOffset
+	last := x.last().LastOffset
+	x.next = frameStart(last)
 	for _, f := range slices.Backward(x.files) {
-		n, err := x.firstFrom(f, x.next)
+		n, err := x.firstFrom(f, last)
 		if x.skip += int(f.Count - n); err != nil || n > 1 {
 			return err
 		}

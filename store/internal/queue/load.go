@@ -96,7 +96,7 @@ func (q *Queue) load(w Window) (intact bool, err error) {
 	if last >= 0 {
 		end = c.search(starts[last], c.dataEnd(starts[last]), w.End)
 		if e := c.entry(end - 1); e.Size != paddingSize {
-			logEnd = e.Offset + int64(e.Size)
+			logEnd = e.recordEnd()
 		}
 		if minOffset = starts[first]; c.entry(minOffset).endsBy(w.Start) {
 			minOffset = c.search(minOffset, end, w.Start)

@@ -52,7 +52,7 @@ func (p *Patch) Whole() bool {
 		if e.Size == 0 || e.Offset < end {
 			return false
 		}
-		end = e.Offset + int64(e.Size)
+		end = e.recordEnd()
 	}
 	return true
 }

@@ -39,6 +39,10 @@ func (e Entry) appendTo(dst []byte) []byte {
 	return be.AppendUint64(be.AppendUint32(be.AppendUint64(dst, uint64(e.Offset)), uint32(e.Size)), uint64(e.TagsCode))
 }
 
+// recordEnd returns the offset after the record's last byte. It is only for comparing:
+// the log's framing decides where the next record starts.
+func (e Entry) recordEnd() int64 { return e.Offset + int64(e.Size) }
+
 // endsBy reports whether e is padding, or a record that ends by offset in the log.
 func (e Entry) endsBy(offset int64) bool {
 	return e.Offset == 0 && e.Size == paddingSize || e.Offset >= 0 && e.Size > 0 && e.Offset <= offset-int64(e.Size)
@@ -54,7 +58,7 @@ type Queue struct {
 
 	// The appender's.
 	reserved int64
-	logEnd   int64 // of the newest entry's record
+	logEnd   int64 // the newest entry's recordEnd
 
 	mu sync.Mutex
 	// min <= visible <= end, and tail holds the entries from written to end.
@@ -95,7 +99,7 @@ func (q *Queue) Release() { q.reserved = 0 }
 
 // Add appends an entry, which stays hidden until Show.
 func (q *Queue) Add(e Entry) {
-	q.logEnd = e.Offset + int64(e.Size)
+	q.logEnd = e.recordEnd()
 	q.set.pending.Add(EntrySize)
 	q.mu.Lock()
 	q.tail = e.appendTo(q.tail)

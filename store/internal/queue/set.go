@@ -167,7 +167,8 @@ func (s *Set) Digest() uint64 {
 	return sum | 1
 }
 
-// LogEnd returns the end of the newest record that any queue points to. It is for the appender.
+// LogEnd returns the offset after the last byte that any queue points to, which need
+// not be a boundary of the log. It is for the appender.
 func (s *Set) LogEnd() (end int64) {
 	for _, q := range s.All() {
 		end = max(end, q.logEnd)
