@@ -54,7 +54,7 @@ func (s *Store) geometry() index.Geometry {
 func (s *Store) indexState() (*index.Position, int64) {
 	s.indexMu.Lock()
 	defer s.indexMu.Unlock()
-	if s.index == nil || s.index.Flush() != nil {
+	if s.index == nil || s.flushIndex() != nil {
 		return s.saved.Index, s.checkpoint.IndexTime
 	}
 	position := s.index.Position()

@@ -48,7 +48,7 @@ func (s *Store) indexSome(target int64) (done bool, err error) {
 	if in.scanner == nil {
 		return true, ErrClosed
 	}
-	if err := x.Flush(); err != nil || x.Next() >= target {
+	if err := s.flushIndex(); err != nil || x.Next() >= target {
 		return true, err
 	}
 	if err := s.failed(); err != nil {
@@ -82,6 +82,15 @@ func (s *Store) indexSome(target int64) (done bool, err error) {
 		x.Advance(in.scanner.Offset())
 	}
 	return x.Next() >= target, x.Flush()
+}
+
+// flushIndex runs under indexMu. A Truncate that failed may have rewound the index and
+// not the checkpoint, and a flush would then erase entries that the checkpoint promises.
+func (s *Store) flushIndex() error {
+	if err := s.failed(); err != nil && !s.index.Flushed() {
+		return err
+	}
+	return s.index.Flush()
 }
 
 // skipDamage moves the indexer to the next whole record, so that damage costs only its own keys.
@@ -135,7 +144,7 @@ func (s *Store) Query(ctx context.Context, dst []byte, req QueryRequest) ([]byte
 		return dst, QueryResult{}, ErrClosed
 	}
 	s.indexMu.Lock()
-	err := s.index.Flush()
+	err := s.flushIndex()
 	search := s.index.Search(keyHash(message.Hash(req.Topic), req.Key, req.Tag), req.Begin, req.End)
 	header := s.index.Position().Header
 	s.indexMu.Unlock()

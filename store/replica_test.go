@@ -3,6 +3,7 @@ package store
 import (
 	"math/rand/v2"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -148,4 +149,21 @@ func TestATruncatedStoreEqualsOneThatNeverHadTheRest(t *testing.T) {
 			requireSameFiles(t, long, short)
 		})
 	}
+}
+
+func TestAFailedTruncationLeavesTheIndexAsTheCheckpointHasIt(t *testing.T) {
+	onFakeDisk(t, func(t *testing.T, s *Store, disk *crashfs.FS) {
+		placed := fill(t, s, 100, queueA)
+		checkpointed()
+		checkpointed() // which has the whole index
+		disk.Inject(func(op crashfs.Op, path string) error {
+			if op == crashfs.OpSync && strings.Contains(path, "/index/") {
+				return syscall.EIO
+			}
+			return nil
+		})
+		require.ErrorIs(t, s.Truncate(placed[10].LogOffset), ErrFailed)
+		checkpointed()
+		requireFilled(t, mustOpen(t, small(disk.Kill(), "/s")), queueA, 0, 100)
+	})
 }

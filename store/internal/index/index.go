@@ -161,9 +161,14 @@ func nameAfter(previous string) string {
 	return name(t.Add(time.Millisecond))
 }
 
+// Flushed reports whether Flush has nothing to write.
+func (x *Index) Flushed() bool { return len(x.pending) == 0 && !x.needsTable() }
+
+func (x *Index) needsTable() bool { return len(x.files) > 0 && x.open == nil && !x.sealed }
+
 // Flush writes the entries that were added. It may be repeated after an error.
 func (x *Index) Flush() error {
-	if len(x.files) > 0 && x.open == nil && !x.sealed {
+	if x.needsTable() {
 		return x.loadTable()
 	}
 	if len(x.pending) == 0 {
