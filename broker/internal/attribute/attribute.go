@@ -54,7 +54,8 @@ func Lacking(value string) error {
 // Parse reads changes in the form "+name=value,-name".
 func Parse(text string) (map[string]string, error) {
 	changes := map[string]string{}
-	if text = strings.TrimRight(text, ","); text == "" {
+	text = strings.TrimRight(text, ",")
+	if text == "" {
 		return changes, nil
 	}
 	for item := range strings.SplitSeq(text, ",") {
@@ -78,7 +79,8 @@ func (rules Rules) Apply(current, changes map[string]string, creating bool) (map
 		name, sets := strings.CutPrefix(key, "+")
 		if !sets {
 			var removes bool
-			if name, removes = strings.CutPrefix(key, "-"); !removes {
+			name, removes = strings.CutPrefix(key, "-")
+			if !removes {
 				return nil, fmt.Errorf("attribute change %.64q starts with neither + nor -", key)
 			}
 		}

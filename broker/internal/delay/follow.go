@@ -20,7 +20,8 @@ func (l *Levels) Adopt(other *body.DelayOffsets) error {
 	for level, offset := range other.Offsets {
 		l.next[level] = min(offset, l.store.Stored(queueOf(level)))
 	}
-	if l.publish(); maps.Equal(l.next, l.Saved().Offsets) {
+	l.publish()
+	if maps.Equal(l.next, l.Saved().Offsets) {
 		return nil
 	}
 	return l.saveAfter(other.DataVersion)

@@ -68,7 +68,8 @@ func Parse(expression string) (*Filter, error) {
 	var tags []string
 	for tag := range strings.SplitSeq(expression, "||") {
 		// Java trims all control characters, and no other kind of space.
-		if tag = strings.TrimFunc(tag, func(r rune) bool { return r <= ' ' }); tag != "" {
+		tag = strings.TrimFunc(tag, func(r rune) bool { return r <= ' ' })
+		if tag != "" {
 			tags = append(tags, tag)
 		}
 	}

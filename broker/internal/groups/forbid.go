@@ -18,18 +18,21 @@ func (t *Table) SetReadable(group, topic string, readable bool) error {
 		}
 		denied, pairs := map[string]int32{}, 0
 		maps.Copy(denied, old.Forbidden[group])
-		if denied[topic] = max(denied[topic], 0) ^ int32(body.PermRead); denied[topic] == 0 {
+		denied[topic] = max(denied[topic], 0) ^ int32(body.PermRead)
+		if denied[topic] == 0 {
 			delete(denied, topic)
 		}
 		next := successor(old)
 		next.Forbidden = map[string]map[string]int32{}
 		for name, topics := range old.Forbidden {
-			next.Forbidden[name], pairs = topics, pairs+len(topics)
+			next.Forbidden[name] = topics
+			pairs += len(topics)
 		}
 		if !readable && pairs >= maxForbidden {
 			return nil, fmt.Errorf("a broker holds at most %d bans of a group from a topic", maxForbidden)
 		}
-		if next.Forbidden[group] = denied; len(denied) == 0 {
+		next.Forbidden[group] = denied
+		if len(denied) == 0 {
 			delete(next.Forbidden, group)
 		}
 		return next, nil

@@ -127,7 +127,8 @@ func (t *Table) Put(wanted []body.GroupConfig) error {
 				return nil, protocol.Errorf(protocol.InvalidParameter, "%v", err)
 			}
 			old, exists := groups[group.Name]
-			if group.Attributes, err = t.rules.Apply(old.Attributes, group.Attributes, !exists); err != nil {
+			group.Attributes, err = t.rules.Apply(old.Attributes, group.Attributes, !exists)
+			if err != nil {
 				return nil, protocol.Annotate(err, "group "+group.Name)
 			}
 			if size := len(fastjson.Marshal(&group)); size > maxGroupBytes {

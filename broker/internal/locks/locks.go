@@ -83,7 +83,8 @@ func (t *Table) Unlock(group, client string, queues []body.MessageQueue) {
 func (t *Table) remove(group string, queue body.MessageQueue) {
 	if held, ok := t.groups[group][queue]; ok {
 		t.bytes -= size(group, held.client, queue)
-		if delete(t.groups[group], queue); len(t.groups[group]) == 0 {
+		delete(t.groups[group], queue)
+		if len(t.groups[group]) == 0 {
 			delete(t.groups, group)
 		}
 	}

@@ -9,8 +9,8 @@ func (t *Table) Advance(key Key, queue int32, from, to int64) error {
 	if old != from || old == to {
 		return nil
 	}
-	if !t.committed.set(key, queue, to) {
-		return errFull()
+	if err := t.committed.set(key, queue, to); err != nil {
+		return err
 	}
 	delete(t.resets, place{key, queue})
 	t.changes++

@@ -21,7 +21,11 @@ func (t *Table) Merge(other *body.OffsetTable, choose func(key Key, queue int32,
 		key := ParseKey(name)
 		for queue, theirs := range queues {
 			ours := t.committed.get(key, queue)
-			if chosen := choose(key, queue, ours, theirs); chosen != ours && t.committed.set(key, queue, chosen) {
+			chosen := choose(key, queue, ours, theirs)
+			if chosen == ours {
+				continue
+			}
+			if err := t.committed.set(key, queue, chosen); err == nil {
 				t.changes++
 			}
 		}

@@ -53,20 +53,21 @@ func (b *book) get(key Key, queue int32) int64 {
 	return -1
 }
 
-// set reports whether there was room.
-func (b *book) set(key Key, queue int32, offset int64) bool {
+// set fails if there is no room for a new entry.
+func (b *book) set(key Key, queue int32, offset int64) error {
 	queues := b.offsets[key]
 	if _, known := queues[queue]; !known {
 		if b.entries >= MaxEntries {
-			return false
+			return errFull()
 		}
-		if b.entries++; queues == nil {
+		b.entries++
+		if queues == nil {
 			queues = map[int32]int64{}
 			b.offsets[key] = queues
 		}
 	}
 	queues[queue] = offset
-	return true
+	return nil
 }
 
 func (b *book) remove(match func(Key) bool) {
@@ -138,12 +139,13 @@ func (t *Table) Commit(key Key, queue int32, offset int64) error {
 		return nil
 	}
 	if old, known := t.committed.offsets[key][queue]; !known || old != offset {
-		if !t.committed.set(key, queue, offset) {
-			return errFull()
+		if err := t.committed.set(key, queue, offset); err != nil {
+			return err
 		}
 		t.changes++
 	}
-	if t.commits++; t.commits%versionStep == 0 {
+	t.commits++
+	if t.commits%versionStep == 0 {
 		t.version = t.version.Next(time.Now())
 	}
 	return nil
@@ -153,7 +155,7 @@ func (t *Table) Commit(key Key, queue int32, offset int64) error {
 func (t *Table) NotePull(key Key, queue int32, next int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.pulled.set(key, queue, next) // without room, statistics fall back on the commit
+	_ = t.pulled.set(key, queue, next) // without room, statistics fall back on the commit
 }
 
 // NoteSubscription records a pull that brought its own subscription.

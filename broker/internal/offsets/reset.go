@@ -31,7 +31,7 @@ func (t *Table) Reset(key Key, targets map[int32]int64) error {
 		return errFull()
 	}
 	for queue, offset := range targets {
-		if t.committed.set(key, queue, offset) {
+		if err := t.committed.set(key, queue, offset); err == nil {
 			t.resets[place{key, queue}] = reset{}
 		}
 	}

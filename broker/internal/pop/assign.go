@@ -15,7 +15,8 @@ func Assign(queues []body.MessageQueue, members []string, member, strategy strin
 	index, count, shares := slices.Index(members, member), len(members), 0
 	mine := []body.MessageQueue{}
 	if setting.Mode == body.ModePop {
-		if shares = int(setting.Share); shares <= 0 || shares >= count-1 {
+		shares = int(setting.Share)
+		if shares <= 0 || shares >= count-1 {
 			for _, queue := range queues {
 				queue.QueueID = -1
 				mine = append(mine, queue)

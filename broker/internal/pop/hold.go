@@ -24,7 +24,8 @@ type Wheel func(ctx context.Context, topic string, visit func(*message.Record)) 
 // below, or a slow group could keep the oldest segment for ever. reviving says
 // that Run is running; otherwise it goes by the saved progress.
 func (p *Pops) OldestNeeded(ctx context.Context, below int64, reviving bool, wheel Wheel) (int64, error) {
-	if p.floor.Store(below); below <= p.cfg.Store.Marks().Start {
+	p.floor.Store(below)
+	if below <= p.cfg.Store.Marks().Start {
 		return below, nil
 	}
 	for i := range p.groups { // a pop that has not seen the floor ends first
@@ -218,15 +219,23 @@ func (p *Pops) pastFloor(at Place, from int64) (int64, error) {
 // so an ack from its consumer no longer keeps it from returning. It returns their bytes.
 func (p *Pops) CopyForward(ctx context.Context, below int64, wheel Wheel) (bytes int64, err error) {
 	parked, err := p.parked(ctx, wheel)
+	if err != nil {
+		return 0, err
+	}
 	for _, c := range parked.open(p.ledger) {
-		if err == nil && c.due > p.cfg.steady()+longestHold {
-			var size int64
-			if size, err = p.carry(c, below); err == nil {
-				bytes, err = bytes+size, ctx.Err()
-			}
+		if c.due <= p.cfg.steady()+longestHold {
+			continue
+		}
+		size, err := p.carry(c, below)
+		if err != nil {
+			return bytes, err
+		}
+		bytes += size
+		if err := ctx.Err(); err != nil {
+			return bytes, err
 		}
 	}
-	return bytes, err
+	return bytes, nil
 }
 
 func (p *Pops) carry(c *checkpoint, below int64) (bytes int64, err error) {

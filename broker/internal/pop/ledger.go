@@ -176,7 +176,8 @@ func (l *ledger) load(following bool) error {
 		handled, _ := cfg.Offsets.Get(l.progressKey(), in.queue)
 		_, end := cfg.Store.Bounds(l.queueID(in))
 		// Java may have saved an offset and lost the end of its log.
-		in.next, mended = min(max(handled, -1), end-1)+1, mended || handled >= end
+		in.next = min(max(handled, -1), end-1) + 1
+		mended = mended || handled >= end
 		// The reviver reads on once the store has tried to mend the damage.
 		if err := l.catchUp(in); err != nil && !errors.Is(err, store.ErrMending) {
 			return err
@@ -303,7 +304,8 @@ func (l *ledger) apply(in *lane, r *message.Record, e entry, earliest int64) {
 	if now := l.cfg.steady(); c.due > now+2*stay {
 		c.look = now + stay
 	}
-	l.open[c.identity], c.inLane = c, in.open.PushBack(c)
+	l.open[c.identity] = c
+	c.inLane = in.open.PushBack(c)
 	heap.Push(&l.agenda, c)
 	l.tally(c, 1)
 	l.closeIfDone(c)

@@ -74,7 +74,8 @@ type Pops struct {
 // Open loads the pops that are in flight.
 func Open(cfg Config) (_ *Pops, err error) {
 	p := &Pops{cfg: cfg, seed: maphash.MakeSeed()}
-	if p.ledger, err = openLedger(&p.cfg); err != nil {
+	p.ledger, err = openLedger(&p.cfg)
+	if err != nil {
 		return nil, err
 	}
 	p.orders, err = openOrders(&p.cfg)

@@ -45,7 +45,8 @@ func ParseHandle(key offsets.Key, queue int32, text string) (Handle, error) {
 	var reviveQueue int64
 	for i, number := range []*int64{&h.Start, &h.PopTime, &h.Invisible, &reviveQueue} {
 		var ok bool
-		if *number, ok = protocol.ParseInt([]byte(words[i])); !ok || reviveQueue != int64(int32(reviveQueue)) {
+		*number, ok = protocol.ParseInt([]byte(words[i]))
+		if !ok || reviveQueue != int64(int32(reviveQueue)) {
 			return h, protocol.Errorf(protocol.SystemError, "header field extraInfo is %.128q, whose part %d is not a number that fits", text, i+1)
 		}
 	}

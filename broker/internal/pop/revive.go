@@ -73,7 +73,8 @@ func (l *ledger) next() (c *checkpoint, pending []int64, wait time.Duration) {
 		return nil, nil, time.Duration(look-now) * time.Millisecond
 	}
 	c = l.agenda[0]
-	if c.look = now + backOff; now < c.due {
+	c.look = now + backOff
+	if now < c.due {
 		c.look = min(now+stay, c.due)
 	}
 	heap.Fix(&l.agenda, 0)

@@ -222,7 +222,8 @@ func (p *Pops) checkpoint(hauls []haul, result *Result) (err error) {
 			bodies[i].Distances = append(bodies[i].Distances, int32(offset-taken.start))
 		}
 	}
-	if result.PopTime, err = p.ledger.begin(result.ReviveQueue, result.PopTime, bodies); err != nil {
+	result.PopTime, err = p.ledger.begin(result.ReviveQueue, result.PopTime, bodies)
+	if err != nil {
 		return err
 	}
 	for _, taken := range hauls {

@@ -84,7 +84,8 @@ func (h *history) advance(now int32) {
 	h.each(func(at int32, t Tally) {
 		for window := Minute; window <= Day; window++ {
 			if step, _ := shape(window); at >= start(window, now) {
-				if at -= at % step; at != last {
+				at -= at % step
+				if at != last {
 					flush()
 					last, merged = at, Tally{}
 				}

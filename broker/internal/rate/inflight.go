@@ -15,7 +15,8 @@ type InFlight struct {
 
 // Begin says that work on some requests begins. now is from any monotonic clock.
 func (f *InFlight) Begin(now time.Duration, requests int) {
-	if f.busy.Add(int64(requests)) == int64(requests) {
+	busy := f.busy.Add(int64(requests))
+	if busy == int64(requests) {
 		f.moved.Store(int64(now))
 	}
 }
@@ -24,7 +25,8 @@ func (f *InFlight) Begin(now time.Duration, requests int) {
 func (f *InFlight) End(began, now time.Duration, requests int) {
 	f.moved.Store(int64(now))
 	f.busy.Add(-int64(requests))
-	for took := int64(now - began); ; {
+	took := int64(now - began)
+	for {
 		if old := f.longest.Load(); took <= old || f.longest.CompareAndSwap(old, took) {
 			return
 		}

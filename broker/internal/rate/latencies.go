@@ -38,7 +38,8 @@ func (l *Latencies) Under(millis int64) (under, all int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for i, n := range l.last {
-		if all += n; i < len(latencyBounds) && latencyBounds[i] < millis {
+		all += n
+		if i < len(latencyBounds) && latencyBounds[i] < millis {
 			under = all
 		}
 	}

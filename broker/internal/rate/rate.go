@@ -189,7 +189,8 @@ func (ms *Meters) AddRun(key Key, run *Run) {
 		ms.unsummed.Store(true)
 	}
 	total := &s.totals[key.Kind]
-	if total.all = total.all.plus(run.Tally); !m.system {
+	total.all = total.all.plus(run.Tally)
+	if !m.system {
 		total.users = total.users.plus(run.Tally)
 	}
 }
@@ -201,7 +202,8 @@ func (ms *Meters) Sample() { ms.now.Add(1) }
 func (ms *Meters) Total(kinds ...Kind) (all, users Tally) {
 	ms.summing.Lock()
 	defer ms.summing.Unlock()
-	if ms.unsummed.Swap(false) {
+	changed := ms.unsummed.Swap(false)
+	if changed {
 		ms.sums = totals{}
 		for i := range ms.shards {
 			s := &ms.shards[i]

@@ -58,7 +58,8 @@ func (c *Cleaner) measure(cfg *conf.Broker) (level, error) {
 		worst = usage.Queues
 	}
 	if levelOf(worst, cfg) < full {
-		if c.refusal.Swap(nil) != nil {
+		previous := c.refusal.Swap(nil)
+		if previous != nil {
 			c.cfg.Log.Info("the disk has room again, and sends are taken")
 		}
 		return levelOf(worst, cfg), nil
@@ -68,7 +69,8 @@ func (c *Cleaner) measure(cfg *conf.Broker) (level, error) {
 	if c.unreadBy != "" {
 		reason = fmt.Errorf("%w; the oldest messages are kept because %s", reason, c.unreadBy)
 	}
-	if c.refusal.Swap(&reason) == nil {
+	previous := c.refusal.Swap(&reason)
+	if previous == nil {
 		c.cfg.Log.Error("sends are refused until there is room; on a large disk, set diskFreeBytesFloor", "cause", reason)
 	}
 	return full, nil

@@ -24,7 +24,8 @@ func (c *Cleaner) keepReserve() {
 	path, size := c.reserve()
 	if f, err := c.cfg.FS.Open(path); err == nil {
 		has, err := f.Size()
-		if c.reserved = errors.Join(err, f.Close()) == nil && has == size; c.reserved {
+		c.reserved = errors.Join(err, f.Close()) == nil && has == size
+		if c.reserved {
 			return
 		}
 	}

@@ -130,7 +130,10 @@ func (c *Cleaner) AllowCopyForward(ctx context.Context) error {
 func (c *Cleaner) round(ctx context.Context) error {
 	cfg, now := c.cfg.Settings(), time.Now()
 	level, measureErr := c.measure(cfg)
-	asked := c.asked.Load() > 0 && c.asked.Add(-1) >= 0
+	asked := c.asked.Load() > 0
+	if asked {
+		c.asked.Add(-1) // only Run lowers it
+	}
 	start := c.cfg.Store.Marks().Start
 	target, err := start, error(nil)
 	if asked || level >= tight || cfg.DeletesAt(now) {
@@ -160,7 +163,7 @@ func (c *Cleaner) force(ctx context.Context, cfg *conf.Broker) error {
 		}
 		// After a crash a group should not resume in what has gone. But a full disk has
 		// room for the offsets only after a deletion, so then they are saved second.
-		if c.cfg.SaveOffsets() != nil {
+		if err := c.cfg.SaveOffsets(); err != nil {
 			defer func() { _ = c.cfg.SaveOffsets() }() // the periodic save reports a failure
 		}
 	}
@@ -173,7 +176,8 @@ func (c *Cleaner) force(ctx context.Context, cfg *conf.Broker) error {
 			_, err = c.measure(cfg) // so that a refusal says who
 			return errors.Join(fmt.Errorf("a disk is past diskSpaceCleanForciblyRatio, but %s", who), err)
 		}
-		if err = errors.Join(err, c.deleteBefore(ctx, target)); err != nil || c.cfg.Store.Marks().Start == start {
+		err = errors.Join(err, c.deleteBefore(ctx, target))
+		if err != nil || c.cfg.Store.Marks().Start == start {
 			return err
 		}
 		c.cfg.Log.Warn("deleted a segment of the log before its time, as a disk is past diskSpaceCleanForciblyRatio", "logStart", target)
@@ -187,7 +191,8 @@ func (c *Cleaner) force(ctx context.Context, cfg *conf.Broker) error {
 // deleteBefore carries one segment's records at a time, so that it needs little room.
 func (c *Cleaner) deleteBefore(ctx context.Context, target int64) error {
 	size := c.cfg.Settings().MappedFileSizeCommitLog
-	for carried := map[*PendingWork]int64{}; ; {
+	carried := map[*PendingWork]int64{} // below which offset, so that nothing is tried twice
+	for {
 		free, holder, err := c.free(ctx, target)
 		if err == nil && free > c.cfg.Store.Marks().Start {
 			err = c.cfg.WaitDurable() // what took the place of a record must outlast it
@@ -219,7 +224,8 @@ func (c *Cleaner) free(ctx context.Context, target int64) (free int64, holder *P
 		if err != nil {
 			return start, nil, fmt.Errorf("find what %s need: %w", h.Name, err)
 		}
-		if need = max(start, need-need%size); need < target {
+		need = max(start, need-need%size)
+		if need < target {
 			target, holder = need, h
 		}
 	}
@@ -242,7 +248,8 @@ func (c *Cleaner) carry(h *PendingWork, below int64) error {
 	if err != nil {
 		err = errors.Join(err, reserveErr)
 	}
-	if c.budget.spend(bytes); bytes > 0 {
+	c.budget.spend(bytes)
+	if bytes > 0 {
 		c.cfg.Log.Info("copied pending records out of a segment that is to be deleted", "kind", h.Name, "bytes", bytes)
 	}
 	return errors.Join(err, c.cfg.WaitDurable())

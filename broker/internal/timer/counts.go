@@ -109,7 +109,8 @@ func (t *Timers) loadCounts() {
 		err = fastjson.Unmarshal(data, &table)
 	}
 	if err != nil {
-		if table = (body.TimerMetrics{}); !errors.Is(err, fs.ErrNotExist) {
+		table = body.TimerMetrics{}
+		if !errors.Is(err, fs.ErrNotExist) {
 			t.log.Warn("the counts of waiting timer messages are unreadable, and will be made again", "file", t.metricsPath(), "cause", err)
 		}
 	}

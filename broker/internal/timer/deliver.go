@@ -34,7 +34,8 @@ type firing struct {
 // deliver relays the first slot of the wheel. After a failure it resumes where it stopped.
 func (t *Timers) deliver(slot int64) (err error) {
 	if t.firing == nil {
-		if t.firing, err = t.survey(slot); err != nil {
+		t.firing, err = t.survey(slot)
+		if err != nil {
 			return err
 		}
 	}

@@ -197,7 +197,8 @@ func (t *Timers) carrySome(below int64) (size int64, more bool, err error) {
 		positions, size = append(positions, position), size+int64(u.size)
 		return readErr == nil
 	})
-	if err = errors.Join(err, readErr); err == nil {
+	err = errors.Join(err, readErr)
+	if err == nil {
 		err = t.leave(l)
 	}
 	if err != nil {
@@ -263,13 +264,15 @@ func (t *Timers) unitOf(logOffset int64) (u unit, position int64, err error) {
 	at := func(position int64) unit {
 		u, readErr := l.at(position)
 		if readErr != nil {
-			if u = (unit{logOffset: -1}); !errors.Is(readErr, errNoUnit) {
+			u = unit{logOffset: -1}
+			if !errors.Is(readErr, errNoUnit) {
 				err = readErr
 			}
 		}
 		return u
 	}
-	if position = l.fit(t.held.found + unitSize); at(position).logOffset != logOffset {
+	position = l.fit(t.held.found + unitSize)
+	if at(position).logOffset != logOffset {
 		perFile := (l.fileSize - endSize) / unitSize
 		nth := func(n int) int64 { return t.held.first + int64(n)/perFile*l.fileSize + int64(n)%perFile*unitSize }
 		files := (l.end()-t.held.first)/l.fileSize + 1

@@ -26,7 +26,8 @@ func (t *Timers) intake(ctx context.Context, before int64, skip func(*message.Re
 		}
 	}
 	end = min(end, before)
-	for t.next = max(t.next, first); t.next < end && ctx.Err() == nil; {
+	t.next = max(t.next, first)
+	for t.next < end && ctx.Err() == nil {
 		records, err := t.relay.Read(queue(), t.next, int(min(intakeCount, end-t.next)))
 		if relay.IsDamage(err) {
 			t.passOver(message.TimerTopic, err)

@@ -25,7 +25,8 @@ func (t *Timers) load() error {
 	defer t.publish()
 	c := parseCheckpoint(data)
 	end := t.store.Stored(queue())
-	if t.unused = end == 0 && c.next == 0 && c.logEnd == 0; t.unused {
+	t.unused = end == 0 && c.next == 0 && c.logEnd == 0
+	if t.unused {
 		return nil
 	}
 	skip, err := t.resume(c, end)
@@ -67,7 +68,9 @@ func (t *Timers) resume(c checkpoint, end int64) (func(*message.Record) bool, er
 	}
 	taken := map[int64]bool{}
 	err = t.units.load(c.logEnd, func(u unit, position int64) error {
-		if taken[u.logOffset], t.dirty = true, true; u.slot < c.read {
+		taken[u.logOffset] = true
+		t.dirty = true
+		if u.slot < c.read {
 			return nil
 		}
 		if u.slot >= c.read+t.wheel.turn() || u.slot != t.slotOf(u.slot) {

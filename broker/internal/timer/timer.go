@@ -152,7 +152,8 @@ func (t *Timers) Run(ctx context.Context) error {
 			err = t.save()
 			savedAt = time.Now()
 		}
-		if grew = t.grew; err != nil {
+		grew = t.grew
+		if err != nil {
 			t.log.Error("timer messages are held up, and will be tried again", "error", err)
 			grew = nil
 			alarm.Reset(retryInterval)
@@ -161,7 +162,8 @@ func (t *Timers) Run(ctx context.Context) error {
 		// Slots end by the wall clock, which may be set while the alarm runs.
 		wait := lookInterval
 		slot, waiting := t.wheel.first()
-		if waiting = waiting && !t.settings.TimerStopDequeue && !t.following; waiting {
+		waiting = waiting && !t.settings.TimerStopDequeue && !t.following
+		if waiting {
 			wait = min(wait, time.UnixMilli(slot+t.step).Sub(t.clock.Now()))
 		}
 		if t.awaitsCopies() { // the topic's growth ends the wait
@@ -170,7 +172,8 @@ func (t *Timers) Run(ctx context.Context) error {
 		if t.dirty {
 			wait = min(wait, time.Until(savedAt.Add(t.saveInterval())))
 		}
-		if alarm.Stop(); waiting || t.dirty {
+		alarm.Stop()
+		if waiting || t.dirty {
 			alarm.Reset(wait)
 		}
 	}
@@ -187,7 +190,8 @@ func (t *Timers) saveInterval() time.Duration {
 // recall, or a message that has just rolled.
 func (t *Timers) work(ctx context.Context) error {
 	now := t.now()
-	if p := t.offered.Swap(nil); p != nil {
+	p := t.offered.Swap(nil)
+	if p != nil {
 		if err := t.adopt(ctx, p); err != nil {
 			return err
 		}

@@ -143,7 +143,8 @@ func (t *Table) Put(wanted []body.TopicConfig) (changed bool, err error) {
 				return nil, protocol.Errorf(protocol.InvalidParameter, "topic %s: the message type MIXED needs enableMixedMessageType=true", topic.Name)
 			}
 			old, exists := topics[topic.Name]
-			if topic.Attributes, err = t.rules.Apply(old.Attributes, topic.Attributes, !exists); err != nil {
+			topic.Attributes, err = t.rules.Apply(old.Attributes, topic.Attributes, !exists)
+			if err != nil {
 				return nil, protocol.Annotate(err, "topic "+topic.Name)
 			}
 			topic.Unknown = old.Unknown
@@ -175,7 +176,8 @@ func (t *Table) Inherit(name, parent string, queues, sysFlag int32) (changed boo
 		if exists || !from.Perm.Has(body.PermInherit) || (parent == template && !t.autoCreate.Load()) {
 			return nil, nil
 		}
-		if queues = min(queues, from.WriteQueues); queues <= 0 {
+		queues = min(queues, from.WriteQueues)
+		if queues <= 0 {
 			return nil, protocol.Errorf(protocol.InvalidParameter,
 				"topic %s was not created: defaultTopicQueueNums (d) and topic %s leave it no queue", name, parent)
 		}

@@ -29,15 +29,19 @@ func (t *Transactions) CopyForward(ctx context.Context, below int64) (bytes int6
 		}
 	}
 	t.mu.Unlock()
-	slices.SortFunc(old, func(a, b candidate) int { return cmp.Compare(a.queueOffset, b.queueOffset) })
-	for ; len(old) > 0 && err == nil; old = old[1:] {
-		var size int
-		if size, err = t.carry(old[0]); err == nil {
-			bytes, err = bytes+int64(size), ctx.Err()
-		}
-	}
 	if err != nil {
-		return bytes, err
+		return 0, err
+	}
+	slices.SortFunc(old, func(a, b candidate) int { return cmp.Compare(a.queueOffset, b.queueOffset) })
+	for _, c := range old {
+		size, err := t.carry(c)
+		if err != nil {
+			return bytes, err
+		}
+		bytes += int64(size)
+		if err := ctx.Err(); err != nil {
+			return bytes, err
+		}
 	}
 	return bytes, t.saveProgress()
 }
