@@ -36,7 +36,7 @@ func parseCheckpoint(b []byte) checkpoint {
 	return c
 }
 
-// bytes gives the offset twice: Java takes in again all that follows its master's.
+// bytes gives the offset twice: Java enqueues again all that follows its master's.
 func (c checkpoint) bytes() []byte {
 	b := make([]byte, checkpointFileSize)
 	for i, n := range []int64{c.read, c.logEnd, c.next, c.next, c.version.StateVersion, c.version.Timestamp, c.version.Counter} {
@@ -58,7 +58,7 @@ func (t *Timers) save() error {
 			return err
 		}
 	}
-	t.saved, t.dirty, t.recall = c, false, false
+	t.saved, t.dirty, t.unsavedRecall = c, false, false
 	t.publish()
 	return nil
 }

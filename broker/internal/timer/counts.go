@@ -25,8 +25,8 @@ import (
 // sake. Beyond it the file is believed, which a crash leaves a second behind.
 const maxRecount = 256 << 20
 
-// census is the counts by topic. It has no entry for a topic with none.
-type census struct {
+// topicCounts is the counts by topic. It has no entry for a topic with none.
+type topicCounts struct {
 	clock *clock.Clock
 
 	mu      sync.Mutex
@@ -36,9 +36,9 @@ type census struct {
 
 // Metrics returns how many messages wait for each topic. Any goroutine may call it.
 func (t *Timers) Metrics() *body.TimerMetrics {
-	t.census.mu.Lock()
-	defer t.census.mu.Unlock()
-	table := t.census.table
+	t.counts.mu.Lock()
+	defer t.counts.mu.Unlock()
+	table := t.counts.table
 	table.Topics = maps.Clone(table.Topics)
 	return &table
 }
@@ -52,14 +52,14 @@ func (u unit) weight() int64 {
 
 func destination(record *message.Record) []byte { return record.Properties.Get(message.PropRealTopic) }
 
-func (c *census) add(topic string, change int64) {
+func (c *topicCounts) add(topic string, change int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.set(topic, c.table.Topics[topic].Count+change)
 }
 
 // nameOf returns the one topic with waiting messages that has a hash, or else the timer topic.
-func (c *census) nameOf(hash int32) (name string, known bool) {
+func (c *topicCounts) nameOf(hash int32) (name string, known bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	matches := 0
@@ -76,7 +76,7 @@ func (c *census) nameOf(hash int32) (name string, known bool) {
 }
 
 // replace makes these the only counts.
-func (c *census) replace(counts map[string]int64) {
+func (c *topicCounts) replace(counts map[string]int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for topic := range c.table.Topics {
@@ -88,7 +88,7 @@ func (c *census) replace(counts map[string]int64) {
 }
 
 // set is called with c.mu held.
-func (c *census) set(topic string, count int64) {
+func (c *topicCounts) set(topic string, count int64) {
 	entry, now := c.table.Topics[topic], c.clock.Now()
 	if entry.Count != count {
 		entry.Count, entry.Time = count, now.UnixMilli()
@@ -117,9 +117,9 @@ func (t *Timers) loadCounts() {
 	if table.Topics == nil {
 		table.Topics = map[string]body.TimerCount{}
 	}
-	t.census.mu.Lock()
-	defer t.census.mu.Unlock()
-	t.census.table = table
+	t.counts.mu.Lock()
+	defer t.counts.mu.Unlock()
+	t.counts.table = table
 }
 
 // recount counts the units from a position on whose slots are still to come. It
@@ -148,7 +148,7 @@ func (t *Timers) recount(from int64) error {
 			}
 			if record != nil {
 				names[u.topicHash] = string(destination(record))
-			} else if name, ok := t.census.nameOf(u.topicHash); ok {
+			} else if name, ok := t.counts.nameOf(u.topicHash); ok {
 				names[u.topicHash] = name
 			} else {
 				continue
@@ -156,59 +156,59 @@ func (t *Timers) recount(from int64) error {
 		}
 		counts[names[u.topicHash]] += u.weight()
 	}
-	t.census.replace(counts)
+	t.counts.replace(counts)
 	return nil
 }
 
 // saveCounts only logs a failure, as no message depends on the file.
 func (t *Timers) saveCounts() {
-	t.census.mu.Lock()
-	unsaved := t.census.unsaved
-	t.census.unsaved = false
-	t.census.mu.Unlock()
+	t.counts.mu.Lock()
+	unsaved := t.counts.unsaved
+	t.counts.unsaved = false
+	t.counts.mu.Unlock()
 	if !unsaved {
 		return
 	}
 	if err := vfs.WriteFile(t.fs, t.metricsPath(), fastjson.Marshal(t.Metrics())); err != nil {
 		t.log.Error("cannot save the counts of waiting timer messages", "error", err)
-		t.census.mu.Lock()
-		defer t.census.mu.Unlock()
-		t.census.unsaved = true
+		t.counts.mu.Lock()
+		defer t.counts.mu.Unlock()
+		t.counts.unsaved = true
 	}
 }
 
-// crowds is the counts of the waiting slots, for senders and for Figures.
-type crowds struct {
+// slotCounts is the counts of the waiting slots, for senders and for Figures.
+type slotCounts struct {
 	limit int32
 
 	mu     sync.Mutex
-	counts map[int64]int32
+	bySlot map[int64]int32
 }
 
-func (c *crowds) set(slot int64, count int32) {
+func (c *slotCounts) set(slot int64, count int32) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if count > 0 {
-		c.counts[slot] = count
+		c.bySlot[slot] = count
 	} else {
-		delete(c.counts, slot)
+		delete(c.bySlot, slot)
 	}
 }
 
-func (c *crowds) clear() {
+func (c *slotCounts) clear() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	clear(c.counts)
+	clear(c.bySlot)
 }
 
 // admit refuses some messages for a slot that is past the limit, and all at twice
-// that. It knows only of those that have been taken in.
-func (c *crowds) admit(slot int64) error {
+// that. It knows only of those that have been enqueued.
+func (c *slotCounts) admit(slot int64) error {
 	if c.limit == math.MaxInt32 {
 		return nil
 	}
 	c.mu.Lock()
-	count := c.counts[slot]
+	count := c.bySlot[slot]
 	c.mu.Unlock()
 	if count <= c.limit || count-c.limit <= rand.Int32N(max(c.limit, 1)) {
 		return nil

@@ -20,67 +20,67 @@ const (
 	batchBytes = 512 << 10
 )
 
-// firing is a slot that is being delivered. Its chain leads from the newest unit
+// slotDelivery is a slot that is being delivered. Its chain leads from the newest unit
 // to the oldest, and messages leave in the order in which they came.
-type firing struct {
+type slotDelivery struct {
 	heads     []int64 // where each run that is left starts, the newest first
 	run       []unit  // what is left of the current one, the oldest first
 	cancelled map[[sha256.Size]byte]bool
 
-	unread int64             // messages whose units are damaged
-	others map[int64]*firing // the slots that its messages have moved from
+	unread      int64                   // messages whose units are damaged
+	formerSlots map[int64]*slotDelivery // the slots that its messages have moved from
 }
 
 // deliver relays the first slot of the wheel. After a failure it resumes where it stopped.
 func (t *Timers) deliver(slot int64) (err error) {
-	if t.firing == nil {
-		t.firing, err = t.survey(slot)
+	if t.delivering == nil {
+		t.delivering, err = t.beginDelivery(slot)
 		if err != nil {
 			return err
 		}
 	}
-	f := t.firing
-	for len(f.run)+len(f.heads) > 0 {
-		if len(f.run) == 0 {
-			run, err := t.units.chain(f.heads[len(f.heads)-1], runUnits)
+	d := t.delivering
+	for len(d.run)+len(d.heads) > 0 {
+		if len(d.run) == 0 {
+			run, err := t.units.chain(d.heads[len(d.heads)-1], runUnits)
 			if err != nil && !errors.Is(err, errNoUnit) {
 				return err
 			}
 			slices.Reverse(run)
-			f.run, f.heads = run, f.heads[:len(f.heads)-1]
+			d.run, d.heads = run, d.heads[:len(d.heads)-1]
 		}
-		if err := t.relayBatch(f); err != nil {
+		if err := t.deliverBatch(d); err != nil {
 			return err
 		}
 	}
-	t.relay.Skip(message.TimerTopic, skips.Damaged, f.unread, "slot", slot,
+	t.relay.Skip(message.TimerTopic, skips.Damaged, d.unread, "slot", slot,
 		"cause", "the timer log is damaged; to find the messages, stop the broker and remove config/timercheck")
 	t.wheel.dropFirst()
 	if len(t.wheel.waiting) == 0 {
-		t.census.replace(nil) // whatever a lost record or an old file has left
+		t.counts.replace(nil) // whatever a lost record or an old file has left
 	}
-	t.read, t.firing, t.dirty = slot+t.step, nil, true
+	t.read, t.delivering, t.dirty = slot+t.precision, nil, true
 	return nil
 }
 
-// survey walks a slot's chain, to find its runs and what its markers cancel.
-func (t *Timers) survey(slot int64) (*firing, error) {
-	f := &firing{cancelled: map[[sha256.Size]byte]bool{}, others: map[int64]*firing{}}
+// beginDelivery walks a slot's chain, to find its runs and what its markers cancel.
+func (t *Timers) beginDelivery(slot int64) (*slotDelivery, error) {
+	d := &slotDelivery{cancelled: map[[sha256.Size]byte]bool{}, formerSlots: map[int64]*slotDelivery{}}
 	var err error
-	f.heads, f.unread, err = t.walkChain(slot, func(u unit) error {
+	d.heads, d.unread, err = t.walkChain(slot, func(u unit) error {
 		if !u.cancels() {
 			return nil
 		}
 		marker, err := t.recordOf(u)
 		if marker != nil {
-			f.cancelled[recallOf(marker).key] = true
+			d.cancelled[recallOf(marker).key] = true
 		}
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return f, nil
+	return d, nil
 }
 
 // walkChain visits a slot's units that are not void, the newest first. It returns where
@@ -121,8 +121,8 @@ func (t *Timers) walkChain(slot int64, visit func(unit) error) (heads []int64, u
 	return heads, unread, nil
 }
 
-// leaving is the records that leave their units in one append.
-type leaving struct {
+// A batch is the records that leave their units in one append.
+type batch struct {
 	records []*message.Record
 	left    map[string]int64 // the weight of their units, by topic
 	lost    []lostUnit
@@ -134,32 +134,32 @@ type lostUnit struct {
 	loss  *relay.Loss
 }
 
-// open returns the record of a unit that is leaving, or nil if it is void or lost.
-func (t *Timers) open(l *leaving, u unit) (*message.Record, error) {
+// addToBatch counts a unit as leaving, and returns its record, or nil if it is void or lost.
+func (t *Timers) addToBatch(b *batch, u unit) (*message.Record, error) {
 	record, loss, err := t.readUnit(u)
 	switch {
 	case record != nil:
-		l.left[string(destination(record))] += u.weight()
+		b.left[string(destination(record))] += u.weight()
 	case loss != nil:
-		topic, known := t.census.nameOf(u.topicHash)
+		topic, known := t.counts.nameOf(u.topicHash)
 		if known {
-			l.left[topic] += u.weight()
+			b.left[topic] += u.weight()
 		}
-		l.lost = append(l.lost, lostUnit{u, topic, loss})
+		b.lost = append(b.lost, lostUnit{u, topic, loss})
 	}
 	return record, err
 }
 
-// leave appends the records. Only then does it count, as a failure has them read again.
-func (t *Timers) leave(l *leaving) error {
-	kept, err := t.relay.Forward(l.records)
+// appendBatch appends the records. Only then does it count, as a failure has them read again.
+func (t *Timers) appendBatch(b *batch) error {
+	kept, err := t.relay.Forward(b.records)
 	if err != nil {
 		return err
 	}
-	for topic, count := range l.left {
-		t.census.add(topic, -count)
+	for topic, count := range b.left {
+		t.counts.add(topic, -count)
 	}
-	for _, u := range l.lost {
+	for _, u := range b.lost {
 		if u.flags&flagMarker != 0 {
 			t.log.Error("a recall cannot be read, so it cancels nothing", "logOffset", u.logOffset, "error", u.loss)
 		} else {
@@ -171,39 +171,39 @@ func (t *Timers) leave(l *leaving) error {
 			t.rolled = record.QueueOffset + 1
 		}
 	}
-	t.noteRelayed(kept)
+	t.countDelivered(kept)
 	return nil
 }
 
-func (t *Timers) relayBatch(f *firing) error {
-	l := &leaving{left: map[string]int64{}}
-	rest, now := f.run, t.now()
+func (t *Timers) deliverBatch(d *slotDelivery) error {
+	b := &batch{left: map[string]int64{}}
+	rest, now := d.run, t.now()
 	for size := 0; len(rest) > 0 && size < batchBytes; rest = rest[1:] {
 		u := rest[0]
-		record, err := t.open(l, u)
+		record, err := t.addToBatch(b, u)
 		if err != nil {
 			return err
 		}
 		if record == nil || u.cancels() && !t.rewinding {
 			continue
 		}
-		if cancelled, err := t.isCancelled(f, record, u); err != nil {
+		if cancelled, err := t.isCancelled(d, record, u); err != nil {
 			return err
 		} else if cancelled {
 			continue
 		}
 		if t.rewinding {
-			l.records = append(l.records, t.twinForRewind(record)...)
+			b.records = append(b.records, t.markerCopyForRewind(record)...)
 			t.markAsCopy(record)
-		} else if !t.release(l, record, u, now) {
+		} else if !t.release(b, record, u, now) {
 			continue
 		}
-		l.records, size = append(l.records, record), size+int(u.size)
+		b.records, size = append(b.records, record), size+int(u.size)
 	}
-	if err := t.leave(l); err != nil {
+	if err := t.appendBatch(b); err != nil {
 		return err
 	}
-	f.run = rest
+	d.run = rest
 	return nil
 }
 
@@ -230,7 +230,7 @@ func (t *Timers) recordOf(u unit) (*message.Record, error) {
 
 // isCancelled looks for a message's marker in its slot, and in the later one that
 // it has moved from, if any. In a rewind it looks in all.
-func (t *Timers) isCancelled(f *firing, record *message.Record, u unit) (bool, error) {
+func (t *Timers) isCancelled(d *slotDelivery, record *message.Record, u unit) (bool, error) {
 	p := record.Properties
 	first, moved := protocol.ParseInt(p.Get(propFirstSlot))
 	named := first
@@ -238,30 +238,30 @@ func (t *Timers) isCancelled(f *firing, record *message.Record, u unit) (bool, e
 		named, _ = Slot(record)
 	}
 	moved = moved && first > u.slot
-	if u.flags&flagMarker != 0 || len(f.cancelled)+len(t.recalls) == 0 && !moved {
+	if u.flags&flagMarker != 0 || len(d.cancelled)+len(t.recalls) == 0 && !moved {
 		return false, nil
 	}
 	key := sha256.Sum256([]byte(t.cancelKey(string(p.Get(message.PropRealTopic)), string(p.Get(message.PropUniqKey)))))
-	if met := f.cancelled[key] || t.recalls[recall{key, named}]; met || !moved {
+	if met := d.cancelled[key] || t.recalls[recall{key, named}]; met || !moved {
 		return met, nil
 	}
-	if f.others[first] == nil {
-		other, err := t.survey(first)
+	if d.formerSlots[first] == nil {
+		other, err := t.beginDelivery(first)
 		if err != nil {
 			return false, err
 		}
-		f.others[first] = other
+		d.formerSlots[first] = other
 	}
-	return f.others[first].cancelled[key], nil
+	return d.formerSlots[first].cancelled[key], nil
 }
 
 // release turns a waiting record into the one that leaves its slot, and reports
 // whether there is one.
-func (t *Timers) release(l *leaving, record *message.Record, u unit, now int64) bool {
+func (t *Timers) release(b *batch, record *message.Record, u unit, now int64) bool {
 	t.retime(record, u.slot, u.flags&flagRoll == 0)
 	waited := record.Properties
-	p := message.AppendProperty(waited.Without(propTaken, propDelivered, propReplaces), propTaken, strconv.FormatInt(u.taken, 10))
-	p = message.AppendProperty(p, propDelivered, strconv.FormatInt(now, 10))
+	p := message.AppendProperty(waited.Without(propEnqueued, propDequeued, propReplaces), propEnqueued, strconv.FormatInt(u.enqueued, 10))
+	p = message.AppendProperty(p, propDequeued, strconv.FormatInt(now, 10))
 	// The record has the last word: after Java lost the end of its commit log, a
 	// unit may point at a newer message.
 	if due, _ := Slot(record); u.flags&flagRoll != 0 || t.slotOf(due) > u.slot {
@@ -270,7 +270,7 @@ func (t *Timers) release(l *leaving, record *message.Record, u unit, now int64) 
 	} else if waited.Get(relay.PropCancels) != nil {
 		return false
 	} else if err := relay.Unpark(record); err != nil {
-		l.lost = append(l.lost, lostUnit{u, message.TimerTopic, &relay.Loss{Reason: skips.Damaged, Cause: err}})
+		b.lost = append(b.lost, lostUnit{u, message.TimerTopic, &relay.Loss{Reason: skips.Damaged, Cause: err}})
 		return false
 	} else if p.Get(propOwed) != nil {
 		p = p.Without(propOwed, propFirstSlot)

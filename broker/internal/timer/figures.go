@@ -7,15 +7,15 @@ import (
 	"github.com/goddard-mq/goddard/protocol/message"
 )
 
-// noteTaken counts a message that has been given its first unit.
-func (t *Timers) noteTaken(record *message.Record, u unit, due int64) {
+// countEnqueued counts a message that has been given its first unit.
+func (t *Timers) countEnqueued(record *message.Record, u unit, due int64) {
 	if u.flags&flagMarker == 0 && record.Properties.Get(propRolls) == nil {
 		t.meters.Observe(rate.Key{Topic: string(destination(record)), Kind: rate.TimersIn}, max(0, due-record.StoreTime)/1000)
 	}
 }
 
-// noteRelayed counts the records that have reached their topics.
-func (t *Timers) noteRelayed(records []*message.Record) {
+// countDelivered counts the records that have reached their topics.
+func (t *Timers) countDelivered(records []*message.Record) {
 	for _, record := range records {
 		if record.Topic != message.TimerTopic {
 			t.meters.Add(rate.Key{Topic: record.Topic, Kind: rate.TimersOut}, 1, 0)
@@ -40,11 +40,11 @@ func Horizons() [8]int64 { return [...]int64{5, 60, 300, 900, 3600, 14400, 28800
 
 // Figures may be called by any goroutine.
 func (t *Timers) Figures() (f Figures) {
-	now, crowds := t.now(), t.wheel.crowds
-	crowds.mu.Lock()
-	for slot, count := range crowds.counts {
-		if slot+t.step < now {
-			f.Overdue = max(f.Overdue, time.Duration(now-slot-t.step)*time.Millisecond)
+	now, slots := t.now(), t.wheel.counts
+	slots.mu.Lock()
+	for slot, count := range slots.bySlot {
+		if slot+t.precision < now {
+			f.Overdue = max(f.Overdue, time.Duration(now-slot-t.precision)*time.Millisecond)
 		}
 		f.Waiting += int64(count)
 		for i, seconds := range Horizons() {
@@ -54,9 +54,9 @@ func (t *Timers) Figures() (f Figures) {
 			}
 		}
 	}
-	crowds.mu.Unlock()
+	slots.mu.Unlock()
 	first, end := t.store.Bounds(queue())
-	next := max(t.shown.Load(), first)
+	next := max(t.publishedNext.Load(), first)
 	f.Untaken = max(0, end-next)
 	if stored, err := t.store.StoreTimeAt(queue(), next); err == nil {
 		f.UntakenFor = time.Duration(max(0, now-stored)) * time.Millisecond

@@ -1,6 +1,6 @@
 package timer
 
-// On a slave. The wheel takes in what its master has taken in, and drops the slots
+// On a slave. The wheel enqueues what its master has enqueued, and drops the slots
 // that its master has delivered, so that a promotion finds it current.
 
 import (
@@ -12,7 +12,7 @@ import (
 	"github.com/goddard-mq/goddard/protocol/message"
 )
 
-// Progress is how far a broker has come, as request 60 and 61 tell it.
+// Progress is how far a broker has come, as its checkpoint and its counts tell it.
 type Progress struct {
 	Checkpoint []byte
 	Metrics    *body.TimerMetrics // may be nil
@@ -40,7 +40,7 @@ func (t *Timers) Checkpoint() []byte {
 	p := t.published.Load()
 	c := p.checkpoint
 	// Nothing moves read while the wheel is idle, and Java's slave would keep every slot since.
-	c.read = max(c.read, min(p.waiting, t.slotOf(t.now())-t.step))
+	c.read = max(c.read, min(p.waiting, t.slotOf(t.now())-t.precision))
 	return c.bytes()[:checkpointSize]
 }
 
@@ -59,7 +59,7 @@ func (t *Timers) Adopt(p Progress) error {
 func (t *Timers) Reload(following bool) error {
 	t.close()
 	t.forget()
-	t.following, t.dirty, t.firing = following, false, nil
+	t.following, t.dirty, t.delivering = following, false, nil
 	t.offered.Store(nil)
 	return t.load()
 }
@@ -70,12 +70,12 @@ func (t *Timers) adopt(ctx context.Context, p *Progress) error {
 	if _, end := t.store.Bounds(queue()); t.unused && end == 0 || c.read == 0 {
 		return nil
 	}
-	if t.read > t.now()+slack { // the clock was set back, and the wheel must follow the master's
+	if t.read > t.now()+stepTolerance { // the clock was set back, and the wheel must follow the master's
 		if _, err := t.rebuild(c); err != nil {
 			return err
 		}
 	}
-	if err := t.intake(ctx, 0, nil); err != nil { // which makes the files, the first time
+	if err := t.enqueue(ctx, 0, nil); err != nil { // which makes the files, the first time
 		return err
 	}
 	for slot, waiting := t.wheel.first(); waiting && slot < c.read; slot, waiting = t.wheel.first() {
@@ -83,13 +83,13 @@ func (t *Timers) adopt(ctx context.Context, p *Progress) error {
 		t.dirty = true
 	}
 	t.read = max(t.read, c.read)
-	err := t.intake(ctx, c.next, t.deliveredBy(c))
+	err := t.enqueue(ctx, c.next, t.deliveredBy(c))
 	if p.Metrics != nil {
 		counts := map[string]int64{}
 		for topic, entry := range p.Metrics.Topics {
 			counts[topic] = entry.Count
 		}
-		t.census.replace(counts)
+		t.counts.replace(counts)
 	}
 	return err
 }
@@ -99,6 +99,6 @@ func (t *Timers) deliveredBy(c checkpoint) func(*message.Record) bool {
 	return func(record *message.Record) bool {
 		// An overdue record is in a slot near the time when it was stored.
 		due, _ := Slot(record)
-		return record.QueueOffset < c.next && due < c.read && record.StoreTime+max(t.step, 1000) < c.read
+		return record.QueueOffset < c.next && due < c.read && record.StoreTime+max(t.precision, 1000) < c.read
 	}
 }

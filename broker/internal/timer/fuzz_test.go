@@ -20,7 +20,7 @@ func FuzzHandle(f *testing.F) {
 }
 
 func FuzzFiles(f *testing.F) {
-	f.Add(unit{previous: noUnit, flags: flagBase, taken: 1000, slot: 3000, size: 100}.appendTo(nil))
+	f.Add(unit{previous: noUnit, flags: flagBase, enqueued: 1000, slot: 3000, size: 100}.appendTo(nil))
 	f.Add(checkpoint{read: 1000, logEnd: unitSize, next: 1}.bytes()[:checkpointSize])
 	f.Fuzz(func(t *testing.T, b []byte) {
 		if u, ok := parseUnit(b, 1<<40); ok {

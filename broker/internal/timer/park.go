@@ -16,9 +16,9 @@ const (
 	// already, and does not wait again if it is sent on.
 	PropSlot = "TIMER_OUT_MS"
 
-	propTaken     = "TIMER_ENQUEUE_MS"
-	propDelivered = "TIMER_DEQUEUE_MS"
-	propRolls     = "TIMER_ROLL_TIMES"
+	propEnqueued = "TIMER_ENQUEUE_MS"
+	propDequeued = "TIMER_DEQUEUE_MS"
+	propRolls    = "TIMER_ROLL_TIMES"
 )
 
 func queue() store.QueueID { return store.QueueID{Topic: message.TimerTopic} }
@@ -41,7 +41,7 @@ func (t *Timers) Park(record *message.Record) error {
 	case asked > (now+limit-from)/unit:
 		return protocol.Errorf(protocol.MessageIllegal, "the property %s asks for a longer wait than timerMaxDelaySec, which is %d", name, limit/1000)
 	case asked > now-from:
-		if err := t.wheel.crowds.admit(t.slotOf(from + asked*unit - 1)); err != nil {
+		if err := t.wheel.counts.admit(t.slotOf(from + asked*unit - 1)); err != nil {
 			return err
 		}
 		t.park(record, from+asked*unit)

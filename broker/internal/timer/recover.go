@@ -41,14 +41,14 @@ func (t *Timers) load() error {
 		t.log.Warn("the counts of waiting timer messages may be wrong", "cause", err)
 	}
 	// A full disk must not keep consumers out. Run tries again, and at worst repeats messages.
-	if err := t.intake(context.Background(), math.MaxInt64, skip); err != nil {
+	if err := t.enqueue(context.Background(), math.MaxInt64, skip); err != nil {
 		t.log.Error("timer messages are held up", "error", err)
 	}
 	if c.next <= end {
 		return nil
 	}
 	// Java saved an offset and lost the end of its commit log. Unless that is
-	// mended now, the next start would pass over the messages that come next.
+	// corrected now, the next start would pass over the messages that come next.
 	t.dirty = true
 	return t.save()
 }
@@ -146,9 +146,9 @@ func (t *Timers) remove(paths ...string) error {
 // forget empties what is in memory.
 func (t *Timers) forget() {
 	t.units.synced, t.units.tail, t.wheel.changed, t.wheel.waiting = 0, nil, nil, nil
-	t.units.voided, t.held = nil, held{}
-	t.rewinding, t.recalls, t.heeded = false, nil, store.Step{}
-	t.wheel.crowds.clear()
-	t.census.replace(nil)
+	t.units.voided, t.scan = nil, logScan{}
+	t.rewinding, t.recalls, t.checkedStep = false, nil, store.Step{}
+	t.wheel.counts.clear()
+	t.counts.replace(nil)
 	t.read, t.next, t.rolled, t.saved, t.unused = 0, 0, 0, checkpoint{version: t.saved.version}, false
 }

@@ -1,14 +1,5 @@
 // Package timer owns messages that wait for a time of their own, and Java's three
 // files that index them: timerlog/, timerwheel and config/timercheck.
-//
-// A message waits in the timer topic. Intake gives each a unit in the timer log,
-// chained to the others of its slot of the wheel. Delivery relays a slot's
-// messages once the slot is over. A message beyond the wheel's window rolls: it
-// takes an earlier slot, from which it goes back to the timer topic.
-//
-// The files change only in a save, which syncs the commit log, the timer log, the
-// wheel and the checkpoint in that order. So none points at anything that a power
-// cut can take, and a crash only repeats what was delivered or rolled since the last save.
 package timer
 
 import (
@@ -31,8 +22,8 @@ import (
 
 const (
 	retryInterval = time.Second
-	// lookInterval is how soon a step of the clock is noticed.
-	lookInterval = time.Second
+	// clockCheckInterval is how soon a step of the clock is noticed.
+	clockCheckInterval = time.Second
 	// recallInterval is the time between saves when there are recalls. Java, should it
 	// start next, forgets one that has no unit if the message is overdue by then.
 	recallInterval = 100 * time.Millisecond
@@ -53,8 +44,46 @@ type Config struct {
 	Settings conf.Timers
 }
 
-// Timers parks and delivers timer messages. All times are in milliseconds since
-// the epoch, and a slot goes by the time at which it begins.
+// Timers parks timer messages, and delivers each when its time has come. All times are
+// in milliseconds since the epoch.
+//
+// The messages themselves wait in queue 0 of the timer topic, in the order in which they
+// were sent. Three files, all in Java's formats, index them by time:
+//
+//   - The timer log has a unit for each message. The unit points at the record, and at the
+//     previous unit of the same slot, so that each slot is a chain.
+//   - The wheel has a place for each slot, which points at the ends of its chain. A slot
+//     lasts for timerPrecisionMs, and goes by the time at which it begins.
+//   - The checkpoint says how far the topic has been enqueued, how far the timer log is on
+//     the wheel, and which slot is the first that may not have been delivered.
+//
+// A message is parked once it is in the topic, and enqueued once it has its unit. When
+// its slot is over, one of three things happens to it:
+//
+//   - It is delivered: appended to its own topic.
+//   - It rolls. A message that is due beyond the wheel's window is given an earlier slot,
+//     from which it is appended to the timer topic again, and so starts over.
+//   - It is cancelled. A recall is a marker that travels like a message to the same slot,
+//     and names the message's key.
+//
+// A unit can also be void, because its message has been copied forward: see void.go. For
+// what happens when the wall clock is set, see clockstep.go. A slave delivers nothing, and
+// follows its master's checkpoint: see follow.go.
+//
+// Run's goroutine owns the wheel, and keeps these invariants:
+//
+//   - All that is visible in the topic is enqueued before a slot's delivery begins, so a
+//     message meets every recall that was in time.
+//   - Every waiting slot is less than one turn of the wheel after the saved checkpoint's,
+//     so no two share a place.
+//   - Units and slots reach the files in a save, which makes the commit log, the timer log,
+//     the wheel and the checkpoint durable in that order. So no file points at anything
+//     that a power cut can take.
+//
+// A crash leaves the last checkpoint, and perhaps a timer log and a wheel that are ahead
+// of it. Open links those units again and enqueues the rest of the topic, so the only
+// effect is to repeat what was delivered or rolled since the last save. If the files do
+// not match each other, Open rebuilds them from the topic.
 type Timers struct {
 	settings conf.Timers
 	fs       vfs.FS
@@ -66,34 +95,32 @@ type Timers struct {
 	appender *appender.Appender
 	relay    *relay.Relay
 
-	step   int64 // the length of a slot
-	window int64 // in slots
-	grew   chan struct{}
-	calls  mailbox.Mailbox
-	census census
+	precision int64 // the length of a slot
+	window    int64 // in slots
+	grew      chan struct{}
+	calls     mailbox.Mailbox
+	counts    topicCounts
 
-	published atomic.Pointer[published]
-	offered   atomic.Pointer[Progress] // for Run to adopt
-	shown     atomic.Int64             // a copy of next
+	published     atomic.Pointer[published]
+	publishedNext atomic.Int64             // a copy of next
+	offered       atomic.Pointer[Progress] // for Run to adopt
 
 	// The rest belongs to Run.
-	units unitLog
-	wheel wheel
-	held  held
-	// read is the first slot that may have something to deliver. Every such slot
-	// is less than one turn of the wheel after saved.read, so no two share a place.
-	read      int64
-	next      int64 // the first offset of the topic that has not been taken in
-	rolled    int64 // the offset after the last record that has rolled
-	saved     checkpoint
-	dirty     bool            // there is progress to save
-	recall    bool            // some of it is a marker
-	unused    bool            // the store has never had a timer, and no file is open
-	following bool            // on a slave, which delivers nothing
-	firing    *firing         // the slot at read, if a failure left it half delivered
-	recalls   map[recall]bool // all that the wheel had when the rewind began
-	rewinding bool            // slots are emptied into the topic, and nothing is taken in
-	heeded    store.Step      // the last step that is known to need no rewind
+	units         unitLog
+	wheel         wheel
+	scan          logScan
+	read          int64 // the first slot that may have something to deliver
+	next          int64 // the first offset of the topic that has not been enqueued
+	rolled        int64 // the offset after the last record that has rolled
+	saved         checkpoint
+	dirty         bool            // there is progress to save
+	unsavedRecall bool            // some of it is a marker
+	unused        bool            // the store has never had a timer, and no file is open
+	following     bool            // on a slave, which delivers nothing
+	delivering    *slotDelivery   // the slot at read, if a failure left it half delivered
+	recalls       map[recall]bool // all that the wheel had when the rewind began
+	rewinding     bool            // slots are emptied into the topic, and nothing is enqueued
+	checkedStep   store.Step      // the last step of the clock that is known to need no rewind
 }
 
 // Open loads the timer files, and repairs what a crash left.
@@ -102,20 +129,20 @@ func Open(cfg Config) (*Timers, error) {
 	t := &Timers{
 		settings: settings, fs: cfg.FS, root: cfg.Root, log: cfg.Log,
 		store: cfg.Store, clock: cfg.Clock, meters: cfg.Meters, appender: cfg.Appender, relay: cfg.Relay,
-		step: settings.TimerPrecision.Milliseconds(), window: int64(settings.TimerRollWindowSlot),
+		precision: settings.TimerPrecision.Milliseconds(), window: int64(settings.TimerRollWindowSlot),
 		grew: make(chan struct{}, 1), calls: make(mailbox.Mailbox),
 	}
-	t.census.clock = cfg.Clock
+	t.counts.clock = cfg.Clock
 	t.units = unitLog{fs: cfg.FS, dir: filepath.Join(cfg.Root, "timerlog"), fileSize: settings.MappedFileSizeTimerLog}
-	t.wheel = wheel{fs: cfg.FS, path: filepath.Join(cfg.Root, "timerwheel"), step: t.step, places: javaPlaces}
+	t.wheel = wheel{fs: cfg.FS, path: filepath.Join(cfg.Root, "timerwheel"), precision: t.precision, places: javaPlaces}
 	if settings.TimerWheelPlaces > 0 {
 		t.wheel.places = settings.TimerWheelPlaces
 	}
-	t.wheel.crowds = &crowds{limit: int32(settings.TimerCongestNumEachSlot), counts: map[int64]int32{}}
+	t.wheel.counts = &slotCounts{limit: int32(settings.TimerCongestNumEachSlot), bySlot: map[int64]int32{}}
 	if widest := t.wheel.places/2 - blankSlots; t.window < 2 || t.window > widest {
 		t.window = widest
 	}
-	t.window = min(t.window, math.MaxInt32/t.step) // a unit has 32 bits for its wait
+	t.window = min(t.window, math.MaxInt32/t.precision) // a unit has 32 bits for its wait
 	if err := t.load(); err != nil {
 		t.close()
 		return nil, err
@@ -131,7 +158,7 @@ func (t *Timers) Grew() {
 	}
 }
 
-// Run takes messages in and, unless TimerStopDequeue is set, delivers them. When
+// Run enqueues messages and, unless TimerStopDequeue is set, delivers them. When
 // ctx ends it saves its progress and closes the files.
 func (t *Timers) Run(ctx context.Context) error {
 	defer t.close()
@@ -160,11 +187,11 @@ func (t *Timers) Run(ctx context.Context) error {
 			continue
 		}
 		// Slots end by the wall clock, which may be set while the alarm runs.
-		wait := lookInterval
+		wait := clockCheckInterval
 		slot, waiting := t.wheel.first()
 		waiting = waiting && !t.settings.TimerStopDequeue && !t.following
 		if waiting {
-			wait = min(wait, time.UnixMilli(slot+t.step).Sub(t.clock.Now()))
+			wait = min(wait, time.UnixMilli(slot+t.precision).Sub(t.clock.Now()))
 		}
 		if t.awaitsCopies() { // the topic's growth ends the wait
 			wait = max(wait, retryInterval)
@@ -180,13 +207,13 @@ func (t *Timers) Run(ctx context.Context) error {
 }
 
 func (t *Timers) saveInterval() time.Duration {
-	if t.recall {
+	if t.unsavedRecall {
 		return min(t.settings.TimerFlushInterval, recallInterval)
 	}
 	return t.settings.TimerFlushInterval
 }
 
-// work delivers at most one slot. Intake comes first, or the slot could miss a
+// work delivers at most one slot. It enqueues first, or the slot could miss a
 // recall, or a message that has just rolled.
 func (t *Timers) work(ctx context.Context) error {
 	now := t.now()
@@ -199,8 +226,8 @@ func (t *Timers) work(ctx context.Context) error {
 	if t.following {
 		return nil
 	}
-	if t.firing == nil && !t.rewinding {
-		if err := t.intake(ctx, math.MaxInt64, nil); err != nil || ctx.Err() != nil {
+	if t.delivering == nil && !t.rewinding {
+		if err := t.enqueue(ctx, math.MaxInt64, nil); err != nil || ctx.Err() != nil {
 			return err
 		}
 		if t.awaitsCopies() {
@@ -215,7 +242,7 @@ func (t *Timers) work(ctx context.Context) error {
 	} else if needed {
 		return t.rewind(ctx)
 	}
-	if slot, waiting := t.wheel.first(); waiting && slot+t.step <= now {
+	if slot, waiting := t.wheel.first(); waiting && slot+t.precision <= now {
 		return t.deliver(slot)
 	}
 	return nil
@@ -227,7 +254,7 @@ func (t *Timers) awaitsCopies() bool {
 	return t.next < t.rolled && t.next < t.store.Stored(queue())
 }
 
-func (t *Timers) slotOf(at int64) int64 { return at / t.step * t.step }
+func (t *Timers) slotOf(at int64) int64 { return at / t.precision * t.precision }
 
 func (t *Timers) close() {
 	t.units.close()

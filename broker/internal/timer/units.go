@@ -28,12 +28,12 @@ var errNoUnit = errors.New("the timer log has no unit")
 
 // A unit points at a record of the timer topic.
 type unit struct {
-	previous    int64 // the position of the slot's unit before this one
-	taken, slot int64
-	logOffset   int64
-	flags       int32
-	size        int32
-	topicHash   int32 // for Java's metrics
+	previous       int64 // the position of the slot's unit before this one
+	enqueued, slot int64
+	logOffset      int64
+	flags          int32
+	size           int32
+	topicHash      int32 // for Java's metrics
 }
 
 // cancels reports whether u is a marker that has reached the slot it is for.
@@ -42,8 +42,8 @@ func (u unit) cancels() bool { return u.flags&(flagMarker|flagRoll) == flagMarke
 func (u unit) appendTo(b []byte) []byte {
 	be := binary.BigEndian
 	b = be.AppendUint64(be.AppendUint32(b, unitSize), uint64(u.previous))
-	b = be.AppendUint64(be.AppendUint32(b, uint32(u.flags)), uint64(u.taken))
-	b = be.AppendUint64(be.AppendUint32(b, uint32(u.slot-u.taken)), uint64(u.logOffset))
+	b = be.AppendUint64(be.AppendUint32(b, uint32(u.flags)), uint64(u.enqueued))
+	b = be.AppendUint64(be.AppendUint32(b, uint32(u.slot-u.enqueued)), uint64(u.logOffset))
 	b = be.AppendUint32(be.AppendUint32(b, uint32(u.size)), uint32(u.topicHash))
 	return be.AppendUint64(b, 0)
 }
@@ -58,10 +58,10 @@ func parseUnit(b []byte, position int64) (u unit, ok bool) {
 		return u, false
 	}
 	u = unit{
-		previous: int64At(b, 4), flags: int32At(b, 12), taken: int64At(b, 16),
+		previous: int64At(b, 4), flags: int32At(b, 12), enqueued: int64At(b, 16),
 		logOffset: int64At(b, 28), size: int32At(b, 36), topicHash: int32At(b, 40),
 	}
-	u.slot = u.taken + int64(int32At(b, 24))
+	u.slot = u.enqueued + int64(int32At(b, 24))
 	return u, int32At(b, 0) == unitSize && u.flags&^(flagRoll|flagMarker|flagVoid) == flagBase &&
 		noUnit <= u.previous && u.previous < position && u.slot >= 0 && u.size > 0
 }

@@ -27,19 +27,19 @@ type slotState struct {
 // wheel is the file timerwheel. A slot's place in it comes round again after one
 // turn, and holds the slot's number to tell them apart. Delivery leaves it alone.
 type wheel struct {
-	fs           vfs.FS
-	path         string
-	step, places int64
+	fs                vfs.FS
+	path              string
+	precision, places int64
 
 	file    vfs.File            // nil until there is one
 	changed map[int64]slotState // by slot, until a sync succeeds
 	waiting slotHeap            // the slots that are still to be delivered
 	oldest  int64               // the lowest position that load found them to point at
-	crowds  *crowds
+	counts  *slotCounts         // of the waiting slots
 }
 
-func (w *wheel) turn() int64             { return w.places * w.step }
-func (w *wheel) offset(slot int64) int64 { return slot / w.step % w.places * slotSize }
+func (w *wheel) turn() int64             { return w.places * w.precision }
+func (w *wheel) offset(slot int64) int64 { return slot / w.precision % w.places * slotSize }
 
 func (w *wheel) first() (slot int64, ok bool) {
 	if len(w.waiting) == 0 {
@@ -48,10 +48,10 @@ func (w *wheel) first() (slot int64, ok bool) {
 	return w.waiting[0], true
 }
 
-func (w *wheel) dropFirst() { w.crowds.set(heap.Pop(&w.waiting).(int64), 0) }
+func (w *wheel) dropFirst() { w.counts.set(heap.Pop(&w.waiting).(int64), 0) }
 
 func (w *wheel) parse(b []byte) (slot int64, s slotState) {
-	return int64At(b, 0) * w.step, slotState{first: int64At(b, 8), last: int64At(b, 16), count: int32At(b, 24)}
+	return int64At(b, 0) * w.precision, slotState{first: int64At(b, 8), last: int64At(b, 16), count: int32At(b, 24)}
 }
 
 // stored returns what the file has in a slot's place, which may be another slot.
@@ -84,7 +84,7 @@ func (w *wheel) link(s slotState, u unit, position int64) {
 	}
 	s.last = position
 	s.count += int32(u.weight())
-	w.crowds.set(u.slot, s.count)
+	w.counts.set(u.slot, s.count)
 	if w.changed == nil {
 		w.changed = map[int64]slotState{}
 	}
@@ -112,7 +112,7 @@ func (w *wheel) save() error {
 	be, slots := binary.BigEndian, slices.Sorted(maps.Keys(w.changed))
 	for i, slot := range slots {
 		s := w.changed[slot]
-		b = be.AppendUint64(be.AppendUint64(b, uint64(slot/w.step)), uint64(s.first))
+		b = be.AppendUint64(be.AppendUint64(b, uint64(slot/w.precision)), uint64(s.first))
 		b = be.AppendUint32(be.AppendUint32(be.AppendUint64(b, uint64(s.last)), uint32(s.count)), 0)
 		if end := w.offset(slot) + slotSize; i+1 == len(slots) || w.offset(slots[i+1]) != end {
 			if _, err := w.file.WriteAt(b, end-int64(len(b))); err != nil {
@@ -166,7 +166,7 @@ func (w *wheel) load(read int64) (highest int64, err error) {
 				}
 				w.waiting, highest = append(w.waiting, slot), max(highest, s.last)
 				w.oldest = min(w.oldest, max(s.first, 0))
-				w.crowds.set(slot, s.count)
+				w.counts.set(slot, s.count)
 			}
 		}
 	}

@@ -31,8 +31,8 @@ const (
 	// propFirstSlot is where a record was before it moved. A recall handle names that slot.
 	propFirstSlot = "GODDARD_TIMER_FIRST_SLOT"
 
-	// slack is a step back, in milliseconds, that is not worth a rewind.
-	slack = 1000
+	// stepTolerance is a step back, in milliseconds, that is not worth a rewind.
+	stepTolerance = 1000
 )
 
 func waitsForLength(p message.Properties) bool {
@@ -73,9 +73,9 @@ func (t *Timers) retime(record *message.Record, leaving int64, last bool) {
 
 // wholeSlots rounds up, so that a move makes nothing early.
 func (t *Timers) wholeSlots(millis int64) int64 {
-	whole := millis / t.step * t.step
+	whole := millis / t.precision * t.precision
 	if whole < millis {
-		whole += t.step
+		whole += t.precision
 	}
 	return whole
 }
@@ -83,33 +83,33 @@ func (t *Timers) wholeSlots(millis int64) int64 {
 // MarkerCopies returns copies of a marker for the slots to which long steps back may have
 // moved its message. After a short step the message finds the marker itself, but a
 // marker that is far enough off is still rolling when the message is due.
-func (t *Timers) MarkerCopies(marker *message.Record) (twins []*message.Record) {
+func (t *Timers) MarkerCopies(marker *message.Record) (copies []*message.Record) {
 	slot, _ := Slot(marker)
 	now, steps := t.store.Steps()
 	var sum int64
 	for _, step := range slices.Backward(steps) {
 		sum += step.Millis
 		moved := slot + t.wholeSlots(sum)
-		if -sum >= t.window/3*t.step && moved+t.step > now.UnixMilli() {
-			twin := *marker
-			twin.Properties = marker.Properties.With(PropSlot, strconv.FormatInt(moved, 10))
-			twins = append(twins, &twin)
+		if -sum >= t.window/3*t.precision && moved+t.precision > now.UnixMilli() {
+			duplicate := *marker
+			duplicate.Properties = marker.Properties.With(PropSlot, strconv.FormatInt(moved, 10))
+			copies = append(copies, &duplicate)
 		}
 	}
-	return twins
+	return copies
 }
 
-// twinForRewind is MarkerCopies for a long step back that comes after the recall. The twin
+// markerCopyForRewind is MarkerCopies for a long step back that comes after the recall. The copy
 // is for slaves and rebuilds, which do not see the rewind drop the message.
-func (t *Timers) twinForRewind(record *message.Record) []*message.Record {
+func (t *Timers) markerCopyForRewind(record *message.Record) []*message.Record {
 	_, stepped := t.store.Stepped(record.LogOffset)
-	if record.Properties.Get(relay.PropCancels) == nil || -stepped < t.window/3*t.step {
+	if record.Properties.Get(relay.PropCancels) == nil || -stepped < t.window/3*t.precision {
 		return nil
 	}
 	slot, _ := Slot(record)
-	twin := *record
-	twin.Properties = record.Properties.With(PropSlot, strconv.FormatInt(max(0, slot+t.wholeSlots(stepped)), 10))
-	return []*message.Record{&twin}
+	duplicate := *record
+	duplicate.Properties = record.Properties.With(PropSlot, strconv.FormatInt(max(0, slot+t.wholeSlots(stepped)), 10))
+	return []*message.Record{&duplicate}
 }
 
 // needsRewind reports whether the clock has left the wheel, or a waiting record,
@@ -120,13 +120,13 @@ func (t *Timers) needsRewind() (bool, error) {
 		return false, nil
 	}
 	now, steps := t.store.Steps()
-	if t.rewinding || t.read > now.UnixMilli()+slack {
+	if t.rewinding || t.read > now.UnixMilli()+stepTolerance {
 		return true, nil
 	}
-	if len(steps) == 0 || steps[len(steps)-1] == t.heeded {
+	if len(steps) == 0 || steps[len(steps)-1] == t.checkedStep {
 		return false, nil
 	}
-	if err := t.locate(); err != nil {
+	if err := t.startScan(); err != nil {
 		return false, err
 	}
 	oldest := t.store.End()
@@ -140,11 +140,11 @@ func (t *Timers) needsRewind() (bool, error) {
 	var sum int64
 	for _, step := range slices.Backward(steps) {
 		sum += step.Millis
-		if step.At > oldest && (sum < -slack || sum > t.window*t.step) {
+		if step.At > oldest && (sum < -stepTolerance || sum > t.window*t.precision) {
 			return true, nil
 		}
 	}
-	t.heeded = steps[len(steps)-1]
+	t.checkedStep = steps[len(steps)-1]
 	return false, nil
 }
 
@@ -160,7 +160,7 @@ func recallOf(marker *message.Record) recall {
 }
 
 // gatherRecalls lets a rewind drop the recalled messages, which several steps could
-// otherwise move to where no marker or twin meets them.
+// otherwise move to where no marker or copy of one meets them.
 func (t *Timers) gatherRecalls() error {
 	if t.recalls != nil {
 		return nil
@@ -209,16 +209,16 @@ func (t *Timers) rewind(ctx context.Context) error {
 	}
 	next := t.next
 	t.forget()
-	t.read, t.next, t.dirty = t.slotOf(t.now())-t.step, next, true
+	t.read, t.next, t.dirty = t.slotOf(t.now())-t.precision, next, true
 	t.log.Info("the timer wheel was set to the clock, and its messages were stored again")
 	t.Grew()
 	return t.save()
 }
 
-// reheed is for a record that is taken in. One from before the last step may need a rewind.
-func (t *Timers) reheed(record *message.Record) {
-	if record.LogOffset < t.heeded.At {
-		t.heeded = store.Step{}
+// recheckSteps is for a record that is enqueued. One from before the last step may need a rewind.
+func (t *Timers) recheckSteps(record *message.Record) {
+	if record.LogOffset < t.checkedStep.At {
+		t.checkedStep = store.Step{}
 	}
 }
 

@@ -10,15 +10,15 @@ import (
 )
 
 const (
-	intakeCount = 512
+	enqueueCount = 512
 	// maxUnsaved limits the units in memory, and so the changed slots too.
 	maxUnsaved = 1 << 16
 )
 
-// intake puts what the timer topic has before an offset on the wheel, but for the
+// enqueue puts what the timer topic has before an offset on the wheel, but for the
 // records that skip, if not nil, picks. It appends nothing to the commit log.
-func (t *Timers) intake(ctx context.Context, before int64, skip func(*message.Record) bool) error {
-	defer func() { t.shown.Store(t.next) }()
+func (t *Timers) enqueue(ctx context.Context, before int64, skip func(*message.Record) bool) error {
+	defer func() { t.publishedNext.Store(t.next) }()
 	first, end := t.store.Bounds(queue())
 	if (t.unused && end > 0) || end < t.next && t.store.Stored(queue()) < t.next { // the second: the topic was deleted
 		if err := t.discard(); err != nil {
@@ -28,9 +28,9 @@ func (t *Timers) intake(ctx context.Context, before int64, skip func(*message.Re
 	end = min(end, before)
 	t.next = max(t.next, first)
 	for t.next < end && ctx.Err() == nil {
-		records, err := t.relay.Read(queue(), t.next, int(min(intakeCount, end-t.next)))
+		records, err := t.relay.Read(queue(), t.next, int(min(enqueueCount, end-t.next)))
 		if relay.IsDamage(err) {
-			t.passOver(message.TimerTopic, err)
+			t.skipNext(message.TimerTopic, err)
 			t.next, t.dirty = t.next+1, true
 			continue
 		}
@@ -42,7 +42,7 @@ func (t *Timers) intake(ctx context.Context, before int64, skip func(*message.Re
 				return err
 			}
 			if record := &records[i]; skip == nil || !skip(record) {
-				if err := t.take(record); err != nil {
+				if err := t.addUnit(record); err != nil {
 					return err
 				}
 			}
@@ -52,9 +52,9 @@ func (t *Timers) intake(ctx context.Context, before int64, skip func(*message.Re
 	return nil
 }
 
-// passOver reports that the topic's next record gets no unit. A slave's master
+// skipNext reports that the topic's next record gets no unit. A slave's master
 // may have a sound copy.
-func (t *Timers) passOver(topic string, cause error) {
+func (t *Timers) skipNext(topic string, cause error) {
 	if t.following {
 		t.log.Error("a record of the timer topic cannot be read; if it still waits, this broker will not deliver it", "offset", t.next, "error", cause)
 		return
@@ -62,16 +62,16 @@ func (t *Timers) passOver(topic string, cause error) {
 	t.relay.Skip(topic, skips.Damaged, 1, "timerOffset", t.next, "cause", cause)
 }
 
-// take gives a record its unit. Java delivers an overdue record without one, and
+// addUnit gives a record its unit. Java delivers an overdue record without one, and
 // so again at its next start, which resumes after the last unit. Here it joins
 // the first slot that is still to come.
-func (t *Timers) take(record *message.Record) error {
+func (t *Timers) addUnit(record *message.Record) error {
 	due, ok := Slot(record)
 	if !ok {
-		t.passOver(relay.Destination(record), errors.New("it does not say when it is due"))
+		t.skipNext(relay.Destination(record), errors.New("it does not say when it is due"))
 		return nil
 	}
-	t.reheed(record)
+	t.recheckSteps(record)
 	// Nothing moves read while the wheel is idle, so it catches up here.
 	reached := t.slotOf(min(record.StoreTime, due, t.now()))
 	if slot, waiting := t.wheel.first(); waiting {
@@ -82,20 +82,20 @@ func (t *Timers) take(record *message.Record) error {
 	// The window starts at read and not at the clock, so that after a long stop
 	// the wheel turns as it would have, and meets each recall before its message.
 	u := unit{
-		flags: flagBase, taken: t.read, slot: max(t.slotOf(due), t.read),
+		flags: flagBase, enqueued: t.read, slot: max(t.slotOf(due), t.read),
 		logOffset: record.LogOffset, size: int32(record.Size()), topicHash: message.Hash(destination(record)),
 	}
-	if beyond := (u.slot-t.read)/t.step - t.window; beyond >= 0 {
-		u.flags, u.slot = u.flags|flagRoll, t.read+t.window*t.step
+	if beyond := (u.slot-t.read)/t.precision - t.window; beyond >= 0 {
+		u.flags, u.slot = u.flags|flagRoll, t.read+t.window*t.precision
 		if t.following { // its slot must not be dropped before the master has rolled it
-			beyond += max(0, t.read-record.StoreTime)/t.step + blankSlots
+			beyond += max(0, t.read-record.StoreTime)/t.precision + blankSlots
 		}
 		if beyond < max(t.window/3, 1) { // a roll keeps well clear of the due time
-			u.slot = t.read + t.window/2*t.step
+			u.slot = t.read + t.window/2*t.precision
 		}
 	}
 	if record.Properties.Get(relay.PropCancels) != nil {
-		u.flags, t.recall = u.flags|flagMarker, true
+		u.flags, t.unsavedRecall = u.flags|flagMarker, true
 	}
 	if u.slot >= t.saved.read+t.wheel.turn() || t.units.unsaved() >= maxUnsaved {
 		t.dirty = true
@@ -107,8 +107,8 @@ func (t *Timers) take(record *message.Record) error {
 	if err == nil {
 		u.previous = s.last
 		t.wheel.link(s, u, t.units.add(u))
-		t.noteTaken(record, u, due)
-		t.census.add(string(destination(record)), u.weight())
+		t.countEnqueued(record, u, due)
+		t.counts.add(string(destination(record)), u.weight())
 	}
 	return err
 }
