@@ -8,9 +8,9 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/rate"
 )
 
-// noteTaken counts what a pop gives out.
-func (p *Pops) noteTaken(topic string, hauls []haul) {
-	for _, taken := range hauls {
+// countPopped counts what a pop gives out.
+func (p *Pops) countPopped(topic string, reads []queueRead) {
+	for _, taken := range reads {
 		p.cfg.Progress.Popped(taken.Key, taken.Queue, taken.start, taken.next)
 		key := rate.Key{Topic: topic, Group: taken.Group, Kind: rate.Popped}
 		if taken.Topic != topic {
@@ -20,8 +20,8 @@ func (p *Pops) noteTaken(topic string, hauls []haul) {
 	}
 }
 
-// note counts an entry as one of two kinds.
-func (l *ledger) note(e entry, checkpoints, acks rate.Kind, queue int32) {
+// countEntry counts an entry as one of two kinds.
+func (l *ledger) countEntry(e entry, checkpoints, acks rate.Kind, queue int32) {
 	if a := e.ack; a != nil {
 		l.cfg.Meters.Add(rate.Key{Topic: a.Topic, Group: a.Group, Kind: acks, Queue: queue}, len(a.offsets()), 0)
 	} else {
@@ -68,7 +68,7 @@ func (l *ledger) describe(f *Figures) {
 	defer l.mu.Unlock()
 	f.Checkpoints = len(l.open)
 	now := l.cfg.steady()
-	for _, in := range l.lanes {
+	for _, in := range l.queues {
 		_, end := l.cfg.Store.Bounds(l.queueID(in))
 		revival := Revival{Unread: max(0, end-in.next)}
 		for e := in.open.Front(); e != nil; e = e.Next() {
@@ -78,7 +78,7 @@ func (l *ledger) describe(f *Figures) {
 			}
 			f.addFlights(c)
 		}
-		f.Revivals[in.queue] = revival
+		f.Revivals[in.id] = revival
 	}
 	for _, c := range l.parked {
 		f.addFlights(c)

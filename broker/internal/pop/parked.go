@@ -11,9 +11,9 @@ import (
 	"slices"
 )
 
-// tally adds a checkpoint's unacknowledged messages to its queue's count, or with
+// countUnacked adds a checkpoint's unacknowledged messages to its queue's count, or with
 // sign -1 takes them off. l.mu is held.
-func (l *ledger) tally(c *checkpoint, sign int64) {
+func (l *ledger) countUnacked(c *checkpoint, sign int64) {
 	at := Place{c.key.Value(), c.queue}
 	l.unacked[at] += sign * int64(len(c.distances)-bits.OnesCount32(c.acked&c.all()))
 	if l.unacked[at] == 0 {
@@ -31,14 +31,14 @@ func (l *ledger) unackedIn(at Place) int64 {
 func (l *ledger) park(c *checkpoint) {
 	if len(l.parked) < MaxCheckpoints && l.find(c.identity) == nil {
 		l.parked[c.identity] = c
-		l.tally(c, 1)
+		l.countUnacked(c, 1)
 	}
 }
 
 // unpark undoes park. l.mu is held.
 func (l *ledger) unpark(c *checkpoint) {
 	delete(l.parked, c.identity)
-	l.tally(c, -1)
+	l.countUnacked(c, -1)
 }
 
 // find returns a checkpoint that is open or parked, or nil. l.mu is held.
@@ -49,8 +49,8 @@ func (l *ledger) find(id identity) *checkpoint {
 	return l.parked[id]
 }
 
-// rejoin gives a checkpoint that has left the wheel the acks that are still behind it. l.mu is held.
-func (l *ledger) rejoin(c *checkpoint) {
+// mergeParkedAcks gives a checkpoint that has left the wheel the acks that are still behind it. l.mu is held.
+func (l *ledger) mergeParkedAcks(c *checkpoint) {
 	if old := l.parked[c.identity]; old != nil {
 		l.unpark(old)
 		if slices.Equal(old.distances, c.distances) {
@@ -69,23 +69,23 @@ type earlyAcks struct {
 func (l *ledger) keepEarly(id identity, acked []int64) {
 	all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(l.early[id].offsets, acked))))
 	if len(all) <= MaxCount && len(l.early) < MaxCheckpoints {
-		l.early[id] = earlyAcks{all, l.cfg.steady() + stay}
+		l.early[id] = earlyAcks{all, l.cfg.steady() + parkDelay}
 	}
 }
 
-// sweep looks, once in a while, for checkpoints that should have left the wheel long
+// replaceLostParked looks, once in a while, for checkpoints that should have left the wheel long
 // ago, and appends them to the revive topic itself.
-func (l *ledger) sweep() {
+func (l *ledger) replaceLostParked() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := l.cfg.steady()
-	if now < l.swept+stay {
+	if now < l.lostCheckedAt+parkDelay {
 		return
 	}
-	l.swept = now
+	l.lostCheckedAt = now
 	maps.DeleteFunc(l.early, func(_ identity, acks earlyAcks) bool { return now > acks.until })
 	for _, c := range l.parked {
-		if now <= c.due+stay {
+		if now <= c.due+parkDelay {
 			continue
 		}
 		if len(c.unacked()) == 0 {
@@ -100,7 +100,7 @@ func (l *ledger) sweep() {
 // findParked learns of the checkpoints that an earlier run, or Java, left in the wheel.
 func (p *Pops) findParked(ctx context.Context) {
 	l := p.ledger
-	found, err := p.parked(ctx, p.cfg.Wheel)
+	found, err := p.readWheel(ctx, p.cfg.Wheel)
 	if err != nil {
 		if ctx.Err() == nil {
 			p.cfg.Log.Warn("cannot look for pops in the timer wheel, so they will not show as lag", "error", err)
@@ -111,7 +111,7 @@ func (p *Pops) findParked(ctx context.Context) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, c := range all {
-		if c.due > l.cfg.steady()+patience { // or it may have left since the look
+		if c.due > l.cfg.steady()+ackWait { // or it may have left since the look
 			l.park(c)
 		}
 	}

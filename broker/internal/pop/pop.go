@@ -61,11 +61,11 @@ type Config struct {
 
 // Pops is the state of every POP consumer.
 type Pops struct {
-	cfg    Config
-	ledger *ledger
-	orders *orders
-	turn   atomic.Uint32 // picks the revive queue
-	floor  atomic.Int64  // the log before this offset is about to be deleted
+	cfg             Config
+	ledger          *ledger
+	orders          *orders
+	nextReviveQueue atomic.Uint32 // picks the revive queue
+	floor           atomic.Int64  // the log before this offset is about to be deleted
 
 	seed   maphash.Seed
 	groups [256]sync.Mutex // held from reading a group's offset to moving it
@@ -93,7 +93,7 @@ func (p *Pops) lock(group string) (unlock func()) {
 func (p *Pops) Grew(ends []store.QueueEnd) {
 	for _, end := range ends {
 		if end.Topic == p.ledger.topic {
-			p.ledger.nudge()
+			p.ledger.wakeReviver()
 		}
 	}
 }
@@ -108,7 +108,7 @@ func (p *Pops) Run(ctx context.Context) error {
 	for {
 		select {
 		case <-ctx.Done():
-			if err := p.ledger.retireAll(); err != nil {
+			if err := p.ledger.moveAllToWheel(); err != nil {
 				p.cfg.Log.Warn("long pops were left in the revive topic, where they would hold up Java's", "error", err)
 			}
 			return nil

@@ -64,11 +64,11 @@ func FuzzDecodeEntry(f *testing.F) {
 		if err != nil || e.checkpoint == nil {
 			return
 		}
-		l, in := &ledger{cfg: cfg, open: map[identity]*checkpoint{}, unacked: map[Place]int64{}}, new(lane)
+		l, in := &ledger{cfg: cfg, open: map[identity]*checkpoint{}, unacked: map[Place]int64{}}, new(reviveQueue)
 		l.apply(in, &message.Record{}, e, 0)
 		if c := l.open[e.checkpoint.identity()]; c != nil {
 			l.apply(in, &message.Record{QueueOffset: 1}, ackOf(e.checkpoint.subject, c.unacked()), 0)
 		}
-		assert.Zero(t, len(l.open)+len(l.agenda)+len(l.unacked)+in.open.Len())
+		assert.Zero(t, len(l.open)+len(l.schedule)+len(l.unacked)+in.open.Len())
 	})
 }

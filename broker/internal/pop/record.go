@@ -23,8 +23,8 @@ const (
 	OrderedQueue = 999
 
 	checkpointTag, ackTag, batchAckTag = "ck", "ack", "bAck"
-	// sinceKey is the property in which a checkpoint takes its provenance through the wheel.
-	sinceKey = "GODDARD_POPPED_AT"
+	// propPoppedAt is the property in which a checkpoint takes its popPosition through the wheel.
+	propPoppedAt = "GODDARD_POPPED_AT"
 )
 
 // Handle names the messages that one pop took from one queue.
@@ -42,15 +42,15 @@ func ParseHandle(key offsets.Key, queue int32, text string) (Handle, error) {
 	if len(words) < 6 {
 		return h, protocol.Errorf(protocol.SystemError, "header field extraInfo is %.128q, which has too few parts for a pop's handle", text)
 	}
-	var reviveQueue int64
-	for i, number := range []*int64{&h.Start, &h.PopTime, &h.Invisible, &reviveQueue} {
+	var reviveQueueID int64
+	for i, number := range []*int64{&h.Start, &h.PopTime, &h.Invisible, &reviveQueueID} {
 		var ok bool
 		*number, ok = protocol.ParseInt([]byte(words[i]))
-		if !ok || reviveQueue != int64(int32(reviveQueue)) {
+		if !ok || reviveQueueID != int64(int32(reviveQueueID)) {
 			return h, protocol.Errorf(protocol.SystemError, "header field extraInfo is %.128q, whose part %d is not a number that fits", text, i+1)
 		}
 	}
-	h.ReviveQueue = int32(reviveQueue)
+	h.ReviveQueue = int32(reviveQueueID)
 	return h, nil
 }
 
@@ -140,20 +140,20 @@ func (c *checkpointBody) complete() error {
 	return nil
 }
 
-// provenance is when a pop was made, as a place in the log. It says which steps of
+// popPosition is when a pop was made, as a place in the log. It says which steps of
 // the clock and which deletions of a topic have come since.
-type provenance struct {
+type popPosition struct {
 	since int64
 	// inexact says that since is later than the pop: the checkpoint went through the
-	// wheel without sinceKey, as Java's do.
+	// wheel without propPoppedAt, as Java's do.
 	inexact bool
 }
 
-func provenanceOf(r *message.Record) provenance {
-	if since, ok := protocol.ParseInt(r.Properties.Get(sinceKey)); ok && since >= 0 && since < r.LogOffset {
-		return provenance{since: since}
+func popPositionOf(r *message.Record) popPosition {
+	if since, ok := protocol.ParseInt(r.Properties.Get(propPoppedAt)); ok && since >= 0 && since < r.LogOffset {
+		return popPosition{since: since}
 	}
-	return provenance{since: r.LogOffset, inexact: leftWheel(r)}
+	return popPosition{since: r.LogOffset, inexact: leftWheel(r)}
 }
 
 // leftWheel reports whether a record of the revive topic came through the timer wheel.
@@ -182,9 +182,9 @@ func (l *ledger) recordAgain(c *checkpoint) *message.Record {
 	r := l.record(entry{checkpoint: &checkpointBody{
 		subject: l.subject(c.identity), Invisible: c.invisible, Acked: int32(c.acked),
 		Count: int32(len(c.distances)), Distances: c.distances, Suspend: c.suspend,
-	}}, c.lane.queue)
+	}}, c.reviveQueue.id)
 	if !c.inexact {
-		r.Properties = r.Properties.With(sinceKey, strconv.FormatInt(c.since, 10))
+		r.Properties = r.Properties.With(propPoppedAt, strconv.FormatInt(c.since, 10))
 	}
 	return r
 }

@@ -21,10 +21,10 @@ import (
 )
 
 const (
-	firstPopKey = "1ST_POP_TIME"
+	propFirstPop = "1ST_POP_TIME"
 
-	// surveyReads limits the reads, of up to 800 records each, that sort out a shared queue.
-	surveyReads = 8
+	// maxForeignReads limits the reads, of up to 800 records each, that sort out a shared queue.
+	maxForeignReads = 8
 )
 
 // Keeper returns the test of which records are a group's, or nil if all are. A
@@ -66,14 +66,14 @@ func isFor(key offsets.Key, r *message.Record) bool {
 		}
 	}
 	// Older Java marks a revived message with the time of its first pop, but no group.
-	popped, sentBack := r.Properties.Get(firstPopKey) != nil, r.Properties.Get(message.PropRetryTopic) != nil
+	popped, sentBack := r.Properties.Get(propFirstPop) != nil, r.Properties.Get(message.PropRetryTopic) != nil
 	return popped == sentBack || sentBack == isPushRetries(key)
 }
 
 // WithoutMarks drops the properties by which isFor would give a push consumer's
 // retry to a group that once popped the message.
 func WithoutMarks(p message.Properties) message.Properties {
-	return p.Without(relay.PropOriginGroup, firstPopKey)
+	return p.Without(relay.PropOriginGroup, propFirstPop)
 }
 
 // groupMark stands for a group in a record whose properties have no room for its
@@ -89,8 +89,8 @@ func groupMark(group string) int64 {
 func (p *Pops) retried(r *message.Record, c *checkpoint, retry string) *message.Record {
 	group, plain := c.key.Value().Group, r.Properties
 	r.Properties = plain.With(relay.PropOriginGroup, group)
-	if r.ReconsumeTimes == 0 || plain.Get(firstPopKey) == nil {
-		r.Properties = r.Properties.With(firstPopKey, strconv.FormatInt(c.popTime, 10))
+	if r.ReconsumeTimes == 0 || plain.Get(propFirstPop) == nil {
+		r.Properties = r.Properties.With(propFirstPop, strconv.FormatInt(c.popTime, 10))
 	}
 	if !c.suspend {
 		r.ReconsumeTimes++
@@ -117,7 +117,7 @@ func (p *Pops) mayBeShared(key offsets.Key) bool {
 }
 
 // Foreign counts the records of a queue, from an offset on, that are not a group's,
-// and finds the first that is. What it cannot read, or lies beyond surveyReads,
+// and finds the first that is. What it cannot read, or lies beyond maxForeignReads,
 // counts as the group's.
 func (p *Pops) Foreign(key offsets.Key, queue int32, from int64) (count, firstOwn int64) {
 	if !p.mayBeShared(key) {
@@ -127,7 +127,7 @@ func (p *Pops) Foreign(key offsets.Key, queue int32, from int64) (count, firstOw
 	first, end := p.cfg.Store.Bounds(id)
 	next := max(from, first)
 	firstOwn = next
-	tally := func(v message.View) bool {
+	countForeign := func(v message.View) bool {
 		if !own(v) {
 			count++
 			if v.QueueOffset() == firstOwn {
@@ -136,8 +136,8 @@ func (p *Pops) Foreign(key offsets.Key, queue int32, from int64) (count, firstOw
 		}
 		return false
 	}
-	for reads := 0; reads < surveyReads && next < end; reads++ {
-		_, found, err := p.cfg.Store.Read(nil, store.ReadRequest{QueueID: id, Offset: next, MaxCount: 1, Keep: tally})
+	for reads := 0; reads < maxForeignReads && next < end; reads++ {
+		_, found, err := p.cfg.Store.Read(nil, store.ReadRequest{QueueID: id, Offset: next, MaxCount: 1, Keep: countForeign})
 		if err != nil {
 			break
 		}

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// round is how many checkpoints are dealt with between looks at the revive topic.
-	round = 256
+	// reviveBatch is how many checkpoints are dealt with between looks at the revive topic.
+	reviveBatch = 256
 	// backOff is the milliseconds after which a checkpoint that failed is tried again.
 	backOff = 5000
 )
@@ -24,22 +24,22 @@ const (
 // revive does some of what is due, and returns how long there will be no more.
 func (p *Pops) revive() time.Duration {
 	l := p.ledger
-	longest := stay * time.Millisecond
+	longest := parkDelay * time.Millisecond
 	if err := l.catchUpAll(); err != nil {
 		p.cfg.Log.Error("cannot read the revive topic, and will try again", "error", err)
 		longest = backOff * time.Millisecond
 	}
-	l.sweep()
-	for range round {
+	l.replaceLostParked()
+	for range reviveBatch {
 		c, pending, wait := l.next()
 		if c == nil {
 			return min(wait, longest)
 		}
 		var err error
 		if p.cfg.steady() < c.due {
-			err = l.retire(c)
+			err = l.moveToWheel(c)
 		} else {
-			err = p.bringBack(c, pending)
+			err = p.reviveCheckpoint(c, pending)
 		}
 		if err != nil {
 			key := c.key.Value()
@@ -53,7 +53,7 @@ func (p *Pops) revive() time.Duration {
 func (l *ledger) catchUpAll() (err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, in := range l.lanes {
+	for _, in := range l.queues {
 		err = errors.Join(err, l.catchUp(in))
 	}
 	return err
@@ -65,46 +65,46 @@ func (l *ledger) next() (c *checkpoint, pending []int64, wait time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := l.cfg.steady()
-	look := now + stay
-	if len(l.agenda) > 0 {
-		look = min(look, l.agenda[0].look)
+	wakeAt := now + parkDelay
+	if len(l.schedule) > 0 {
+		wakeAt = min(wakeAt, l.schedule[0].wakeAt)
 	}
-	if look > now {
-		return nil, nil, time.Duration(look-now) * time.Millisecond
+	if wakeAt > now {
+		return nil, nil, time.Duration(wakeAt-now) * time.Millisecond
 	}
-	c = l.agenda[0]
-	c.look = now + backOff
+	c = l.schedule[0]
+	c.wakeAt = now + backOff
 	if now < c.due {
-		c.look = min(now+stay, c.due)
+		c.wakeAt = min(now+parkDelay, c.due)
 	}
-	heap.Fix(&l.agenda, 0)
+	heap.Fix(&l.schedule, 0)
 	return c, c.unacked(), 0
 }
 
-// retireAll is for a stop, after which Java may be the next to start.
-func (l *ledger) retireAll() error {
+// moveAllToWheel is for a stop, after which Java may be the next to start.
+func (l *ledger) moveAllToWheel() error {
 	l.mu.Lock()
-	all := slices.Clone(l.agenda)
+	all := slices.Clone(l.schedule)
 	l.mu.Unlock()
 	for _, c := range all {
-		if err := l.retire(c); err != nil {
+		if err := l.moveToWheel(c); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// retire moves a checkpoint to the timer wheel, unless it will soon be due.
-func (l *ledger) retire(c *checkpoint) error {
+// moveToWheel moves a checkpoint to the timer wheel, unless it will soon be due.
+func (l *ledger) moveToWheel(c *checkpoint) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.open[c.identity] != c || c.due-l.cfg.steady() < stay {
+	if l.open[c.identity] != c || c.due-l.cfg.steady() < parkDelay {
 		return nil
 	}
 	moved := l.recordAgain(c)
-	l.cfg.postpone(moved, c.due-grace-lead)
-	parked := *c // before the ack that closes it here
-	if err := l.write(c.lane, []*message.Record{moved}, ackOf(l.subject(c.identity), c.unacked())); err != nil {
+	l.cfg.postpone(moved, c.due-grace-wheelLead)
+	parked := *c // before the ack that closes it in the topic
+	if err := l.write(c.reviveQueue, []*message.Record{moved}, ackOf(l.subject(c.identity), c.unacked())); err != nil {
 		return err
 	}
 	l.park(&parked)
@@ -166,9 +166,9 @@ func (p *Pops) prepareRetries(retry, group string) error {
 	return nil
 }
 
-// bringBack copies messages to their retry topic. It reads them under no lock, so
+// reviveCheckpoint copies messages to their retry topic. It reads them under no lock, so
 // an ack may still overtake it.
-func (p *Pops) bringBack(c *checkpoint, pending []int64) error {
+func (p *Pops) reviveCheckpoint(c *checkpoint, pending []int64) error {
 	key, retry := c.key.Value(), p.retryTopic(c)
 	copies, missing := map[int64]*message.Record{}, map[int64]skips.Reason{}
 	for _, offset := range pending {
@@ -211,7 +211,7 @@ func (l *ledger) replace(c *checkpoint, copies map[int64]*message.Record) ([]int
 		records = append(records, copies[offset])
 	}
 	records = slices.DeleteFunc(records, func(r *message.Record) bool { return r == nil })
-	if err := l.write(c.lane, records, ackOf(l.subject(c.identity), pending)); err != nil {
+	if err := l.write(c.reviveQueue, records, ackOf(l.subject(c.identity), pending)); err != nil {
 		return nil, err
 	}
 	if key := c.key.Value(); len(records) > 0 {

@@ -11,9 +11,9 @@ func (p *Pops) position(at Place) (stored, from, end int64) {
 	return stored, min(max(stored, first), end), end
 }
 
-// newcomer returns where a group starts in a queue that had messages when it came.
+// initialOffset returns where a group starts in a queue that had messages when it came.
 // As in Java, the latest message is the last one, or the very first of a young queue.
-func (p *Pops) newcomer(at Place, req *Request) int64 {
+func (p *Pops) initialOffset(at Place, req *Request) int64 {
 	first, end := p.cfg.Store.Bounds(at.queueID())
 	if req.FromFirst {
 		return first
@@ -31,7 +31,7 @@ func (p *Pops) begin(at Place, req *Request) (from, end int64, joined bool, err 
 	stored, _ := p.cfg.Offsets.Get(at.Key, at.Queue)
 	resume, decided, err := p.cfg.Progress.Resume(at.Key, at.Queue)
 	if err == nil && !decided {
-		resume, err = p.cfg.Progress.Begin(at.Key, at.Queue, p.newcomer(at, req))
+		resume, err = p.cfg.Progress.Begin(at.Key, at.Queue, p.initialOffset(at, req))
 	}
 	if err != nil {
 		return 0, 0, false, err

@@ -106,25 +106,25 @@ func (p *Pops) read(at Place, from int64, count int, wanted *filter.Filter) ([]b
 	})
 }
 
-// haul is what a pop read from one queue.
-type haul struct {
+// queueRead is what a pop read from one queue.
+type queueRead struct {
 	Place
 	start, next int64
 	data        []byte
 	records     []message.Record
 }
 
-func (h *haul) offsets() []int64 {
-	popped := make([]int64, len(h.records))
-	for i := range h.records {
-		popped[i] = h.records[i].QueueOffset
+func (r *queueRead) offsets() []int64 {
+	popped := make([]int64, len(r.records))
+	for i := range r.records {
+		popped[i] = r.records[i].QueueOffset
 	}
 	return popped
 }
 
-// gather reads for a pop, and moves the group only past messages that it does not
+// readQueues reads for a pop, and moves the group only past messages that it does not
 // want. A queue that fails is left out, unless nothing else is found.
-func (p *Pops) gather(req *Request, wanted *filter.Filter, result *Result) (hauls []haul, failure error) {
+func (p *Pops) readQueues(req *Request, wanted *filter.Filter, result *Result) (reads []queueRead, failure error) {
 	size, joined := 0, false
 	for _, at := range p.sources(req, !req.Ordered) {
 		from, end, isNew, err := p.begin(at, req)
@@ -161,14 +161,14 @@ func (p *Pops) gather(req *Request, wanted *filter.Filter, result *Result) (haul
 			_ = p.cfg.Offsets.Advance(at.Key, at.Queue, from, found.Next) // it has its entry
 			continue
 		}
-		hauls = append(hauls, haul{at, from, found.Next, data, records})
+		reads = append(reads, queueRead{at, from, found.Next, data, records})
 		result.Count, size = result.Count+len(records), size+len(data)
 	}
 	if joined {
 		p.saveStart(req.Key)
 	}
-	if len(hauls) > 0 {
-		return hauls, nil
+	if len(reads) > 0 {
+		return reads, nil
 	}
 	return nil, failure
 }
@@ -176,19 +176,19 @@ func (p *Pops) gather(req *Request, wanted *filter.Filter, result *Result) (haul
 // Take pops up to req.MaxCount messages, which is from 1 to MaxCount.
 func (p *Pops) Take(req *Request, wanted *filter.Filter) (result Result, err error) {
 	defer p.lock(req.Group)()
-	hauls, err := p.gather(req, wanted, &result)
+	reads, err := p.readQueues(req, wanted, &result)
 	if err != nil {
 		return result, err
 	}
 	result.PopTime, result.InvisibleMillis, result.ReviveQueue = p.cfg.wall(), req.InvisibleMillis, OrderedQueue
 	if !req.Ordered {
-		result.ReviveQueue = int32((p.turn.Add(1) - 1) % uint32(p.ledger.width()))
-		if err := p.checkpoint(hauls, &result); err != nil {
+		result.ReviveQueue = int32((p.nextReviveQueue.Add(1) - 1) % uint32(p.ledger.width()))
+		if err := p.checkpoint(reads, &result); err != nil {
 			return result, err
 		}
 	}
-	p.noteTaken(req.Topic, hauls)
-	for _, taken := range hauls {
+	p.countPopped(req.Topic, reads)
+	for _, taken := range reads {
 		handle := Handle{taken.Key, taken.Queue, taken.start, result.PopTime, req.InvisibleMillis, result.ReviveQueue}
 		popped := taken.offsets()
 		if req.Ordered {
@@ -196,7 +196,7 @@ func (p *Pops) Take(req *Request, wanted *filter.Filter) (result Result, err err
 		}
 		result.Queues = append(result.Queues, Taken{retrytopic.Version(taken.Topic), taken.Queue, taken.start, popped})
 		if taken.Topic != req.Topic && !p.cfg.Settings.PopResponseReturnActualRetryTopic {
-			taken.data = p.disguise(taken.records, req.Topic, &handle)
+			taken.data = p.encodeAsOrigin(taken.records, req.Topic, &handle)
 		}
 		if result.Records == nil {
 			result.Records = taken.data
@@ -208,12 +208,12 @@ func (p *Pops) Take(req *Request, wanted *filter.Filter) (result Result, err err
 }
 
 // checkpoint records an unordered pop, and only then moves the group past it.
-func (p *Pops) checkpoint(hauls []haul, result *Result) (err error) {
-	if len(hauls) == 0 {
+func (p *Pops) checkpoint(reads []queueRead, result *Result) (err error) {
+	if len(reads) == 0 {
 		return nil
 	}
-	bodies := make([]*checkpointBody, len(hauls))
-	for i, taken := range hauls {
+	bodies := make([]*checkpointBody, len(reads))
+	for i, taken := range reads {
 		bodies[i] = &checkpointBody{
 			subject:   subject{Topic: taken.Topic, Group: taken.Group, Queue: taken.Queue, Start: taken.start, BrokerName: p.cfg.Settings.BrokerName},
 			Invisible: result.InvisibleMillis, Count: int32(len(taken.records)),
@@ -226,15 +226,15 @@ func (p *Pops) checkpoint(hauls []haul, result *Result) (err error) {
 	if err != nil {
 		return err
 	}
-	for _, taken := range hauls {
+	for _, taken := range reads {
 		_ = p.cfg.Offsets.Advance(taken.Key, taken.Queue, taken.start, taken.next) // it has its entry
 	}
 	return nil
 }
 
-// disguise encodes revived messages under their first topic. Each carries its
+// encodeAsOrigin encodes revived messages under their first topic. Each carries its
 // handle, since the client can no longer tell where it is stored.
-func (p *Pops) disguise(records []message.Record, topic string, handle *Handle) (data []byte) {
+func (p *Pops) encodeAsOrigin(records []message.Record, topic string, handle *Handle) (data []byte) {
 	for _, r := range records {
 		marked := r.Properties.With(message.PropPopHandle, handle.text(p.cfg.Settings.BrokerName, r.QueueOffset))
 		if len(marked) <= message.MaxProperties {

@@ -5,16 +5,14 @@ package pop
 import (
 	"context"
 	"maps"
-	"math"
 
 	"github.com/goddard-mq/goddard/broker/internal/relay"
-	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
 )
 
-// longestHold is how many milliseconds of invisibility a segment waits for.
-const longestHold = 3_600_000
+// maxSegmentWait is how many milliseconds of invisibility a segment waits for.
+const maxSegmentWait = 3_600_000
 
 // Wheel visits the timer messages that wait to go to a topic.
 type Wheel func(ctx context.Context, topic string, visit func(*message.Record)) error
@@ -33,11 +31,11 @@ func (p *Pops) OldestNeeded(ctx context.Context, below int64, reviving bool, whe
 		p.groups[i].Unlock() //nolint:staticcheck // a barrier
 	}
 	// A checkpoint may be moving from the topic to the wheel, or back.
-	oldest := firsts{}
+	oldest := oldestOffsets{}
 	if err := p.noteTopic(oldest, reviving); err != nil {
 		return 0, err
 	}
-	parked, err := p.parked(ctx, wheel)
+	parked, err := p.readWheel(ctx, wheel)
 	if err == nil {
 		err = p.cfg.Appender.WaitDurable()
 	}
@@ -48,7 +46,7 @@ func (p *Pops) OldestNeeded(ctx context.Context, below int64, reviving bool, whe
 		return 0, err
 	}
 	for _, c := range parked.open(p.ledger) {
-		p.note(oldest, c)
+		p.noteUnacked(oldest, c)
 	}
 	p.orders.noteUnacked(oldest)
 	for queue, offset := range oldest {
@@ -61,21 +59,17 @@ func (p *Pops) OldestNeeded(ctx context.Context, below int64, reviving bool, whe
 	return below, nil
 }
 
-// firsts is the lowest offset that is needed of each queue.
-type firsts map[store.QueueID]int64
+// oldestOffsets is the lowest offset that is needed of each queue.
+type oldestOffsets map[store.QueueID]int64
 
-func (f firsts) add(queue store.QueueID, offset int64) {
+func (f oldestOffsets) add(queue store.QueueID, offset int64) {
 	if old, known := f[queue]; !known || offset < old {
 		f[queue] = offset
 	}
 }
 
-func (c *checkpoint) queueID() store.QueueID {
-	return store.QueueID{Topic: c.key.Value().Topic, Queue: c.queue}
-}
-
-// note passes over a message that has gone already.
-func (p *Pops) note(oldest firsts, c *checkpoint) {
+// noteUnacked passes over a message that has gone already.
+func (p *Pops) noteUnacked(oldest oldestOffsets, c *checkpoint) {
 	first, _ := p.cfg.Store.Bounds(c.queueID())
 	for _, offset := range c.unacked() {
 		if offset >= first {
@@ -85,25 +79,25 @@ func (p *Pops) note(oldest firsts, c *checkpoint) {
 }
 
 // noteTopic adds the revive topic's open checkpoints, and its own records that a replay reads.
-func (p *Pops) noteTopic(oldest firsts, reviving bool) error {
+func (p *Pops) noteTopic(oldest oldestOffsets, reviving bool) error {
 	l := p.ledger
 	if reviving {
 		if err := l.catchUpAll(); err != nil {
 			return err
 		}
 	}
-	replayed := flights{}
+	replayed := mergedPops{}
 	l.mu.Lock()
-	lanes := maps.Clone(l.lanes)
+	queues := maps.Clone(l.queues)
 	l.mu.Unlock()
-	for _, in := range lanes {
-		handled, _ := p.cfg.Offsets.Get(l.progressKey(), in.queue)
+	for _, in := range queues {
+		handled, _ := p.cfg.Offsets.Get(l.progressKey(), in.id)
 		oldest.add(l.queueID(in), handled+1)
 		if reviving {
 			continue
 		}
 		_, end := p.cfg.Store.Bounds(l.queueID(in))
-		_, err := p.cfg.Relay.Scan(l.queueID(in), handled+1, end, func(r *message.Record) { replayed.add(r, in.queue) }, relay.IgnoreDamage)
+		_, err := p.cfg.Relay.Scan(l.queueID(in), handled+1, end, func(r *message.Record) { replayed.add(r, in.id) }, relay.IgnoreDamage)
 		if err != nil {
 			return err
 		}
@@ -112,65 +106,12 @@ func (p *Pops) noteTopic(oldest firsts, reviving bool) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if reviving {
-		open = l.agenda
+		open = l.schedule
 	}
 	for _, c := range open {
-		p.note(oldest, c)
+		p.noteUnacked(oldest, c)
 	}
 	return nil
-}
-
-// flights merges checkpoints and acks that come in any order.
-type flights map[identity]*flight
-
-type flight struct {
-	body *checkpointBody
-	provenance
-	reviveQueue int32
-	acked       []int64
-}
-
-func (f flights) add(r *message.Record, reviveQueue int32) {
-	e, err := decodeEntry(string(r.Properties.Get(message.PropTags)), r.Body)
-	if err != nil {
-		return // the reviver reports it
-	}
-	of := func(id identity) *flight {
-		if f[id] == nil {
-			f[id] = new(flight)
-		}
-		return f[id]
-	}
-	if e.ack != nil {
-		one := of(e.ack.identity())
-		one.acked = append(one.acked, e.ack.offsets()...)
-	} else {
-		one := of(e.checkpoint.identity())
-		one.body, one.provenance, one.reviveQueue = e.checkpoint, provenanceOf(r), reviveQueue
-	}
-}
-
-// open returns the checkpoints with a message in flight. They are in no lane's list.
-func (f flights) open(l *ledger) (all []*checkpoint) {
-	for _, one := range f {
-		if one.body == nil {
-			continue
-		}
-		c := l.newCheckpoint(one.body, one.provenance, &lane{queue: one.reviveQueue})
-		c.ack(one.acked)
-		if len(c.unacked()) > 0 {
-			all = append(all, c)
-		}
-	}
-	return all
-}
-
-func (p *Pops) parked(ctx context.Context, wheel Wheel) (flights, error) {
-	f := flights{}
-	return f, wheel(ctx, p.ledger.topic, func(r *message.Record) {
-		queue, _ := protocol.ParseInt(r.Properties.Get(message.PropRealQueue))
-		f.add(r, int32(min(queue, math.MaxInt32)))
-	})
 }
 
 // unackedFrom returns the first message of a queue's last ordered pop that is in flight.
@@ -184,7 +125,7 @@ func (t *orders) unackedFrom(at Place, o *orderedPop) (offset int64, found bool)
 	return 0, false
 }
 
-func (t *orders) noteUnacked(oldest firsts) {
+func (t *orders) noteUnacked(oldest oldestOffsets) {
 	t.mu.Lock()
 	last := maps.Clone(t.last)
 	t.mu.Unlock()
@@ -218,15 +159,15 @@ func (p *Pops) pastFloor(at Place, from int64) (int64, error) {
 // It has the wheel take each to its retry topic at that time, and acknowledges it,
 // so an ack from its consumer no longer keeps it from returning. It returns their bytes.
 func (p *Pops) CopyForward(ctx context.Context, below int64, wheel Wheel) (bytes int64, err error) {
-	parked, err := p.parked(ctx, wheel)
+	parked, err := p.readWheel(ctx, wheel)
 	if err != nil {
 		return 0, err
 	}
 	for _, c := range parked.open(p.ledger) {
-		if c.due <= p.cfg.steady()+longestHold {
+		if c.due <= p.cfg.steady()+maxSegmentWait {
 			continue
 		}
-		size, err := p.carry(c, below)
+		size, err := p.copyCheckpoint(c, below)
 		if err != nil {
 			return bytes, err
 		}
@@ -238,10 +179,10 @@ func (p *Pops) CopyForward(ctx context.Context, below int64, wheel Wheel) (bytes
 	return bytes, nil
 }
 
-func (p *Pops) carry(c *checkpoint, below int64) (bytes int64, err error) {
+func (p *Pops) copyCheckpoint(c *checkpoint, below int64) (bytes int64, err error) {
 	key, retry := c.key.Value(), p.retryTopic(c)
 	var copies []*message.Record
-	var carried []int64
+	var copied []int64
 	for _, offset := range c.unacked() {
 		record, _, err := p.fetch(c, offset) // one that is missing is reported when it is due
 		if err != nil {
@@ -250,7 +191,7 @@ func (p *Pops) carry(c *checkpoint, below int64) (bytes int64, err error) {
 		if record != nil && record.LogOffset < below {
 			again := p.retried(record, c, retry)
 			p.cfg.postpone(again, c.due)
-			copies, carried, bytes = append(copies, again), append(carried, offset), bytes+int64(again.Size())
+			copies, copied, bytes = append(copies, again), append(copied, offset), bytes+int64(again.Size())
 		}
 	}
 	if len(copies) == 0 {
@@ -262,5 +203,5 @@ func (p *Pops) carry(c *checkpoint, below int64) (bytes int64, err error) {
 	if err := p.cfg.Appender.Append(copies...); err != nil {
 		return 0, err
 	}
-	return bytes, p.ledger.ack(&Handle{key, c.queue, c.start, c.popTime, c.invisible, c.lane.queue}, carried)
+	return bytes, p.ledger.ack(&Handle{key, c.queue, c.start, c.popTime, c.invisible, c.reviveQueue.id}, copied)
 }
