@@ -41,7 +41,7 @@ func (t *Transactions) Run(ctx context.Context) error {
 			continue
 		case <-ticker.C:
 		}
-		err := t.round(ctx)
+		err := t.checkAll(ctx)
 		if err == nil {
 			err = t.saveProgress()
 		}
@@ -65,15 +65,15 @@ type candidate struct {
 	lagging, inherited bool
 }
 
-func (t *Transactions) round(ctx context.Context) error {
+func (t *Transactions) checkAll(ctx context.Context) error {
 	candidates, err := t.candidates()
-	lookUps, cancel := context.WithTimeout(ctx, indexPatience)
+	lookUps, cancel := context.WithTimeout(ctx, indexTimeout)
 	defer cancel()
 	for len(candidates) > 0 && err == nil {
 		var checks []func()
 		for len(candidates) > 0 && len(checks) < burst && ctx.Err() == nil {
 			// One damaged half must not hold up the others.
-			if check, err := t.examine(lookUps, candidates[0]); err != nil {
+			if check, err := t.checkHalf(lookUps, candidates[0]); err != nil {
 				t.cfg.Log.Error("cannot check a transaction", "halfOffset", candidates[0].queueOffset, "error", err)
 			} else if check != nil {
 				checks = append(checks, check)
@@ -113,9 +113,9 @@ func (t *Transactions) candidates() (found []candidate, err error) {
 	return found, nil
 }
 
-// examine abandons a half, or counts a check and returns the sending of it. A
+// checkHalf abandons a half, or counts a check and returns the sending of it. A
 // check is counted only if there is a producer to ask.
-func (t *Transactions) examine(ctx context.Context, c candidate) (check func(), err error) {
+func (t *Transactions) checkHalf(ctx context.Context, c candidate) (check func(), err error) {
 	record, err := t.cfg.Relay.Waiting(c.logOffset, 0)
 	if err != nil {
 		return nil, t.dropCandidate(c, err)
@@ -156,7 +156,7 @@ func (t *Transactions) examine(ctx context.Context, c candidate) (check func(), 
 			"transaction", string(record.Properties.Get(message.PropUniqKey)), "topic", message.AbandonedTopic)
 		return nil, nil
 	case notify == nil && c.lagging:
-		return nil, t.dropIfLost(c.id, t.move(record))
+		return nil, t.dropIfLost(c.id, t.appendCopy(record))
 	case notify == nil:
 		return nil, nil
 	}
@@ -166,13 +166,13 @@ func (t *Transactions) examine(ctx context.Context, c candidate) (check func(), 
 		record.Properties = uncounted
 	}
 	stored := record.StoreTime // which Java's check shows, though it names the new copy
-	if err := t.move(record); err != nil {
+	if err := t.appendCopy(record); err != nil {
 		return nil, t.dropIfLost(c.id, err)
 	}
 	// The record is read again, so that a burst does not hold 500 bodies.
 	logOffset := record.LogOffset
 	return func() {
-		if err := t.ask(logOffset, stored, notify); err != nil {
+		if err := t.sendCheck(logOffset, stored, notify); err != nil {
 			t.cfg.Log.Warn("a transaction's check was not sent", "group", group, "error", err)
 		}
 	}, nil
@@ -187,7 +187,7 @@ func (t *Transactions) dropCandidate(c candidate, err error) error {
 	return t.dropIfLost(c.id, err)
 }
 
-func (t *Transactions) ask(logOffset, stored int64, notify func(*Check) error) error {
+func (t *Transactions) sendCheck(logOffset, stored int64, notify func(*Check) error) error {
 	record, err := t.cfg.Reader.At(logOffset)
 	if err != nil {
 		return err

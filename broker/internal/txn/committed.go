@@ -11,8 +11,8 @@ import (
 	"github.com/goddard-mq/goddard/store"
 )
 
-// indexPatience is how long a round waits for the key index, which may be being rebuilt.
-const indexPatience = 10 * time.Second
+// indexTimeout is how long a round waits for the key index, which may be being rebuilt.
+const indexTimeout = 10 * time.Second
 
 // closeIfCommitted ends a half that was committed and has no record to say so. Java
 // 5 keeps those records in memory for 3 s, and drops them even at a clean stop. To

@@ -5,8 +5,8 @@ import (
 	"github.com/goddard-mq/goddard/protocol/message"
 )
 
-// noteEnd counts an outcome.
-func (t *Transactions) noteEnd(h half, record *message.Record, commits bool) {
+// countOutcome counts an outcome.
+func (t *Transactions) countOutcome(h half, record *message.Record, commits bool) {
 	key := rate.Key{Topic: h.topic.Value(), Kind: rate.Rollbacks}
 	if commits {
 		key.Kind = rate.Commits

@@ -51,10 +51,10 @@ func progressKey(queue store.QueueID) offsets.Key {
 	return offsets.Key{Topic: queue.Topic, Group: progressGroup}
 }
 
-// mendProgress is for a Java that saved its offsets and lost the end of its log.
+// clampProgress is for a Java that saved its offsets and lost the end of its log.
 // A replay would pass over the records that take the lost ones' place.
-func (t *Transactions) mendProgress() {
-	for _, queue := range []store.QueueID{halves(), outcomes()} {
+func (t *Transactions) clampProgress() {
+	for _, queue := range []store.QueueID{halfQueue(), opQueue()} {
 		saved, _ := t.cfg.Offsets.Get(progressKey(queue), 0)
 		if end := t.cfg.Store.Stored(queue); saved > end {
 			_ = t.cfg.Offsets.Advance(progressKey(queue), 0, saved, end) // it has its entry
@@ -70,15 +70,15 @@ func (t *Transactions) catchUp() (err error) {
 	if t.open == nil {
 		return t.replay()
 	}
-	_, opEnd := t.cfg.Store.Bounds(outcomes())
-	t.next, err = t.cfg.Relay.Scan(halves(), t.next, math.MaxInt64, func(record *message.Record) { t.enter(t.open, record, opEnd) }, t.dropUnread)
+	_, opEnd := t.cfg.Store.Bounds(opQueue())
+	t.next, err = t.cfg.Relay.Scan(halfQueue(), t.next, math.MaxInt64, func(record *message.Record) { t.addHalf(t.open, record, opEnd) }, t.dropUnread)
 	t.backlog.Store(int64(len(t.open)) - t.next)
 	return err
 }
 
-func (t *Transactions) enter(open map[identity]half, record *message.Record, opFloor int64) {
-	if _, moved := t.moved[record.QueueOffset]; moved {
-		delete(t.moved, record.QueueOffset)
+func (t *Transactions) addHalf(open map[identity]half, record *message.Record, opFloor int64) {
+	if _, addedEarly := t.addedEarly[record.QueueOffset]; addedEarly {
+		delete(t.addedEarly, record.QueueOffset)
 		return
 	}
 	wait := t.immunity(record) - t.age(record)
@@ -96,13 +96,13 @@ func (t *Transactions) replay() error {
 		_, end := t.cfg.Store.Bounds(queue)
 		return max(0, min(offset, end))
 	}
-	firstHalf, firstOp := saved(halves()), saved(outcomes())
+	firstHalf, firstOp := saved(halfQueue()), saved(opQueue())
 	named, endedAt, err := t.readOutcomes(firstOp, firstHalf)
 	if err != nil {
 		return err
 	}
 	open := map[identity]half{}
-	next, err := t.cfg.Relay.Scan(halves(), firstHalf, math.MaxInt64, func(record *message.Record) {
+	next, err := t.cfg.Relay.Scan(halfQueue(), firstHalf, math.MaxInt64, func(record *message.Record) {
 		id := identify(record)
 		at, isNamed := named[record.QueueOffset]
 		if at > 0 {
@@ -111,7 +111,7 @@ func (t *Transactions) replay() error {
 		if isNamed || record.LogOffset < endedAt[id] {
 			delete(open, id)
 		} else {
-			t.enter(open, record, firstOp)
+			t.addHalf(open, record, firstOp)
 		}
 	}, func(offset int64, cause error) error {
 		if _, isNamed := named[offset]; isNamed {
@@ -132,7 +132,7 @@ func (t *Transactions) replay() error {
 // so an outcome ends every copy that the log has before it.
 func (t *Transactions) readOutcomes(firstOp, firstHalf int64) (named map[int64]int64, earlier map[identity]int64, err error) {
 	named, earlier = map[int64]int64{}, map[identity]int64{}
-	_, err = t.cfg.Relay.Scan(outcomes(), firstOp, math.MaxInt64, func(op *message.Record) {
+	_, err = t.cfg.Relay.Scan(opQueue(), firstOp, math.MaxInt64, func(op *message.Record) {
 		at := op.LogOffset
 		if op.Properties.Get(propReplaced) != nil {
 			at = 0
@@ -145,7 +145,7 @@ func (t *Transactions) readOutcomes(firstOp, firstHalf int64) (named map[int64]i
 				named[offset] = max(named[offset], at)
 			case at > 0:
 				// A half that can't be read only has its producer asked again.
-				if found, _ := t.cfg.Relay.Read(halves(), offset, 1); len(found) > 0 && found[0].QueueOffset == offset {
+				if found, _ := t.cfg.Relay.Read(halfQueue(), offset, 1); len(found) > 0 && found[0].QueueOffset == offset {
 					earlier[identify(&found[0])] = at
 				}
 			}
@@ -161,7 +161,7 @@ func (t *Transactions) readOutcomes(firstOp, firstHalf int64) (named map[int64]i
 // with no comma, which both Javas read.
 func (t *Transactions) outcome(h half) *message.Record {
 	return &message.Record{
-		Topic: outcomes().Topic, BornTime: t.cfg.Clock.Now().UnixMilli(), BornHost: t.cfg.Host, StoreHost: t.cfg.Host,
+		Topic: opQueue().Topic, BornTime: t.cfg.Clock.Now().UnixMilli(), BornHost: t.cfg.Host, StoreHost: t.cfg.Host,
 		Body:       strconv.AppendInt(nil, h.queueOffset, 10),
 		Properties: message.Properties{}.With(message.PropTags, endedTag).With(message.PropWait, "true"),
 	}
@@ -175,20 +175,20 @@ func (t *Transactions) saveProgress() error {
 		return err
 	}
 	firstHalf := t.next
-	_, firstOp := t.cfg.Store.Bounds(outcomes())
+	_, firstOp := t.cfg.Store.Bounds(opQueue())
 	for _, h := range t.open {
 		firstHalf, firstOp = min(firstHalf, h.queueOffset), min(firstOp, h.opFloor)
 	}
 	t.mu.Unlock()
-	if saved, _ := t.cfg.Offsets.Get(progressKey(halves()), 0); firstHalf == max(saved, 0) {
+	if saved, _ := t.cfg.Offsets.Get(progressKey(halfQueue()), 0); firstHalf == max(saved, 0) {
 		return nil
 	}
 	if err := t.cfg.Appender.WaitDurable(); err != nil {
 		return err
 	}
 	// The half offset goes first: a file with only that one moved is still true.
-	if err := t.cfg.Offsets.Commit(progressKey(halves()), 0, firstHalf); err != nil {
+	if err := t.cfg.Offsets.Commit(progressKey(halfQueue()), 0, firstHalf); err != nil {
 		return err
 	}
-	return t.cfg.Offsets.Commit(progressKey(outcomes()), 0, firstOp)
+	return t.cfg.Offsets.Commit(progressKey(opQueue()), 0, firstOp)
 }

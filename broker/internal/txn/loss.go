@@ -28,15 +28,15 @@ func (t *Transactions) dropIfLost(id identity, err error) error {
 func (t *Transactions) skip(h half, loss *relay.Loss) {
 	topic := h.topic.Value()
 	if topic == "" {
-		topic = halves().Topic
+		topic = halfQueue().Topic
 	}
 	t.cfg.Relay.Skip(topic, loss.Reason, 1, "halfOffset", h.queueOffset, "cause", loss)
 }
 
 // dropUnread ends a half that was damaged before the ledger saw it. t.mu is held.
 func (t *Transactions) dropUnread(offset int64, cause error) error {
-	if _, moved := t.moved[offset]; moved { // the ledger has it, and its next check will fail
-		delete(t.moved, offset)
+	if _, addedEarly := t.addedEarly[offset]; addedEarly { // the ledger has it, and its next check will fail
+		delete(t.addedEarly, offset)
 		return nil
 	}
 	h := half{queueOffset: offset, topic: unique.Make("")}

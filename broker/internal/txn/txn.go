@@ -1,10 +1,5 @@
-// Package txn owns transactional messages, in Java's two topics. A half message
-// waits in one; a record in the other, which names its offset, says that it has
-// ended. A commit and that record are one write, so a half has one outcome, once.
-//
-// As on Java, each check of a half appends a copy that counts it, and producers
-// may answer for any copy. Java knows a copy to be out of date only by being past
-// it, so here the copy before gets a record too, marked as replaced.
+// Package txn owns transactional messages, from the half message to its commit or
+// rollback, and checks with producers those that get neither.
 package txn
 
 import (
@@ -42,15 +37,15 @@ const (
 	propImmunity = "CHECK_IMMUNITY_TIME_IN_SECONDS"
 	propReplaced = "GODDARD_REPLACED"
 
-	// maxJourney is the longest that a half is believed to have taken from its producer.
-	maxJourney = 5 * time.Minute
+	// maxTransit is the longest that a half is believed to have taken from its producer.
+	maxTransit = 5 * time.Minute
 
 	// checksAllowance is the room that a half's properties keep for what a check adds.
 	checksAllowance = len(propChecks) + 12 + len("WAIT=false;")
 )
 
-func halves() store.QueueID   { return store.QueueID{Topic: message.HalfTopic} }
-func outcomes() store.QueueID { return store.QueueID{Topic: topics.OpHalfTopic} }
+func halfQueue() store.QueueID { return store.QueueID{Topic: message.HalfTopic} }
+func opQueue() store.QueueID   { return store.QueueID{Topic: topics.OpHalfTopic} }
 
 // Config is what transactions need.
 type Config struct {
@@ -74,7 +69,39 @@ type Config struct {
 	EnsureTopic func() error
 }
 
-// Transactions is the open transactions.
+// Transactions knows which transactions are open, and gives each one outcome.
+//
+// Its state is two queues, both in Java's formats. A half message waits in the half queue.
+// A record in the op queue, which names the half's offset, says that it has ended. The
+// ledger in memory is what the two tell: a transaction is open if no op record names its
+// latest copy. It is built by a replay when it is first needed, and reads on in the half
+// queue before each decision, so a send need not tell it of a new half.
+//
+// An open transaction ends in one of four ways, each of which appends an op record:
+//
+//   - A commit, which also appends the message to its own topic.
+//   - A rollback.
+//   - It is abandoned to message.AbandonedTopic, when transactionCheckMax checks have had
+//     no outcome, or no producer could be asked for fileReservedTime.
+//   - It is counted as skipped, because its record is damaged or gone, or its topic deleted.
+//
+// Until then Run checks it with a producer. As on Java, each check appends a copy of the
+// half that counts it, and a producer may answer for any copy, so the ledger goes by an
+// identity that the copies share. Java knows a copy to be out of date only by being past
+// it, so here the copy before gets an op record too, marked as replaced.
+//
+// These invariants hold:
+//
+//   - mu is held from finding a transaction open until its end is appended, so a second
+//     outcome is refused.
+//   - A commit and its op record are one write, with the message first, unless the two are
+//     too large for one segment. So no op record stands for a message that is not there.
+//   - The saved offsets of the two queues lie at or before every open half and every op
+//     record that may name a later one. They move only once the log is durable.
+//
+// A crash leaves the start of what was appended, and offsets that may be older, from which
+// the replay starts. A transaction whose op record was lost is open again, and its producer
+// is asked, unless the key index shows that its commit was stored.
 type Transactions struct {
 	cfg Config
 
@@ -84,7 +111,7 @@ type Transactions struct {
 
 	mu sync.Mutex // held from looking a half up until what follows from that is appended
 	ledger
-	moved map[int64]struct{} // copies that were entered as they were appended
+	addedEarly map[int64]struct{} // copies that joined the ledger as they were appended, and that catchUp passes over
 }
 
 // New returns transactions that read their state when it is first needed.
@@ -98,10 +125,10 @@ func New(cfg Config) *Transactions {
 func (t *Transactions) Reload() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.ledger, t.moved = ledger{}, map[int64]struct{}{}
-	_, end := t.cfg.Store.Bounds(halves())
+	t.ledger, t.addedEarly = ledger{}, map[int64]struct{}{}
+	_, end := t.cfg.Store.Bounds(halfQueue())
 	t.backlog.Store(-end)
-	t.mendProgress()
+	t.clampProgress()
 }
 
 // Park turns a send's record into a half message.
@@ -109,7 +136,7 @@ func (t *Transactions) Park(record *message.Record) error {
 	if record.Properties.Get(propGroup) == nil {
 		return protocol.Errorf(protocol.MessageIllegal, "a transactional message needs the property %s, or it could never end", propGroup)
 	}
-	if _, end := t.cfg.Store.Bounds(halves()); t.backlog.Load()+end >= MaxOpen {
+	if _, end := t.cfg.Store.Bounds(halfQueue()); t.backlog.Load()+end >= MaxOpen {
 		t.mu.Lock()
 		err := t.catchUp()
 		full := len(t.open) >= MaxOpen
@@ -122,7 +149,7 @@ func (t *Transactions) Park(record *message.Record) error {
 	}
 	record.Properties = record.Properties.With(propID, string(record.Properties.Get(message.PropUniqKey)))
 	record.SysFlag &^= message.RolledBack
-	relay.Park(record, halves())
+	relay.Park(record, halfQueue())
 	if size := len(record.Properties) + checksAllowance; size > message.MaxProperties {
 		return protocol.Errorf(protocol.MessageIllegal, "the properties would grow to %d bytes, and the limit is %d", size, message.MaxProperties)
 	}
@@ -131,12 +158,12 @@ func (t *Transactions) Park(record *message.Record) error {
 }
 
 // age returns how long ago a half was born. As on Java that is by the producer's
-// clock, unless the two clocks are too far apart for the difference to be a journey.
+// clock, unless the two clocks are too far apart for the difference to be its time in transit.
 func (t *Transactions) age(record *message.Record) time.Duration {
 	began, now := t.cfg.Relay.Began(record)
 	_, stepped := t.cfg.Store.Stepped(record.LogOffset)
-	if journey := began - stepped - record.BornTime; journey > 0 && journey <= maxJourney.Milliseconds() {
-		began -= journey
+	if transit := began - stepped - record.BornTime; transit > 0 && transit <= maxTransit.Milliseconds() {
+		began -= transit
 	}
 	return max(0, now.Sub(time.UnixMilli(began)))
 }
@@ -165,7 +192,7 @@ func (t *Transactions) End(outcome Outcome) error {
 	switch {
 	case err != nil:
 		return err
-	case record.Topic != halves().Topic:
+	case record.Topic != halfQueue().Topic:
 		return protocol.Errorf(protocol.SystemError, "the message at commitLogOffset %d is not a half message", outcome.LogOffset)
 	case !outcome.FromCheck && record.Properties.Get(propImmunity) != nil &&
 		t.age(&record) > max(t.immunity(&record), t.cfg.Settings().TransactionTimeOut):
@@ -203,7 +230,7 @@ func (t *Transactions) End(outcome Outcome) error {
 		err = t.dropIfLost(id, t.closeWith(id, &record))
 	}
 	if err == nil {
-		t.noteEnd(ended, &record, outcome.Commit)
+		t.countOutcome(ended, &record, outcome.Commit)
 	}
 	return err
 }
@@ -243,19 +270,19 @@ func (t *Transactions) Resume(logOffset int64) error {
 	if err := t.catchUp(); err != nil {
 		return err
 	}
-	if _, open := t.open[identify(&record)]; record.Topic != message.AbandonedTopic && (record.Topic != halves().Topic || !open) {
+	if _, open := t.open[identify(&record)]; record.Topic != message.AbandonedTopic && (record.Topic != halfQueue().Topic || !open) {
 		return protocol.Errorf(protocol.SystemError, "the message is neither an open half message nor in %s", message.AbandonedTopic)
 	}
 	if t.cfg.Relay.Deleted(&record) != nil {
 		return protocol.Errorf(protocol.SystemError, "the message went with topic %s, which was deleted", relay.Destination(&record))
 	}
-	record.Topic, record.Properties = halves().Topic, record.Properties.With(propChecks, "0")
-	return t.move(&record)
+	record.Topic, record.Properties = halfQueue().Topic, record.Properties.With(propChecks, "0")
+	return t.appendCopy(&record)
 }
 
-// move appends a half again, as the latest copy. It may fail with a *relay.Loss. t.mu is held.
-func (t *Transactions) move(record *message.Record) error {
-	_, opEnd := t.cfg.Store.Bounds(outcomes())
+// appendCopy appends a half again, as the latest copy. It may fail with a *relay.Loss. t.mu is held.
+func (t *Transactions) appendCopy(record *message.Record) error {
+	_, opEnd := t.cfg.Store.Bounds(opQueue())
 	var notes []*message.Record
 	id := identify(record)
 	old, open := t.open[id]
@@ -274,12 +301,12 @@ func (t *Transactions) move(record *message.Record) error {
 		return err
 	}
 	// Under SYNC_FLUSH catchUp would see the copy late, perhaps after its end.
-	t.enter(t.open, record, opEnd)
+	t.addHalf(t.open, record, opEnd)
 	if open {
 		latest := t.open[id]
 		latest.checkDue = old.checkDue
 		t.open[id] = latest
 	}
-	t.moved[record.QueueOffset] = struct{}{}
+	t.addedEarly[record.QueueOffset] = struct{}{}
 	return nil
 }

@@ -12,8 +12,8 @@ import (
 // before below. It goes by the saved progress, so it holds in any role. The
 // outcomes that matter lie after their halves.
 func (t *Transactions) OldestNeeded(_ context.Context, below int64) (int64, error) {
-	first, _ := t.cfg.Offsets.Get(progressKey(halves()), 0)
-	at, err := t.cfg.Store.LogOffsetFrom(halves(), first)
+	first, _ := t.cfg.Offsets.Get(progressKey(halfQueue()), 0)
+	at, err := t.cfg.Store.LogOffsetFrom(halfQueue(), first)
 	return min(at, below), err
 }
 
@@ -34,7 +34,7 @@ func (t *Transactions) CopyForward(ctx context.Context, below int64) (bytes int6
 	}
 	slices.SortFunc(old, func(a, b candidate) int { return cmp.Compare(a.queueOffset, b.queueOffset) })
 	for _, c := range old {
-		size, err := t.carry(c)
+		size, err := t.copyHalf(c)
 		if err != nil {
 			return bytes, err
 		}
@@ -46,7 +46,7 @@ func (t *Transactions) CopyForward(ctx context.Context, below int64) (bytes int6
 	return bytes, t.saveProgress()
 }
 
-func (t *Transactions) carry(c candidate) (size int, err error) {
+func (t *Transactions) copyHalf(c candidate) (size int, err error) {
 	record, err := t.cfg.Relay.Waiting(c.logOffset, 0)
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -56,5 +56,5 @@ func (t *Transactions) carry(c candidate) (size int, err error) {
 	case err != nil:
 		return 0, t.dropIfLost(c.id, err)
 	}
-	return record.Size(), t.dropIfLost(c.id, t.move(record))
+	return record.Size(), t.dropIfLost(c.id, t.appendCopy(record))
 }
