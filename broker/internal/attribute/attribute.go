@@ -22,15 +22,15 @@ type Rule struct {
 // Rules are the known attributes, by name.
 type Rules map[string]Rule
 
-// OneOf checks that a value is one of served. Those in lacking are values that
+// OneOf checks that a value is one of served. Those in unsupported are values that
 // Java takes, for features that Goddard does not have.
-func OneOf(served []string, lacking ...string) func(string) error {
+func OneOf(served []string, unsupported ...string) func(string) error {
 	return func(value string) error {
 		switch {
 		case slices.Contains(served, value):
 			return nil
-		case slices.Contains(lacking, value):
-			return Lacking(value)
+		case slices.Contains(unsupported, value):
+			return Unsupported(value)
 		}
 		return fmt.Errorf("%.64q is not one of %s", value, strings.Join(served, ", "))
 	}
@@ -46,8 +46,8 @@ func Between(low, high int64) func(string) error {
 	}
 }
 
-// Lacking refuses any value as not supported.
-func Lacking(value string) error {
+// Unsupported refuses any value as not supported.
+func Unsupported(value string) error {
 	return protocol.Errorf(protocol.RequestCodeNotSupported, "%.64q is not supported", value)
 }
 

@@ -46,22 +46,22 @@ type Config struct {
 
 // Levels delivers delayed messages.
 type Levels struct {
-	fs       vfs.FS
-	path     string
-	log      *slog.Logger
-	store    *store.Store
-	clock    *clock.Clock
-	appender *appender.Appender
-	relay    *relay.Relay
-	delays   []time.Duration
-	grew     chan struct{}
-	calls    mailbox.Mailbox
-	shown    atomic.Pointer[map[int32]int64]   // a copy of next
-	file     atomic.Pointer[body.DelayOffsets] // as it is on disk
+	fs        vfs.FS
+	path      string
+	log       *slog.Logger
+	store     *store.Store
+	clock     *clock.Clock
+	appender  *appender.Appender
+	relay     *relay.Relay
+	delays    []time.Duration
+	grew      chan struct{}
+	calls     mailbox.Mailbox
+	published atomic.Pointer[map[int32]int64]   // a copy of next
+	file      atomic.Pointer[body.DelayOffsets] // as it is on disk
 
 	// These are by level, and belong to Run.
-	next map[int32]int64
-	seen map[int32]sighting
+	next     map[int32]int64
+	observed map[int32]observedEnd
 }
 
 // Open loads the saved progress.
@@ -148,35 +148,6 @@ func (l *Levels) Run(ctx context.Context) error {
 		case <-timer.C:
 		}
 	}
-}
-
-// deliver relays one batch of a level's due messages. It returns when there will
-// be more to do, or zero if the level is empty.
-func (l *Levels) deliver(level int32) time.Time {
-	due, err := l.relayDue(level)
-	if err != nil {
-		l.log.Error("cannot deliver delayed messages, and will try again", "level", level, "offset", l.next[level], "error", err)
-		return time.Now().Add(retryInterval)
-	}
-	return due
-}
-
-func (l *Levels) relayDue(level int32) (time.Time, error) {
-	records, err := l.read(level, 1)
-	if len(records) == 0 {
-		return time.Time{}, err
-	}
-	if left := l.left(level, &records[0]); left > 0 {
-		return time.Now().Add(left), nil
-	}
-	if records, err = l.read(level, batchCount); err != nil {
-		return time.Time{}, err
-	}
-	due := 0
-	for due < len(records) && l.left(level, &records[due]) <= 0 {
-		due++
-	}
-	return time.Now(), l.forward(level, records[:due], nil)
 }
 
 func (l *Levels) save() error {

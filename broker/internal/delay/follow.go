@@ -14,9 +14,9 @@ func (l *Levels) Reload() error { return l.Adopt(l.Saved()) }
 
 // Adopt takes another broker's progress for its own. Run must not be running.
 func (l *Levels) Adopt(other *body.DelayOffsets) error {
-	l.next, l.seen = map[int32]int64{}, map[int32]sighting{}
+	l.next, l.observed = map[int32]int64{}, map[int32]observedEnd{}
 	// Java may have saved an offset and lost the end of its log. Unless that is
-	// mended now, it would skip the messages that come next.
+	// corrected now, it would skip the messages that come next.
 	for level, offset := range other.Offsets {
 		l.next[level] = min(offset, l.store.Stored(queueOf(level)))
 	}

@@ -4,9 +4,9 @@ import "maps"
 
 // publish shows Run's progress to Progress.
 func (l *Levels) publish() {
-	if shown := l.shown.Load(); shown == nil || !maps.Equal(*shown, l.next) {
+	if published := l.published.Load(); published == nil || !maps.Equal(*published, l.next) {
 		next := maps.Clone(l.next)
-		l.shown.Store(&next)
+		l.published.Store(&next)
 	}
 }
 
@@ -15,7 +15,7 @@ type Extent struct{ Next, End int64 }
 
 // Progress returns the levels that have ever had a message. It may be called at any time.
 func (l *Levels) Progress() map[int32]Extent {
-	next, levels := *l.shown.Load(), map[int32]Extent{}
+	next, levels := *l.published.Load(), map[int32]Extent{}
 	note := func(level int32) {
 		if first, end := l.store.Bounds(queueOf(level)); end > 0 {
 			levels[level] = Extent{min(max(next[level], first), end), end}

@@ -45,7 +45,7 @@ func Open(fs vfs.FS, log *slog.Logger, cfg *conf.Broker) (*Table, error) {
 		"bind.topic", "sub.model", "sub.wildcard", "sub.client.quota", "sub.client.max.event.cnt",
 		"sub.reset.offset.exclusive", "sub.reset.offset.unsubscribe",
 	} {
-		t.rules["lite."+name] = attribute.Rule{Check: attribute.Lacking}
+		t.rules["lite."+name] = attribute.Rule{Check: attribute.Unsupported}
 	}
 	t.SetAutoCreate(cfg.AutoCreateSubscriptionGroup)
 	var err error

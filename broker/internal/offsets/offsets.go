@@ -39,14 +39,14 @@ func (k Key) String() string {
 	return k.Topic + "@" + k.Group
 }
 
-// book is one kind of offset.
-type book struct {
+// offsetMap is one kind of offset.
+type offsetMap struct {
 	offsets map[Key]map[int32]int64
 	entries int
 }
 
 // get returns -1 for no offset.
-func (b *book) get(key Key, queue int32) int64 {
+func (b *offsetMap) get(key Key, queue int32) int64 {
 	if offset, known := b.offsets[key][queue]; known {
 		return offset
 	}
@@ -54,7 +54,7 @@ func (b *book) get(key Key, queue int32) int64 {
 }
 
 // set fails if there is no room for a new entry.
-func (b *book) set(key Key, queue int32, offset int64) error {
+func (b *offsetMap) set(key Key, queue int32, offset int64) error {
 	queues := b.offsets[key]
 	if _, known := queues[queue]; !known {
 		if b.entries >= MaxEntries {
@@ -70,7 +70,7 @@ func (b *book) set(key Key, queue int32, offset int64) error {
 	return nil
 }
 
-func (b *book) remove(match func(Key) bool) {
+func (b *offsetMap) remove(match func(Key) bool) {
 	for key, queues := range b.offsets {
 		if match(key) {
 			b.entries -= len(queues)
@@ -79,7 +79,7 @@ func (b *book) remove(match func(Key) bool) {
 	}
 }
 
-func (b *book) export() body.Offsets {
+func (b *offsetMap) export() body.Offsets {
 	offsets := make(body.Offsets, len(b.offsets))
 	for key, queues := range b.offsets {
 		offsets[key.String()] = maps.Clone(queues)
@@ -98,8 +98,8 @@ type Table struct {
 	saved    int64      // the value of changes that is on disk
 
 	mu        sync.Mutex
-	committed book
-	pulled    book // only for statistics, and never loaded
+	committed offsetMap
+	pulled    offsetMap // only for statistics, and never loaded
 	// subscribed holds the time of each last pull that brought its own subscription.
 	subscribed map[Key]time.Time
 	version    body.DataVersion

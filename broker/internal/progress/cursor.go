@@ -33,9 +33,9 @@ type cursor struct {
 
 	// Offsets from doubted on are in doubt, unless it is 0. After a sound pull only
 	// commits are, until doubtEnds, since a member that lost the queue commits late.
-	doubted   int64
-	doubtEnds time.Time
-	heard     bool // the group has asked for its offset or pulled since this broker became master
+	doubted      int64
+	doubtEnds    time.Time
+	hasRequested bool // the group has asked for its offset or pulled since this broker became master
 }
 
 // top returns the offset after the furthest that is accounted for.
@@ -139,9 +139,9 @@ func (p place) skipExpired() {
 	}
 }
 
-// believe takes a client's word that its group has read up to an offset, as far
+// trustInherited takes a client's word that its group has read up to an offset, as far
 // as that can have happened before this broker became master.
-func (p place) believe(offset int64) {
+func (p place) trustInherited(offset int64) {
 	if offset > p.accounted {
 		p.account(span{0, min(offset, p.table.inherited[p.reader.queue(p.id)])})
 	}

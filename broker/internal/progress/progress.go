@@ -35,25 +35,39 @@ type Config struct {
 	SoleSource func() bool
 }
 
-// Table knows each reader: one group in one topic. It does three things.
+// Table knows each reader, which is one group in one topic, and has a cursor for each of
+// the reader's queues. It exists so that no group passes over a message unless someone
+// chose that, or it is counted. It does three things.
 //
-// It decides where a reader with no offset starts. A group joins a topic with its
-// first request about it. In a queue that was empty or absent then, it starts at
-// the minimum however late it comes to that queue. In any other queue the start is
-// undecided until the group chooses one. Each such fact is in the journal before
-// the reply that depends on it. A reader that has offsets but is not in the journal,
-// as after Java, starts at the minimum wherever it has none.
+// It decides where a reader with no offset starts. A group joins a topic with its first
+// request about it. In a queue that was empty or absent then, it starts at the minimum
+// however late it comes to that queue. In any other queue the start is undecided. It
+// becomes choosing once the group has been told that it has no offset, and an offset with
+// the group's next pull or commit, or when the broker chooses for it. A reader that has
+// offsets but is not in the journal, as after Java, starts at the minimum wherever it has none.
 //
-// It doubts offsets that belong to other messages. A live consumer keeps its offset
-// when its queue is deleted and begins again, or loses its end in a power cut. While
-// a cursor is in doubt, a commit beyond what the group has been handed is ignored,
-// and such a pull is sent back to where the group resumes. The first pull that is
-// not beyond it ends the doubt. Doubt from a deletion is in the journal.
+// It doubts offsets that belong to other messages. A live consumer keeps its offset when
+// its queue is deleted and begins again, or loses its end in a power cut. While a cursor is
+// in doubt, a commit beyond what the group has been handed is ignored, and such a pull is
+// sent back to where the group resumes. The first pull that is not beyond it ends the doubt
+// for pulls, and for commits a minute later.
 //
-// It counts skips. A cursor knows which offsets are accounted for: committed,
-// handed out or already counted. Whatever moves a group over others reports them.
-// Only the commits outlive the process, so after a restart a message that was
-// handed out and never committed counts as unread.
+// It counts skips. A cursor knows which offsets are accounted for: committed, handed out or
+// already counted. Whatever moves a group over others reports them.
+//
+// These invariants hold:
+//
+//   - A join, a start, and the doubt that comes of a deletion are in the journal before the
+//     reply that depends on them. Only a failing disk breaks this: consumers then go on, and
+//     Flush tries again.
+//   - What a cursor has accounted for only grows, until its queue is deleted or the broker
+//     becomes master anew. So a skipped message is counted once for each group.
+//   - Only a master counts skips.
+//
+// A crash leaves the journal, less a torn last line, and the commits that package offsets
+// had saved. What was accounted for beyond those is forgotten, so a message that was handed
+// out and never committed counts as unread. If Java has run on the store in between, the
+// journal is out of date and Open removes it.
 //
 // Locks are taken in this order: the journal's, mu, then those of the offsets and the store.
 type Table struct {
@@ -80,8 +94,8 @@ type reader struct {
 	tracked bool
 	// deletion is not 0 from the topic's deletion until the group reads it again.
 	deletion int64
-	// newcomer says that the group first came to the topic since this broker became master.
-	newcomer bool
+	// isNew says that the group first came to the topic since this broker became master.
+	isNew bool
 	// A queue without a cursor was absent when the group joined.
 	cursors map[int32]*cursor
 	// change is the journal's number for the last change to the above.
@@ -148,13 +162,13 @@ func (t *Table) join(key offsets.Key, tracked bool) (*reader, error) {
 	if t.entries+1+len(queues) > MaxEntries {
 		return nil, errFull()
 	}
-	return t.enrol(key, tracked, queues), nil
+	return t.addReader(key, tracked, queues), nil
 }
 
-// enrol makes a reader from the topic's queues as they stand.
-func (t *Table) enrol(key offsets.Key, tracked bool, queues []store.QueueEnd) *reader {
+// addReader makes a reader from the topic's queues as they stand.
+func (t *Table) addReader(key offsets.Key, tracked bool, queues []store.QueueEnd) *reader {
 	r, hasOffsets := t.add(key), t.cfg.Offsets.Has(key)
-	r.tracked, r.newcomer = tracked || hasOffsets, !hasOffsets
+	r.tracked, r.isNew = tracked || hasOffsets, !hasOffsets
 	// A retry topic holds nothing but the group's own failures, so none is history.
 	wantsAll := hasOffsets || strings.HasPrefix(key.Topic, message.RetryPrefix)
 	var ids []int32

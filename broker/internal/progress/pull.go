@@ -55,7 +55,7 @@ func (t *Table) Pull(key offsets.Key, queue int32, offset int64, member string) 
 		p := t.place(r, queue)
 		verdict.cursor = p.cursor
 		switch {
-		case !p.judged():
+		case !p.isChecked():
 		case member != "" || !r.tracked:
 			verdict.Next, verdict.Moved = p.first, p.pullUntracked(offset, member, beyond)
 		default:
@@ -67,9 +67,9 @@ func (t *Table) Pull(key offsets.Key, queue int32, offset int64, member string) 
 	return verdict, err
 }
 
-// judged reports whether clients' offsets are checked. A slave's queue may lag, so
+// isChecked reports whether clients' offsets are checked. A slave's queue may lag, so
 // it checks only those that may be of a queue that was deleted.
-func (p place) judged() bool {
+func (p place) isChecked() bool {
 	return p.table.cfg.Master() || p.doubted > 0 || p.stale != nil && len(p.stale.Members) > 0
 }
 
@@ -92,13 +92,13 @@ func (p *place) pullTracked(offset int64, beyond bool) (moved bool) {
 	}
 	moved = p.doubts(offset, beyond, true)
 	if !moved {
-		p.believe(offset)
-		p.release("")
+		p.trustInherited(offset)
+		p.clearStale("")
 		if p.doubted > 0 && p.doubtEnds.IsZero() {
 			p.doubtEnds = time.Now().Add(lateCommits)
 		}
 	}
-	p.heard = true
+	p.hasRequested = true
 	p.skipExpired()
 	return moved
 }
@@ -109,14 +109,14 @@ func (p place) pullUntracked(offset int64, member string, beyond bool) (moved bo
 	if s := p.stale; s != nil {
 		moved = offset > p.first && (slices.Contains(s.Members, member) || beyond && offset <= s.End)
 		if !moved {
-			p.release(member)
+			p.clearStale(member)
 		}
 	}
-	if !moved && offset > 0 && offset < p.first && (member != "" || p.heard && offset == p.top()) {
+	if !moved && offset > 0 && offset < p.first && (member != "" || p.hasRequested && offset == p.top()) {
 		p.account(span{0, offset})
 		p.skip(p.first, skips.Expired)
 	}
-	p.heard = true
+	p.hasRequested = true
 	return moved
 }
 
@@ -131,7 +131,7 @@ func (p place) doubts(offset int64, beyond, pulled bool) bool {
 		return false
 	case p.stale != nil && slices.Contains(p.stale.Members, ""):
 		p.doubt(offset, 1)
-	case t.cut && !p.reader.newcomer && !p.heard && offset > inherited:
+	case t.cut && !p.reader.isNew && !p.hasRequested && offset > inherited:
 		p.doubt(offset, inherited+1)
 	}
 	if p.doubted == 0 || offset < p.doubted {
@@ -159,7 +159,7 @@ func (t *Table) Commit(key offsets.Key, queue int32, offset int64) error {
 			return nil
 		}
 		p := t.place(r, queue)
-		if p.judged() && p.doubts(offset, beyond, false) {
+		if p.isChecked() && p.doubts(offset, beyond, false) {
 			return ErrDoubted
 		}
 		if err := t.cfg.Offsets.Commit(key, queue, offset); err != nil {
@@ -170,7 +170,7 @@ func (t *Table) Commit(key offsets.Key, queue int32, offset int64) error {
 		case !p.decided():
 			p.begin(offset, p.start == choosing)
 		case offset > p.accounted:
-			p.believe(offset)
+			p.trustInherited(offset)
 			p.skip(min(offset, p.first), skips.Expired)
 			if gaps := p.pass(min(offset, p.end)); len(gaps) > 0 && t.cfg.SoleSource() {
 				p.report(gaps, skips.Commit)

@@ -14,7 +14,7 @@ import (
 func (t *Table) Resume(key offsets.Key, queue int32) (offset int64, decided bool, err error) {
 	err = t.with(key, true, func(r *reader) error {
 		p := t.place(r, queue)
-		p.heard = true
+		p.hasRequested = true
 		p.skipExpired()
 		offset, decided = p.committed, p.decided()
 		if offset < 0 {

@@ -11,10 +11,10 @@ import (
 type level int
 
 const (
-	roomy   level = iota
-	tight         // expired segments go at once
-	crowded       // others may too
-	full          // sends are refused
+	levelNormal level = iota
+	levelExpire       // expired segments go at once
+	levelForce        // others may too
+	levelRefuse       // sends are refused
 )
 
 // The bounds are Java's, but for 5.x's caps of 85 and 90, which 4.x lacks.
@@ -26,27 +26,27 @@ func levelOf(disk store.DirUsage, cfg *conf.Broker) level {
 	short := cfg.DiskFreeBytesFloor == 0 || disk.Free < cfg.DiskFreeBytesFloor
 	switch used := disk.Percent(); {
 	case short && used > refuseAbove(cfg):
-		return full
+		return levelRefuse
 	case short && used > forceAbove(cfg):
-		return crowded
+		return levelForce
 	case used > min(expireAbove(cfg), forceAbove(cfg), refuseAbove(cfg)):
-		return tight
+		return levelExpire
 	}
-	return roomy
+	return levelNormal
 }
 
 // measure looks at the disks, and acts on what it finds but for deleting. A disk
-// that can't be measured counts as tight, as in Java.
+// that can't be measured counts as levelExpire, as in Java.
 func (c *Cleaner) measure(cfg *conf.Broker) (level, error) {
 	usage, err := c.cfg.Store.Usage()
 	if err != nil {
-		return tight, fmt.Errorf("measure the disk: %w", err)
+		return levelExpire, fmt.Errorf("measure the disk: %w", err)
 	}
 	// The log is as well off as the best of its directories.
 	var avoided []string
 	worst := usage.Log
 	for _, disk := range usage.LogDirs {
-		if levelOf(disk, cfg) >= crowded {
+		if levelOf(disk, cfg) >= levelForce {
 			avoided = append(avoided, disk.Dir)
 		}
 		if levelOf(disk, cfg) < levelOf(worst, cfg) {
@@ -57,7 +57,7 @@ func (c *Cleaner) measure(cfg *conf.Broker) (level, error) {
 	if levelOf(usage.Queues, cfg) > levelOf(worst, cfg) {
 		worst = usage.Queues
 	}
-	if levelOf(worst, cfg) < full {
+	if levelOf(worst, cfg) < levelRefuse {
 		previous := c.refusal.Swap(nil)
 		if previous != nil {
 			c.cfg.Log.Info("the disk has room again, and sends are taken")
@@ -73,5 +73,5 @@ func (c *Cleaner) measure(cfg *conf.Broker) (level, error) {
 	if previous == nil {
 		c.cfg.Log.Error("sends are refused until there is room; on a large disk, set diskFreeBytesFloor", "cause", reason)
 	}
-	return full, nil
+	return levelRefuse, nil
 }

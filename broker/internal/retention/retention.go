@@ -1,8 +1,8 @@
 // Package retention decides when the log's old segments go, and when a disk is
 // too full for sends.
 //
-// Java deletes a segment whatever waits in it. Here each kind of pending work is
-// a PendingWork, which is asked first. On a master it copies what it still needs to
+// Java deletes a segment whatever waits in it. Here each kind of pending work
+// is asked first. On a master it copies what it still needs to
 // the log's end, so that one record does not keep all that came after it.
 package retention
 
@@ -23,15 +23,15 @@ import (
 const (
 	// firstRound is Java's, and an operator's time to notice a wrong setting.
 	firstRound = time.Minute
-	// askedRounds is for how many rounds an operator's request holds, as in Java.
-	askedRounds = 20
-	// patience is how long a holder may take.
-	patience = 5 * time.Minute
-	// complainEvery spaces warnings about a state that lasts.
-	complainEvery = 10 * time.Minute
+	// requestedRounds is for how many rounds an operator's request holds, as in Java.
+	requestedRounds = 20
+	// workTimeout is how long one call to a PendingWork may take.
+	workTimeout = 5 * time.Minute
+	// warnInterval spaces warnings about a state that lasts.
+	warnInterval = 10 * time.Minute
 )
 
-// A PendingWork is a kind of pending work.
+// PendingWork is a kind of record that must outlive its segment, such as timer messages.
 type PendingWork struct {
 	Name string
 	// OldestNeeded returns the log offset of the oldest record that it needs, if that is before below.
@@ -46,7 +46,7 @@ type Config struct {
 	Store    *store.Store
 	Log      *slog.Logger
 	Settings func() *conf.Broker
-	// Pending are asked in order, each about what the earlier ones leave.
+	// Pending is asked in order, each kind about what the earlier ones leave.
 	Pending []PendingWork
 	// WaitDurable waits until all that has been appended is durable.
 	WaitDurable func() error
@@ -59,19 +59,19 @@ type Config struct {
 
 // Cleaner runs retention for one store.
 type Cleaner struct {
-	cfg     Config
-	refusal atomic.Pointer[error]
-	asked   atomic.Int32
-	wake    chan struct{}
+	cfg       Config
+	refusal   atomic.Pointer[error]
+	requested atomic.Int32
+	wake      chan struct{}
 
-	dutyMu sync.Mutex // held while records are carried
-	duty   context.Context
+	copying sync.Mutex      // held while records are copied forward
+	master  context.Context // of AllowCopyForward, or nil
 
 	// These belong to Run.
-	budget     budget
-	reserved   bool // the reserve file is there
-	complained time.Time
-	unreadBy   string // who keeps the oldest segment from going early, on a crowded disk
+	budget   copyBudget
+	reserved bool // the reserve file is there
+	warnedAt time.Time
+	unreadBy string // who keeps the oldest segment from going early, at levelForce
 }
 
 // New returns a Cleaner that does nothing until Run.
@@ -87,7 +87,7 @@ func (c *Cleaner) Refusal() error {
 
 // DeleteExpired has expired segments deleted now, whatever the hour. It does not wait.
 func (c *Cleaner) DeleteExpired() {
-	c.asked.Store(askedRounds)
+	c.requested.Store(requestedRounds)
 	select {
 	case c.wake <- struct{}{}:
 	default:
@@ -106,20 +106,20 @@ func (c *Cleaner) Run(ctx context.Context) {
 		case <-timer.C:
 		}
 		timer.Reset(c.cfg.Settings().CleanResourceInterval)
-		if err := c.round(ctx); err != nil && ctx.Err() == nil && time.Since(c.complained) >= complainEvery {
+		if err := c.round(ctx); err != nil && ctx.Err() == nil && time.Since(c.warnedAt) >= warnInterval {
 			c.cfg.Log.Warn("old segments of the log cannot be deleted yet", "cause", err)
-			c.complained = time.Now()
+			c.warnedAt = time.Now()
 		}
 		c.keepReserve()
 	}
 }
 
-// AllowCopyForward lets holders append until ctx ends, and returns when they have stopped.
+// AllowCopyForward lets pending work append until ctx ends, and returns when it has stopped.
 func (c *Cleaner) AllowCopyForward(ctx context.Context) error {
-	allow := func(duty context.Context) {
-		c.dutyMu.Lock()
-		defer c.dutyMu.Unlock()
-		c.duty = duty
+	allow := func(master context.Context) {
+		c.copying.Lock()
+		defer c.copying.Unlock()
+		c.master = master
 	}
 	allow(ctx)
 	<-ctx.Done()
@@ -130,16 +130,16 @@ func (c *Cleaner) AllowCopyForward(ctx context.Context) error {
 func (c *Cleaner) round(ctx context.Context) error {
 	cfg, now := c.cfg.Settings(), time.Now()
 	level, measureErr := c.measure(cfg)
-	asked := c.asked.Load() > 0
-	if asked {
-		c.asked.Add(-1) // only Run lowers it
+	requested := c.requested.Load() > 0
+	if requested {
+		c.requested.Add(-1) // only Run lowers it
 	}
 	start := c.cfg.Store.Marks().Start
 	target, err := start, error(nil)
-	if asked || level >= tight || cfg.DeletesAt(now) {
+	if requested || level >= levelExpire || cfg.DeletesAt(now) {
 		target, err = c.cfg.Store.Expired(now.Add(-cfg.FileReservedTime), cfg.DeleteFileBatchMax)
 	}
-	if level < crowded {
+	if level < levelForce {
 		c.unreadBy = ""
 	} else if target == start && cfg.EarlyCleaning != conf.CleanNone {
 		return c.force(ctx, cfg)
@@ -181,89 +181,89 @@ func (c *Cleaner) force(ctx context.Context, cfg *conf.Broker) error {
 			return err
 		}
 		c.cfg.Log.Warn("deleted a segment of the log before its time, as a disk is past diskSpaceCleanForciblyRatio", "logStart", target)
-		if level, err := c.measure(cfg); level < crowded {
+		if level, err := c.measure(cfg); level < levelForce {
 			return err
 		}
 	}
 	return nil
 }
 
-// deleteBefore carries one segment's records at a time, so that it needs little room.
+// deleteBefore copies forward one segment's records at a time, so that it needs little room.
 func (c *Cleaner) deleteBefore(ctx context.Context, target int64) error {
 	size := c.cfg.Settings().MappedFileSizeCommitLog
-	carried := map[*PendingWork]int64{} // below which offset, so that nothing is tried twice
+	copied := map[*PendingWork]int64{} // below which offset, so that nothing is tried twice
 	for {
-		free, holder, err := c.free(ctx, target)
+		free, needer, err := c.free(ctx, target)
 		if err == nil && free > c.cfg.Store.Marks().Start {
 			err = c.cfg.WaitDurable() // what took the place of a record must outlast it
 		}
 		if err == nil {
 			err = c.cfg.Store.Expire(free)
 		}
-		if err != nil || holder == nil {
+		if err != nil || needer == nil {
 			return err
 		}
-		if carried[holder] < free+size {
-			carried[holder] = free + size
-			if err = c.carry(holder, free+size); err == nil {
+		if copied[needer] < free+size {
+			copied[needer] = free + size
+			if err = c.copyForward(needer, free+size); err == nil {
 				continue
 			}
 		}
-		return errors.Join(fmt.Errorf("%s still need the segment at log offset %d", holder.Name, free), err)
+		return errors.Join(fmt.Errorf("%s still need the segment at log offset %d", needer.Name, free), err)
 	}
 }
 
 // free returns how much of the log before target nobody needs, and who needs the next segment.
-func (c *Cleaner) free(ctx context.Context, target int64) (free int64, holder *PendingWork, err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (c *Cleaner) free(ctx context.Context, target int64) (free int64, needer *PendingWork, err error) {
+	ctx, cancel := context.WithTimeout(ctx, workTimeout)
 	defer cancel()
 	start, size := c.cfg.Store.Marks().Start, c.cfg.Settings().MappedFileSizeCommitLog
 	for i := range c.cfg.Pending {
-		h := &c.cfg.Pending[i]
-		need, err := h.OldestNeeded(ctx, target)
+		work := &c.cfg.Pending[i]
+		need, err := work.OldestNeeded(ctx, target)
 		if err != nil {
-			return start, nil, fmt.Errorf("find what %s need: %w", h.Name, err)
+			return start, nil, fmt.Errorf("find what %s need: %w", work.Name, err)
 		}
 		need = max(start, need-need%size)
 		if need < target {
-			target, holder = need, h
+			target, needer = need, work
 		}
 	}
-	return target, holder, nil
+	return target, needer, nil
 }
 
-func (c *Cleaner) carry(h *PendingWork, below int64) error {
-	c.dutyMu.Lock()
-	defer c.dutyMu.Unlock()
-	if c.duty == nil {
+func (c *Cleaner) copyForward(work *PendingWork, below int64) error {
+	c.copying.Lock()
+	defer c.copying.Unlock()
+	if c.master == nil {
 		return errors.New("only a master copies them forward")
 	}
 	if !c.budget.allows(c.cfg.Store.Marks()) {
 		return errors.New("the log is mostly such records, so copying them forward again would free nothing")
 	}
-	ctx, cancel := context.WithTimeout(c.duty, patience)
+	ctx, cancel := context.WithTimeout(c.master, workTimeout)
 	defer cancel()
 	reserveErr := c.spendReserve()
-	bytes, err := h.CopyForward(ctx, below)
+	bytes, err := work.CopyForward(ctx, below)
 	if err != nil {
 		err = errors.Join(err, reserveErr)
 	}
 	c.budget.spend(bytes)
 	if bytes > 0 {
-		c.cfg.Log.Info("copied pending records out of a segment that is to be deleted", "kind", h.Name, "bytes", bytes)
+		c.cfg.Log.Info("copied pending records out of a segment that is to be deleted", "kind", work.Name, "bytes", bytes)
 	}
 	return errors.Join(err, c.cfg.WaitDurable())
 }
 
-// A budget keeps a log that is full of pending records from being copied round
+// A copyBudget keeps a log that is full of pending records from being copied round
 // and round. It allows the log's length each hour, and as much as others append.
-type budget struct {
+type copyBudget struct {
 	left    int64
 	written int64 // the log's end, had nobody else appended since
 	renewed time.Time
 }
 
-func (b *budget) allows(m store.Marks) bool {
+func (b *copyBudget) allows(m store.Marks) bool {
 	length := m.Written - m.Start
 	b.left, b.written = min(b.left+max(0, m.Written-b.written), length), m.Written
 	if time.Since(b.renewed) >= time.Hour {
@@ -272,4 +272,4 @@ func (b *budget) allows(m store.Marks) bool {
 	return b.left > 0
 }
 
-func (b *budget) spend(bytes int64) { b.left, b.written = b.left-bytes, b.written+bytes }
+func (b *copyBudget) spend(bytes int64) { b.left, b.written = b.left-bytes, b.written+bytes }

@@ -20,8 +20,8 @@ const (
 // template is the topic from which clients ask for new ones to be made.
 const template = "TBW102"
 
-// ledgers are the one-queue topics that only the broker writes.
-var ledgers = [...]string{
+// brokerOnly are the one-queue topics that only the broker writes.
+var brokerOnly = [...]string{
 	"SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT",
 	message.HalfTopic, OpHalfTopic,
 	"RMQ_SYS_ROCKSDB_TRANS_HALF_TOPIC", "RMQ_SYS_ROCKSDB_TRANS_OP_HALF_TOPIC",
@@ -29,7 +29,7 @@ var ledgers = [...]string{
 
 // RefusesSends reports whether only the broker may write to a topic.
 func RefusesSends(name string) bool {
-	return name == message.ScheduleTopic || name == message.AbandonedTopic || slices.Contains(ledgers[:], name)
+	return name == message.ScheduleTopic || name == message.AbandonedTopic || slices.Contains(brokerOnly[:], name)
 }
 
 // IsSystem reports whether a topic is the broker's rather than a user's.
@@ -87,7 +87,7 @@ func builtIn(cfg *conf.Broker) map[string]body.TopicConfig {
 		}
 		return body.PermInherit
 	}
-	for _, name := range ledgers {
+	for _, name := range brokerOnly {
 		add(name, 1, body.PermReadWrite)
 	}
 	add(message.ScheduleTopic, 18, body.PermReadWrite)

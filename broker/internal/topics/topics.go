@@ -53,7 +53,7 @@ func Open(fs vfs.FS, log *slog.Logger, cfg *conf.Broker) (*Table, error) {
 		"message.type": {Check: attribute.OneOf(
 			[]string{"UNSPECIFIED", "NORMAL", "FIFO", "DELAY", "TRANSACTION", "MIXED"}, "PRIORITY", "LITE")},
 		"reserve.time":          {Check: attribute.Between(-1, math.MaxInt64)},
-		"lite.topic.expiration": {Check: attribute.Lacking},
+		"lite.topic.expiration": {Check: attribute.Unsupported},
 	}}
 	t.fs, t.deletionPath = fs, filepath.Join(cfg.StorePathRootDir, "goddard", "deleting.json")
 	t.autoCreate.Store(cfg.AutoCreateTopicEnable)

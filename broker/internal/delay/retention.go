@@ -10,8 +10,8 @@ import (
 	"github.com/goddard-mq/goddard/protocol/message"
 )
 
-// soon is a wait that is not worth a copy.
-const soon = time.Minute
+// minCopyWait is the shortest wait that is worth a copy.
+const minCopyWait = time.Minute
 
 func (l *Levels) storedLevels() (levels []int32) {
 	for _, queue := range l.store.Queues() {
@@ -46,7 +46,7 @@ func (l *Levels) CopyForward(ctx context.Context, below int64, postpone func(*me
 	for _, level := range l.storedLevels() {
 		for more := true; more && err == nil; {
 			err = l.calls.Do(ctx, func() error {
-				n, err := l.carrySome(level, below, postpone)
+				n, err := l.copySome(level, below, postpone)
 				bytes, more = bytes+n, n > 0
 				return err
 			})
@@ -55,13 +55,13 @@ func (l *Levels) CopyForward(ctx context.Context, below int64, postpone func(*me
 	return bytes, errors.Join(err, l.calls.Do(ctx, l.save))
 }
 
-func (l *Levels) carrySome(level int32, below int64, postpone func(*message.Record, time.Duration)) (bytes int64, err error) {
+func (l *Levels) copySome(level int32, below int64, postpone func(*message.Record, time.Duration)) (bytes int64, err error) {
 	records, err := l.read(level, batchCount)
 	if err != nil {
 		return 0, err
 	}
 	old := 0
-	for ; old < len(records) && records[old].LogOffset < below && l.left(level, &records[old]) >= soon; old++ {
+	for ; old < len(records) && records[old].LogOffset < below && l.left(level, &records[old]) >= minCopyWait; old++ {
 		bytes += int64(records[old].Size())
 	}
 	err = l.forward(level, records[:old], func(record *message.Record, left time.Duration) {

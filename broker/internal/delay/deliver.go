@@ -1,6 +1,6 @@
 package delay
 
-// Reading a level's messages, and how long each has still to wait.
+// Delivering a level's messages, and how long each has still to wait.
 
 import (
 	"time"
@@ -10,9 +10,9 @@ import (
 	"github.com/goddard-mq/goddard/protocol/message"
 )
 
-// A sighting says that a level had the messages before an offset at some moment.
+// An observedEnd says that a level had the messages before an offset at some moment.
 // It limits the wait of those that a clock which was ahead dated in the future.
-type sighting struct {
+type observedEnd struct {
 	end int64
 	at  time.Time
 }
@@ -36,14 +36,14 @@ func (l *Levels) read(level int32, count int) ([]message.Record, error) {
 func (l *Levels) left(level int32, record *message.Record) time.Duration {
 	delay := l.delays[min(int(level), len(l.delays))-1]
 	began, now := l.relay.Began(record)
-	if began > now.UnixMilli() && record.QueueOffset >= l.seen[level].end {
+	if began > now.UnixMilli() && record.QueueOffset >= l.observed[level].end {
 		_, end := l.store.Bounds(queueOf(level))
-		l.seen[level] = sighting{end, time.Now()}
+		l.observed[level] = observedEnd{end, time.Now()}
 	}
 	// A store time is cut to the millisecond, so one more keeps a delivery from being early.
 	left := time.UnixMilli(began + 1).Add(delay).Sub(now)
-	if seen := l.seen[level]; record.QueueOffset < seen.end {
-		left = min(left, delay-time.Since(seen.at))
+	if observed := l.observed[level]; record.QueueOffset < observed.end {
+		left = min(left, delay-time.Since(observed.at))
 	}
 	return left
 }
@@ -80,4 +80,33 @@ func (l *Levels) forward(level int32, records []message.Record, prepare func(*me
 	}
 	l.next[level] = next
 	return nil
+}
+
+// deliver forwards one batch of a level's due messages. It returns when there will
+// be more to do, or zero if the level is empty.
+func (l *Levels) deliver(level int32) time.Time {
+	due, err := l.deliverDue(level)
+	if err != nil {
+		l.log.Error("cannot deliver delayed messages, and will try again", "level", level, "offset", l.next[level], "error", err)
+		return time.Now().Add(retryInterval)
+	}
+	return due
+}
+
+func (l *Levels) deliverDue(level int32) (time.Time, error) {
+	records, err := l.read(level, 1)
+	if len(records) == 0 {
+		return time.Time{}, err
+	}
+	if left := l.left(level, &records[0]); left > 0 {
+		return time.Now().Add(left), nil
+	}
+	if records, err = l.read(level, batchCount); err != nil {
+		return time.Time{}, err
+	}
+	due := 0
+	for due < len(records) && l.left(level, &records[due]) <= 0 {
+		due++
+	}
+	return time.Now(), l.forward(level, records[:due], nil)
 }

@@ -1,6 +1,6 @@
 package progress
 
-// What happens to readers when a queue's offsets come to mean other messages.
+// What happens to readers when a queue is deleted, and its offsets come to mean other messages.
 
 import (
 	"cmp"
@@ -14,8 +14,8 @@ import (
 	"github.com/goddard-mq/goddard/store"
 )
 
-// maxFormer limits the readers of deleted topics. The oldest are forgotten.
-const maxFormer = 50_000
+// maxDeletedReaders limits the readers of deleted topics. The oldest are forgotten.
+const maxDeletedReaders = 50_000
 
 // stale says that consumers may hold offsets of a queue that was deleted.
 type stale struct {
@@ -33,8 +33,8 @@ func errDeleting(topic string) error {
 	return protocol.Errorf(protocol.TopicNotExist, "topic %.255q is being deleted", topic)
 }
 
-// release notes that a member has pulled from a sound offset.
-func (p place) release(member string) {
+// clearStale notes that a member has pulled from a sound offset.
+func (p place) clearStale(member string) {
 	s := p.stale
 	if s == nil {
 		return
@@ -54,59 +54,8 @@ func (p place) release(member string) {
 	p.table.record(p.reader, p.id)
 }
 
-// Lead is for a broker that becomes master, before it serves and once all of its log
-// is visible. cut says that the log may have lost messages that consumers had read.
-func (t *Table) Lead(cut bool) error {
-	inherited := map[store.QueueID]int64{}
-	for _, queue := range t.cfg.Store.Queues() {
-		inherited[queue.QueueID] = queue.End
-	}
-	t.mu.Lock()
-	t.inherited, t.cut = inherited, cut
-	for r := range t.all() {
-		r.newcomer = false
-		for id, c := range r.cursors {
-			r.cursors[id] = &cursor{start: min(c.start, inherited[r.queue(id)]), stale: c.stale}
-			if r.cursors[id].start != c.start {
-				t.record(r, id)
-			}
-		}
-	}
-	t.mu.Unlock()
-	return t.TakeBack()
-}
-
-// TakeBack brings back the offsets that lie past their queues, and would skip the
-// messages that come to lie there. Nothing may be appended meanwhile.
-func (t *Table) TakeBack() error {
-	for _, key := range t.cfg.Offsets.Keys() {
-		for id, offset := range t.cfg.Offsets.Of(key) {
-			if end := t.cfg.Store.Stored(store.QueueID{Topic: key.Topic, Queue: id}); offset > end {
-				t.takeBack(key, id, offset, end)
-			}
-		}
-	}
-	t.mu.Lock()
-	change := t.journal.changes
-	t.mu.Unlock()
-	t.save(change)
-	return t.cfg.Offsets.Flush()
-}
-
-func (t *Table) takeBack(key offsets.Key, queue int32, offset, end int64) {
-	t.cfg.Log.Warn("a saved offset lay past the end of its queue, and was taken back",
-		"topic", key.Topic, "group", key.Group, "queue", queue, "offset", offset, "end", end)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	_ = t.cfg.Offsets.Advance(key, queue, offset, end) // it has its entry
-	if r, err := t.join(key, true); err == nil {
-		t.cursor(r, queue).stale = &stale{End: offset, Members: []string{""}}
-		t.record(r, queue)
-	}
-}
-
-// enrolAll makes readers of the groups that have only offsets in the topics that match.
-func (t *Table) enrolAll(match func(topic string) bool) {
+// addReadersWithOffsets makes readers of the groups that have only offsets in the topics that match.
+func (t *Table) addReadersWithOffsets(match func(topic string) bool) {
 	for _, key := range t.cfg.Offsets.Keys() {
 		if key.Group != "" && match(key.Topic) && t.find(key) == nil {
 			_, _ = t.join(key, true) // without room, only an offset past the end is doubted
@@ -114,8 +63,8 @@ func (t *Table) enrolAll(match func(topic string) bool) {
 	}
 }
 
-// renew returns the cursor that a reader has once a queue that ended at end is deleted.
-func renew(old *cursor, end int64, members []string) *cursor {
+// staleCursor returns the cursor that a reader has once a queue that ended at end is deleted.
+func staleCursor(old *cursor, end int64, members []string) *cursor {
 	if old != nil && old.stale != nil {
 		end = max(end, old.stale.End)
 	}
@@ -130,17 +79,17 @@ func renew(old *cursor, end int64, members []string) *cursor {
 func (t *Table) Delete(topics []string, members Members, drop func() error) error {
 	t.mu.Lock()
 	t.deletions++
-	t.enrolAll(func(topic string) bool { return slices.Contains(topics, topic) })
+	t.addReadersWithOffsets(func(topic string) bool { return slices.Contains(topics, topic) })
 	changed := false
 	for _, topic := range topics {
 		t.deleting[topic]++
 		queues := t.cfg.Store.QueuesOf(topic)
 		for _, r := range t.readers[topic] {
-			t.orphan(r, queues, members(r.key.Group))
+			t.markDeleted(r, queues, members(r.key.Group))
 			changed = true
 		}
 	}
-	t.trimFormer()
+	t.trimDeleted()
 	t.mu.Unlock()
 
 	var err error
@@ -165,8 +114,8 @@ func (t *Table) Delete(topics []string, members Members, drop func() error) erro
 	return err
 }
 
-// orphan turns a reader into one of a deleted topic.
-func (t *Table) orphan(r *reader, queues []store.QueueEnd, members []string) {
+// markDeleted turns a reader into one of a deleted topic.
+func (t *Table) markDeleted(r *reader, queues []store.QueueEnd, members []string) {
 	cursors := map[int32]*cursor{}
 	for id, c := range r.cursors {
 		if c.stale != nil {
@@ -179,24 +128,24 @@ func (t *Table) orphan(r *reader, queues []store.QueueEnd, members []string) {
 			p.skipExpired()
 			p.skip(p.end, skips.Deleted)
 		}
-		cursors[queue.Queue] = renew(p.cursor, queue.End, members)
+		cursors[queue.Queue] = staleCursor(p.cursor, queue.End, members)
 	}
 	t.entries += len(cursors) - len(r.cursors)
 	r.cursors, r.deletion = cursors, t.deletions
 }
 
-func (t *Table) trimFormer() {
-	var former []*reader
+func (t *Table) trimDeleted() {
+	var deleted []*reader
 	for r := range t.all() {
 		if r.deletion != 0 {
-			former = append(former, r)
+			deleted = append(deleted, r)
 		}
 	}
-	if len(former) <= maxFormer {
+	if len(deleted) <= maxDeletedReaders {
 		return
 	}
-	slices.SortFunc(former, func(a, b *reader) int { return cmp.Compare(a.deletion, b.deletion) })
-	for _, r := range former[:len(former)-maxFormer] {
+	slices.SortFunc(deleted, func(a, b *reader) int { return cmp.Compare(a.deletion, b.deletion) })
+	for _, r := range deleted[:len(deleted)-maxDeletedReaders] {
 		t.remove(r)
 	}
 }
@@ -217,7 +166,7 @@ func (t *Table) DeleteExpired(members Members, drop func() ([]store.QueueID, err
 		topics[queue.Topic] = true
 	}
 	t.mu.Lock()
-	t.enrolAll(func(topic string) bool { return topics[topic] })
+	t.addReadersWithOffsets(func(topic string) bool { return topics[topic] })
 	for _, queue := range dropped {
 		delete(t.inherited, queue)
 		for _, r := range t.readers[queue.Topic] {
@@ -244,7 +193,7 @@ func (t *Table) restart(r *reader, queue int32, end int64, members []string) {
 		_ = t.cfg.Offsets.Advance(r.key, queue, p.committed, 0) // it has its entry
 	}
 	if r.cursors[queue] != nil {
-		r.cursors[queue] = renew(p.cursor, end, members)
+		r.cursors[queue] = staleCursor(p.cursor, end, members)
 	}
 }
 
