@@ -45,9 +45,9 @@ const (
 // revive topic when they are due. Here they are appended to it at once. A checkpoint is
 // in one of three states:
 //
-//   - Open: it is in the topic, and has a message with no ack. If it still has when it is
-//     due, Run revives it: one append copies those messages to the group's retry topic and
-//     acks them.
+//   - Open: it is in the topic, and has a message with no ack. If that is still so when it
+//     is due, Run revives it: one append copies those messages to the group's retry topic
+//     and acks them.
 //   - Parked: a copy waits in the timer wheel, and an ack has closed the original. This is
 //     for a long invisibility, which would hold up the topic's offset, and everything
 //     behind it in Java's reviver. The copy returns to the topic shortly before it is due,

@@ -18,16 +18,16 @@ type mergedPop struct {
 	acked   []int64
 }
 
-func (f mergedPops) add(r *message.Record, queueID int32) {
+func (m mergedPops) add(r *message.Record, queueID int32) {
 	e, err := decodeEntry(string(r.Properties.Get(message.PropTags)), r.Body)
 	if err != nil {
 		return // the reviver reports it
 	}
 	of := func(id identity) *mergedPop {
-		if f[id] == nil {
-			f[id] = new(mergedPop)
+		if m[id] == nil {
+			m[id] = new(mergedPop)
 		}
-		return f[id]
+		return m[id]
 	}
 	if e.ack != nil {
 		one := of(e.ack.identity())
@@ -39,8 +39,8 @@ func (f mergedPops) add(r *message.Record, queueID int32) {
 }
 
 // open returns the checkpoints with a message in flight. They are in no revive queue's list.
-func (f mergedPops) open(l *ledger) (all []*checkpoint) {
-	for _, one := range f {
+func (m mergedPops) open(l *ledger) (all []*checkpoint) {
+	for _, one := range m {
 		if one.body == nil {
 			continue
 		}
@@ -54,9 +54,9 @@ func (f mergedPops) open(l *ledger) (all []*checkpoint) {
 }
 
 func (p *Pops) readWheel(ctx context.Context, wheel Wheel) (mergedPops, error) {
-	f := mergedPops{}
-	return f, wheel(ctx, p.ledger.topic, func(r *message.Record) {
+	m := mergedPops{}
+	return m, wheel(ctx, p.ledger.topic, func(r *message.Record) {
 		queue, _ := protocol.ParseInt(r.Properties.Get(message.PropRealQueue))
-		f.add(r, int32(min(queue, math.MaxInt32)))
+		m.add(r, int32(min(queue, math.MaxInt32)))
 	})
 }

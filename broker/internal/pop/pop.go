@@ -64,8 +64,8 @@ type Pops struct {
 	cfg             Config
 	ledger          *ledger
 	orders          *orders
-	nextReviveQueue atomic.Uint32 // picks the revive queue
-	floor           atomic.Int64  // the log before this offset is about to be deleted
+	nextReviveQueue atomic.Uint32
+	floor           atomic.Int64 // the log before this offset is about to be deleted
 
 	seed   maphash.Seed
 	groups [256]sync.Mutex // held from reading a group's offset to moving it

@@ -191,7 +191,9 @@ func (p *Pops) copyCheckpoint(c *checkpoint, below int64) (bytes int64, err erro
 		if record != nil && record.LogOffset < below {
 			again := p.retried(record, c, retry)
 			p.cfg.postpone(again, c.due)
-			copies, copied, bytes = append(copies, again), append(copied, offset), bytes+int64(again.Size())
+			copies = append(copies, again)
+			copied = append(copied, offset)
+			bytes += int64(again.Size())
 		}
 	}
 	if len(copies) == 0 {

@@ -1,6 +1,6 @@
 package pop
 
-// What consumers ask for: to take messages, to look at them, and to settle them.
+// What consumers ask for: to take messages, to look at them, and to acknowledge them.
 
 import (
 	"math/rand/v2"

@@ -1,9 +1,9 @@
 // Package retention decides when the log's old segments go, and when a disk is
 // too full for sends.
 //
-// Java deletes a segment whatever waits in it. Here each kind of pending work
-// is asked first. On a master it copies what it still needs to
-// the log's end, so that one record does not keep all that came after it.
+// Java deletes a segment whatever waits in it. Here each kind of pending work is asked
+// first. On a master it copies what it still needs to the log's end, so that one record
+// does not keep all that came after it.
 package retention
 
 import (
@@ -193,28 +193,28 @@ func (c *Cleaner) deleteBefore(ctx context.Context, target int64) error {
 	size := c.cfg.Settings().MappedFileSizeCommitLog
 	copied := map[*PendingWork]int64{} // below which offset, so that nothing is tried twice
 	for {
-		free, needer, err := c.free(ctx, target)
+		free, blocker, err := c.free(ctx, target)
 		if err == nil && free > c.cfg.Store.Marks().Start {
 			err = c.cfg.WaitDurable() // what took the place of a record must outlast it
 		}
 		if err == nil {
 			err = c.cfg.Store.Expire(free)
 		}
-		if err != nil || needer == nil {
+		if err != nil || blocker == nil {
 			return err
 		}
-		if copied[needer] < free+size {
-			copied[needer] = free + size
-			if err = c.copyForward(needer, free+size); err == nil {
+		if copied[blocker] < free+size {
+			copied[blocker] = free + size
+			if err = c.copyForward(blocker, free+size); err == nil {
 				continue
 			}
 		}
-		return errors.Join(fmt.Errorf("%s still need the segment at log offset %d", needer.Name, free), err)
+		return errors.Join(fmt.Errorf("%s still need the segment at log offset %d", blocker.Name, free), err)
 	}
 }
 
 // free returns how much of the log before target nobody needs, and who needs the next segment.
-func (c *Cleaner) free(ctx context.Context, target int64) (free int64, needer *PendingWork, err error) {
+func (c *Cleaner) free(ctx context.Context, target int64) (free int64, blocker *PendingWork, err error) {
 	ctx, cancel := context.WithTimeout(ctx, workTimeout)
 	defer cancel()
 	start, size := c.cfg.Store.Marks().Start, c.cfg.Settings().MappedFileSizeCommitLog
@@ -226,10 +226,10 @@ func (c *Cleaner) free(ctx context.Context, target int64) (free int64, needer *P
 		}
 		need = max(start, need-need%size)
 		if need < target {
-			target, needer = need, work
+			target, blocker = need, work
 		}
 	}
-	return target, needer, nil
+	return target, blocker, nil
 }
 
 func (c *Cleaner) copyForward(work *PendingWork, below int64) error {

@@ -20,7 +20,7 @@ const (
 	batchBytes = 512 << 10
 )
 
-// slotDelivery is a slot that is being delivered. Its chain leads from the newest unit
+// A slotDelivery is a slot that is being delivered. Its chain leads from the newest unit
 // to the oldest, and messages leave in the order in which they came.
 type slotDelivery struct {
 	heads     []int64 // where each run that is left starts, the newest first
@@ -31,7 +31,7 @@ type slotDelivery struct {
 	formerSlots map[int64]*slotDelivery // the slots that its messages have moved from
 }
 
-// deliver relays the first slot of the wheel. After a failure it resumes where it stopped.
+// deliver forwards the first slot of the wheel. After a failure it resumes where it stopped.
 func (t *Timers) deliver(slot int64) (err error) {
 	if t.delivering == nil {
 		t.delivering, err = t.beginDelivery(slot)
@@ -195,10 +195,14 @@ func (t *Timers) deliverBatch(d *slotDelivery) error {
 		if t.rewinding {
 			b.records = append(b.records, t.markerCopyForRewind(record)...)
 			t.markAsCopy(record)
-		} else if !t.release(b, record, u, now) {
-			continue
+		} else {
+			leaves := t.release(b, record, u, now)
+			if !leaves {
+				continue
+			}
 		}
-		b.records, size = append(b.records, record), size+int(u.size)
+		b.records = append(b.records, record)
+		size += int(u.size)
 	}
 	if err := t.appendBatch(b); err != nil {
 		return err

@@ -91,7 +91,8 @@ func (t *Timers) copySome(below int64) (size int64, more bool, err error) {
 			t.markAsCopy(record)
 			b.records = append(b.records, record)
 		}
-		positions, size = append(positions, position), size+int64(u.size)
+		positions = append(positions, position)
+		size += int64(u.size)
 		return readErr == nil
 	})
 	err = errors.Join(err, readErr)

@@ -15,8 +15,8 @@ import (
 // scanUnits is how many units one call looks at, while deliveries wait.
 const scanUnits = 1 << 18
 
-// logScan is how far the search for waiting units has got in the timer log, whose units are in the
-// order of their records. The zero value has not looked yet.
+// logScan is how far the search for waiting units has got in the timer log, whose units
+// are in the order of their records. The zero value has not looked yet.
 type logScan struct {
 	known bool
 	first int64 // where the files begin
