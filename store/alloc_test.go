@@ -23,7 +23,7 @@ func TestHotPathsDoNotAllocate(t *testing.T) {
 		send()
 	}
 	require.NoError(t, s.queues.Write())
-	require.NoError(t, s.catchUp(t.Context()))
+	require.NoError(t, s.catchUpIndex(t.Context()))
 	require.Zero(t, testing.AllocsPerRun(200, send), "Append")
 
 	dst := make([]byte, 0, 1<<16)

@@ -30,7 +30,7 @@ func (s *Store) Append(b *Batch) error {
 	if b.err != nil || len(b.items) == 0 {
 		return b.err
 	}
-	doubtful := false
+	seemsTorn := false
 	b.hashes = b.hashes[:0]
 	for i := range b.items {
 		it := &b.items[i]
@@ -44,27 +44,27 @@ func (s *Store) Append(b *Batch) error {
 			b.hashes = d.appendHashes(b.hashes)
 			it.keys = int32(len(b.hashes) - before)
 		}
-		doubtful = doubtful || looksTorn(b.view(it), 1)
+		seemsTorn = seemsTorn || looksTorn(b.view(it), 1)
 	}
 	if err := s.throttle(); err != nil {
 		return err
 	}
-	err := s.appendGated(b, doubtful)
-	for errors.Is(err, errStepped) {
-		s.saveStep()
-		err = s.appendGated(b, doubtful)
+	err := s.appendLocked(b, seemsTorn)
+	for errors.Is(err, errClockStepped) {
+		s.saveClockStep()
+		err = s.appendLocked(b, seemsTorn)
 	}
 	if err != nil {
 		return s.classify(err)
 	}
-	s.announce(b.ends)
+	s.notifyVisible(b.ends)
 	return nil
 }
 
-func (s *Store) appendGated(b *Batch, doubtful bool) error {
-	s.gate.Lock()
-	defer s.gate.Unlock()
-	err := s.append(b, doubtful)
+func (s *Store) appendLocked(b *Batch, seemsTorn bool) error {
+	s.appendMu.Lock()
+	defer s.appendMu.Unlock()
+	err := s.append(b, seemsTorn)
 	for _, q := range b.touched {
 		q.Release()
 	}
@@ -103,7 +103,7 @@ func (s *Store) throttle() error {
 	return s.classify(s.syncLog())
 }
 
-func (s *Store) append(b *Batch, doubtful bool) error {
+func (s *Store) append(b *Batch, seemsTorn bool) error {
 	if err := s.writable(); err != nil {
 		return err
 	}
@@ -113,19 +113,19 @@ func (s *Store) append(b *Batch, doubtful bool) error {
 	if b.expects && b.deletions != s.deletions.Load() {
 		return ErrDeleted
 	}
-	start := s.whole.Load()
+	start := s.wholeEnd.Load()
 	if s.log.Written() != start {
 		return fmt.Errorf("%w: the log ends in part of a record; truncate it first", ErrInvalid)
 	}
-	end, err := s.stamp(b, start)
+	end, err := s.assignOffsets(b, start)
 	if err != nil {
 		return err
 	}
 	err = s.log.WriteRecords(b.data, start)
 	if err == nil {
 		s.log.Advance(end)
-		if doubtful {
-			err = s.vouch(end)
+		if seemsTorn {
+			err = s.syncAndMark(end)
 		}
 	}
 	if err != nil {
@@ -137,7 +137,7 @@ func (s *Store) append(b *Batch, doubtful bool) error {
 		}
 	}
 	if s.index != nil {
-		s.board.post(b, start, end)
+		s.pendingKeys.add(b, start, end)
 	}
 	s.lastFrame = s.log.FrameStart(b.items[len(b.items)-1].logOffset)
 	s.lastTime, b.end = b.storeTime, end
@@ -145,22 +145,22 @@ func (s *Store) append(b *Batch, doubtful bool) error {
 	return nil
 }
 
-// writable runs under the gate before each write.
+// writable runs under appendMu before each write.
 func (s *Store) writable() error {
 	if s.closed {
 		return ErrClosed
 	}
-	if err := s.failed(); err != nil || !s.litter {
+	if err := s.failed(); err != nil || !s.dirtyTail {
 		return err
 	}
 	return s.undo(s.log.Written(), nil)
 }
 
-// stamp gives each record its place. It changes nothing but reservations.
-func (s *Store) stamp(b *Batch, at int64) (end int64, err error) {
+// assignOffsets gives each record its place. It changes nothing but reservations.
+func (s *Store) assignOffsets(b *Batch, at int64) (end int64, err error) {
 	now, step := s.cfg.Clock.Read(s.timeline.Load().offset)
 	if step != 0 {
-		return 0, errStepped
+		return 0, errClockStepped
 	}
 	s.lastClock = now.UnixMilli()
 	// Recovery and searches by time rely on times that never fall.
@@ -176,7 +176,8 @@ func (s *Store) stamp(b *Batch, at int64) (end int64, err error) {
 		if v.SysFlag().Queued() {
 			var first bool
 			it.queue = q
-			if it.queueOffset, first = q.Reserve(); first {
+			it.queueOffset, first = q.Reserve()
+			if first {
 				b.touched = append(b.touched, q)
 			}
 		}
@@ -192,19 +193,20 @@ func (s *Store) undo(start int64, cause error) error {
 		return s.fail(cause) // nothing more can be made durable, and the synced mark may cover the write
 	}
 	err := s.log.Cut(start)
-	s.litter = err != nil
+	s.dirtyTail = err != nil
 	return errors.Join(cause, err)
 }
 
-// commit ends an append under the gate, and adds to ends what became visible.
+// commit ends an append under appendMu, and adds to ends what became visible.
 func (s *Store) commit(ends []QueueEnd, touched []*queue.Queue, end int64) []QueueEnd {
 	if s.cfg.SyncFlush || s.capped.Load() {
 		s.waits.hide(touched, end)
-		if s.whole.Store(end); s.cfg.SyncFlush {
+		s.wholeEnd.Store(end)
+		if s.cfg.SyncFlush {
 			wake(s.wakeSync)
 		}
 	} else {
-		s.whole.Store(end)
+		s.wholeEnd.Store(end)
 		s.visible.Store(end)
 		for _, q := range touched {
 			ends = show(ends, q, q.End())
@@ -231,7 +233,7 @@ func show(ends []QueueEnd, q *queue.Queue, end int64) []QueueEnd {
 	return ends
 }
 
-func (s *Store) announce(ends []QueueEnd) {
+func (s *Store) notifyVisible(ends []QueueEnd) {
 	if len(ends) > 0 && s.cfg.OnVisible != nil {
 		s.cfg.OnVisible(ends)
 	}

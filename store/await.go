@@ -53,7 +53,8 @@ func (s *Store) Await(c Condition, timeout time.Duration, done func(error)) {
 	w.mu.Lock()
 	var err error
 	if c.Synced > w.released {
-		if err = s.failed(); err == nil && w.closed {
+		err = s.failed()
+		if err == nil && w.closed {
 			err = ErrClosed
 		}
 		if err == nil {
@@ -73,7 +74,8 @@ func (w *waits) setAlarm(at time.Time) {
 	if !w.alarm.IsZero() && !at.Before(w.alarm) {
 		return
 	}
-	if w.alarm = at; w.timer == nil {
+	w.alarm = at
+	if w.timer == nil {
 		w.timer = time.AfterFunc(time.Until(at), w.expire)
 	} else {
 		w.timer.Reset(time.Until(at))
@@ -131,7 +133,7 @@ func (w *waits) hide(touched []*queue.Queue, logEnd int64) {
 func (s *Store) reveal(ends []QueueEnd) []QueueEnd {
 	w := &s.waits
 	// whole is read first: an append hides its queues before it moves that mark.
-	whole := s.whole.Load()
+	whole := s.wholeEnd.Load()
 	bound := min(whole, s.confirmed())
 	if s.cfg.SyncFlush {
 		bound = min(bound, w.released)
@@ -186,19 +188,19 @@ func (s *Store) groupCommit() error {
 	err := s.classify(s.syncLog())
 	w := &s.waits
 	w.mu.Lock()
-	w.released = min(s.whole.Load(), s.log.Synced())
+	w.released = min(s.wholeEnd.Load(), s.log.Synced())
 	w.ends = s.reveal(w.ends)
 	w.ready = w.take(w.ready[:0], func(p *parked) bool { return p.Synced <= w.released })
-	var doomed []parked
+	var refused []parked
 	if errors.Is(err, ErrFailed) {
-		doomed, w.parked = w.parked, nil
+		refused, w.parked = w.parked, nil
 	}
 	w.mu.Unlock()
 
-	s.announce(w.ends)
+	s.notifyVisible(w.ends)
 	w.ends = w.ends[:0]
 	answer(w.ready, nil)
-	answer(doomed, err)
+	answer(refused, err)
 	return err
 }
 
@@ -212,16 +214,16 @@ func (s *Store) syncLog() error {
 	if err := s.log.Sync(); err != nil {
 		return err
 	}
-	if synced := min(s.whole.Load(), s.log.Synced()); synced > s.mark.offset {
+	if synced := min(s.wholeEnd.Load(), s.log.Synced()); synced > s.mark.offset {
 		return s.mark.write(synced)
 	}
 	return nil
 }
 
-// vouch durably marks the log as synced up to end. Recovery takes a record past
+// syncAndMark durably marks the log as synced up to end. Recovery takes a record past
 // that mark for torn if it looks so, so one that looks so by its content is
-// vouched for before anyone hears of it. It runs under the gate.
-func (s *Store) vouch(end int64) error {
+// covered by the mark before anyone hears of it. It runs under appendMu.
+func (s *Store) syncAndMark(end int64) error {
 	s.syncMu.Lock()
 	defer s.syncMu.Unlock()
 	if err := s.log.Sync(); err != nil {

@@ -60,7 +60,7 @@ func BenchmarkAppend(b *testing.B) {
 			}
 			require.NoError(b, s.queues.Write())
 			if c.index {
-				require.NoError(b, s.catchUp(context.Background()))
+				require.NoError(b, s.catchUpIndex(context.Background()))
 			}
 			b.StopTimer()
 		})

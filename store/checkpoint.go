@@ -4,14 +4,11 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/goddard-mq/goddard/store/internal/index"
-	"github.com/goddard-mq/goddard/store/internal/queue"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
@@ -32,16 +29,16 @@ func decodeCheckpoint(b []byte) (c javaCheckpoint) {
 	return c
 }
 
-// currentState runs under the gate. It is true only once everything is synced.
+// currentState runs under appendMu. It is true only once everything is synced.
 func (s *Store) currentState(position *index.Position) state {
 	maps.DeleteFunc(s.deleted, func(_ string, end int64) bool { return end <= s.log.Start() })
 	s.timeline.Store(s.timeline.Load().within(s.log.Start(), math.MaxInt64))
 	return state{
 		LastClock: s.clockSeen(), Steps: s.timeline.Load().steps,
 		Version: stateVersion, QueueFileSize: s.cfg.QueueFileSize, Geometry: s.geometry(),
-		Start: s.log.Start(), Derived: s.whole.Load(), LastOffset: s.lastFrame, LastTime: s.lastTime,
+		Start: s.log.Start(), Derived: s.wholeEnd.Load(), LastOffset: s.lastFrame, LastTime: s.lastTime,
 		Digest: s.queues.Digest(), Index: position, Deleted: maps.Clone(s.deleted),
-		Restarts: slices.Clone(s.restarts), RestartsFrom: new(max(s.restartsFrom, s.whole.Load())),
+		Restarts: slices.Clone(s.restarts), RestartsFrom: new(max(s.restartsFrom, s.wholeEnd.Load())),
 	}
 }
 
@@ -64,9 +61,9 @@ func (s *Store) indexState() (*index.Position, int64) {
 // takeCheckpoint runs under checkpointMu.
 func (s *Store) takeCheckpoint() error {
 	position, indexTime := s.indexState()
-	s.gate.Lock()
+	s.appendMu.Lock()
 	st := s.currentState(position)
-	s.gate.Unlock()
+	s.appendMu.Unlock()
 	if err := s.syncDerived(position); err != nil {
 		return err
 	}
@@ -116,7 +113,8 @@ func (s *Store) saveCheckpoint(storeTime, offset, indexTime int64) error {
 	if s.stop != nil { // recovery shows everything, and leaves the old limit for Withdraw
 		c.Confirmed = s.visible.Load()
 	}
-	if c.LogTime, c.QueueTime, c.QueueOffset, c.IndexTime = storeTime, storeTime, offset, indexTime; c == s.checkpoint {
+	c.LogTime, c.QueueTime, c.QueueOffset, c.IndexTime = storeTime, storeTime, offset, indexTime
+	if c == s.checkpoint {
 		return nil
 	}
 	f, err := editOrCreate(s.cfg.FS, s.path(checkpointFile), checkpointSize)
@@ -132,57 +130,4 @@ func (s *Store) saveCheckpoint(storeTime, offset, indexTime int64) error {
 		s.checkpoint = c
 	}
 	return err
-}
-
-// maxDeleted bounds the deleted topics that are remembered. The queues of a
-// forgotten one come back if they are rebuilt from the whole log.
-const maxDeleted = 16384
-
-// DeleteTopic durably removes a topic's queues, so that its offsets start again
-// at 0. Its records stay in the log. After an error the topic is gone all the
-// same, but a crash may bring it back.
-func (s *Store) DeleteTopic(name string) error {
-	if !queue.SafeTopic(name) {
-		return fmt.Errorf("%w: topic %q can't name a directory", ErrInvalid, name)
-	}
-	s.checkpointMu.Lock()
-	defer s.checkpointMu.Unlock()
-	s.gate.Lock()
-	err := s.writable()
-	if err == nil {
-		s.queues.Drop(name)
-		s.rememberDeleted(name, s.whole.Load())
-	}
-	s.gate.Unlock()
-	if err == nil {
-		err = errors.Join(s.takeCheckpoint(), s.cfg.FS.Remove(s.path(extensionDir, name)))
-	}
-	return s.classify(err)
-}
-
-// DeletedAt returns where the log ended when a topic was last deleted. A record
-// before that which is in the topic, or waits to go there, went with it. It is 0
-// if the log has nothing from before a deletion.
-func (s *Store) DeletedAt(topic string) int64 {
-	s.gate.Lock()
-	defer s.gate.Unlock()
-	return s.deleted[topic]
-}
-
-// DeletionCount changes whenever an answer of DeletedAt does: see Batch.Expect.
-func (s *Store) DeletionCount() int64 { return s.deletions.Load() }
-
-func (s *Store) rememberDeleted(name string, end int64) {
-	s.deletions.Add(1)
-	s.deleted[strings.Clone(name)] = end
-	if len(s.deleted) > maxDeleted {
-		oldest := ""
-		for topic, end := range s.deleted {
-			if topic != name && (oldest == "" || end < s.deleted[oldest]) {
-				oldest = topic
-			}
-		}
-		s.cfg.Log.Warn("too many topics were deleted to remember them all; messages that wait for this one will be delivered", "topic", oldest, "limit", maxDeleted)
-		delete(s.deleted, oldest)
-	}
 }

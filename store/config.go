@@ -52,7 +52,7 @@ type Config struct {
 	// OnRestart is told of queues that began again, under no lock of the store: see SettleRestarts.
 	OnRestart func([]Restart) error
 
-	mending *Mending
+	repair *RepairResult
 }
 
 const (

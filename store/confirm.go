@@ -14,17 +14,7 @@ import (
 const maxWithdrawn = 1 << 30
 
 // End returns where the log ends, less any record that AppendRaw left unfinished.
-func (s *Store) End() int64 { return s.whole.Load() }
-
-// Stored returns the offset after a queue's last entry, visible or not.
-func (s *Store) Stored(id QueueID) int64 {
-	s.gate.Lock()
-	defer s.gate.Unlock()
-	if q := s.queues.Get(id.Topic, id.Queue); q != nil {
-		return q.End()
-	}
-	return 0
-}
+func (s *Store) End() int64 { return s.wholeEnd.Load() }
 
 // SegmentStart returns the start of the segment that holds an offset.
 func (s *Store) SegmentStart(offset int64) int64 { return s.log.Base(offset) }
@@ -41,7 +31,7 @@ func (s *Store) ReadRaw(dst []byte, offset int64, limit int) ([]byte, error) {
 	if s.closed {
 		return dst, ErrClosed
 	}
-	start, end := s.log.Start(), s.whole.Load()
+	start, end := s.log.Start(), s.wholeEnd.Load()
 	if offset < start || offset > end {
 		return dst, fmt.Errorf("%w: offset %d is outside the log, which runs from %d to %d", ErrNotFound, offset, start, end)
 	}
@@ -57,8 +47,8 @@ func (s *Store) ReadRaw(dst []byte, offset int64, limit int) ([]byte, error) {
 // Follow says whether Append fails with ErrFollowing. When it returns, no append
 // that began under the old rule is still under way.
 func (s *Store) Follow(following bool) {
-	s.gate.Lock()
-	defer s.gate.Unlock()
+	s.appendMu.Lock()
+	defer s.appendMu.Unlock()
 	s.following.Store(following)
 }
 
@@ -68,7 +58,7 @@ func (s *Store) Following() bool { return s.following.Load() }
 // Cap says whether records stay hidden until Confirm covers them. What is
 // visible already stays so.
 func (s *Store) Cap(capped bool) {
-	s.gate.Lock()
+	s.appendMu.Lock()
 	w := &s.waits
 	w.mu.Lock()
 	if s.capped.Swap(capped) != capped {
@@ -76,18 +66,18 @@ func (s *Store) Cap(capped bool) {
 	}
 	ends := s.reveal(nil)
 	w.mu.Unlock()
-	s.gate.Unlock()
-	s.announce(ends)
+	s.appendMu.Unlock()
+	s.notifyVisible(ends)
 }
 
 // Confirm lets readers of a capped store see the records that end by offset.
 func (s *Store) Confirm(offset int64) {
 	w := &s.waits
 	w.mu.Lock()
-	w.confirmed = max(w.confirmed, min(offset, s.whole.Load()))
+	w.confirmed = max(w.confirmed, min(offset, s.wholeEnd.Load()))
 	ends := s.reveal(nil)
 	w.mu.Unlock()
-	s.announce(ends)
+	s.notifyVisible(ends)
 }
 
 // confirmed runs under waits.mu.
@@ -103,9 +93,9 @@ func (s *Store) confirmed() int64 {
 func (s *Store) Withdraw() error {
 	s.checkpointMu.Lock()
 	defer s.checkpointMu.Unlock()
-	s.gate.Lock()
-	defer s.gate.Unlock()
-	end := s.whole.Load()
+	s.appendMu.Lock()
+	defer s.appendMu.Unlock()
+	end := s.wholeEnd.Load()
 	from, err := s.log.FindFrame(max(s.checkpoint.Confirmed, s.log.Start(), end-maxWithdrawn), end)
 	if err != nil {
 		return err
@@ -127,14 +117,14 @@ func (s *Store) Withdraw() error {
 	return nil
 }
 
-// hideTails has all that the queues do not show wait for the log's end. It runs under the gate.
+// hideTails has all that the queues do not show wait for the log's end. It runs under appendMu.
 func (s *Store) hideTails() {
 	w := &s.waits
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, q := range s.queues.All() {
 		if _, shown := q.Bounds(); shown < q.End() {
-			w.hidden = append(w.hidden, hiddenEnd{q, q.End(), s.whole.Load()})
+			w.hidden = append(w.hidden, hiddenEnd{q, q.End(), s.wholeEnd.Load()})
 		}
 	}
 }

@@ -211,7 +211,7 @@ func (c *crashRun) step(s *Store) bool {
 	}
 	switch {
 	case n < 26:
-		if err = c.send(s); errors.Is(err, ErrFull) && !s.litter {
+		if err = c.send(s); errors.Is(err, ErrFull) && !s.dirtyTail {
 			err = nil
 		}
 	case n < 33:
@@ -269,7 +269,7 @@ func (c *crashRun) send(s *Store) error {
 	c.update(func(_ QueueID, h *history) {
 		if err == nil {
 			h.written = len(h.sent)
-		} else if errors.Is(err, ErrFull) && !s.litter {
+		} else if errors.Is(err, ErrFull) && !s.dirtyTail {
 			h.sent = h.sent[:h.written]
 		}
 	})

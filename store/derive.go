@@ -43,7 +43,8 @@ type tagsCode struct {
 func (d *derived) tagsCode(levels []time.Duration) tagsCode {
 	if d.delay != nil && string(d.topic) == message.ScheduleTopic {
 		level, err := strconv.ParseInt(string(d.delay), 10, 32)
-		if level = min(level, int64(len(levels))); err == nil && level > 0 {
+		level = min(level, int64(len(levels)))
+		if err == nil && level > 0 {
 			return tagsCode{levels[level-1].Milliseconds(), true}
 		}
 	}
@@ -76,7 +77,8 @@ func (d *derived) eachKey(yield func(key []byte, tag bool)) {
 	}
 	for rest := d.keys; len(rest) > 0; {
 		var key []byte
-		if key, rest, _ = bytes.Cut(rest, []byte{' '}); len(key) > 0 {
+		key, rest, _ = bytes.Cut(rest, []byte{' '})
+		if len(key) > 0 {
 			yield(key, false)
 		}
 	}
@@ -95,7 +97,7 @@ const sectorSize = 512
 
 // looksTorn finds the damage that a record's CRC, which covers only the body,
 // misses: zeros where a crash lost a sector, or the last trailing bytes, of the
-// topic and properties. A whole record can look so too: see Store.vouch.
+// topic and properties. A whole record can look so too: see Store.syncAndMark.
 func looksTorn(v message.View, trailing int) bool {
 	if bytes.IndexByte(v.Topic(), 0) >= 0 {
 		return true

@@ -34,12 +34,12 @@ func (s *Store) Expired(cutoff time.Time, most int) (start int64, err error) {
 	s.checkpointMu.Lock()
 	defer s.checkpointMu.Unlock()
 	start = s.log.Start()
-	gauge, ok := s.cfg.FS.(vfs.Gauge)
+	stat, ok := s.cfg.FS.(vfs.StatFS)
 	if !ok {
 		return start, errors.ErrUnsupported
 	}
 	for limit := s.expirable(); start < limit && most > 0; start, most = start+s.cfg.SegmentSize, most-1 {
-		written, err := gauge.Modified(s.log.Path(start))
+		written, err := stat.Modified(s.log.Path(start))
 		stepped := time.Duration(max(0, line.since(start+s.cfg.SegmentSize-1))) * time.Millisecond
 		if err != nil || written.Add(stepped).After(cutoff) {
 			return start, err
@@ -55,11 +55,11 @@ func (s *Store) Expire(offset int64) error {
 	s.checkpointMu.Lock()
 	defer s.checkpointMu.Unlock()
 	start := max(s.log.Start(), min(s.log.Base(offset), s.expirable()))
-	if start == s.log.Start() && s.tidy {
+	if start == s.log.Start() && s.expiryDone {
 		return nil
 	}
 	err := s.expire(start)
-	s.tidy = err == nil
+	s.expiryDone = err == nil
 	return s.classify(err)
 }
 
@@ -68,30 +68,30 @@ func (s *Store) expire(start int64) error {
 		return err
 	}
 	// One queue that can't be read must not let the disk fill up.
-	rise, surveyErr := s.queues.Survey(start)
-	s.gate.Lock()
+	minOffsets, queuesErr := s.queues.MinOffsetsFrom(start)
+	s.appendMu.Lock()
 	s.readers.Lock()
 	if s.closed {
 		s.readers.Unlock()
-		s.gate.Unlock()
+		s.appendMu.Unlock()
 		return ErrClosed
 	}
 	s.indexMu.Lock()
-	rise.Apply()
-	unmapErr := s.log.Forget(max(start, s.log.Start()))
+	minOffsets.Apply()
+	unmapErr := s.log.Expire(max(start, s.log.Start()))
 	// A start forgives missing index files only if the log has lost segments since the checkpoint.
 	if s.index != nil && s.saved.Index != nil && s.saved.Start < start {
-		s.index.Forget(start, s.saved.Index.File)
+		s.index.Expire(start, s.saved.Index.File)
 	}
 	s.indexMu.Unlock()
 	s.readers.Unlock()
-	s.gate.Unlock()
+	s.appendMu.Unlock()
 
 	// The log goes first: while it has a record, a start would miss that record's entry.
 	if err := s.log.Purge(); err != nil {
 		return err
 	}
-	err := errors.Join(surveyErr, unmapErr, s.queues.Purge(), s.purgeExtensions(), s.takeCheckpoint())
+	err := errors.Join(queuesErr, unmapErr, s.queues.Purge(), s.purgeExtensions(), s.takeCheckpoint())
 	if s.index != nil { // after the checkpoint, which counts its files
 		err = errors.Join(err, s.index.Purge())
 	}
@@ -101,7 +101,7 @@ func (s *Store) expire(start int64) error {
 // purgeExtensions deletes what enableConsumeQueueExt made Java write for records
 // that have expired. Goddard neither reads nor writes those files.
 func (s *Store) purgeExtensions() error {
-	gauge, ok := s.cfg.FS.(vfs.Gauge)
+	stat, ok := s.cfg.FS.(vfs.StatFS)
 	earliest, known := s.segmentTime(s.log.Start())
 	if !ok || !known {
 		return nil
@@ -118,7 +118,8 @@ func (s *Store) purgeExtensions() error {
 			// Java's next address follows from the last file's name.
 			if _, named := vfs.ParseOffsetName(entries[i].Name); named && i+1 < len(entries) {
 				var written time.Time
-				if written, err = gauge.Modified(path); err == nil && written.Add(extensionSlack).UnixMilli() < earliest {
+				written, err = stat.Modified(path)
+				if err == nil && written.Add(extensionSlack).UnixMilli() < earliest {
 					err = s.cfg.FS.Remove(path)
 				}
 			}
@@ -141,16 +142,16 @@ func (s *Store) DeleteExpiredQueues(keep func(topic string) bool) (deleted []Que
 	if err := s.log.Purge(); err != nil {
 		return nil, s.classify(err)
 	}
-	s.gate.Lock()
+	s.appendMu.Lock()
 	if err = s.writable(); err == nil {
 		for _, q := range s.queues.All() {
-			if q.End() > 0 && q.Hollow() && !keep(q.Topic) {
+			if q.End() > 0 && q.Empty() && !keep(q.Topic) {
 				s.queues.DropQueue(q)
 				deleted = append(deleted, QueueID{q.Topic, q.ID})
 			}
 		}
 	}
-	s.gate.Unlock()
+	s.appendMu.Unlock()
 	if len(deleted) > 0 {
 		err = s.takeCheckpoint()
 	}
@@ -168,7 +169,7 @@ func (s *Store) LogOffsetFrom(id QueueID, offset int64) (int64, error) {
 	if s.closed {
 		return 0, ErrClosed
 	}
-	whole := s.whole.Load()
+	whole := s.wholeEnd.Load()
 	q := s.queues.Get(id.Topic, id.Queue)
 	if q == nil {
 		return whole, nil

@@ -138,7 +138,7 @@ func TestExpiredQueuesStartAgainOnRequest(t *testing.T) {
 
 // On the real disk a map that was closed under a reader would be a fault.
 func TestExpiryUnderRunningReaders(t *testing.T) {
-	cfg := small(gauged{unsynced{vfs.OS()}, vfs.OS().(vfs.Gauge)}, t.TempDir())
+	cfg := small(gauged{unsynced{vfs.OS()}, vfs.OS().(vfs.StatFS)}, t.TempDir())
 	s := mustOpen(t, cfg)
 	var done atomic.Bool
 	var readers sync.WaitGroup
@@ -178,7 +178,7 @@ func TestExpiryUnderRunningReaders(t *testing.T) {
 
 type gauged struct {
 	vfs.FS
-	vfs.Gauge
+	vfs.StatFS
 }
 
 func TestALogOnSeveralPaths(t *testing.T) {
@@ -263,7 +263,7 @@ func TestEveryVariantIsRefusedBeforeAnyWrite(t *testing.T) {
 		disk := crashfs.New(1)
 		require.NoError(t, errors.Join(vfs.MkdirAll(disk, path.Dir("/s/"+c.file)), vfs.WriteFile(disk, "/s/"+c.file, []byte(c.content))))
 		before := snapshot(t, disk, "/s")
-		found, err := Variants(disk, "/s")
+		found, err := UnsupportedFormats(disk, "/s")
 		require.NoError(t, err)
 		s, err := Open(small(disk, "/s"))
 		if c.feature == "" {
@@ -274,7 +274,7 @@ func TestEveryVariantIsRefusedBeforeAnyWrite(t *testing.T) {
 		}
 		require.Len(t, found, 1, c.file)
 		assert.Equal(t, c.feature, found[0].Feature)
-		assert.ErrorIs(t, err, ErrVariant)
+		assert.ErrorIs(t, err, ErrUnsupportedFormat)
 		assert.ErrorContains(t, err, found[0].Remedy)
 		assert.Equal(t, before, snapshot(t, disk, "/s"))
 	}

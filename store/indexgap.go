@@ -4,9 +4,9 @@ package store
 // log's end. After a crash Java deletes the file that is not full, and indexes only
 // what it replays, so its next file may begin well after the last one ends.
 func (r *recovery) indexGap() int64 {
-	for _, seam := range r.index.Seams() {
-		from := max(r.log.FrameStart(seam.After), r.log.Start())
-		if r.hasKeys(from, seam.After, min(r.log.FrameStart(seam.Before), r.end)) {
+	for _, between := range r.index.FileBreaks() {
+		from := max(r.log.FrameStart(between.After), r.log.Start())
+		if r.hasKeys(from, between.After, min(r.log.FrameStart(between.Before), r.end)) {
 			return from // the last record's keys may have run on into the lost file
 		}
 	}

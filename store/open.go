@@ -47,7 +47,7 @@ func (s *Store) open() error {
 	if s.lock, err = fsys.Lock(s.path(lockFile)); err != nil {
 		return err
 	}
-	r, err := s.examine()
+	r, err := s.planRecovery()
 	if err != nil && !holds(before, lockFile) {
 		err = errors.Join(err, fsys.Remove(s.path(lockFile)))
 	}
@@ -64,8 +64,8 @@ func holds(entries []vfs.Entry, name string) bool {
 	return slices.ContainsFunc(entries, func(e vfs.Entry) bool { return e.Name == name })
 }
 
-// examine reads the store, and writes nothing.
-func (s *Store) examine() (*recovery, error) {
+// planRecovery reads the store, and writes nothing.
+func (s *Store) planRecovery() (*recovery, error) {
 	fsys := s.cfg.FS
 	names, err := fsys.List(s.cfg.Root)
 	if err != nil {
@@ -79,7 +79,7 @@ func (s *Store) examine() (*recovery, error) {
 	}
 	r := &recovery{Store: s, clean: !holds(names, abortFile)}
 	s.checkpoint = decodeCheckpoint(checkpoint)
-	if r.own, err = decodeState(saved); err != nil {
+	if r.ownState, err = decodeState(saved); err != nil {
 		return nil, err
 	}
 	token := make([]byte, len(lockToken))
@@ -92,25 +92,25 @@ func (s *Store) examine() (*recovery, error) {
 	}
 	s.lastRun = LastRun{Ours: string(token) == lockToken, Clean: r.clean}
 	if string(token) != lockToken {
-		r.own = nil
+		r.ownState = nil
 	}
-	if err := s.refuseVariants(string(token) == lockToken); err != nil {
+	if err := s.refuseUnsupportedFormats(string(token) == lockToken); err != nil {
 		return nil, err
 	}
-	if r.own != nil {
-		r.synced = max(r.own.Derived, decodeMark(mark))
+	if r.ownState != nil {
+		r.synced = max(r.ownState.Derived, decodeMark(mark))
 	}
-	r.heedMending()
+	r.applyRepairResult()
 	if s.log, err = s.cfg.loadLog(); err != nil {
 		return nil, err
 	}
 	return r, r.plan()
 }
 
-func (s *Store) refuseVariants(served bool) error {
+func (s *Store) refuseUnsupportedFormats(ours bool) error {
 	const shown = 10
-	variants, err := findVariants(s.cfg.FS, s.cfg.Root, served)
-	for _, v := range variants[:min(len(variants), shown)] {
+	formats, err := findUnsupportedFormats(s.cfg.FS, s.cfg.Root, ours)
+	for _, v := range formats[:min(len(formats), shown)] {
 		err = errors.Join(err, v.Err())
 	}
 	return err

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"sync"
 
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -64,7 +63,8 @@ func (s *Store) Read(dst []byte, req ReadRequest) ([]byte, ReadResult, error) {
 	p := pull{store: s, queue: q, log: s.log.Reader()}
 	defer p.log.Close()
 	p.Min, p.Max = q.Bounds()
-	if p.Next = min(max(req.Offset, p.Min), p.Max); p.Next != req.Offset || p.Next == p.Max {
+	p.Next = min(max(req.Offset, p.Min), p.Max)
+	if p.Next != req.Offset || p.Next == p.Max {
 		return dst, p.ReadResult, nil
 	}
 	kept := len(dst)
@@ -79,7 +79,7 @@ func (s *Store) Read(dst []byte, req ReadRequest) ([]byte, ReadResult, error) {
 	case errors.Is(err, vfs.ErrNotCached):
 		err = ErrCold
 	case err != nil:
-		err = s.suspect(q, p.Next, err)
+		err = s.reportReadError(q, p.Next, err)
 	}
 	return dst, p.ReadResult, err
 }
@@ -109,7 +109,8 @@ func (p *pull) run(dst []byte, req *ReadRequest) (_ []byte, err error) {
 		}
 		for ; len(entries) > 0; entries, p.Next = entries[queue.EntrySize:], p.Next+1 {
 			var full bool
-			if dst, full, err = p.take(dst, req, queue.Decode(entries)); full || err != nil {
+			dst, full, err = p.take(dst, req, queue.Decode(entries))
+			if full || err != nil {
 				return dst, err
 			}
 		}
@@ -185,63 +186,4 @@ func damagedEntry(q *queue.Queue, offset int64) error {
 
 func (s *Store) damagedLog(offset int64, cause error) error {
 	return fmt.Errorf("%w: %s at byte %d (log offset %d): %w", ErrDamaged, s.log.Path(offset), offset-s.log.Base(offset), offset, cause)
-}
-
-// RecordAt appends the record that starts at logOffset to dst, or returns ErrNotFound.
-func (s *Store) RecordAt(dst []byte, logOffset int64) ([]byte, error) {
-	s.readers.RLock()
-	defer s.readers.RUnlock()
-	if s.closed {
-		return dst, ErrClosed
-	}
-	v, err := s.log.RecordAt(logOffset, s.visible.Load())
-	switch {
-	case errors.Is(err, message.ErrChecksum):
-		err = s.damagedLog(logOffset, err)
-	case errors.Is(err, commitlog.ErrNoRecord):
-		err = fmt.Errorf("%w at log offset %d", ErrNotFound, logOffset)
-	}
-	return append(dst, v...), err
-}
-
-// IsYoung reports whether a queue still has its record 0, within recent bytes of the
-// log's end. It may wait for the disk. If it can't tell, it says yes, so that a new
-// consumer skips nothing and its read meets the trouble.
-func (s *Store) IsYoung(id QueueID, recent int64) bool {
-	s.readers.RLock()
-	defer s.readers.RUnlock()
-	if s.closed {
-		return true
-	}
-	e, err := s.entry(s.queues.Get(id.Topic, id.Queue), 0)
-	if err != nil {
-		return !errors.Is(err, ErrNotFound)
-	}
-	return s.within(recent, e)
-}
-
-// Bounds returns a queue's first offset that is still in the log, and its
-// visible end. Both are 0 for a queue that has had no record.
-func (s *Store) Bounds(id QueueID) (minOffset, maxOffset int64) {
-	if q := s.queues.Get(id.Topic, id.Queue); q != nil {
-		return q.Bounds()
-	}
-	return 0, 0
-}
-
-// Queues lists, by topic and number, every queue that has had a record.
-func (s *Store) Queues() []QueueEnd { return endsOf(s.queues.All()) }
-
-// QueuesOf is Queues for one topic.
-func (s *Store) QueuesOf(topic string) []QueueEnd { return endsOf(s.queues.Of(topic)) }
-
-func endsOf(queues []*queue.Queue) []QueueEnd {
-	var ends []QueueEnd
-	for _, q := range queues {
-		if _, end := q.Bounds(); end > 0 {
-			ends = append(ends, QueueEnd{QueueID{q.Topic, q.ID}, end})
-		}
-	}
-	slices.SortFunc(ends, func(a, b QueueEnd) int { return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Queue, b.Queue)) })
-	return ends
 }

@@ -21,18 +21,18 @@ func (r *recovery) run() error {
 		r.cfg.Log.Warn("creating a new, empty store; if messages were expected here, stop and check storePathRootDir",
 			"path", r.cfg.Root, "commitLog", r.cfg.CommitLogDir)
 	}
-	if err := r.claim(); err != nil {
+	if err := r.markRunning(); err != nil {
 		return err
 	}
-	if err := r.settleLog(); err != nil {
+	if err := r.truncateLog(); err != nil {
 		return err
 	}
-	r.recallRestarts()
+	r.loadRestarts()
 	noteDeleted := r.deletedTopics()
-	err := r.derive(noteDeleted)
+	err := r.replay(noteDeleted)
 	if errors.Is(err, errGap) {
 		if err = r.planRebuild(); err == nil {
-			err = r.derive(noteDeleted)
+			err = r.replay(noteDeleted)
 		}
 	}
 	if err != nil {
@@ -53,8 +53,8 @@ func (r *recovery) run() error {
 	return nil
 }
 
-// claim creates abort, durably, before anything else changes.
-func (r *recovery) claim() error {
+// markRunning creates abort, durably, before anything else changes.
+func (r *recovery) markRunning() error {
 	fsys := r.cfg.FS
 	for _, file := range []vfs.Entry{{Name: abortFile}, {Name: checkpointFile, Size: checkpointSize}} {
 		f, err := editOrCreate(fsys, r.path(file.Name), file.Size)
@@ -75,15 +75,15 @@ func (r *recovery) claim() error {
 	if r.mark.file, err = editOrCreate(fsys, r.path(ownDir, markFile), int64(len(r.mark.buf))); err != nil {
 		return err
 	}
-	if r.own != nil {
+	if r.ownState != nil {
 		// The state that was read may have been renamed into place and no more.
-		r.saved = *r.own
+		r.saved = *r.ownState
 		return fsys.SyncDir(r.path(ownDir))
 	}
 	if r.fresh {
 		return nil
 	}
-	// What Java wrote is about to be vouched for.
+	// Our checkpoint is about to say that what Java wrote is durable.
 	for _, dir := range append(r.cfg.logDirs().All(), r.path(queueDir), r.path(indexDir)) {
 		if err := fsys.SyncAll(dir); err != nil && !errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, fs.ErrNotExist) {
 			return err
@@ -92,21 +92,21 @@ func (r *recovery) claim() error {
 	return nil
 }
 
-// settleLog leaves the log durable up to its end, and blank after it.
-func (r *recovery) settleLog() error {
+// truncateLog leaves the log durable up to its end, and blank after it.
+func (r *recovery) truncateLog() error {
 	unsynced := r.end
-	if r.own != nil {
+	if r.ownState != nil {
 		unsynced = max(r.log.Start(), min(r.synced, r.end))
 	}
-	if r.strays > 0 {
-		path, err := r.keepStrays()
+	if r.orphans > 0 {
+		path, err := r.saveOrphans()
 		r.cfg.Log.Warn("the log was torn where it had not been synced; cutting it there and keeping a copy of the records after the tear",
-			"file", r.log.Path(r.end), "offset", r.end, "records", r.strays, "copy", path)
+			"file", r.log.Path(r.end), "offset", r.end, "records", r.orphans, "copy", path)
 		if err != nil { // nothing was promised of them, so a full disk does not stop the start
 			r.cfg.Log.Error("cannot keep that copy", "error", err)
 		}
 	}
-	if err := r.log.Settle(unsynced, r.end); err != nil {
+	if err := r.log.Resync(unsynced, r.end); err != nil {
 		return err
 	}
 	if err := r.log.Cut(r.end); err != nil {
@@ -115,8 +115,8 @@ func (r *recovery) settleLog() error {
 	return r.mark.save(r.end)
 }
 
-// keepStrays copies the whole records past the end to a file, end to end.
-func (r *recovery) keepStrays() (path string, err error) {
+// saveOrphans copies the whole records past the end to a file, end to end.
+func (r *recovery) saveOrphans() (path string, err error) {
 	var f vfs.File
 	for n := 1; n == 1 || errors.Is(err, fs.ErrExist); n++ {
 		path = r.path(ownDir, fmt.Sprintf("cut-%s-%d", vfs.OffsetName(r.end), n))
@@ -126,7 +126,7 @@ func (r *recovery) keepStrays() (path string, err error) {
 		return path, err
 	}
 	var size int64
-	err = r.eachStray(func(v message.View) error {
+	err = r.eachOrphan(func(v message.View) error {
 		n, err := f.WriteAt(v, size)
 		size += int64(n)
 		return err
@@ -140,25 +140,25 @@ func (r *recovery) keepStrays() (path string, err error) {
 	return path, err
 }
 
-// derive takes the checkpoints back to from, erases what the queues and the
+// replay takes the checkpoints back to from, erases what the queues and the
 // index hold past them, and replays the log into the queues.
-func (r *recovery) derive(noteDeleted func(message.View)) error {
-	if err := r.takeBack(); err != nil {
+func (r *recovery) replay(noteDeleted func(message.View)) error {
+	if err := r.rewindCheckpoints(); err != nil {
 		return err
 	}
-	if r.own == nil || !r.clean || r.rebuild || r.from != r.end || r.from != r.own.Derived {
+	if r.ownState == nil || !r.clean || r.rebuild || r.from != r.end || r.from != r.ownState.Derived {
 		if err := r.queues.Trim(); err != nil {
 			return err
 		}
 	}
 	if r.index != nil {
-		if err := r.index.Reset(); err != nil {
+		if err := r.index.RemoveStale(); err != nil {
 			return err
 		}
 	}
 	_, err := r.scan(r.from, r.end, func(v message.View) error {
 		noteDeleted(v)
-		if _, gap := r.follow(v); gap && r.from > r.log.Start() {
+		if _, gap := r.dispatch(v); gap && r.from > r.log.Start() {
 			return errGap
 		} else if gap {
 			r.warnGap(v)
@@ -180,11 +180,12 @@ func (r *recovery) derive(noteDeleted func(message.View)) error {
 	return nil
 }
 
-func (r *recovery) takeBack() error {
-	r.whole.Store(r.from)
+func (r *recovery) rewindCheckpoints() error {
+	r.wholeEnd.Store(r.from)
 	r.lastFrame = r.from
-	if st := r.own; st != nil {
-		if r.lastTime = st.LastTime; st.Derived == r.from {
+	if st := r.ownState; st != nil {
+		r.lastTime = st.LastTime
+		if st.Derived == r.from {
 			r.lastFrame = st.LastOffset
 		}
 		r.lastClock = st.LastClock
@@ -203,10 +204,10 @@ func (r *recovery) takeBack() error {
 		return err
 	}
 	// A killed process may have left the token, or Java's checkpoint, unsynced.
-	if r.own != nil && !r.clean {
+	if r.ownState != nil && !r.clean {
 		r.checkpoint.LogTime = -1 // differs from any that is saved next
 	}
-	if r.own == nil || !r.clean {
+	if r.ownState == nil || !r.clean {
 		if _, err := r.lock.WriteAt([]byte(lockToken), 0); err != nil {
 			return err
 		}
@@ -214,8 +215,8 @@ func (r *recovery) takeBack() error {
 			return err
 		}
 	}
-	if r.own != nil && r.own.Derived == r.from {
-		return r.saveCheckpoint(r.own.LastTime, r.from, indexTime)
+	if r.ownState != nil && r.ownState.Derived == r.from {
+		return r.saveCheckpoint(r.ownState.LastTime, r.from, indexTime)
 	}
 	return r.saveCheckpoint(0, 0, indexTime)
 }

@@ -14,10 +14,10 @@ import (
 // maxQueueOffset keeps an entry's byte offset within what a file name holds.
 const maxQueueOffset = 1 << 56
 
-// follow adds the queue entry of a record that was stamped earlier, or
+// dispatch adds the queue entry of a record that got its offsets earlier, or
 // elsewhere. gap says that entries before it are missing: it then goes to the
 // queue's end all the same, as in Java.
-func (s *Store) follow(v message.View) (q *queue.Queue, gap bool) {
+func (s *Store) dispatch(v message.View) (q *queue.Queue, gap bool) {
 	s.lastFrame, s.lastTime = s.log.FrameStart(v.LogOffset()), max(s.lastTime, v.StoreTime())
 	d := derive(v)
 	if !v.SysFlag().Queued() || v.LogOffset() < s.deleted[string(d.topic)] {
@@ -26,12 +26,12 @@ func (s *Store) follow(v message.View) (q *queue.Queue, gap bool) {
 	q, offset := s.queues.Ensure(d.topic, v.Queue()), v.QueueOffset()
 	switch {
 	case q != nil && offset == q.End():
-	case q == nil || offset < 0 || offset > maxQueueOffset || offset > 0 && offset < q.End() && !q.Hollow():
+	case q == nil || offset < 0 || offset > maxQueueOffset || offset > 0 && offset < q.End() && !q.Empty():
 		s.cfg.Log.Warn("a record fits no consume queue and stays only in the log",
 			"offset", v.LogOffset(), "topic", string(d.topic), "queue", v.Queue(), "queueOffset", offset)
 		return nil, false
-	case offset == 0 || q.Hollow(): // the topic was deleted and made again, or the log starts in mid-queue
-		s.noteRestart(q, v)
+	case offset == 0 || q.Empty(): // the topic was deleted and made again, or the log starts in mid-queue
+		s.recordRestart(q, v)
 		q = s.queues.Restart(q, offset)
 	default:
 		gap = true
@@ -48,11 +48,11 @@ func (s *Store) AppendRaw(offset int64, data []byte) error {
 	if err := s.throttle(); err != nil {
 		return err
 	}
-	s.gate.Lock()
+	s.appendMu.Lock()
 	ends, err := s.appendRaw(offset, data)
-	s.gate.Unlock()
+	s.appendMu.Unlock()
 	err = errors.Join(err, s.SettleRestarts())
-	s.announce(ends)
+	s.notifyVisible(ends)
 	return s.classify(err)
 }
 
@@ -74,19 +74,20 @@ func (s *Store) appendRaw(offset int64, data []byte) ([]QueueEnd, error) {
 	if err := s.log.Write(data, offset); err != nil {
 		return nil, s.undo(offset, err)
 	}
-	whole, written := s.whole.Load(), offset+int64(len(data))
+	whole, written := s.wholeEnd.Load(), offset+int64(len(data))
 	var records []message.View
-	var doubtful bool
+	var seemsTorn bool
 	end, err := s.scan(whole, written, func(v message.View) error {
-		records, doubtful = append(records, slices.Clone(v)), doubtful || looksTorn(v, 1)
+		records, seemsTorn = append(records, slices.Clone(v)), seemsTorn || looksTorn(v, 1)
 		return nil
 	})
 	if errors.Is(err, commitlog.ErrNoRecord) {
 		err = fmt.Errorf("%w: at log offset %d: %w", ErrInvalid, end, err)
 	}
 	if err == nil {
-		if s.log.Advance(written); doubtful {
-			err = s.vouch(end)
+		s.log.Advance(written)
+		if seemsTorn {
+			err = s.syncAndMark(end)
 		}
 	}
 	if err != nil {
@@ -96,7 +97,7 @@ func (s *Store) appendRaw(offset int64, data []byte) ([]QueueEnd, error) {
 	for _, v := range records {
 		s.copiedRecords.Add(1)
 		s.copiedBytes.Add(int64(len(v)))
-		q, gap := s.follow(v)
+		q, gap := s.dispatch(v)
 		if gap {
 			s.warnGap(v)
 		}
@@ -149,11 +150,11 @@ func (s *Store) rebase(start int64) error {
 // setEnd moves every mark of the store to end, where the log is synced, and
 // returns the replies that were parked for what lay past it. The caller shows the queues.
 func (s *Store) setEnd(end int64) []parked {
-	s.forgetNotes()
+	s.dropPendingKeys()
 	w := &s.waits
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	s.whole.Store(end)
+	s.wholeEnd.Store(end)
 	if !s.capped.Load() || end < s.visible.Load() || end == s.log.Start() {
 		s.visible.Store(end)
 	}
@@ -170,20 +171,20 @@ func (s *Store) Truncate(offset int64) error {
 	var cutOff []parked
 	var ends []QueueEnd
 	defer func() {
-		s.announce(ends)
+		s.notifyVisible(ends)
 		answer(cutOff, ErrTruncated)
 	}()
 	s.checkpointMu.Lock()
 	defer s.checkpointMu.Unlock()
-	s.gate.Lock()
-	defer s.gate.Unlock()
+	s.appendMu.Lock()
+	defer s.appendMu.Unlock()
 	if err := s.writable(); err != nil {
 		return s.classify(err)
 	}
-	if whole := s.whole.Load(); offset >= whole && offset <= s.log.Written() {
+	if whole := s.wholeEnd.Load(); offset >= whole && offset <= s.log.Written() {
 		return s.classify(s.undo(whole, nil))
 	}
-	if err := s.checkBoundary(offset, s.whole.Load()); err != nil {
+	if err := s.checkBoundary(offset, s.wholeEnd.Load()); err != nil {
 		return err
 	}
 	s.readers.Lock()
@@ -214,7 +215,8 @@ func (s *Store) checkBoundary(offset, limit int64) error {
 	if offset >= s.log.Start() && offset < limit {
 		scanner := s.log.Scanner(offset, true)
 		defer scanner.Close()
-		if _, err = scanner.Next(limit); scanner.Offset() > offset {
+		_, err = scanner.Next(limit)
+		if scanner.Offset() > offset {
 			return nil
 		}
 	}
@@ -256,7 +258,7 @@ func (s *Store) cut(end int64) error {
 		return err
 	}
 	if s.index != nil {
-		if err := s.index.Reset(); err != nil {
+		if err := s.index.RemoveStale(); err != nil {
 			return err
 		}
 	}

@@ -28,7 +28,8 @@ func (s *Store) Usage() (u Usage, err error) {
 		if err != nil {
 			return Usage{}, err
 		}
-		if u.LogDirs = append(u.LogDirs, measured); i == 0 || measured.Percent() < u.Log.Percent() {
+		u.LogDirs = append(u.LogDirs, measured)
+		if i == 0 || measured.Percent() < u.Log.Percent() {
 			u.Log = measured
 		}
 	}
@@ -38,12 +39,12 @@ func (s *Store) Usage() (u Usage, err error) {
 
 // measure takes a directory that is still to be made for its nearest parent.
 func (s *Store) measure(dir string) (DirUsage, error) {
-	gauge, ok := s.cfg.FS.(vfs.Gauge)
+	stat, ok := s.cfg.FS.(vfs.StatFS)
 	if !ok {
 		return DirUsage{}, errors.ErrUnsupported
 	}
 	for at := dir; ; at = filepath.Dir(at) {
-		if space, err := gauge.Space(at); !errors.Is(err, fs.ErrNotExist) || at == filepath.Dir(at) {
+		if space, err := stat.Space(at); !errors.Is(err, fs.ErrNotExist) || at == filepath.Dir(at) {
 			return DirUsage{dir, space}, err
 		}
 	}

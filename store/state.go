@@ -24,9 +24,6 @@ const (
 	markFile       = "synced"
 )
 
-// lockToken in the lock file says that our state is current. Java writes "lock" over it.
-const lockToken = "gdrd"
-
 const stateVersion = 1
 
 // state is our own checkpoint. It is exact where Java's has only times.

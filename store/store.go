@@ -1,14 +1,24 @@
 // Package store owns a broker's messages, in Java's own files: the commit log,
 // the consume queues, the key index, and checkpoint, abort and lock.
 //
-// The log is the truth and the rest is derived from it. An append stamps its
-// records and writes them under one gate, then adds queue entries to tails in
-// memory. Five goroutines follow behind. One starts the log's writeback, one syncs it
-// and answers parked replies, one writes the tails out, one reads the log into the index, and one
-// takes checkpoints: it syncs the log, the queues and the index, in that order,
-// and only then records how far they reach. Recovery erases whatever the queues
-// and the index hold past the last checkpoint, and derives it again. A sixth
-// goroutine rebuilds derived files that turn out to be damaged.
+// The log is the truth and the rest is derived from it (see derive). An append assigns
+// its records' offsets and writes them under one lock, then adds queue entries to tails
+// in memory. Six goroutines follow behind:
+//
+//   - one starts the log's writeback;
+//   - one syncs the log and answers parked replies;
+//   - one writes the queues' tails to their files;
+//   - one adds the records' keys to the index;
+//   - one takes checkpoints: it syncs the log, the queues and the index, in that order,
+//     and only then records how far they reach;
+//   - one rebuilds queue and index files that turn out to be damaged.
+//
+// Recovery erases whatever the queues and the index hold past the last checkpoint, and
+// derives it again.
+//
+// Only the log's framing knows how one record follows another (see commitlog.Framing).
+// A record's offset plus its size need not be where the next starts or the log ended:
+// use Batch.End, Store.End or Store.EndAfter.
 package store
 
 import (
@@ -49,7 +59,7 @@ type Marks struct{ Start, Written, Synced, Visible int64 }
 
 // Store is an open store. Its methods may be called concurrently.
 //
-// Lock order: checkpointMu, gate, readers, indexMu, then syncMu, waits.mu or board.mu.
+// Lock order: checkpointMu, appendMu, readers, indexMu, then syncMu, waits.mu or pendingKeys.mu.
 type Store struct {
 	cfg    Config
 	lock   vfs.File
@@ -58,12 +68,12 @@ type Store struct {
 
 	lastRun LastRun
 
-	// whole is the end of the last whole frame. Only a raw append writes past it.
-	whole    atomic.Int64
+	// wholeEnd is the end of the last whole frame. Only a raw append writes past it.
+	wholeEnd atomic.Int64
 	visible  atomic.Int64
 	failure  atomic.Pointer[error]
 	timeline atomic.Pointer[timeline]
-	// following and capped change under the gate: see Follow and Confirm.
+	// following and capped change under appendMu: see Follow and Confirm.
 	following, capped atomic.Bool
 
 	deletions atomic.Int64 // how many topics have been deleted since Open
@@ -73,34 +83,34 @@ type Store struct {
 	checkpointMu sync.Mutex
 	saved        state
 	checkpoint   javaCheckpoint
-	tidy         bool // Expire has left nothing undone
+	expiryDone   bool // Expire has left nothing undone
 
-	gate       sync.Mutex
+	appendMu   sync.Mutex
 	lastFrame  int64 // where the newest frame starts, or whole if that isn't known
 	lastTime   int64
 	lastClock  int64 // see state.LastClock
-	litter     bool  // a failed write left bytes past the written mark
+	dirtyTail  bool  // a failed write left bytes past the written mark
 	indexWoken int64
 	deleted    map[string]int64 // where the log ended when a topic was deleted
 
-	// Under the gate too. Only a recovery sets restartsFrom: see noteRestart.
+	// Under appendMu too. Only a recovery sets restartsFrom: see recordRestart.
 	restarts     []Restart
 	restartsFrom int64
 
 	// readers pins the maps and files. Only Truncate and Close exclude them.
 	readers sync.RWMutex
-	closed  bool // set under gate and readers
+	closed  bool // set under appendMu and readers
 
-	indexMu sync.Mutex
-	index   *index.Index // nil when it is off
-	indexer indexer
-	board   noteboard
+	indexMu     sync.Mutex
+	index       *index.Index // nil when it is off
+	indexer     indexer
+	pendingKeys pendingKeys
 
 	syncMu sync.Mutex
 	mark   syncedMark
 
-	waits waits
-	mends mends
+	waits    waits
+	rebuilds rebuilds
 
 	wakeSync, wakeWriteback, wakeQueues, wakeIndex chan struct{}
 
@@ -125,9 +135,9 @@ func (s *Store) Marks() Marks {
 func (s *Store) start() {
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
-	s.mends.tried, s.mends.wake = map[queueFile]attempt{}, make(chan struct{}, 1)
+	s.rebuilds.tried, s.rebuilds.wake = map[queueFile]rebuildAttempt{}, make(chan struct{}, 1)
 	s.repeat(ctx, "sync the log", s.cfg.FlushInterval, s.wakeSync, func() error {
-		defer s.readClock() // so that an idle store notes a step too
+		defer s.readClock() // so that an idle store records a step of the clock too
 		return s.groupCommit()
 	})
 	s.repeat(ctx, "write the log back", time.Hour, s.wakeWriteback, func() error {
@@ -142,9 +152,9 @@ func (s *Store) start() {
 		defer s.checkpointMu.Unlock()
 		return s.takeCheckpoint()
 	})
-	s.repeat(ctx, "mend a damaged file", checkpointInterval, s.mends.wake, func() error { return s.mend(ctx) })
+	s.repeat(ctx, "mend a damaged file", checkpointInterval, s.rebuilds.wake, func() error { return s.rebuildDamaged(ctx) })
 	if s.index != nil {
-		s.repeat(ctx, "write the key index", time.Second, s.wakeIndex, func() error { return s.catchUp(ctx) })
+		s.repeat(ctx, "write the key index", time.Second, s.wakeIndex, func() error { return s.catchUpIndex(ctx) })
 	}
 }
 
@@ -209,13 +219,13 @@ func (s *Store) failed() error {
 // removes abort only if all of that worked, so save other state first.
 func (s *Store) Close() error {
 	s.closeOnce.Do(func() {
-		s.gate.Lock()
-		s.noteStep()
+		s.appendMu.Lock()
+		s.recordClockStep()
 		s.lastClock = s.cfg.Clock.Now().UnixMilli()
 		s.readers.Lock()
 		s.closed = true
 		s.readers.Unlock()
-		s.gate.Unlock()
+		s.appendMu.Unlock()
 		s.stop()
 		s.background.Wait()
 
@@ -234,7 +244,7 @@ func (s *Store) Close() error {
 func (s *Store) finish() error {
 	s.checkpointMu.Lock()
 	defer s.checkpointMu.Unlock()
-	if whole := s.whole.Load(); s.litter || s.log.Written() > whole {
+	if whole := s.wholeEnd.Load(); s.dirtyTail || s.log.Written() > whole {
 		if err := s.log.Cut(whole); err != nil {
 			return err
 		}
@@ -243,7 +253,7 @@ func (s *Store) finish() error {
 	if s.index != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), closeIndexTime)
 		defer cancel()
-		if indexErr = s.classify(s.catchUp(ctx)); indexErr == nil {
+		if indexErr = s.classify(s.catchUpIndex(ctx)); indexErr == nil {
 			s.indexMu.Lock()
 			indexErr = s.classify(s.index.Seal())
 			s.indexMu.Unlock()

@@ -203,11 +203,11 @@ func TestTailsThatCannotBeWrittenAreBounded(t *testing.T) {
 		}
 		return nil
 	})
-	s.gate.Lock()
+	s.appendMu.Lock()
 	for q := s.queues.Ensure([]byte("A"), 0); s.queues.Pending() < tailsLimit; {
 		q.Add(queue.Entry{Size: 100})
 	}
-	s.gate.Unlock()
+	s.appendMu.Unlock()
 	var b Batch
 	b.Add(record(queueB, "x"))
 	require.ErrorIs(t, s.Append(&b), ErrFull)

@@ -93,7 +93,7 @@ func (s *Store) entry(q *queue.Queue, offset int64) (queue.Entry, error) {
 func (s *Store) storeTime(log *commitlog.Reader, q *queue.Queue, offset int64) (_ int64, err error) {
 	defer func() {
 		if err != nil {
-			err = s.suspect(q, offset, err)
+			err = s.reportReadError(q, offset, err)
 		}
 	}()
 	e, err := s.entry(q, offset)

@@ -49,7 +49,7 @@ func (t *storeTool) config(args []string, writes bool) (store.Config, error) {
 		return inspect.Sizes(store.Config{Root: args[0]}), nil
 	}
 	review := conf.ReviewBroker(conf.Sources{File: t.file, Getenv: t.Getenv})
-	err := errors.Join(errors.Join(review.Errors...), review.CheckTakeover(review.Broker, store.Served))
+	err := errors.Join(errors.Join(review.Errors...), review.CheckJavaStore(review.Broker, store.LastOpenedByGoddard))
 	if err != nil && !writes && review.Unreadable() == nil {
 		for line := range strings.Lines(err.Error()) {
 			say(t.Stderr, "warning: %s", strings.TrimSpace(line))
@@ -200,7 +200,7 @@ func (r *repairer) run(ctx context.Context) error {
 		r.write(outcome, err)
 	}
 	switch found := outcome.Found; {
-	case errors.Is(err, inspect.ErrUnfit):
+	case errors.Is(err, inspect.ErrWrongRemedy):
 		return &exitError{1, err}
 	case err == nil && (found.Needs(inspect.ByHand) || (remedy == "" && found.Damaged())):
 		return errFound

@@ -16,6 +16,6 @@ func main() {
 		Start: func(cfg *conf.Broker, log *slog.Logger) (launch.Server, error) {
 			return broker.Start(cfg, broker.Options{Log: log})
 		},
-		Served: store.Served,
+		Served: store.LastOpenedByGoddard,
 	}.Run(launch.Current()))
 }

@@ -57,7 +57,7 @@ func (b *Broker) accessKeys() table {
 	}
 	return slices.Concat(
 		table{
-			honour("aclEnable", boolean(&b.ACLEnable), "false", "Check every request against the accounts of [ACL 1.0](security.md#acl-10).").vital(),
+			honour("aclEnable", boolean(&b.ACLEnable), "false", "Check every request against the accounts of [ACL 1.0](security.md#acl-10).").markImportant(),
 			derive("rocketmqHome", optionalText(&b.RocketmqHome), "the parent of the program's directory",
 				"The directory that holds `conf/plain_acl.yml` and `conf/acl/`. `-Drocketmq.home.dir` and `ROCKETMQ_HOME` override this key."),
 			honour("authenticationEnabled", boolean(&b.AuthenticationEnabled), "false",
@@ -84,16 +84,16 @@ func (b *Broker) accessKeys() table {
 			builtIn("authenticationStrategy", authn+"strategy.StatelessAuthenticationStrategy", authn+"strategy.StatefulAuthenticationStrategy"),
 			builtIn("authorizationStrategy", authz+"strategy.StatelessAuthorizationStrategy", authz+"strategy.StatefulAuthorizationStrategy"),
 		},
-		needless("caches of users and policies, since Goddard keeps them all in memory", `
+		unneededKeys("caches of users and policies, since Goddard keeps them all in memory", `
 			aclCacheExpiredSecond aclCacheMaxNum aclCacheRefreshSecond statefulAuthenticationCacheExpiredSecond
 			statefulAuthenticationCacheMaxNum statefulAuthorizationCacheExpiredSecond statefulAuthorizationCacheMaxNum
 			userCacheExpiredSecond userCacheMaxNum userCacheRefreshSecond`),
 	)
 }
 
-// settleAccess finds the files of ACL 1.0. Java asks only the environment, where
+// resolveAccess finds the files of ACL 1.0. Java asks only the environment, where
 // its scripts put the folder above their own if nobody else has set one.
-func (b *Broker) settleAccess(l *loader) {
+func (b *Broker) resolveAccess(l *loader) {
 	_, home := l.lookup("rocketmq.home.dir", "ROCKETMQ_HOME")
 	b.RocketmqHome = cmp.Or(home, b.RocketmqHome)
 	b.PlainACLFile = cmp.Or(l.options["rocketmq.acl.plain.file"], "conf/plain_acl.yml")

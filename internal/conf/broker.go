@@ -159,18 +159,18 @@ func loadBroker(src Sources) (*Broker, *loader) {
 		l.apply("-n", "namesrvAddr", src.NamesrvAddr)
 	}
 	l.applyMap(src.Settings)
-	b.settle(l)
-	b.settleMetrics(l)
-	b.settleAccess(l)
-	b.settleNetwork(l)
+	b.resolve(l)
+	b.resolveMetrics(l)
+	b.resolveAccess(l)
+	b.resolveNetwork(l)
 	b.defaultCheckInterval = l.unset("transactionCheckInterval")
 	b.noteSaferDefaults(l)
 	return b, l
 }
 
-// settle works out the settings that depend on others.
-func (b *Broker) settle(l *loader) {
-	b.settleReplication(l)
+// resolve works out the settings that depend on others.
+func (b *Broker) resolve(l *loader) {
+	b.resolveReplication(l)
 	if b.ListenPort == 1 || b.ListenPort == 2 {
 		l.fail(l.where("listenPort"), "listenPort=%d leaves no room for the fast port, which is 2 lower", b.ListenPort)
 	}
@@ -181,7 +181,7 @@ func (b *Broker) settle(l *loader) {
 		l.fail("", "this account has no home directory: set storePathRootDir")
 	}
 	b.StorePathCommitLog = commitLogPath(b.StorePathRootDir, b.StorePathCommitLog)
-	b.settleRetention(l)
+	b.resolveRetention(l)
 	b.MappedFileSizeConsumeQueue = wholeQueueEntries(b.MappedFileSizeConsumeQueue)
 	if indexHeaderSize+int64(b.MaxHashSlotNum)*indexSlotSize+int64(b.MaxIndexNum)*indexEntrySize > math.MaxInt32 {
 		l.fail(cmp.Or(l.where("maxIndexNum"), l.where("maxHashSlotNum")),

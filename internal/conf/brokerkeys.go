@@ -14,23 +14,23 @@ const (
 func (b *Broker) keys() table {
 	return slices.Concat(b.identityKeys(), b.topicKeys(), b.storeKeys(), b.clientKeys(), b.retentionKeys(),
 		b.timerKeys(), b.popKeys(), b.filterKeys(), b.replicaKeys(), b.accessKeys(), b.networkKeys(), b.metricsKeys(),
-		brokerGuards(), brokerLacks(), brokerNeedless(), remotingKeys())
+		brokerGuardedKeys(), brokerUnsupportedKeys(), brokerUnneededKeys(), remotingKeys())
 }
 
 func (b *Broker) identityKeys() table {
 	return table{
-		honour("brokerClusterName", text(&b.BrokerClusterName), "DefaultCluster", "The name of the cluster that the broker joins.").vital().risky(always),
+		honour("brokerClusterName", text(&b.BrokerClusterName), "DefaultCluster", "The name of the cluster that the broker joins.").markImportant().risky(always),
 		derive("brokerName", text(&b.BrokerName), "the host name",
-			"The name under which the broker's queues appear in routes. A master and its slaves share one name.").vital().risky(always),
+			"The name under which the broker's queues appear in routes. A master and its slaves share one name.").markImportant().risky(always),
 		honour("brokerId", number(&b.BrokerID, 1, "", math.MinInt64, math.MaxInt64), "0",
-			"The broker's id in its group. A master's id is always 0, as on Java, and a slave's must be above 0. Controller mode ignores this key.").vital(),
+			"The broker's id in its group. A master's id is always 0, as on Java, and a slave's must be above 0. Controller mode ignores this key.").markImportant(),
 		derive("brokerIP1", host(&b.BrokerIP1), "detected",
-			"The IP address or host name that the broker advertises to clients.").remotely().vital().risky(always),
+			"The IP address or host name that the broker advertises to clients.").remotely().markImportant().risky(always),
 		derive("brokerIP2", host(&b.BrokerIP2), "detected",
 			"The address that the broker registers with the name servers for replication. Setting `brokerIP1` does not change it."),
-		honour("namesrvAddr", addresses(&b.NamesrvAddr), "", "The name servers to register with, as `host:port;host:port`.").remotely().vital(),
+		honour("namesrvAddr", addresses(&b.NamesrvAddr), "", "The name servers to register with, as `host:port;host:port`.").remotely().markImportant(),
 		honour("listenPort", port(&b.ListenPort), "10911",
-			"The broker's main port. The broker also listens on the VIP channel's port, which is 2 lower.").remotely().vital().risky(always),
+			"The broker's main port. The broker also listens on the VIP channel's port, which is 2 lower.").remotely().markImportant().risky(always),
 		honour("bindAddress", host(&b.BindAddress), "0.0.0.0", "The local address that the broker listens on."),
 		derive("haListenPort", port(&b.HAListenPort), "`listenPort` + 1", "The replication port, from which slaves copy the commit log."),
 		honour("brokerPermission", integer(&b.BrokerPermission, 0, 15), "6",
@@ -48,15 +48,15 @@ func (b *Broker) identityKeys() table {
 
 func (b *Broker) topicKeys() table {
 	return table{
-		honour("autoCreateTopicEnable", boolean(&b.AutoCreateTopicEnable), "true", "Create a topic when a producer first sends to it.").remotely().vital(),
+		honour("autoCreateTopicEnable", boolean(&b.AutoCreateTopicEnable), "true", "Create a topic when a producer first sends to it.").remotely().markImportant(),
 		honour("autoCreateSubscriptionGroup", boolean(&b.AutoCreateSubscriptionGroup), "true",
-			"Create a consumer group when it is first used.").remotely().vital(),
+			"Create a consumer group when it is first used.").remotely().markImportant(),
 		honour("defaultTopicQueueNums", count(&b.DefaultTopicQueueNums), "8", "The maximum number of queues in an automatically created topic."),
 		honour("clusterTopicEnable", boolean(&b.ClusterTopicEnable), "true",
 			"Let clients read and write the built-in topic that is named after the cluster."),
 		honour("brokerTopicEnable", boolean(&b.BrokerTopicEnable), "true", "Let clients read and write the built-in topic that is named after the broker."),
-		honour("traceTopicEnable", boolean(&b.TraceTopicEnable), "false", "Create the message trace topic.").vital(),
-		honour("msgTraceTopicName", topicName(&b.MsgTraceTopicName), "RMQ_SYS_TRACE_TOPIC", "The name of the message trace topic.").vital(),
+		honour("traceTopicEnable", boolean(&b.TraceTopicEnable), "false", "Create the message trace topic.").markImportant(),
+		honour("msgTraceTopicName", topicName(&b.MsgTraceTopicName), "RMQ_SYS_TRACE_TOPIC", "The name of the message trace topic.").markImportant(),
 		honour("traceOn", boolean(&b.TraceOn), "true", "Tell clients that they may record message traces.").remotely(),
 		honour("reviveQueueNum", count(&b.ReviveQueueNum), "8", "The number of queues in the revive topic, which holds POP checkpoints and acks."),
 		honour("timerWheelEnable", boolean(&b.TimerWheelEnable), "true",
@@ -72,24 +72,24 @@ func (b *Broker) topicKeys() table {
 func (b *Broker) storeKeys() table {
 	return table{
 		derive("storePathRootDir", text(&b.StorePathRootDir), "`store` in the home directory",
-			"The store directory, which holds all of the broker's data.").vital().risky(always),
+			"The store directory, which holds all of the broker's data.").markImportant().risky(always),
 		derive("storePathCommitLog", optionalText(&b.StorePathCommitLog), "`commitlog` in the store",
-			"The directory of the commit log. If you list several directories, separated by commas, new files go to each in turn.").vital().risky(always),
+			"The directory of the commit log. If you list several directories, separated by commas, new files go to each in turn.").markImportant().risky(always),
 		honour("readOnlyCommitLogStorePaths", optionalText(&b.ReadOnlyCommitLogStorePaths), "",
 			"Directories that hold files of a commit log on several paths, but are given no new files.").risky(always),
 		honour("mappedFileSizeCommitLog", size(&b.MappedFileSizeCommitLog, 1024), "1073741824",
 			"The size of a commit log file, in bytes. It must match the files of an existing store.").risky(always),
 		honour("mappedFileSizeConsumeQueue", number(&b.MappedFileSizeConsumeQueue, 1, " of bytes", 1, math.MaxInt32/queueEntrySize*queueEntrySize), "6000000",
 			"The size of a consume queue file, in bytes, rounded up to a multiple of 20. It must match the files of an existing store.").risky(otherQueueSize),
-		honour("messageIndexEnable", boolean(&b.MessageIndexEnable), "true", "Build the index that queries by message key use.").vital(),
+		honour("messageIndexEnable", boolean(&b.MessageIndexEnable), "true", "Build the index that queries by message key use.").markImportant(),
 		honour("maxHashSlotNum", count(&b.MaxHashSlotNum), "5000000",
 			"The number of hash slots in an index file. It must match the files of an existing store.").risky(always),
 		honour("maxIndexNum", integer(&b.MaxIndexNum, 2, math.MaxInt32), "20000000",
 			"The number of entries in an index file. It must match the files of an existing store.").risky(always),
 		honour("flushDiskType", choice(&b.FlushDiskType, string(AsyncFlush), string(SyncFlush)), string(AsyncFlush),
-			"`SYNC_FLUSH` acknowledges a send once the message is flushed to disk. `ASYNC_FLUSH` acknowledges it once it is written to the page cache.").vital().safer(string(SyncFlush)),
+			"`SYNC_FLUSH` acknowledges a send once the message is flushed to disk. `ASYNC_FLUSH` acknowledges it once it is written to the page cache.").markImportant().safer(string(SyncFlush)),
 		honour("flushIntervalCommitLog", millis(&b.FlushIntervalCommitLog, 1), "500",
-			"Milliseconds between flushes of the commit log under `ASYNC_FLUSH`.").vital(),
+			"Milliseconds between flushes of the commit log under `ASYNC_FLUSH`.").markImportant(),
 		honour("syncFlushTimeout", millis(&b.SyncFlushTimeout, 1), "5000",
 			"Milliseconds that a send waits for its flush under `SYNC_FLUSH`, before it gets `FLUSH_DISK_TIMEOUT` (10)."),
 		honour("flushConsumerOffsetInterval", millis(&b.FlushConsumerOffsetInterval, 1), "5000",
@@ -122,13 +122,13 @@ func (b *Broker) clientKeys() table {
 		honour("accessMessageInMemoryMaxRatio", percentage(&b.AccessMessageInMemoryMaxRatio, 10_000), "40",
 			"How much of the newest part of the commit log counts as in memory, as a percentage of the machine's or container's memory. For the four pull limits below, data in the page cache counts as in memory too.").remotely(),
 		honour("maxTransferCountOnMessageInMemory", count(&b.MaxTransferCountOnMessageInMemory), "32",
-			"The maximum number of messages that a pull returns from memory.").remotely().vital(),
+			"The maximum number of messages that a pull returns from memory.").remotely().markImportant(),
 		honour("maxTransferBytesOnMessageInMemory", size(&b.MaxTransferBytesOnMessageInMemory, 1), "262144",
-			"The maximum number of bytes that a pull returns from memory.").remotely().vital(),
+			"The maximum number of bytes that a pull returns from memory.").remotely().markImportant(),
 		honour("maxTransferCountOnMessageInDisk", count(&b.MaxTransferCountOnMessageInDisk), "8",
-			"The maximum number of messages that a pull returns from disk.").remotely().vital(),
+			"The maximum number of messages that a pull returns from disk.").remotely().markImportant(),
 		honour("maxTransferBytesOnMessageInDisk", size(&b.MaxTransferBytesOnMessageInDisk, 1), "65536",
-			"The maximum number of bytes that a pull returns from disk.").remotely().vital(),
+			"The maximum number of bytes that a pull returns from disk.").remotely().markImportant(),
 		honour("longPollingEnable", boolean(&b.LongPollingEnable), "true",
 			"When a pull finds no message, hold it for as long as the client asks.").remotely(),
 		honour("shortPollingTimeMills", longMillis(&b.ShortPollingTimeMills, 0), "1000",
@@ -148,7 +148,7 @@ func (b *Broker) clientKeys() table {
 	}
 }
 
-func brokerGuards() table {
+func brokerGuardedKeys() table {
 	return table{
 		guardOff("duplicationEnable", "replication"),
 		guardOff("enableDLegerCommitLog", "DLedger"),

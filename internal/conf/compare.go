@@ -77,7 +77,8 @@ func (r *Review) AsJavaReads(from4 bool) JavaSettings {
 	for i := range l.keys {
 		k := &l.keys[i]
 		if c := harmOf(k.name); k.typed() && (c == OtherAcks || c == OtherAccess) && !l.given[k.name].bad {
-			if java.Values[k.name] = k.def; l.java.lines != nil {
+			java.Values[k.name] = k.def
+			if l.java.lines != nil {
 				java.Values[k.name] = l.java.reading(k, java.Major)
 			}
 		}
@@ -140,7 +141,8 @@ func (r *Review) Compare(java JavaSettings) []Difference {
 		if twin := &theirs[i]; twin.set(s) && !twin.free {
 			s = twin.get()
 		}
-		if s = java.derive(k.name, s); r.agrees(k, s) {
+		s = java.derive(k.name, s)
+		if r.agrees(k, s) {
 			continue
 		}
 		d := Difference{Key: k.name, Ours: k.get(), Java: s}

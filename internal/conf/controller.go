@@ -66,7 +66,7 @@ func (c *Controller) ownKeys() table {
 		honour("jRaftControllerRPCAddr", optionalText(&c.jraft.addrs), "localhost:9770,localhost:9771,localhost:9772",
 			onlyJRaft+"the addresses of all controllers, in the order of `jRaftInitConf`."),
 		honour("jRaftServerId", optionalText(&c.jraft.self), "localhost:9880", onlyJRaft+"this controller's id in `jRaftInitConf`."),
-	}, needless("the tuning of Java's controller", `
+	}, unneededKeys("the tuning of Java's controller", `
 		controllerRequestThreadPoolQueueCapacity controllerThreadPoolNums electMasterMaxRetryCount isProcessReadEvent
 		jRaftElectionTimeoutMs jRaftScanWaitTimeoutMs jRaftSnapshotIntervalSecs jraftConfig mappedFileSize
 		processReadEvent scanInactiveMasterInterval`))
@@ -80,10 +80,10 @@ func (c *Controller) keys() table {
 			"The file in which settings that are changed remotely are saved. If the server was started with `-c`, that file is used instead."),
 		blackListKey(&c.ConfigBlackList, "configBlackList;configStorePath"),
 		idleKey(&c.MaxIdle),
-	}, lack("a slow stop", "enableShutdownGracefully=false shutdownWaitTimeSeconds=30"),
+	}, unsupportedKeys("a slow stop", "enableShutdownGracefully=false shutdownWaitTimeSeconds=30"),
 		c.portKeys("`bindAddress`"),
-		needless("the tuning of Java's controller", "scanNotActiveBrokerInterval"),
-		needless("values that Java records at run time", "listenPort rocketmqHome"),
+		unneededKeys("the tuning of Java's controller", "scanNotActiveBrokerInterval"),
+		unneededKeys("values that Java records at run time", "listenPort rocketmqHome"),
 		remotingKeys())
 }
 
@@ -107,8 +107,8 @@ func LoadController(src Sources) (*Controller, *Report, error) {
 	if src.File != "" {
 		c.ConfigStorePath = src.File
 	}
-	c.settle(l)
-	c.settleMetrics(l)
+	c.resolve(l)
+	c.resolveMetrics(l)
 	c.noteSaferTLS(l)
 	switch err := l.finish(); {
 	case err == nil:
@@ -123,10 +123,11 @@ func LoadController(src Sources) (*Controller, *Report, error) {
 // ErrNoQuorum marks settings that don't say who the controllers are.
 var ErrNoQuorum = errors.New("set controllerDLegerPeers and controllerDLegerSelfId, as in n0-127.0.0.1:9878 and n0")
 
-// settle works out what follows from the keys.
-func (c *Controller) settle(l *loader) {
+// resolve works out what follows from the keys.
+func (c *Controller) resolve(l *loader) {
 	if c.StorePath == "" {
-		if c.StorePath = l.underHome(c.kind + "Controller"); c.StorePath == "" {
+		c.StorePath = l.underHome(c.kind + "Controller")
+		if c.StorePath == "" {
 			l.fail("", "this account has no home directory: set controllerStorePath")
 		}
 	}
@@ -137,7 +138,8 @@ func (c *Controller) settle(l *loader) {
 		c.Group, c.Self = c.jraft.group, c.jraft.self
 		ids, addrs = strings.Split(c.jraft.peers, ","), strings.Split(c.jraft.addrs, ",")
 	} else {
-		if c.Group, c.Self = c.dledger.group, c.dledger.self; c.Self == "" || c.dledger.peers == "" {
+		c.Group, c.Self = c.dledger.group, c.dledger.self
+		if c.Self == "" || c.dledger.peers == "" {
 			l.fail("", "%w", ErrNoQuorum)
 			return
 		}
@@ -155,11 +157,11 @@ func (c *Controller) settle(l *loader) {
 		id = strings.TrimSpace(id)
 		switch {
 		case !addresses(&addr).set(addrs[i]) || len(addr) != 1:
-			l.fail(l.where(addrKey), "%s: the address of member %s is %s, and not host:port", addrKey, shown(id), shown(addrs[i]))
+			l.fail(l.where(addrKey), "%s: the address of member %s is %s, and not host:port", addrKey, quote(id), quote(addrs[i]))
 		case id == "" || len(id) > 255 || !madeOf(id, "._-:[]"):
-			l.fail(l.where(idKey), "%s: %s is no id for a member, such as n0", idKey, shown(id))
+			l.fail(l.where(idKey), "%s: %s is no id for a member, such as n0", idKey, quote(id))
 		case slices.ContainsFunc(c.Members, func(m QuorumMember) bool { return m.ID == id || m.Addr == addr[0] }):
-			l.fail(l.where(addrKey), "%s: member %s repeats the id or the address of another", addrKey, shown(id))
+			l.fail(l.where(addrKey), "%s: member %s repeats the id or the address of another", addrKey, quote(id))
 		default:
 			c.Members = append(c.Members, QuorumMember{id, addr[0]})
 			continue
@@ -167,7 +169,7 @@ func (c *Controller) settle(l *loader) {
 		return
 	}
 	if c.ListenAddr() == "" {
-		l.fail(l.where(selfKey), "%s=%s is not in %s", selfKey, shown(c.Self), idKey)
+		l.fail(l.where(selfKey), "%s=%s is not in %s", selfKey, quote(c.Self), idKey)
 	}
 }
 
@@ -198,7 +200,8 @@ func (c *Controller) Update(properties []byte) (*Controller, error) {
 	if len(change) > 0 && c.ConfigStorePath == "" {
 		return nil, errors.New("save the change: configStorePath is not set")
 	}
-	if err = change.Save(c.ConfigStorePath); err != nil && !errors.Is(err, ErrReadOnly) {
+	err = change.Save(c.ConfigStorePath)
+	if err != nil && !errors.Is(err, ErrReadOnly) {
 		return nil, fmt.Errorf("save the change: %w", err)
 	}
 	return &next, err
@@ -217,8 +220,8 @@ func (n *Namesrv) controllerKeys() table {
 	}, keys...)
 }
 
-// settleController completes the settings of the controller inside, if there is one.
-func (n *Namesrv) settleController(l *loader) {
+// resolveController completes the settings of the controller inside, if there is one.
+func (n *Namesrv) resolveController(l *loader) {
 	if !n.EnableController {
 		return
 	}
@@ -226,5 +229,5 @@ func (n *Namesrv) settleController(l *loader) {
 	c.BindAddress, c.ConfigStorePath, c.ConfigBlackList = n.BindAddress, n.ConfigStorePath, n.ConfigBlackList
 	c.MaxIdle, c.Codec, c.MaxFrame = n.MaxIdle, n.Codec, n.MaxFrame
 	c.TLS, c.UseTLS, c.TrustedProxies = n.TLS, n.UseTLS, n.TrustedProxies
-	c.settle(l)
+	c.resolve(l)
 }

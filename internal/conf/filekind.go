@@ -31,7 +31,7 @@ type serverKeys struct {
 func allServers() []serverKeys {
 	return []serverKeys{
 		{aBroker, new(Broker).keys()}, {aController, new(Controller).keys()}, {aNameServer, new(Namesrv).keys()},
-		{aContainer, needless("", "brokerConfigPaths brokerContainerIP")},
+		{aContainer, unneededKeys("", "brokerConfigPaths brokerContainerIP")},
 	}
 }
 
@@ -63,8 +63,8 @@ func ownerOf(lines map[string]string) server {
 	return aBroker
 }
 
-// refuseOthers fails for another server's file, on which a broker would run with its defaults.
-func refuseOthers(path string, entries []entry) error {
+// refuseOtherServersFile fails for another server's file, on which a broker would run with its defaults.
+func refuseOtherServersFile(path string, entries []entry) error {
 	lines := map[string]string{}
 	for _, e := range entries {
 		lines[e.key] = e.value
@@ -81,7 +81,7 @@ func refuseOthers(path string, entries []entry) error {
 	case aContainer:
 		advice = "Goddard runs one broker in a process, so use each broker's own file, with this one's namesrvAddr"
 		if paths := strings.TrimSpace(lines["brokerConfigPaths"]); paths != "" {
-			advice += "; brokerConfigPaths names " + shown(paths)
+			advice += "; brokerConfigPaths names " + quote(paths)
 		}
 	}
 	return fmt.Errorf("%s is a %s's config file, %w: %s", path, owner, ErrNotABrokers, advice)

@@ -9,9 +9,9 @@ func (b *Broker) filterKeys() table {
 	return slices.Concat(
 		table{honour("enablePropertyFilter", boolean(&b.EnablePropertyFilter), "false",
 			"Let consumers filter messages with SQL92 expressions.").remotely()},
-		lack("filtering of retries, or filter servers", `
+		unsupportedKeys("filtering of retries, or filter servers", `
 			filterServerNums=0 filterSupportRetry=false`),
-		needless("Java's filter bitmaps, since Goddard filters each message when it is pulled", `
+		unneededKeys("Java's filter bitmaps, since Goddard filters each message when it is pulled", `
 			bitMapLengthConsumeQueueExt enableCalcFilterBitMap enableConsumeQueueExt expectConsumerNumUseFilter
 			filterDataCleanTimeSpan mappedFileSizeConsumeQueueExt maxErrorRateOfBloomFilter`),
 	)

@@ -8,35 +8,35 @@ import (
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
-// defaultsNote, in a server's folder, says that the server has run there on the safer
+// defaultsFile, in a server's folder, says that the server has run there on the safer
 // defaults. Only its presence counts. A broker's is stale once Java has opened the store.
-const defaultsNote = "goddard/defaults.json"
+const defaultsFile = "goddard/defaults.json"
 
-// A Home is the folder of a server's state, as a start finds it.
-type Home struct {
+// A StateDir is the folder of a server's state, as a start finds it.
+type StateDir struct {
 	Dir string
 	// Used says that a server has run there, and Current that the last one had the safer defaults.
 	Used, Current bool
 }
 
-// Home looks at the broker's store. served says whether Goddard was the last to open it.
-func (b *Broker) Home(served func(root string) bool) Home {
+// StateDir looks at the broker's store. ours says whether Goddard was the last to open it.
+func (b *Broker) StateDir(ours func(root string) bool) StateDir {
 	root := b.StorePathRootDir
-	return Home{root, isStore(root), holdsAny(root, defaultsNote) && served(root)}
+	return StateDir{root, isStore(root), holdsAny(root, defaultsFile) && ours(root)}
 }
 
-// Home looks at the controller's store.
-func (c *Controller) Home() Home {
-	return Home{c.StorePath, holdsAny(c.StorePath, "goddard/identity.json"), holdsAny(c.StorePath, defaultsNote)}
+// StateDir looks at the controller's store.
+func (c *Controller) StateDir() StateDir {
+	return StateDir{c.StorePath, holdsAny(c.StorePath, "goddard/identity.json"), holdsAny(c.StorePath, defaultsFile)}
 }
 
-// Home looks at the store of the controller inside the name server, or else at its KV config.
-func (n *Namesrv) Home() Home {
+// StateDir looks at the store of the controller inside the name server, or else at its KV config.
+func (n *Namesrv) StateDir() StateDir {
 	if n.EnableController {
-		return n.Controller.Home()
+		return n.Controller.StateDir()
 	}
 	dir, name := filepath.Split(n.KVConfigPath)
-	return Home{dir, holdsAny(dir, name), holdsAny(dir, defaultsNote)}
+	return StateDir{dir, holdsAny(dir, name), holdsAny(dir, defaultsFile)}
 }
 
 // Lockouts returns who would be locked out by a safer default, each with the line to add.
@@ -51,23 +51,23 @@ func (r *Report) Lockouts() (all []string) {
 
 // CheckFirstStart refuses the first start on the safer defaults where a server has run
 // before, if they would lock its peers out.
-func (r *Report) CheckFirstStart(home Home) error {
-	if !home.Used || home.Current || len(r.Lockouts()) == 0 {
+func (r *Report) CheckFirstStart(dir StateDir) error {
+	if !dir.Used || dir.Current || len(r.Lockouts()) == 0 {
 		return nil
 	}
-	errs := []error{fmt.Errorf("the last server in %s ran on Java's defaults, and Goddard's would lock out peers that work today", shown(home.Dir))}
+	errs := []error{fmt.Errorf("the last server in %s ran on Java's defaults, and Goddard's would lock out peers that work today", quote(dir.Dir))}
 	for _, lockout := range r.Lockouts() {
 		errs = append(errs, errors.New(lockout))
 	}
 	return errors.Join(errs...)
 }
 
-// NoteStart records that a server has started on the safer defaults.
-func (h Home) NoteStart() error {
+// RecordStart records that a server has started on the safer defaults.
+func (h StateDir) RecordStart() error {
 	if h.Current {
 		return nil
 	}
-	path := filepath.Join(h.Dir, filepath.FromSlash(defaultsNote))
+	path := filepath.Join(h.Dir, filepath.FromSlash(defaultsFile))
 	if err := vfs.MkdirAll(vfs.OS(), filepath.Dir(path)); err != nil {
 		return err
 	}

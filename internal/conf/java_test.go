@@ -77,7 +77,7 @@ func TestKeysAndDefaultsAreJavas(t *testing.T) {
 					assert.NotNil(t, c.keys.find(key), "%s is not classified", key)
 				}
 				for _, k := range c.keys {
-					if def, ok := java["defaults"][k.name]; ok && (k.class == guarded || k.class == lacking) {
+					if def, ok := java["defaults"][k.name]; ok && (k.class == guarded || k.class == unsupported) {
 						assert.True(t, k.asksNothing(def), "Java's default %s=%s draws a complaint", k.name, def)
 					}
 				}

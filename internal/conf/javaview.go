@@ -19,7 +19,7 @@ type Risk struct {
 }
 
 func (r Risk) String() string {
-	return fmt.Sprintf("%s: Goddard reads %s=%s, but Java ran on %s", r.Where, r.Key, shown(r.Ours), shown(r.Java))
+	return fmt.Sprintf("%s: Goddard reads %s=%s, but Java ran on %s", r.Where, r.Key, quote(r.Ours), quote(r.Java))
 }
 
 // A javaView is a config file as Java sees it.
@@ -87,7 +87,7 @@ func (v javaView) root(major int) string {
 func (l *loader) compareWithJava(v javaView, k *key, raw string) {
 	where, ours := l.where(k.name), k.clean(raw)
 	if k.free && (strings.Contains(ours, " #") || strings.Contains(ours, "\t#") || strings.ContainsAny(ours, `"`) || unquoted(ours) != ours) {
-		l.note(slog.LevelWarn, where, "%s is %s: quotes and comments are part of a text value, as on Java", k.name, shown(ours))
+		l.note(slog.LevelWarn, where, "%s is %s: quotes and comments are part of a text value, as on Java", k.name, quote(ours))
 	}
 	if v.lines == nil {
 		return
@@ -107,18 +107,18 @@ func (l *loader) compareWithJava(v javaView, k *key, raw string) {
 		if java == ours {
 			continue
 		}
-		differences = append(differences, fmt.Sprintf("Java %d.x would have run on %s", major, shown(java)))
+		differences = append(differences, fmt.Sprintf("Java %d.x would have run on %s", major, quote(java)))
 		if major == 5 && java == v.reading(k, 4) {
-			differences = []string{"Java would have run on " + shown(java)}
+			differences = []string{"Java would have run on " + quote(java)}
 		}
 		if k.risk != nil && k.risk(ours, java) {
 			l.report.Risks = append(l.report.Risks, Risk{where, k.name, ours, java, major, v.root(major)})
 		}
 	}
 	if differences == nil && !k.free && k.clean(raw) != withoutComment(raw) {
-		differences = []string{"Java would have run on " + shown(ours) + " only by chance, as it cannot read " + withoutComment(raw)}
+		differences = []string{"Java would have run on " + quote(ours) + " only by chance, as it cannot read " + withoutComment(raw)}
 	}
 	if differences != nil {
-		l.note(slog.LevelWarn, where, "%s is read as %s; %s", k.name, shown(ours), strings.Join(differences, " and "))
+		l.note(slog.LevelWarn, where, "%s is read as %s; %s", k.name, quote(ours), strings.Join(differences, " and "))
 	}
 }

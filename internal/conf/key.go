@@ -15,17 +15,17 @@ import (
 type class int
 
 const (
-	honoured  class = iota
-	guarded         // any value but a safe one stops the start
-	lacking         // any value but the default draws a warning
-	notNeeded       // tunes machinery that Goddard doesn't have
+	honoured    class = iota
+	guarded           // any value but a safe one stops the start
+	unsupported       // any value but the default draws a warning
+	notNeeded         // tunes machinery that Goddard doesn't have
 )
 
 // A key is a row of the table.
 type key struct {
 	name  string
 	class class
-	value          // zero for lacking and notNeeded keys
+	value          // zero for unsupported and notNeeded keys
 	def   string   // Java's default, unless derived is set
 	also  []string // other values that ask for nothing, such as 4.x's default
 	// doc is the meaning of an honoured key, and otherwise names the
@@ -57,8 +57,8 @@ func guard(name string, v value, def, feature string, also ...string) key {
 
 func guardOff(name, feature string) key { return guard(name, boolean(new(bool)), "false", feature) }
 
-func (k key) vital() key    { k.important = true; return k }
-func (k key) remotely() key { k.remote = true; return k }
+func (k key) markImportant() key { k.important = true; return k }
+func (k key) remotely() key      { k.remote = true; return k }
 
 func (k key) onlyOurs() key { k.ours, k.doc = true, k.doc+" Only Goddard has this key."; return k }
 
@@ -67,18 +67,18 @@ func (k key) safer(def string) key { k.safe = def; return k }
 
 func (k key) risky(when func(ours, java string) bool) key { k.risk = when; return k }
 
-// lack makes rows from words of the form name=default, or name=default|other.
-func lack(feature, words string) table {
+// unsupportedKeys makes rows from words of the form name=default, or name=default|other.
+func unsupportedKeys(feature, words string) table {
 	var t table
 	for _, word := range strings.Fields(words) {
 		name, defaults, _ := strings.Cut(word, "=")
 		values := strings.Split(defaults, "|")
-		t = append(t, key{name: name, class: lacking, def: values[0], also: values[1:], doc: feature})
+		t = append(t, key{name: name, class: unsupported, def: values[0], also: values[1:], doc: feature})
 	}
 	return t
 }
 
-func needless(what, names string) table {
+func unneededKeys(what, names string) table {
 	var t table
 	for _, name := range strings.Fields(names) {
 		t = append(t, key{name: name, class: notNeeded, doc: what})
@@ -88,7 +88,7 @@ func needless(what, names string) table {
 
 func (k *key) typed() bool { return k.set != nil }
 
-// asksNothing reports whether s leaves a guarded or lacking key's feature alone.
+// asksNothing reports whether s leaves a guarded or unsupported key's feature alone.
 func (k *key) asksNothing(s string) bool {
 	same := func(other string) bool { return strings.EqualFold(s, other) }
 	return same(k.def) || slices.ContainsFunc(k.also, same)

@@ -52,14 +52,14 @@ type Note struct {
 // A loader applies sources to a table, and collects every mistake so that one
 // run shows them all.
 type loader struct {
-	keys    table
-	getenv  func(string) string // nil when the environment is not to be read
-	options map[string]string   // the JVM's -D options
-	given   map[string]origin   // each key's last setting
-	java    javaView
-	strange []Setting // the first unknown keys
-	report  Report
-	errs    []error
+	keys        table
+	getenv      func(string) string // nil when the environment is not to be read
+	options     map[string]string   // the JVM's -D options
+	given       map[string]origin   // each key's last setting
+	java        javaView
+	unknownKeys []Setting // the first unknown keys
+	report      Report
+	errs        []error
 
 	tlsChoices tlsChoices
 
@@ -101,11 +101,11 @@ func (l *loader) fail(where, format string, args ...any) {
 }
 
 func (l *loader) refuse(where, name, s, feature string) {
-	l.fail(where, "%s=%s asks for %s, which Goddard does not provide; remove the setting to run without it", name, shown(s), feature)
+	l.fail(where, "%s=%s asks for %s, which Goddard does not provide; remove the setting to run without it", name, quote(s), feature)
 }
 
 func (v value) describeBad(name, s string) error {
-	err := fmt.Errorf("%s=%s: %s", name, shown(s), v.whyBad(s))
+	err := fmt.Errorf("%s=%s: %s", name, quote(s), v.whyBad(s))
 	// A value that is not text would be unreadable.
 	if v.secret || !validText(v.clean(s)) {
 		err = fmt.Errorf("%s: %s", name, v.whyBad(s))
@@ -123,8 +123,8 @@ func (v value) whyBad(s string) string {
 	return "expected " + v.form
 }
 
-// shown makes someone's text safe and short for a message.
-func shown(s string) string {
+// quote makes someone's text safe and short for a message.
+func quote(s string) string {
 	if s != "" && len(s) <= 200 && madeOf(s, "._-:;/,%[]") {
 		return s
 	}
@@ -140,15 +140,15 @@ func (l *loader) apply(where, name, s string) {
 
 func (l *loader) unknown(name string) string {
 	if near := l.keys.nearest(name); near != "" {
-		return fmt.Sprintf("unknown key %s (did you mean %s?)", shown(name), near)
+		return fmt.Sprintf("unknown key %s (did you mean %s?)", quote(name), near)
 	}
-	return "unknown key " + shown(name)
+	return "unknown key " + quote(name)
 }
 
-// noteStrange reports a key in the file that is not in the table.
-func (l *loader) noteStrange(where, name string) {
+// noteUnknownKey reports a key in the file that is not in the table.
+func (l *loader) noteUnknownKey(where, name string) {
 	fate, why := l.keys.explain(name, allServers())
-	l.strange = append(l.strange, Setting{Key: name, Where: where, Fate: fate, Why: why}) // its value may be a secret
+	l.unknownKeys = append(l.unknownKeys, Setting{Key: name, Where: where, Fate: fate, Why: why}) // its value may be a secret
 	if fate == Unknown {
 		l.note(slog.LevelWarn, where, "%s has no effect", l.unknown(name))
 	} else {
@@ -198,7 +198,7 @@ func (l *loader) applyFile(path string) {
 		return
 	}
 	if l.forBroker {
-		if err := refuseOthers(path, entries); err != nil {
+		if err := refuseOtherServersFile(path, entries); err != nil {
 			l.fail("", "%w", err)
 			return
 		}
@@ -209,8 +209,9 @@ func (l *loader) applyFile(path string) {
 	for _, e := range entries {
 		where := place(path, e)
 		if l.keys.find(e.key) == nil {
-			if unknown++; unknown <= maxUnknownNotes {
-				l.noteStrange(where, e.key)
+			unknown++
+			if unknown <= maxUnknownNotes {
+				l.noteUnknownKey(where, e.key)
 			}
 			continue
 		}
@@ -242,15 +243,15 @@ func (l *loader) applyFile(path string) {
 
 // finish judges the last value given to each key.
 func (l *loader) finish() error {
-	var needless []string
+	var unneeded []string
 	for i := range l.keys {
 		k := &l.keys[i]
 		given, ok := l.given[k.name]
 		switch {
 		case !ok:
 		case k.class == notNeeded:
-			needless = append(needless, k.name)
-		case k.class == lacking:
+			unneeded = append(unneeded, k.name)
+		case k.class == unsupported:
 			if s := bare(given.value); !k.asksNothing(s) {
 				l.note(slog.LevelWarn, given.where, "%s has no effect: Goddard does not provide %s", k.name, k.doc)
 			}
@@ -260,11 +261,11 @@ func (l *loader) finish() error {
 			l.refuse(given.where, k.name, k.get(), k.doc)
 		}
 	}
-	if len(needless) > 0 {
+	if len(unneeded) > 0 {
 		const most = 20 // a file that Java rewrote holds hundreds
-		names := strings.Join(needless[:min(most, len(needless))], ", ")
-		if len(needless) > most {
-			names += fmt.Sprintf(" and %d more", len(needless)-most)
+		names := strings.Join(unneeded[:min(most, len(unneeded))], ", ")
+		if len(unneeded) > most {
+			names += fmt.Sprintf(" and %d more", len(unneeded)-most)
 		}
 		l.note(slog.LevelInfo, "", "accepted, but not needed by Goddard: %s", names)
 	}

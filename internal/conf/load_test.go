@@ -57,7 +57,7 @@ type savedForm struct {
 // savedForms all mean plainForm.
 func savedForms() map[string]savedForm {
 	crlf := strings.ReplaceAll(plainForm, "\n", "\r\n")
-	name := "WARN broker.conf:1 brokerName is read as broker-a; Java would have run on " + shown(hostName())
+	name := "WARN broker.conf:1 brokerName is read as broker-a; Java would have run on " + quote(hostName())
 	hours := "WARN broker.conf:2 fileReservedTime is read as 168; Java would have run on 72"
 	flush := "WARN broker.conf:3 flushDiskType is read as SYNC_FLUSH; Java would have run on ASYNC_FLUSH"
 	all := []string{name, "WARN broker.conf:4 autoCreateTopicEnable is read as false; Java would have run on true", flush, hours}

@@ -36,7 +36,7 @@ func sections(keys table) map[string]string {
 	return map[string]string{
 		"Honoured":  meanings(keys, honoured),
 		"Guarded":   byFeature(keys, guarded, "| Feature | Keys, with the value that is accepted |"),
-		"Lacking":   byFeature(keys, lacking, "| Feature | Keys, with their defaults |"),
+		"Lacking":   byFeature(keys, unsupported, "| Feature | Keys, with their defaults |"),
 		"NotNeeded": byFeature(keys, notNeeded, "| Subject | Keys |"),
 	}
 }

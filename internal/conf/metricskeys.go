@@ -45,7 +45,7 @@ func (m *Metrics) portKeys(usualHost string) table {
 		honour("metricsPromExporterPort", port(&m.MetricsPromExporterPort), "5557", "The number of the HTTP port."),
 		honour("metricsLabel", optionalText(&m.MetricsLabel), "", "Extra labels to add to every metric, such as `env:prod,zone:a`."),
 		honour("metricsPprofEnable", boolean(&m.MetricsPprofEnable), "false", "Serve Go's pprof profiles on the HTTP port.").onlyOurs(),
-	}, lack("other ways to export metrics", `
+	}, unsupportedKeys("other ways to export metrics", `
 		metricGrpcExporterIntervalInMills=60000 metricGrpcExporterTimeOutInMills=3000 metricLoggingExporterIntervalInMills=10000
 		metricsGrpcExporterHeader= metricsGrpcExporterTarget= metricsInDelta=false`))
 }
@@ -65,7 +65,7 @@ func (b *Broker) metricsKeys() table {
 		family("enableMessageStoreMetrics", &b.EnableMessageStoreMetrics, "the store and of timer messages"),
 		family("enablePopMetrics", &b.EnablePopMetrics, "POP"),
 		family("enableRemotingMetrics", &b.EnableRemotingMetrics, "request latency"),
-	}, lack("other ways to export metrics", "metricsExportBatchMaxDataPoints=1000"))
+	}, unsupportedKeys("other ways to export metrics", "metricsExportBatchMaxDataPoints=1000"))
 }
 
 // exporterType also takes a type's number, as Java does.
@@ -82,7 +82,7 @@ func exporterType(p *ExporterType) value {
 	return v
 }
 
-func (m *Metrics) settleMetrics(l *loader) {
+func (m *Metrics) resolveMetrics(l *loader) {
 	if m.MetricsExporterType == exportOTLP || m.MetricsExporterType == exportLog {
 		l.note(slog.LevelWarn, l.where("metricsExporterType"),
 			"metricsExporterType=%s has no effect: Goddard has only PROM, which an OpenTelemetry collector can scrape", m.MetricsExporterType)

@@ -69,7 +69,7 @@ func (n *Namesrv) keys() table {
 			"When a broker registers, remove its routes for the topics that it no longer lists.").remotely(),
 		idleKey(&n.MaxIdle),
 	}, n.controllerKeys(), n.portKeys("`bindAddress`"),
-		lack("a slow stop", "enableShutdownGracefully=false shutdownWaitTimeSeconds=30"), n.transportKeys(), namesrvOthers(), remotingKeys())
+		unsupportedKeys("a slow stop", "enableShutdownGracefully=false shutdownWaitTimeSeconds=30"), n.transportKeys(), namesrvOtherKeys(), remotingKeys())
 }
 
 func idleKey(p *time.Duration) key {
@@ -100,8 +100,8 @@ func LoadNamesrv(src Sources) (*Namesrv, *Report, error) {
 	if n.KVConfigPath == "" && l.where("kvConfigPath") == "" {
 		l.fail("", "this account has no home directory: set kvConfigPath")
 	}
-	n.settleController(l)
-	n.settleMetrics(l)
+	n.resolveController(l)
+	n.resolveMetrics(l)
 	n.noteSaferTLS(l)
 	if err := l.finish(); err != nil {
 		return nil, &l.report, err

@@ -91,7 +91,7 @@ func (n *Network) AddressServer() string {
 // ParseAddresses reads a list of name servers, as namesrvAddr does.
 func ParseAddresses(s string) (list []string, err error) {
 	if v := addresses(&list); !v.set(s) {
-		return nil, fmt.Errorf("%s is not %s", shown(s), v.form)
+		return nil, fmt.Errorf("%s is not %s", quote(s), v.form)
 	}
 	return list, nil
 }
@@ -106,7 +106,7 @@ func (b *Broker) defaultNetwork(l *loader) {
 	}
 }
 
-func (b *Broker) settleNetwork(l *loader) {
+func (b *Broker) resolveNetwork(l *loader) {
 	if b.FetchNamesrvAddrByAddressServer && b.RMQAddressServerDomain == "" && len(b.NamesrvAddr) == 0 {
 		l.note(slog.LevelWarn, l.where("fetchNamesrvAddrByAddressServer"),
 			"fetchNamesrvAddrByAddressServer has no effect without rmqAddressServerDomain: Goddard does not ask Java's default host")

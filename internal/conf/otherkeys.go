@@ -5,25 +5,25 @@ import "slices"
 // This file is the rest of the table: the keys that set no field. Some have no
 // setter in Java, but appear in the files that Java rewrites.
 
-func brokerLacks() table {
+func brokerUnsupportedKeys() table {
 	return slices.Concat(
-		lack("lite topics", `
+		unsupportedKeys("lite topics", `
 			enableLiteEventMode=true enableLitePopLog=false liteEventCheckInterval=10000
 			liteEventFullDispatchDelayTime=10000 liteEventFullDispatchDelayTimeForWildcardGroup=10000
 			liteLagCountMetricsEnable=false liteLagLatencyCollectEnable=false liteLagLatencyMetricsEnable=false
 			liteLagLatencyTopK=50 liteSubscriptionCheckInterval=120000 liteSubscriptionCheckTimeoutMills=180000
 			liteTtlCheckInterval=120000 maxClientEventCount=100 maxLiteSubscriptionCount=100000 minLiteTTl=900000`),
-		lack("compacted topics and batch queues", `
+		unsupportedKeys("compacted topics and batch queues", `
 			compactionCqMappedFileSize=10485760 compactionMappedFileSize=104857600 compactionScheduleInternal=900000
 			enableCompaction=true mapperFileSizeBatchConsumeQueue=13800000 maxOffsetMapSize=104857600
 			searchBcqByCacheEnable=true`),
-		lack("throttling of slow or cold reads", `
+		unsupportedKeys("throttling of slow or cold reads", `
 			cgColdReadThreshold=3145728 coldCtrStrategyEnable=false coldDataFlowControlEnable=false
 			coldDataScanEnable=false consumerFallbehindThreshold=17179869184 disableConsumeIfConsumerReadSlowly=false
 			enableNetWorkFlowControl=false globalColdReadThreshold=104857600 usePIDColdCtrStrategy=true`),
-		lack("checksums of message properties", `
+		unsupportedKeys("checksums of message properties", `
 			enabledAppendPropCRC=false`),
-		lack("a choice in this behaviour", `
+		unsupportedKeys("a choice in this behaviour", `
 			autoMessageVersionOnTopicLen=true broadcastOffsetExpireMaxSecond=300 broadcastOffsetExpireSecond=120
 			clearRetryTopicWhenDeleteTopic=true
 			disappearTimeAfterStart=-1 enableBroadcastOffsetStore=true enableCleanExpiredOffset=false
@@ -36,9 +36,9 @@ func brokerLacks() table {
 	)
 }
 
-func brokerNeedless() table {
+func brokerUnneededKeys() table {
 	return slices.Concat(
-		needless("thread pools and their queues", `
+		unneededKeys("thread pools and their queues", `
 			ackMessageThreadPoolNums ackThreadPoolQueueCapacity adminBrokerThreadPoolNums
 			adminBrokerThreadPoolQueueCapacity asyncSendEnable batchDispatchRequestThreadPoolNums
 			brokerFastFailureEnable clientManageThreadPoolNums clientManagerThreadPoolQueueCapacity
@@ -55,12 +55,12 @@ func brokerNeedless() table {
 			transactionCheckRocksdbMaxThreads transactionCheckRocksdbQueueCapacity waitTimeMillsInAckQueue
 			waitTimeMillsInAdminBrokerQueue waitTimeMillsInHeartbeatQueue waitTimeMillsInLitePullQueue
 			waitTimeMillsInPullQueue waitTimeMillsInSendQueue waitTimeMillsInTransactionQueue`),
-		needless("batching of transaction op messages, since Goddard writes each one with its commit", `
+		unneededKeys("batching of transaction op messages, since Goddard writes each one with its commit", `
 			transWriteOriginTransHalfEnable transactionOpBatchInterval transactionOpMsgMaxSize`),
-		needless("values that Java records at run time", `
+		unneededKeys("values that Java records at run time", `
 			authConfigPath brokerConfigPath clusterName configName inBrokerContainer isBrokerContainer
 			isInBrokerContainer`),
-		needless("options of features that Goddard refuses to start with", `
+		unneededKeys("options of features that Goddard refuses to start with", `
 			bottomMostCompressionTypeForConsumeQueueStore cleanRocksDBDirtyCQIntervalMin combineAssignOffsetCQType
 			combineCQEnableCheckSelf combineCQLoadingCQTypes combineCQMaxExtraSearchCommitLogFiles combineCQPreferCQType
 			combineCQUseRocksdbForLmq dLegerGroup dLegerPeers dLegerSelfId enableBatchPush enableLmqQuota enableLmqStats
@@ -70,13 +70,13 @@ func brokerNeedless() table {
 			statRocksDBCQIntervalSec storePathDLedgerCommitLog timerRocksDBPrecisionMs timerRocksDBRollIntervalHours
 			timerRocksDBRollMaxTps timerRocksDBRollRangeHours timerRocksDBStopScan timerRocksDBTimeExpiredMaxTps
 			useSeparateStorePathForRocksdbCQ useSingleRocksDBForAllConfigs`),
-		needless("statistics and logs", `
+		unneededKeys("statistics and logs", `
 			accountStatsEnable accountStatsPrintZeroValues autoDeleteUnusedStats commercialBaseCount
 			commercialBigCount commercialEnable commercialSizePerMsg commercialTimerCount commercialTransCount
 			transactionMetricFlushInterval debugLockEnable diskFallRecorded enableDetailStat enableLogConsumeQueueRepeatedlyBuildWhenRecover
 			enableScheduleMessageStats estimateAccumulation isolateLogEnable maxConsumeQueueScan
 			maxStatsIdleTimeInMinutes printChannelGroups printChannelGroupsMinNum sampleCountThreshold sampleSteps`),
-		needless("the tuning of Java's store and services", `
+		unneededKeys("the tuning of Java's store and services", `
 			accessMessageInMemoryHotRatio checkCRCOnRecover checkCommitLogOffsetOnRecover cleanOfflineBrokerInterval
 			cleanSwapedMapInterval commitCommitLogLeastPages commitCommitLogThoroughInterval
 			commitIntervalCommitLog commitLogForceSwapMapInterval commitLogRecoverMaxNum commitLogSwapMapInterval
@@ -101,25 +101,25 @@ func brokerNeedless() table {
 	)
 }
 
-func namesrvOthers() table {
+func namesrvOtherKeys() table {
 	return slices.Concat(
-		lack("routes from another environment", `
+		unsupportedKeys("routes from another environment", `
 			clusterTest=false productEnvName=center`),
-		needless("thread pools and their queues", `
+		unneededKeys("thread pools and their queues", `
 			clientRequestThreadPoolNums clientRequestThreadPoolQueueCapacity defaultThreadPoolNums
 			defaultThreadPoolQueueCapacity unRegisterBrokerQueueCapacity`),
-		needless("Java's estimate of what is in the page cache", `
+		unneededKeys("Java's estimate of what is in the page cache", `
 			accessMessageInMemoryMaxRatio`),
-		needless("values that Java records at run time", `
+		unneededKeys("values that Java records at run time", `
 			rocketmqHome`),
 	)
 }
 
 func remotingKeys() table {
 	return slices.Concat(
-		lack("SOCKS proxies", `
+		unsupportedKeys("SOCKS proxies", `
 			socksProxyConfig={}`),
-		needless("Netty", `
+		unneededKeys("Netty", `
 			channelNotActiveInterval clientAsyncSemaphoreValue clientCallbackExecutorThreads
 			clientChannelMaxIdleTimeSeconds clientCloseSocketIfTimeout clientOnewaySemaphoreValue
 			clientPooledByteBufAllocatorEnable clientSocketRcvBufSize clientSocketSndBufSize clientWorkerThreads

@@ -49,11 +49,11 @@ func (b *Broker) popKeys() table {
 			honour("maxMessageFilterNumForNotification", integer(&b.MaxMessageFilterNumForNotification, 0, math.MaxInt32), "64",
 				"Ignore that tag filter in a queue whose backlog is at least this many messages."),
 		},
-		lack("these POP options", `
+		unsupportedKeys("these POP options", `
 			enablePopMessageThreshold=false popConsumerFSServiceInit=true
 			popFromRetryProbabilityForPriority=0 popInflightMessageThreshold=10000 priorityOrderAsc=true
 			skipWhenCKRePutReachMaxTimes=false useSeparateRetryQueue=false`),
-		needless("Java's POP buffers and revive threads", `
+		unneededKeys("Java's POP buffers and revive threads", `
 			appendAckAsync appendCkAsync enableNotifyAfterPopOrderLockRelease enableNotifyBeforePopCalculateLag
 			enablePopBatchAck enablePopBufferMerge enablePopLog enableSkipLongAwaitingAck
 			loadBalancePollNameServerInterval popCkMaxBufferSize popCkOffsetMaxQueueSize popCkStayBufferTime

@@ -72,9 +72,9 @@ func (b *Broker) replicaKeys() table {
 	return slices.Concat(
 		table{
 			honour("brokerRole", choice(&b.BrokerRole, string(AsyncMaster), string(SyncMaster), string(Slave)), string(AsyncMaster),
-				"`ASYNC_MASTER`, `SYNC_MASTER` or `SLAVE`. A `SYNC_MASTER` acknowledges a send only once a slave has the message. Controller mode ignores this key.").vital().risky(always),
+				"`ASYNC_MASTER`, `SYNC_MASTER` or `SLAVE`. A `SYNC_MASTER` acknowledges a send only once a slave has the message. Controller mode ignores this key.").markImportant().risky(always),
 			honour("haMasterAddress", peers(&b.HAMasterAddress), "",
-				"On a slave, the `host:port` of its master's replication port. If it is not set, the slave asks the name servers.").vital(),
+				"On a slave, the `host:port` of its master's replication port. If it is not set, the slave asks the name servers.").markImportant(),
 			honour("haAllowedAddresses", prefixes(&b.HAAllowedAddresses), "",
 				"IP addresses and CIDR ranges that may [copy the commit log](security.md#replication), in addition to the brokers of the group. Setting it restricts the replication port even if access control is off.").onlyOurs(),
 			honour("haSendHeartbeatInterval", millis(&b.HASendHeartbeatInterval, 1), "5000",
@@ -139,15 +139,15 @@ func (b *Broker) replicaKeys() table {
 			derive("storePathBrokerIdentity", optionalText(&b.StorePathBrokerIdentity), "`brokerIdentity` in the store",
 				"In controller mode, the file that records the id that the controller gave this broker.").risky(always),
 		},
-		lack("these options of replication", `
+		unsupportedKeys("these options of replication", `
 			lockInStrictMode=false maxChecksumRange=1073741824 maxSlaveResendLength=268435456 replicasPerDiskPartition=1
 			syncMasterFlushOffsetWhenStartup=false`),
-		needless("the timing of Java's failover, since Goddard reacts to events instead", `
+		unneededKeys("the timing of Java's failover, since Goddard reacts to events instead", `
 			checkSyncStateSetPeriod sendHeartbeatTimeoutMillis skipPreOnline syncControllerMetadataPeriod`),
 	)
 }
 
-func (b *Broker) settleReplication(l *loader) {
+func (b *Broker) resolveReplication(l *loader) {
 	b.StorePathEpochFile = cmp.Or(b.StorePathEpochFile, filepath.Join(b.StorePathRootDir, "epochFileCheckpoint"))
 	b.StorePathBrokerIdentity = cmp.Or(b.StorePathBrokerIdentity, filepath.Join(b.StorePathRootDir, "brokerIdentity"))
 	if l.where("haMaxGapNotInSync") == "" {
@@ -160,7 +160,7 @@ func (b *Broker) settleReplication(l *loader) {
 		l.note(slog.LevelWarn, l.where("totalReplicas"), "totalReplicas=%d is fewer than the %d copies that a send needs", b.TotalReplicas, needed)
 	}
 	if b.EnableControllerMode {
-		b.settleControllerMode(l)
+		b.resolveControllerMode(l)
 		return
 	}
 	if b.BrokerRole == Slave && b.BrokerID <= 0 {
@@ -181,7 +181,7 @@ func (b *Broker) settleReplication(l *loader) {
 	}
 }
 
-func (b *Broker) settleControllerMode(l *loader) {
+func (b *Broker) resolveControllerMode(l *loader) {
 	switch {
 	case l.keys.find("enableDLegerCommitLog").get() == "true":
 		l.fail(l.where("enableControllerMode"), "%w", ErrControllerAndDLedger)

@@ -62,15 +62,15 @@ type Retention struct {
 
 func (b *Broker) retentionKeys() table {
 	return table{
-		honour("fileReservedTime", hours(&b.FileReservedTime), "72", "Hours to keep a commit log file before it expires.").vital().risky(lower).remotely(),
+		honour("fileReservedTime", hours(&b.FileReservedTime), "72", "Hours to keep a commit log file before it expires.").markImportant().risky(lower).remotely(),
 		honour("deleteWhen", hoursOfDay(&b.DeleteWhen), "04",
-			"The hours of the day, in local time, during which expired files are deleted.").vital().remotely(),
+			"The hours of the day, in local time, during which expired files are deleted.").markImportant().remotely(),
 		honour("diskMaxUsedSpaceRatio", percentage(&b.DiskMaxUsedSpaceRatio, 100), "75",
 			"The disk usage, in percent, above which expired files are deleted without waiting for `deleteWhen`. A value below 10 counts as 10, and a value above 95 as 95.").risky(lower).remotely(),
 		honour("diskSpaceCleanForciblyRatio", percentage(&b.DiskSpaceCleanForciblyRatio, 100), "85",
 			"The disk usage, in percent, above which files are deleted before they expire. A value below 30 counts as 30.").risky(lower).remotely(),
 		honour("cleanFileForciblyEnable", earlyCleaning(&b.EarlyCleaning), "true",
-			"Which files may be deleted before they expire. `true` allows any file, `false` allows none, and `unset` allows only files that every consumer group has read.").safer(unset).vital().risky(cleansMore).remotely(),
+			"Which files may be deleted before they expire. `true` allows any file, `false` allows none, and `unset` allows only files that every consumer group has read.").safer(unset).markImportant().risky(cleansMore).remotely(),
 		honour("diskSpaceWarningLevelRatio", percentage(&b.DiskSpaceWarningLevelRatio, 100), "90",
 			"The disk usage, in percent, above which sends are refused. A value below 35 counts as 35.").risky(lower).remotely(),
 		honour("diskFreeBytesFloor", long(&b.DiskFreeBytesFloor), "0",
@@ -80,14 +80,14 @@ func (b *Broker) retentionKeys() table {
 	}
 }
 
-// settleRetention applies the system properties, which beat the keys.
-func (b *Broker) settleRetention(l *loader) {
+// resolveRetention applies the system properties, which beat the keys.
+func (b *Broker) resolveRetention(l *loader) {
 	l.option(fraction(&b.DiskSpaceCleanForciblyRatio), "rocketmq.broker.diskSpaceCleanForciblyRatio", "")
 	l.option(fraction(&b.DiskSpaceWarningLevelRatio), "rocketmq.broker.diskSpaceWarningLevelRatio", "")
 	b.pathSplitter = l.options["rocketmq.broker.multiPathSplitter"]
 	switch dirs, readOnly := b.CommitLogDirs(); {
 	case len(dirs) == 0:
-		l.fail(l.where("storePathCommitLog"), "storePathCommitLog=%s names no directory", shown(b.StorePathCommitLog))
+		l.fail(l.where("storePathCommitLog"), "storePathCommitLog=%s names no directory", quote(b.StorePathCommitLog))
 	case readOnly == nil && b.ReadOnlyCommitLogStorePaths != "":
 		l.note(slog.LevelWarn, l.where("readOnlyCommitLogStorePaths"),
 			"readOnlyCommitLogStorePaths has no effect, as on Java, unless storePathCommitLog has a comma in it")

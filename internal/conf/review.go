@@ -60,7 +60,7 @@ func (r *Review) Unreadable() error {
 	l := r.loader
 	fromFile := func(given origin) bool { return strings.HasPrefix(given.where, r.Broker.ConfigFile+":") }
 	explained := func(s Setting) bool { return s.Why != "" }
-	if len(l.strange) > 0 && !slices.ContainsFunc(l.strange, explained) && !slices.ContainsFunc(slices.Collect(maps.Values(l.given)), fromFile) {
+	if len(l.unknownKeys) > 0 && !slices.ContainsFunc(l.unknownKeys, explained) && !slices.ContainsFunc(slices.Collect(maps.Values(l.given)), fromFile) {
 		return fmt.Errorf("%s is %w config file: it has none of a broker's keys", r.Broker.ConfigFile, ErrNotABrokers)
 	}
 	return nil
@@ -91,7 +91,7 @@ func (r *Review) Settings() []Setting {
 		}
 		all = append(all, s)
 	}
-	all = append(all, l.strange...)
+	all = append(all, l.unknownKeys...)
 	line := func(s Setting) int {
 		n, _ := strconv.Atoi(s.Where[strings.LastIndexByte(s.Where, ':')+1:])
 		return n

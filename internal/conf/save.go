@@ -28,7 +28,8 @@ func (c Change) Save(path string) error {
 	var data []byte
 	info, err := os.Stat(path)
 	if err == nil {
-		if mode = info.Mode(); !writable(path, mode) {
+		mode = info.Mode()
+		if !writable(path, mode) {
 			return fmt.Errorf("%w: %s", ErrReadOnly, path)
 		}
 		data, err = readFile(path)
@@ -43,7 +44,8 @@ func (c Change) Save(path string) error {
 	}
 	// A file that is mounted into a container, or lies in another's directory,
 	// can be written but not replaced.
-	switch err = replaceFile(path, data, mode.Perm()); {
+	err = replaceFile(path, data, mode.Perm())
+	switch {
 	case !forbidden(err) && !errors.Is(err, syscall.EBUSY):
 		return err
 	case info == nil:

@@ -42,10 +42,10 @@ func (b *Broker) timerKeys() table {
 		honour("appendTopicForTimerDeleteKey", boolean(&b.AppendTopicForTimerDeleteKey), "false",
 			"Match a recall to its timer message by topic as well as by unique key."),
 	},
-		lack("pausing timer messages", `timerStopDequeue=false timerStopEnqueue=false`),
-		lack("snapshots of the timer wheel", `timerWheelSnapshotFlush=false timerWheelSnapshotIntervalMs=10000`),
-		needless("Java's daily recount of waiting timer messages", `timerCheckMetricsWhen timerEnableCheckMetrics timerMetricSmallThreshold`),
-		needless("Java's timer threads", `
+		unsupportedKeys("pausing timer messages", `timerStopDequeue=false timerStopEnqueue=false`),
+		unsupportedKeys("snapshots of the timer wheel", `timerWheelSnapshotFlush=false timerWheelSnapshotIntervalMs=10000`),
+		unneededKeys("Java's daily recount of waiting timer messages", `timerCheckMetricsWhen timerEnableCheckMetrics timerMetricSmallThreshold`),
+		unneededKeys("Java's timer threads", `
 			maxDelayTime timerColdDataCheckIntervalMs timerEnableDisruptor timerEnableRetryUntilSuccess
 			timerInterceptDelayLevel timerProgressLogIntervalMs timerRecallToTimeWheelEnable
 			timerRecallToTimelineEnable timerSkipUnknownError timerWarmEnable`),

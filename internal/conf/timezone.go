@@ -33,7 +33,7 @@ func TimeZone(getenv func(string) string) (*time.Location, error) {
 		if zone := javaZone(unquoted(id)); zone != nil {
 			return zone, nil
 		}
-		return nil, fmt.Errorf("-Duser.timezone=%s: expected a zone such as Asia/Shanghai or UTC, or an offset such as GMT+08:00", shown(id))
+		return nil, fmt.Errorf("-Duser.timezone=%s: expected a zone such as Asia/Shanghai or UTC, or an offset such as GMT+08:00", quote(id))
 	}
 	// Go reads TZ itself, but takes an offset for UTC.
 	id := strings.TrimPrefix(getenv("TZ"), ":")

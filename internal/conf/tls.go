@@ -52,14 +52,14 @@ func (l *loader) tls() (s certs.Settings, outgoing bool) {
 		given[name] = l.options[name] != ""
 	}
 	l.applyTLSFile(values, given, s.Mode == certs.Disabled && !outgoing)
-	l.tlsChoices = settleTLS(&s, given)
+	l.tlsChoices = resolveTLS(&s, given)
 
-	var lacking []string
+	var missing []string
 	var err error
-	if s.Suites, lacking, err = certs.ParseSuites(protocols, ciphers); err != nil {
+	if s.Suites, missing, err = certs.ParseSuites(protocols, ciphers); err != nil {
 		l.fail("", "%w", err)
-	} else if len(lacking) > 0 {
-		l.note(slog.LevelWarn, "tls.ciphers", "Goddard does not have these ciphers, and uses the rest: %s", shown(strings.Join(lacking, ",")))
+	} else if len(missing) > 0 {
+		l.note(slog.LevelWarn, "tls.ciphers", "Goddard does not have these ciphers, and uses the rest: %s", quote(strings.Join(missing, ",")))
 	}
 	l.warnOfWeakTLS(s)
 	return s, outgoing
@@ -68,8 +68,8 @@ func (l *loader) tls() (s certs.Settings, outgoing bool) {
 // tlsChoices says which settings are safer than Java's because no source gave them.
 type tlsChoices struct{ testMode, authClient, authServer bool }
 
-// settleTLS uses and verifies the certificates that are configured, unless a source says not to.
-func settleTLS(s *certs.Settings, given map[string]bool) (chosen tlsChoices) {
+// resolveTLS uses and verifies the certificates that are configured, unless a source says not to.
+func resolveTLS(s *certs.Settings, given map[string]bool) (chosen tlsChoices) {
 	if !given["tls.test.mode.enable"] && configured(s) {
 		s.TestMode, s.SelfSigned, chosen.testMode = false, true, true
 	}
@@ -104,7 +104,7 @@ func (l *loader) applyTLSFile(values map[string]value, given map[string]bool, of
 	switch missing := errors.Is(err, fs.ErrNotExist); {
 	case err == nil, missing && named == "":
 	case missing, off:
-		l.note(slog.LevelWarn, "-Dtls.config.file", "%s has no effect: %v", shown(path), err)
+		l.note(slog.LevelWarn, "-Dtls.config.file", "%s has no effect: %v", quote(path), err)
 	default:
 		l.fail(path, "cannot read the TLS settings: %w", err)
 	}
@@ -118,7 +118,7 @@ func (l *loader) applyTLSFile(values map[string]value, given map[string]bool, of
 		switch where := place(path, e); {
 		case e.key == "tls.server.mode" || e.key == "tls.enable":
 			if !strings.EqualFold(text, l.options[e.key]) {
-				l.note(slog.LevelWarn, where, "%s has no effect in this file, as on Java: put -D%s=%s in JAVA_OPT_EXT", e.key, e.key, shown(text))
+				l.note(slog.LevelWarn, where, "%s has no effect in this file, as on Java: put -D%s=%s in JAVA_OPT_EXT", e.key, e.key, quote(text))
 			}
 		case !known: // not shown, since it may be a stray piece of a password
 			l.note(slog.LevelWarn, where, "this is not a TLS setting, and has no effect")

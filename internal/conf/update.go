@@ -43,7 +43,7 @@ func (t table) update(properties []byte, blackList []string) (Change, error) {
 	}
 	for _, e := range entries {
 		if why := t.whyFixed(e.key, blackList); why != "" {
-			return nil, fmt.Errorf("%s %w: %s", shown(e.key), ErrForbidden, why)
+			return nil, fmt.Errorf("%s %w: %s", quote(e.key), ErrForbidden, why)
 		}
 	}
 	var change Change
@@ -73,7 +73,7 @@ func (t table) whyFixed(name string, blackList []string) string {
 		return ""
 	case k.class == notNeeded:
 		return "Goddard does not need it"
-	case k.class == lacking, k.class == guarded:
+	case k.class == unsupported, k.class == guarded:
 		return "Goddard does not provide " + k.doc
 	}
 	return "set it in the config file and restart"
@@ -92,7 +92,8 @@ func (n *Namesrv) Update(properties []byte) (*Namesrv, error) {
 	if len(change) > 0 && n.ConfigStorePath == "" {
 		return nil, errors.New("save the change: configStorePath is not set")
 	}
-	if err = change.Save(n.ConfigStorePath); err != nil && !errors.Is(err, ErrReadOnly) {
+	err = change.Save(n.ConfigStorePath)
+	if err != nil && !errors.Is(err, ErrReadOnly) {
 		return nil, fmt.Errorf("save the change: %w", err)
 	}
 	return &next, err

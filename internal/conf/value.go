@@ -222,7 +222,8 @@ func host(p *string) value {
 func items(s string) []string {
 	var list []string
 	for item := range strings.SplitSeq(s, ";") {
-		if item = strings.TrimSpace(item); item != "" && !slices.Contains(list, item) {
+		item = strings.TrimSpace(item)
+		if item != "" && !slices.Contains(list, item) {
 			list = append(list, item)
 		}
 	}

@@ -46,8 +46,8 @@ func (b Broker) main(p *program, beside *proxy) int {
 		}
 		return p.print(cfg.Listing(!p.flags.has('p')))
 	}
-	home := cfg.Home(b.Served)
-	if err := errors.Join(report.CheckTakeover(cfg, b.Served), report.CheckFirstStart(home)); err != nil {
+	home := cfg.StateDir(b.Served)
+	if err := errors.Join(report.CheckJavaStore(cfg, b.Served), report.CheckFirstStart(home)); err != nil {
 		return p.fail(exitFailure, err)
 	}
 	if beside != nil {

@@ -3,7 +3,7 @@ package launch
 import "github.com/goddard-mq/goddard/internal/conf"
 
 // noteStart tells, at a server's first start on them, of the defaults that are safer than Java's.
-func (p *program) noteStart(home conf.Home, report *conf.Report) {
+func (p *program) noteStart(home conf.StateDir, report *conf.Report) {
 	if home.Current {
 		return
 	}
@@ -14,7 +14,7 @@ func (p *program) noteStart(home conf.Home, report *conf.Report) {
 			p.log.Info("a default is safer than Java's", "key", d.Key, "effect", d.Effect, "toKeepJavas", d.Keep)
 		}
 	}
-	if err := home.NoteStart(); err != nil {
+	if err := home.RecordStart(); err != nil {
 		p.log.Warn("cannot note this start, so the next will count as the first", "cause", err)
 	}
 }

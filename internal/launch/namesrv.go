@@ -32,7 +32,7 @@ func (n Namesrv) main(p *program) int {
 	if p.flags.has('p') {
 		return p.print(cfg.Listing())
 	}
-	home := cfg.Home()
+	home := cfg.StateDir()
 	if err := report.CheckFirstStart(home); err != nil {
 		return p.fail(exitFailure, err)
 	}

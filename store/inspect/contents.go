@@ -41,7 +41,7 @@ type content struct {
 // has crashed, so it reads the log's tail too, and keeps 24 bytes for each record
 // there whose topic is readable.
 func (s *Store) Contents(readable func(topic string) bool) (*Contents, error) {
-	if err := cmp.Or(s.readable(), s.Objection()); err != nil {
+	if err := cmp.Or(s.readable(), s.StartError()); err != nil {
 		return nil, err
 	}
 	c := &Contents{Start: s.log.Start(), End: s.End, s: s, queues: map[store.QueueID]*content{}}
@@ -81,7 +81,8 @@ func (c *Contents) add(v message.View, readable func(string) bool) {
 	if n < q.Max {
 		return
 	}
-	if q.Max++; readable(id.Topic) {
+	q.Max++
+	if readable(id.Topic) {
 		q.tail = append(q.tail, queue.Entry{Offset: v.LogOffset(), Size: int32(len(v))})
 	}
 }
@@ -105,7 +106,8 @@ func (c *Contents) findTimes() error {
 		}
 	}
 	var errs [2]error
-	if c.OldestTime, errs[0] = c.timeAt(c.s.log.RecordOffset(c.Start)); c.NewestTime == 0 {
+	c.OldestTime, errs[0] = c.timeAt(c.s.log.RecordOffset(c.Start))
+	if c.NewestTime == 0 {
 		c.NewestTime, errs[1] = c.timeAt(newest)
 	}
 	return errors.Join(errs[:]...)

@@ -49,8 +49,8 @@ func (m *Meter) begin(doing string, total int64) {
 
 // A Store is a view of a store's files. It belongs to one goroutine.
 type Store struct {
-	// Findings are what a start would have made of the store when the view was opened.
-	store.Findings
+	// RecoveryPlan are what a start would have made of the store when the view was opened.
+	store.RecoveryPlan
 	// Running says that a broker had the store's lock then.
 	Running bool
 
@@ -85,17 +85,18 @@ func open(ctx context.Context, cfg store.Config, meter *Meter, running bool, loc
 	meter.begin("finding the log's end", 0)
 	// A running broker moves its files while they are read, which a second look shows.
 	for try := 1; try == 1 || (s.Refusal != nil && try <= 3 && (running || s.padShortSegments())); try++ {
-		found, err := store.Examine(cfg)
+		found, err := store.DryRun(cfg)
 		if err != nil {
 			return nil, err
 		}
-		s.Findings = *found
+		s.RecoveryPlan = *found
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	var err error
-	if s.log, err = s.loadLog(); err != nil && s.Refusal == nil {
+	s.log, err = s.loadLog()
+	if err != nil && s.Refusal == nil {
 		return nil, err
 	}
 	return s, nil
@@ -117,7 +118,8 @@ func (s *Store) padShortSegments() bool {
 		entries, _ := s.fs.FS.List(dir) // Refusal has any error
 		for _, e := range entries {
 			if base, ok := vfs.ParseOffsetName(e.Name); ok && !e.Dir && base%size == 0 {
-				if whole = whole || e.Size == size; e.Size > 0 && e.Size < size {
+				whole = whole || e.Size == size
+				if e.Size > 0 && e.Size < size {
 					short[filepath.Join(dir, e.Name)] = e.Size
 				}
 			}
@@ -130,8 +132,8 @@ func (s *Store) padShortSegments() bool {
 	return true
 }
 
-// Objection returns why a start would be refused, or nil.
-func (s *Store) Objection() error {
+// StartError returns why a start would be refused, or nil.
+func (s *Store) StartError() error {
 	err := s.Refusal
 	for _, path := range s.fs.shortPaths() {
 		err = errors.Join(err, fmt.Errorf("%w: segment %s has lost its end: restore it, or see goddard store verify", store.ErrDamaged, path))
@@ -159,7 +161,7 @@ func (s *Store) readable() error {
 	switch {
 	case !s.Exists:
 		return fmt.Errorf("there is no store at %s", s.Config.Root)
-	case s.log == nil, errors.Is(s.Refusal, store.ErrVariant):
+	case s.log == nil, errors.Is(s.Refusal, store.ErrUnsupportedFormat):
 		return s.Refusal
 	}
 	return nil

@@ -21,8 +21,8 @@ import (
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
-// ErrUnfit means that a remedy cannot mend what is wrong. Nothing has been changed.
-var ErrUnfit = errors.New("nothing was changed")
+// ErrWrongRemedy means that a remedy cannot repair what is wrong. Nothing has been changed.
+var ErrWrongRemedy = errors.New("nothing was changed")
 
 // An Outcome is what a repair did.
 type Outcome struct {
@@ -42,7 +42,7 @@ type repairer struct {
 	realDisk bool
 }
 
-// Repair verifies a store that nobody uses, and mends it:
+// Repair verifies a store that nobody uses, and repairs it:
 //
 //   - Rebuild derives the queues from the log again, and a damaged key index too.
 //   - Patch also puts a record with [LostMark] in the place of each damaged one.
@@ -72,12 +72,13 @@ func Repair(ctx context.Context, cfg store.Config, remedy Remedy, meter *Meter) 
 		return nil, err
 	}
 	r := &repairer{disk: cfg.FS, realDisk: realDisk, Outcome: Outcome{Actions: []string{}}}
-	mending, err := r.mend(ctx, cfg, remedy, meter, lock)
-	if mending == nil && !slices.ContainsFunc(names, func(e vfs.Entry) bool { return e.Name == lockFile }) {
+	repaired, err := r.repairLog(ctx, cfg, remedy, meter, lock)
+	if repaired == nil && !slices.ContainsFunc(names, func(e vfs.Entry) bool { return e.Name == lockFile }) {
 		err = errors.Join(err, cfg.FS.Remove(lockPath))
 	}
-	if err = errors.Join(err, lock.Close()); err == nil && mending != nil {
-		err = r.reopen(cfg, *mending)
+	err = errors.Join(err, lock.Close())
+	if err == nil && repaired != nil {
+		err = r.reopen(cfg, *repaired)
 	}
 	if r.Found == nil {
 		return nil, err
@@ -89,8 +90,8 @@ func (r *repairer) did(format string, args ...any) {
 	r.Actions = append(r.Actions, fmt.Sprintf(format, args...))
 }
 
-// mend changes the log. It returns nil if it has left the store alone, or failed.
-func (r *repairer) mend(ctx context.Context, cfg store.Config, remedy Remedy, meter *Meter, lock vfs.File) (*store.Mending, error) {
+// repairLog changes the log. It returns nil if it has left the store alone, or failed.
+func (r *repairer) repairLog(ctx context.Context, cfg store.Config, remedy Remedy, meter *Meter, lock vfs.File) (*store.RepairResult, error) {
 	s, err := open(ctx, cfg, meter, false, lock)
 	if err != nil {
 		return nil, err
@@ -100,17 +101,18 @@ func (r *repairer) mend(ctx context.Context, cfg store.Config, remedy Remedy, me
 		return nil, err
 	}
 	r.Found = &r.Report
-	pieces, err := r.plan(remedy)
+	pieces, err := r.planPatches(remedy)
 	if err != nil {
-		return nil, fmt.Errorf("%w, so %w", err, ErrUnfit)
+		return nil, fmt.Errorf("%w, so %w", err, ErrWrongRemedy)
 	}
 	if len(r.log.Segments()) == 0 || (remedy != Rebuild && !r.Needs(Patch) && !r.Needs(Cut) && !r.Needs(Rebuild)) {
 		return nil, nil
 	}
 
-	m := &store.Mending{Derived: max(r.LogStart, min(r.Derived, r.LogEnd)), End: r.LogEnd}
+	m := &store.RepairResult{Derived: max(r.LogStart, min(r.Derived, r.LogEnd)), End: r.LogEnd}
 	if len(r.gaps) > 0 {
-		if m.Derived = min(m.Derived, r.gaps[0].From); remedy == Cut {
+		m.Derived = min(m.Derived, r.gaps[0].From)
+		if remedy == Cut {
 			m.End = r.gaps[0].From
 		}
 	}
@@ -118,10 +120,10 @@ func (r *repairer) mend(ctx context.Context, cfg store.Config, remedy Remedy, me
 		m.Derived = r.LogStart
 	}
 	r.meter.begin("repairing", 0)
-	if err := r.beginKeeping(); err != nil {
+	if err := r.makeBackupDir(); err != nil {
 		return nil, err
 	}
-	if err := r.lengthen(); err != nil {
+	if err := r.extendShortSegments(); err != nil {
 		return nil, err
 	}
 	for i := range pieces {
@@ -141,8 +143,8 @@ func (r *repairer) mend(ctx context.Context, cfg store.Config, remedy Remedy, me
 	return m, r.syncAll(m.Derived)
 }
 
-// plan returns the pieces for each gap, if they are to be patched.
-func (r *repairer) plan(remedy Remedy) (all [][]piece, err error) {
+// planPatches returns the pieces for each gap, if they are to be patched.
+func (r *repairer) planPatches(remedy Remedy) (all [][]piece, err error) {
 	if i := slices.IndexFunc(r.Problems, func(p Problem) bool { return p.Part == "store" }); i >= 0 {
 		return nil, errors.New(r.Problems[i].Text)
 	}
@@ -163,8 +165,8 @@ func (r *repairer) plan(remedy Remedy) (all [][]piece, err error) {
 	return all, nil
 }
 
-// beginKeeping makes a new directory, and puts the report in it.
-func (r *repairer) beginKeeping() error {
+// makeBackupDir makes a new directory, and puts the report in it.
+func (r *repairer) makeBackupDir() error {
 	err := vfs.MkdirAll(r.disk, r.path(ownDir))
 	for n := 1; (n == 1 && err == nil) || errors.Is(err, fs.ErrExist); n++ {
 		r.Kept = r.path(ownDir, fmt.Sprint("repair-", n))
@@ -205,7 +207,7 @@ func (r *repairer) edit(offset int64, change func(vfs.File) error) error {
 	return errors.Join(err, f.Close(), r.disk.SyncDir(filepath.Dir(path)))
 }
 
-func (r *repairer) lengthen() error {
+func (r *repairer) extendShortSegments() error {
 	for _, path := range r.fs.shortPaths() {
 		base, _ := vfs.ParseOffsetName(filepath.Base(path))
 		if err := r.edit(base, func(vfs.File) error { return nil }); err != nil {
@@ -216,9 +218,9 @@ func (r *repairer) lengthen() error {
 	return nil
 }
 
-// keep copies a range of one segment, unless that is blank, to a file that is named
+// backUp copies a range of one segment, unless that is blank, to a file that is named
 // after its log offset. Blank parts stay holes, and a blank end is left out.
-func (r *repairer) keep(from, to int64) (kept bool, err error) {
+func (r *repairer) backUp(from, to int64) (kept bool, err error) {
 	in, err := r.fs.Open(r.log.Path(from))
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
@@ -243,7 +245,8 @@ func (r *repairer) keep(from, to int64) (kept bool, err error) {
 		if _, err := in.ReadAt(p, start); err != nil && !errors.Is(err, io.EOF) {
 			return false, err
 		}
-		if at = start + int64(len(p)); !slices.ContainsFunc(p, func(b byte) bool { return b != 0 }) {
+		at = start + int64(len(p))
+		if !slices.ContainsFunc(p, func(b byte) bool { return b != 0 }) {
 			continue
 		}
 		if out == nil {
@@ -261,7 +264,7 @@ func (r *repairer) keep(from, to int64) (kept bool, err error) {
 func (r *repairer) patch(h *hole, pieces []piece) error {
 	for from := h.From; from < h.To; from += r.log.Room(from) {
 		base, to := r.log.Base(from), min(h.To, from+r.log.Room(from))
-		if _, err := r.keep(from, to); err != nil {
+		if _, err := r.backUp(from, to); err != nil {
 			return err
 		}
 		err := r.edit(from, func(f vfs.File) error {
@@ -303,9 +306,10 @@ func (r *repairer) cut(end int64) error {
 		if kept {
 			err = errors.Join(vfs.SyncFile(r.disk, path), r.disk.SyncDir(r.Kept))
 		} else {
-			kept, err = r.keep(from, to)
+			kept, err = r.backUp(from, to)
 		}
-		switch cutAny = cutAny || kept; {
+		cutAny = cutAny || kept
+		switch {
 		case err != nil:
 		case whole:
 			err = errors.Join(r.disk.Remove(path), r.disk.SyncDir(filepath.Dir(path)))
@@ -344,9 +348,9 @@ func (r *repairer) syncAll(from int64) error {
 }
 
 // reopen has the store derive its queues and its index, and leaves it stopped cleanly.
-func (r *repairer) reopen(cfg store.Config, m store.Mending) error {
+func (r *repairer) reopen(cfg store.Config, m store.RepairResult) error {
 	r.meter.begin("rebuilding the queues and the key index", 0)
-	s, err := store.OpenMended(cfg, m)
+	s, err := store.OpenRepaired(cfg, m)
 	if err != nil {
 		return err
 	}
@@ -354,14 +358,14 @@ func (r *repairer) reopen(cfg store.Config, m store.Mending) error {
 		r.did("derived the queues again from log offset %d", m.Derived)
 	}
 	if m.End < r.LogEnd || r.lostEnd {
-		err = r.takeBackOffsets(s)
+		err = r.rewindOffsets(s)
 	}
 	return errors.Join(err, s.Close())
 }
 
-// takeBackOffsets moves readers who are past the new end of a queue to that end.
+// rewindOffsets moves readers who are past the new end of a queue to that end.
 // They would otherwise skip the messages that come next.
-func (r *repairer) takeBackOffsets(s *store.Store) error {
+func (r *repairer) rewindOffsets(s *store.Store) error {
 	var groups body.OffsetTable
 	var delays body.DelayOffsets
 	limit := func(offsets map[int32]int64, topic string, firstQueue int32) (moved int) {

@@ -60,7 +60,7 @@ func TestAPatchLosesOnlyTheDamagedRecords(t *testing.T) {
 				assert.EqualValues(t, len(lost), report.LostMessages)
 				assert.Equal(t, r.placed[lost[0]].LogOffset, report.Gaps[0].From)
 				_, err := inspect.Repair(t.Context(), r.cfg, inspect.Rebuild, nil)
-				require.ErrorIs(t, err, inspect.ErrUnfit)
+				require.ErrorIs(t, err, inspect.ErrWrongRemedy)
 				require.Equal(t, before, r.files())
 
 				r.repair(inspect.Patch)
@@ -145,7 +145,7 @@ func TestAPatchNeedsTheQueues(t *testing.T) {
 	r.harm(40, 90, '?')
 	r.write(r.path("consumequeue/t/1/"+vfs.OffsetName(0)), 13*20, make([]byte, 20)...)
 	_, err := inspect.Repair(t.Context(), r.cfg, inspect.Patch, nil)
-	require.ErrorIs(t, err, inspect.ErrUnfit)
+	require.ErrorIs(t, err, inspect.ErrWrongRemedy)
 	r.repair(inspect.Cut)
 }
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// A Remedy is what mends a problem.
+// A Remedy is what repairs a problem.
 type Remedy string
 
 // The remedies. A damaged file is best restored from a replica or a backup.

@@ -25,12 +25,12 @@ const maxGaps, maxLost = 1 << 20, 1 << 24
 type verifier struct {
 	*Store
 	Report
-	// misfits are whole records whose headers are damaged, by log offset. No checksum
+	// badHeaders are whole records whose headers are damaged, by log offset. No checksum
 	// covers a header, so they show only once the queues have been read.
-	misfits map[int64]Gap
+	badHeaders map[int64]Gap
 
 	topics  map[string]body.TopicConfig
-	tracks  map[store.QueueID]*track
+	scans   map[store.QueueID]*queueScan
 	gaps    []hole
 	last    neighbour
 	lostEnd bool // the log ends before it once did
@@ -60,20 +60,20 @@ func (s *Store) verify() (*verifier, error) {
 	if err := s.readable(); err != nil {
 		return nil, err
 	}
-	misfits := map[int64]Gap{}
+	badHeaders := map[int64]Gap{}
 	for pass := 1; ; pass++ {
-		v := &verifier{Store: s, misfits: misfits, tracks: map[store.QueueID]*track{}, Report: Report{
+		v := &verifier{Store: s, badHeaders: badHeaders, scans: map[store.QueueID]*queueScan{}, Report: Report{
 			Root: s.Config.Root, State: s.State(), ServedBy: s.ServedBy(), LogStart: s.log.Start(),
 			Problems: []Problem{}, Remedies: []Remedy{}, Gaps: []Gap{}, Lost: []Lost{},
 		}}
-		known := len(misfits)
+		known := len(badHeaders)
 		for _, step := range []func() error{v.checkMetadata, v.checkLog, v.checkQueues} {
 			if err := step(); err != nil {
 				return nil, err
 			}
 		}
-		// Each new misfit has misled this pass.
-		if len(misfits) == known || pass == 3 {
+		// Each new bad header has misled this pass.
+		if len(badHeaders) == known || pass == 3 {
 			return v, v.conclude()
 		}
 	}
@@ -125,16 +125,18 @@ func (v *verifier) checkLog() (err error) {
 		return nil
 	}
 	v.LogEnd, err = v.Walk(0, func(r message.View) error {
-		if g, ok := v.misfits[r.LogOffset()]; ok {
+		if g, ok := v.badHeaders[r.LogOffset()]; ok {
 			return noteGap(g)
 		}
 		v.last = neighbour{r.StoreTime(), r.StoreHost()}
-		if v.Records++; len(v.gaps) > 0 {
-			if v.RecordsAfterDamage++; v.Records == 1 {
+		v.Records++
+		if len(v.gaps) > 0 {
+			v.RecordsAfterDamage++
+			if v.Records == 1 {
 				v.gaps[0].beside = v.last
 			}
 		}
-		return v.follow(r)
+		return v.checkRecord(r)
 	}, noteGap)
 	v.lostEnd = v.LogEnd < v.Synced || (v.Records > 0 && v.last.storeTime < v.SyncedTime)
 	return err
@@ -164,9 +166,9 @@ func (v *verifier) conclude() error {
 	switch {
 	case v.lostEnd && len(v.log.Segments()) > 0:
 		v.add("log", end.File, Cut, "the log ends at byte %d (log offset %d), and it had been synced beyond that", end.Byte, end.From)
-	case v.Refusal == nil && v.Strays > 0 && !v.Running:
+	case v.Refusal == nil && v.Orphans > 0 && !v.Running:
 		v.add("log", end.File, "", "%d whole records lie after a torn write at byte %d (log offset %d); a start moves them to %s",
-			v.Strays, end.Byte, end.From, v.path(ownDir))
+			v.Orphans, end.Byte, end.From, v.path(ownDir))
 	}
 	for _, p := range others {
 		v.add(p.Part, p.File, p.Remedy, "%s", p.Text)
@@ -201,7 +203,8 @@ func (v *verifier) checkIndex() error {
 		default:
 			err = v.checkIndexFile(path, g)
 		}
-		if v.IndexFiles++; errors.Is(err, index.ErrBroken) {
+		v.IndexFiles++
+		if errors.Is(err, index.ErrBroken) {
 			v.brokenIndex = true
 			v.add("index", path, Rebuild, "%v", err)
 		} else if err != nil && (!v.Running || !errors.Is(err, fs.ErrNotExist)) {
@@ -220,6 +223,6 @@ func (v *verifier) checkIndexFile(path string, g index.Geometry) error {
 	return index.Check(f, g)
 }
 
-func (v *verifier) trackedIDs() []store.QueueID {
-	return slices.SortedFunc(maps.Keys(v.tracks), compareIDs)
+func (v *verifier) scannedIDs() []store.QueueID {
+	return slices.SortedFunc(maps.Keys(v.scans), compareIDs)
 }

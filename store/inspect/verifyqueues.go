@@ -11,8 +11,8 @@ import (
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
-// A track is what the log says of a queue, since its topic was last made.
-type track struct {
+// A queueScan is what the log says of a queue, since its topic was last made.
+type queueScan struct {
 	files entries
 	// runs are the queue offsets that records claim, in order.
 	runs []run
@@ -24,7 +24,7 @@ type track struct {
 
 type run struct{ from, to int64 }
 
-func (t *track) claims(n int64) bool {
+func (t *queueScan) claims(n int64) bool {
 	i := sort.Search(len(t.runs), func(i int) bool { return t.runs[i].to > n })
 	return i < len(t.runs) && t.runs[i].from <= n
 }
@@ -39,16 +39,16 @@ type loss struct {
 // extAddress is the highest tags code that points into consumequeue_ext.
 const extAddress = -2147483649
 
-// follow compares a record with its entry.
-func (v *verifier) follow(r message.View) error {
+// checkRecord compares a record with its entry.
+func (v *verifier) checkRecord(r message.View) error {
 	if !v.isQueued(r) {
 		return nil
 	}
 	id, n := store.QueueID{Topic: string(r.Topic()), Queue: r.Queue()}, r.QueueOffset()
-	t := v.tracks[id]
+	t := v.scans[id]
 	if t == nil || n < t.runs[len(t.runs)-1].to { // the topic was deleted and made again
-		t = &track{files: entries{s: v.Store, id: id, ahead: 64}, runs: []run{{n, n}}, first: r.LogOffset()}
-		v.tracks[id] = t
+		t = &queueScan{files: entries{s: v.Store, id: id, ahead: 64}, runs: []run{{n, n}}, first: r.LogOffset()}
+		v.scans[id] = t
 	}
 	if n > t.runs[len(t.runs)-1].to {
 		t.runs = append(t.runs, run{n, n})
@@ -63,7 +63,8 @@ func (v *verifier) follow(r message.View) error {
 	if r.LogOffset() >= v.Derived && !v.Rebuild && (!v.Running || isBlank(e)) && (!v.Clean || len(v.gaps) == 0) {
 		return nil
 	}
-	if t.wrong++; t.wrong == 1 {
+	t.wrong++
+	if t.wrong == 1 {
 		t.firstWrong = n
 	}
 	return nil
@@ -107,24 +108,24 @@ func (v *verifier) checkQueues() error {
 		if err := v.checkQueue(id, files[id]); err != nil {
 			return err
 		}
-		if t := v.tracks[id]; t != nil && t.wrong == 0 && files[id] != nil {
+		if t := v.scans[id]; t != nil && t.wrong == 0 && files[id] != nil {
 			if at, ok := oldest[id.Topic]; !ok || t.first < at {
 				oldest[id.Topic] = t.first
 			}
 		}
 	}
-	for _, id := range v.trackedIDs() {
-		if t := v.tracks[id]; files[id] == nil && t.wrong > 0 {
+	for _, id := range v.scannedIDs() {
+		if t := v.scans[id]; files[id] == nil && t.wrong > 0 {
 			at, hasOthers := oldest[id.Topic]
-			v.judgeMissing(id, t, hasOthers && at < t.last)
+			v.checkMissingQueue(id, t, hasOthers && at < t.last)
 		}
 	}
 	return nil
 }
 
-// judgeMissing tells a queue that was lost from one whose topic was deleted, which
+// checkMissingQueue tells a queue that was lost from one whose topic was deleted, which
 // leaves its records in the log. outlived says that the topic has older ones.
-func (v *verifier) judgeMissing(id store.QueueID, t *track, outlived bool) {
+func (v *verifier) checkMissingQueue(id store.QueueID, t *queueScan, outlived bool) {
 	path := queuePath(v.Config.Root, id)
 	if _, exists := v.topics[id.Topic]; outlived || (exists && v.Rebuild) {
 		v.add("queue", path, Rebuild, "it is missing, and the log has %d of its records", t.wrong)
@@ -139,9 +140,9 @@ func (v *verifier) checkQueue(id store.QueueID, starts []int64) error {
 	if starts == nil {
 		return nil
 	}
-	t := v.tracks[id]
+	t := v.scans[id]
 	if t == nil {
-		t = new(track)
+		t = new(queueScan)
 	}
 	files := entries{s: v.Store, id: id, ahead: 1024}
 	var junk, firstJunk, placed int64
@@ -160,14 +161,15 @@ func (v *verifier) checkQueue(id store.QueueID, starts []int64) error {
 			if isBlank(e) || isPadding(e) || e.Offset < v.LogStart {
 				continue
 			}
-			sound, err := v.judgeUnclaimed(loss{&id, n, e})
+			sound, err := v.checkUnclaimedEntry(loss{&id, n, e})
 			if err != nil {
 				return err
 			}
 			if sound && len(t.runs) > 0 && n > t.runs[0].from && n < t.runs[len(t.runs)-1].from {
 				placed++
 			} else if !sound {
-				if junk++; junk == 1 {
+				junk++
+				if junk == 1 {
 					firstJunk = n
 				}
 			}
@@ -190,15 +192,16 @@ func (v *verifier) checkQueue(id store.QueueID, starts []int64) error {
 	return nil
 }
 
-// judgeUnclaimed reports whether an entry is sound, though no record has claimed it.
-func (v *verifier) judgeUnclaimed(l loss) (bool, error) {
+// checkUnclaimedEntry reports whether an entry is sound, though no record has claimed it.
+func (v *verifier) checkUnclaimedEntry(l loss) (bool, error) {
 	e := l.entry
 	start, end := v.log.FrameStart(e.Offset), v.log.FrameEnd(e.Offset, int(e.Size))
 	if h := v.holeAt(e.Offset); h != nil {
 		if end > h.To || e.Size < message.MinSize {
 			return false, nil
 		}
-		if h.lost = append(h.lost, l); v.LostMessages >= maxLost {
+		h.lost = append(h.lost, l)
+		if v.LostMessages >= maxLost {
 			return false, fmt.Errorf("over %d messages are damaged", maxLost)
 		}
 		v.noteLost(l)
@@ -228,7 +231,7 @@ func (v *verifier) judgeUnclaimed(l loss) (bool, error) {
 			return !v.Clean && e.Offset >= v.Derived, err
 		}
 	}
-	v.misfits[e.Offset] = v.gap(start, end, fmt.Errorf("offset %d of queue %d of %q lies here, and the record's header says otherwise",
+	v.badHeaders[e.Offset] = v.gap(start, end, fmt.Errorf("offset %d of queue %d of %q lies here, and the record's header says otherwise",
 		l.n, l.id.Queue, l.id.Topic))
 	return true, nil
 }

@@ -36,7 +36,8 @@ func SyncFile(fsys FS, path string) error {
 func SyncDirAndName(fsys FS, dir string) error {
 	err := fsys.SyncDir(dir)
 	if err == nil {
-		if err = fsys.SyncDir(filepath.Join(dir, "..")); errors.Is(err, fs.ErrPermission) {
+		err = fsys.SyncDir(filepath.Join(dir, ".."))
+		if errors.Is(err, fs.ErrPermission) {
 			return nil // then someone else made dir
 		}
 	}

@@ -39,7 +39,7 @@ func (c *Client) ImportUsers(ctx context.Context, root string, replace bool) (Im
 	if _, err := os.Stat(done.File); !errors.Is(err, fs.ErrNotExist) && !replace {
 		return done, fmt.Errorf("%s exists: --replace discards the users in it", done.File)
 	}
-	if store.Served(root) {
+	if store.LastOpenedByGoddard(root) {
 		// A Goddard that is running would write its own users over these.
 		lock, err := disk.Lock(filepath.Join(root, "lock"))
 		if err != nil {

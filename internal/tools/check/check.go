@@ -123,7 +123,7 @@ func (c *checker) checkSettings() {
 		}
 	}
 	b := c.review.Broker
-	if err := c.review.CheckTakeover(b, store.Served); err != nil {
+	if err := c.review.CheckJavaStore(b, store.LastOpenedByGoddard); err != nil {
 		c.block("settings", "%s", strings.ReplaceAll(err.Error(), "\n", "; "))
 	}
 	if c.Accounts != nil {

@@ -25,7 +25,7 @@ func (c *checker) checkDefaults() {
 		b.Inherit4()
 	}
 	c.SaferDefaults = append([]conf.SaferDefault{}, c.review.Safer...)
-	if !b.Home(store.Served).Current {
+	if !b.StateDir(store.LastOpenedByGoddard).Current {
 		for _, lockout := range c.review.Lockouts() {
 			c.block("lockout", "%s", lockout)
 		}
@@ -59,7 +59,7 @@ func (c *checker) checkRoom(b *conf.Broker) {
 func (c *checker) diskUse(dir string, floor int64) int {
 	measure := c.Space
 	if measure == nil {
-		measure = vfs.OS().(vfs.Gauge).Space
+		measure = vfs.OS().(vfs.StatFS).Space
 	}
 	space, err := measure(dir)
 	for at := dir; errors.Is(err, fs.ErrNotExist) && at != filepath.Dir(at); {

@@ -72,13 +72,13 @@ func (c *checker) checkStore(ctx context.Context) error {
 	}
 	c.Downgrade = &Downgrade{Report: back}
 	defer c.judgeDowngrade() // once the queues have added to it
-	if c.Java == nil && !store.Served(cfg.Root) && (s.End > 0 || s.Running || s.Refusal != nil) {
+	if c.Java == nil && !store.LastOpenedByGoddard(cfg.Root) && (s.End > 0 || s.Running || s.Refusal != nil) {
 		c.compare(c.review.AsJavaReads(back.From4))
 	}
 	c.checkUsers(s)
-	if objection := s.Objection(); objection != nil {
+	if objection := s.StartError(); objection != nil {
 		kind := "damage"
-		if errors.Is(objection, store.ErrVariant) {
+		if errors.Is(objection, store.ErrUnsupportedFormat) {
 			kind = "variant"
 		} else if !errors.Is(objection, store.ErrDamaged) {
 			kind = "store"
@@ -91,8 +91,8 @@ func (c *checker) checkStore(ctx context.Context) error {
 	if s.Rebuild {
 		c.warn("a consume queue is missing or damaged, so a start would first read the whole log")
 	}
-	if s.Strays > 0 && !s.Running {
-		c.warn("%d whole records lie after a torn write, and a start would move them to %s", s.Strays, filepath.Join(cfg.Root, "goddard"))
+	if s.Orphans > 0 && !s.Running {
+		c.warn("%d whole records lie after a torn write, and a start would move them to %s", s.Orphans, filepath.Join(cfg.Root, "goddard"))
 	}
 	if s.End < s.Synced {
 		c.warn("the log ends at offset %d, and had been synced to %d: its last records are lost", s.End, s.Synced)

@@ -7,10 +7,10 @@ import (
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
-// Settle sets the marks to end, after making [from, end) durable. It writes
+// Resync sets the marks to end, after making [from, end) durable. It writes
 // those bytes again: after a failed sync the page cache shows bytes that the
 // disk lacks, and only a new write makes the system try them again.
-func (l *Log) Settle(from, end int64) error {
+func (l *Log) Resync(from, end int64) error {
 	if from < end {
 		buf := make([]byte, min(end-from, scanChunk))
 		r := l.Reader()
@@ -28,7 +28,7 @@ func (l *Log) Settle(from, end int64) error {
 	}
 	// A killed process may have left the names unsynced too.
 	if len(l.bases) > 0 {
-		if err := l.anchor(); err != nil {
+		if err := l.syncFirstName(); err != nil {
 			return err
 		}
 	}
@@ -96,7 +96,7 @@ func (l *Log) Rebase(start int64) error {
 		return err
 	}
 	l.setMarks(start)
-	l.anchored = false
+	l.firstNameSynced = false
 	return nil
 }
 
@@ -113,7 +113,7 @@ func (l *Log) remove(base int64) (err error) {
 	l.newNames = true
 	l.mu.Unlock()
 	if err = errors.Join(err, l.fs.Remove(l.Path(base))); err == nil {
-		l.places.move(base, "")
+		l.dirs.move(base, "")
 	}
 	return err
 }

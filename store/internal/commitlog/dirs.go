@@ -36,20 +36,20 @@ func (d Dirs) All() []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(d.Writable, d.ReadOnly))))
 }
 
-// places is where each segment lies. Its lock comes after all others.
-type places struct {
+// segmentDirs is where each segment lies. Its lock comes after all others.
+type segmentDirs struct {
 	Dirs
 	mu      sync.RWMutex
-	homes   map[int64]string
-	crowded []string // passed over while another has room
+	dirOf   map[int64]string
+	avoided []string // passed over while another has room
 }
 
 // Load lists the segments and changes nothing. The marks start at the log's
-// first byte, until Settle moves them. There is at least one writable directory.
+// first byte, until Resync moves them. There is at least one writable directory.
 func Load(fsys vfs.FS, dirs Dirs, segmentSize int64, framing Framing) (*Log, error) {
 	l := &Log{fs: fsys, size: segmentSize, framing: framing, layout: framing.Layout(), maps: map[int64]vfs.Mapping{}}
 	dirs.Writable = Dirs{Writable: dirs.Writable}.All() // Java's turns go by name
-	l.places.Dirs, l.places.homes = dirs, map[int64]string{}
+	l.dirs.Dirs, l.dirs.dirOf = dirs, map[int64]string{}
 	for _, dir := range dirs.All() {
 		entries, err := fsys.List(dir)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -66,23 +66,24 @@ func Load(fsys vfs.FS, dirs Dirs, segmentSize int64, framing Framing) (*Log, err
 				return nil, fmt.Errorf("segment %s has %d bytes and does not fit a log of %d-byte segments: "+
 					"set mappedFileSizeCommitLog to what the store was made with, or restore the file", path, e.Size, segmentSize)
 			default:
-				if err := l.admit(base, dir); err != nil {
+				if err := l.addSegment(base, dir); err != nil {
 					return nil, err
 				}
 			}
 		}
 	}
-	if l.bases = slices.Sorted(maps.Keys(l.places.homes)); len(l.bases) > 0 {
+	l.bases = slices.Sorted(maps.Keys(l.dirs.dirOf))
+	if len(l.bases) > 0 {
 		l.setMarks(l.bases[0])
 	}
 	return l, nil
 }
 
-// admit takes a segment in. Java makes each one ahead of time, and leaves that
+// addSegment takes a segment in. Java makes each one ahead of time, and leaves that
 // blank file behind if it then picks another directory.
-func (l *Log) admit(base int64, dir string) error {
-	if _, twice := l.places.homes[base]; !twice {
-		l.places.homes[base] = dir
+func (l *Log) addSegment(base int64, dir string) error {
+	if _, twice := l.dirs.dirOf[base]; !twice {
+		l.dirs.dirOf[base] = dir
 		return nil
 	}
 	first, second := l.Path(base), filepath.Join(dir, vfs.OffsetName(base))
@@ -94,7 +95,7 @@ func (l *Log) admit(base int64, dir string) error {
 	case secondBlank:
 		l.spare = append(l.spare, second)
 	case firstBlank:
-		l.spare, l.places.homes[base] = append(l.spare, first), dir
+		l.spare, l.dirs.dirOf[base] = append(l.spare, first), dir
 	default:
 		return fmt.Errorf("%s and %s are the same segment of the log: move one away, or name each directory once in storePathCommitLog", first, second)
 	}
@@ -114,19 +115,19 @@ func (l *Log) blank(path string) (bool, error) {
 
 // Avoid keeps new segments out of some directories, unless that leaves none.
 func (l *Log) Avoid(dirs []string) {
-	l.places.mu.Lock()
-	defer l.places.mu.Unlock()
-	l.places.crowded = dirs
+	l.dirs.mu.Lock()
+	defer l.dirs.mu.Unlock()
+	l.dirs.avoided = dirs
 }
 
 // Path names the file that holds offset, or would.
 func (l *Log) Path(offset int64) string {
-	base, p := l.Base(offset), &l.places
+	base, p := l.Base(offset), &l.dirs
 	p.mu.RLock()
 	defer p.mu.RUnlock()
-	dir, exists := p.homes[base]
+	dir, exists := p.dirOf[base]
 	if !exists {
-		open := slices.DeleteFunc(slices.Clone(p.Writable), func(dir string) bool { return slices.Contains(p.crowded, dir) })
+		open := slices.DeleteFunc(slices.Clone(p.Writable), func(dir string) bool { return slices.Contains(p.avoided, dir) })
 		if len(open) == 0 {
 			open = p.Writable
 		}
@@ -135,19 +136,20 @@ func (l *Log) Path(offset int64) string {
 	return filepath.Join(dir, vfs.OffsetName(base))
 }
 
-func (p *places) has(base int64) bool {
+func (p *segmentDirs) has(base int64) bool {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
-	_, exists := p.homes[base]
+	_, exists := p.dirOf[base]
 	return exists
 }
 
 // move notes where a segment lies, or with no directory that it is gone.
-func (p *places) move(base int64, dir string) {
+func (p *segmentDirs) move(base int64, dir string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.homes[base] = dir; dir == "" {
-		delete(p.homes, base)
+	p.dirOf[base] = dir
+	if dir == "" {
+		delete(p.dirOf, base)
 	}
 }
 
@@ -158,7 +160,7 @@ func (l *Log) create(base int64) (vfs.File, error) {
 	}
 	f, err := l.fs.Create(path, l.size)
 	if err == nil {
-		l.places.move(base, filepath.Dir(path))
+		l.dirs.move(base, filepath.Dir(path))
 		l.bases = append(l.bases, base)
 	}
 	return f, err
@@ -166,7 +168,7 @@ func (l *Log) create(base int64) (vfs.File, error) {
 
 // eachDir passes over a directory that has had no segment yet.
 func (l *Log) eachDir(sync func(dir string) error) error {
-	for _, dir := range l.places.All() {
+	for _, dir := range l.dirs.All() {
 		if err := sync(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

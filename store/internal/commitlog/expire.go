@@ -8,9 +8,9 @@ import (
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
-// Forget moves the log's start up to the start of a synced segment, and unmaps
+// Expire moves the log's start up to the start of a synced segment, and unmaps
 // those before it. It is for the writer, and nobody may be reading.
-func (l *Log) Forget(start int64) (err error) {
+func (l *Log) Expire(start int64) (err error) {
 	l.start.Store(start)
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -21,14 +21,14 @@ func (l *Log) Forget(start int64) (err error) {
 			delete(l.maps, base)
 		}
 		l.expired = append(l.expired, l.Path(base))
-		l.places.move(base, "")
+		l.dirs.move(base, "")
 	}
 	return err
 }
 
-// Purge deletes the segments that were forgotten, and may be repeated after a
+// Purge deletes the segments that have expired, and may be repeated after a
 // failure. Each is durably gone before the next, so that no crash leaves a gap.
-// Calls must not overlap each other or Forget.
+// Calls must not overlap each other or Expire.
 func (l *Log) Purge() error {
 	for len(l.expired) > 0 {
 		if err := l.fs.Remove(l.expired[0]); err != nil {

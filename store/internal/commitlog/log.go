@@ -19,11 +19,11 @@ import (
 const maxOpen = 16
 
 // Log is a commit log. It has one writer, who alone calls Write, WriteRecords,
-// Advance, Cut, Rebase and Settle. Anyone may sync, and read below the written mark.
+// Advance, Cut, Rebase and Resync. Anyone may sync, and read below the written mark.
 type Log struct {
-	fs     vfs.FS
-	places places
-	size   int64
+	fs   vfs.FS
+	dirs segmentDirs
+	size int64
 
 	framing Framing
 	layout  Layout
@@ -31,10 +31,10 @@ type Log struct {
 
 	start, written, synced atomic.Int64
 
-	bases    []int64 // of the segment files, in order; the writer's
-	anchored bool
-	spare    []string // files that a crash left without a size, and blank twins
-	expired  []string // files that Purge deletes
+	bases           []int64 // of the segment files, in order; the writer's
+	firstNameSynced bool
+	spare           []string // files that a crash left without a size, and blank twins
+	expired         []string // files that Purge deletes
 
 	// syncMu admits one sync at a time, since the system reports a failure to only one caller.
 	syncMu sync.Mutex
@@ -117,7 +117,7 @@ func (l *Log) writable(base int64) (f vfs.File, err error) {
 	}
 	l.mu.Unlock()
 	if f != nil {
-		return f, l.anchor()
+		return f, l.syncFirstName()
 	}
 	if open >= maxOpen {
 		l.syncMu.Lock()
@@ -140,17 +140,17 @@ func (l *Log) writable(base int64) (f vfs.File, err error) {
 	l.open = append(l.open, openSegment{base, f})
 	l.newNames = l.newNames || !exists
 	l.mu.Unlock()
-	return f, l.anchor()
+	return f, l.syncFirstName()
 }
 
-// anchor makes the first segment's name durable before a second exists, or a
+// syncFirstName makes the first segment's name durable before a second exists, or a
 // crash could move the log's start.
-func (l *Log) anchor() error {
-	if l.anchored {
+func (l *Log) syncFirstName() error {
+	if l.firstNameSynced {
 		return nil
 	}
 	err := l.eachDir(func(dir string) error { return vfs.SyncDirAndName(l.fs, dir) })
-	l.anchored = err == nil
+	l.firstNameSynced = err == nil
 	return err
 }
 
@@ -186,7 +186,8 @@ func (l *Log) StartWriteback() {
 	}
 	l.mu.Unlock()
 	from, to := max(min(l.hinted, written), l.Synced(), last.base)-last.base, min(written-last.base, l.size)
-	if to -= to % writebackStep; last.file != nil && to > from {
+	to -= to % writebackStep
+	if last.file != nil && to > from {
 		last.file.StartWriteback(from, to-from)
 		l.hinted = last.base + to
 	}

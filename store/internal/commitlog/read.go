@@ -20,9 +20,9 @@ const (
 // It belongs to one goroutine and is meant to last for one request.
 type Reader struct {
 	log *Log
-	// stamp is the current second spread over 64 bits, so that its sum with an offset
+	// generation is the current second spread over 64 bits, so that its sum with an offset
 	// equals neither an empty slot nor that of another second and offset.
-	stamp uint64
+	generation uint64
 
 	mapped  int64
 	mapping vfs.Mapping
@@ -47,16 +47,17 @@ func (r *Reader) Resident(offset int64, n int) bool {
 	l := r.log
 	base := l.Base(offset)
 	if r.mapping == nil || r.mapped != base {
-		if r.mapping, r.mapped = l.mapping(base), base; r.mapping == nil {
+		r.mapping, r.mapped = l.mapping(base), base
+		if r.mapping == nil {
 			return false
 		}
 	}
-	if r.stamp == 0 {
-		r.stamp = uint64(time.Now().Unix()) * 0x9E3779B97F4A7C15
+	if r.generation == 0 {
+		r.generation = uint64(time.Now().Unix()) * 0x9E3779B97F4A7C15
 	}
 	from, to := offset-base, offset-base+int64(n)
 	for at := from - from%residentChunk; at < to; at += residentChunk {
-		slot, seen := &l.resident[(base+at)/residentChunk%residentSlots], r.stamp+uint64(base+at)
+		slot, seen := &l.resident[(base+at)/residentChunk%residentSlots], r.generation+uint64(base+at)
 		if slot.Load() == seen {
 			continue
 		}

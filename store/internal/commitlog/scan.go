@@ -154,7 +154,7 @@ func (s *Scanner) peek(n, limit int64) ([]byte, error) {
 	s.chunk = min(4*s.chunk, scanChunk)
 	s.buf, s.bufAt = slices.Grow(s.buf[:0], int(want))[:want], s.at
 	err := s.reader.pread(s.buf, s.at)
-	if errors.Is(err, fs.ErrNotExist) || err != nil && !s.reader.log.places.has(s.reader.log.Base(s.at)) {
+	if errors.Is(err, fs.ErrNotExist) || err != nil && !s.reader.log.dirs.has(s.reader.log.Base(s.at)) {
 		err = fmt.Errorf("%w: the segment is missing or empty", ErrNoRecord)
 	}
 	if err != nil {

@@ -13,12 +13,6 @@ import (
 // ErrBroken means that a look-up in a file could miss records.
 var ErrBroken = errors.New("a look-up may miss records")
 
-// IsFile reports whether a name is one that an index file has.
-func IsFile(name string) bool { return validName(name) }
-
-// FileSize is that of every file of this shape.
-func (g Geometry) FileSize() int64 { return g.fileSize() }
-
 // Check builds a file's hash chains again from its entries, and compares them with
 // the stored ones. The file must have the right size, and nobody may be writing it.
 func Check(f vfs.File, g Geometry) error {

@@ -12,7 +12,8 @@ const (
 // Geometry is the shape of a file, which the file does not record.
 type Geometry struct{ Slots, Entries int }
 
-func (g Geometry) fileSize() int64       { return g.entryAt(int32(g.Entries)) }
+// FileSize is that of every file of this shape.
+func (g Geometry) FileSize() int64       { return g.entryAt(int32(g.Entries)) }
 func (g Geometry) entryAt(n int32) int64 { return slotAt(g.Slots) + int64(n)*entrySize }
 func (g Geometry) full(h Header) bool    { return int(h.Count) >= g.Entries }
 func slotAt(slot int) int64              { return headerSize + int64(slot)*slotSize }

@@ -46,7 +46,7 @@ type file struct {
 	Header
 }
 
-// Position is a state of the index that Reset can return to, once Sync has made it durable.
+// Position is a state of the index that Restore can return to, once Sync has made it durable.
 type Position struct {
 	File   string `json:",omitempty"` // the newest
 	Files  int
@@ -141,7 +141,7 @@ func (x *Index) makeRoom() error {
 		return err
 	}
 	name := nameAfter(after)
-	f, err := x.fs.Create(x.path(name), x.fileSize())
+	f, err := x.fs.Create(x.path(name), x.FileSize())
 	if err != nil {
 		return err
 	}

@@ -12,8 +12,8 @@ import (
 )
 
 // Load reads the headers of the files in dir. Nothing on disk changes until
-// Reset, so Trust, Return and Rewind may first choose what to keep. With
-// shapeKnown, a file of another size is damage and not a wrong setting.
+// RemoveStale, so KeepJavaFiles, Restore and Rewind may first choose what to keep.
+// With shapeKnown, a file of another size is damage and not a wrong setting.
 func Load(fsys vfs.FS, dir string, g Geometry, shapeKnown bool) (*Index, error) {
 	entries, err := fsys.List(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -21,15 +21,15 @@ func Load(fsys vfs.FS, dir string, g Geometry, shapeKnown bool) (*Index, error) 
 	}
 	x := &Index{fs: fsys, dir: dir, Geometry: g}
 	for _, e := range entries {
-		if e.Dir || !validName(e.Name) {
+		if e.Dir || !IsFile(e.Name) {
 			continue
 		}
-		if e.Size != g.fileSize() && e.Size != 0 && !shapeKnown {
+		if e.Size != g.FileSize() && e.Size != 0 && !shapeKnown {
 			return nil, fmt.Errorf("%s has %d bytes where %d are expected: set maxHashSlotNum and maxIndexNum to "+
-				"what the store was made with, or remove %s to have it rebuilt", x.path(e.Name), e.Size, g.fileSize(), dir)
+				"what the store was made with, or remove %s to have it rebuilt", x.path(e.Name), e.Size, g.FileSize(), dir)
 		}
 		// The index can only be continued from its end, so nothing after a bad file is kept.
-		if e.Size != g.fileSize() || len(x.stale) > 0 {
+		if e.Size != g.FileSize() || len(x.stale) > 0 {
 			x.stale = append(x.stale, e.Name)
 			continue
 		}
@@ -42,7 +42,8 @@ func Load(fsys vfs.FS, dir string, g Geometry, shapeKnown bool) (*Index, error) 
 	return x, nil
 }
 
-func validName(name string) bool {
+// IsFile reports whether a name is one that an index file has.
+func IsFile(name string) bool {
 	if len(name) != 17 {
 		return false
 	}
@@ -85,13 +86,13 @@ func (x *Index) keep(n int) {
 	x.files, x.sealed = x.files[:n], x.sealed && n == len(x.files)
 }
 
-func (x *Index) sane(h Header) bool { return h.Count > 1 && int(h.Count) <= x.Entries }
+func (x *Index) validHeader(h Header) bool { return h.Count > 1 && int(h.Count) <= x.Entries }
 
-// Trust keeps what Java vouches for: every file after a clean stop, else the
+// KeepJavaFiles keeps what Java vouches for: every file after a clean stop, else the
 // full ones that end by fullTime. frameStart gives the boundary before a record.
-func (x *Index) Trust(clean bool, fullTime int64, frameStart func(offset int64) int64) error {
+func (x *Index) KeepJavaFiles(clean bool, fullTime int64, frameStart func(offset int64) int64) error {
 	if bad := slices.IndexFunc(x.files, func(f file) bool {
-		return !x.sane(f.Header) || !clean && (!x.full(f.Header) || f.LastTime > fullTime)
+		return !x.validHeader(f.Header) || !clean && (!x.full(f.Header) || f.LastTime > fullTime)
 	}); bad >= 0 {
 		x.keep(bad)
 	}
@@ -104,35 +105,36 @@ func (x *Index) Trust(clean bool, fullTime int64, frameStart func(offset int64) 
 	x.next = frameStart(last)
 	for _, f := range slices.Backward(x.files) {
 		n, err := x.firstFrom(f, last)
-		if x.skip += int(f.Count - n); err != nil || n > 1 {
+		x.skip += int(f.Count - n)
+		if err != nil || n > 1 {
 			return err
 		}
 	}
 	return nil
 }
 
-// A Seam lies between the last record of one file, or -1, and the first of the next.
-type Seam struct{ After, Before int64 }
+// A FileBreak lies between the last record of one file, or -1, and the first of the next.
+type FileBreak struct{ After, Before int64 }
 
-// Seams returns the one before each file.
-func (x *Index) Seams() (seams []Seam) {
+// FileBreaks returns the one before each file.
+func (x *Index) FileBreaks() (breaks []FileBreak) {
 	after := int64(-1)
 	for _, f := range x.files {
-		seams, after = append(seams, Seam{after, f.FirstOffset}), f.LastOffset
+		breaks, after = append(breaks, FileBreak{after, f.FirstOffset}), f.LastOffset
 	}
-	return seams
+	return breaks
 }
 
-// Return goes back to p, and reports whether the files still hold it. If they
+// Restore goes back to p, and reports whether the files still hold it. If they
 // don't, it keeps nothing. With expired, files may be gone from the front.
-func (x *Index) Return(p Position, clean, expired bool) (bool, error) {
+func (x *Index) Restore(p Position, clean, expired bool) (bool, error) {
 	n := 1 + slices.IndexFunc(x.files, func(f file) bool { return f.name == p.File })
 	for ; n > p.Files; n-- { // they had been given up, and were still to be deleted
 		x.stale, x.files = append(x.stale, x.files[0].name), x.files[1:]
 	}
 	ok := n == p.Files || expired && n > 0
 	if ok && n > 0 {
-		ok = x.sane(p.Header) && !slices.ContainsFunc(x.files[:n-1], func(f file) bool { return !x.sane(f.Header) })
+		ok = x.validHeader(p.Header) && !slices.ContainsFunc(x.files[:n-1], func(f file) bool { return !x.validHeader(f.Header) })
 	}
 	if ok && n > 0 {
 		e, err := x.entry(x.files[n-1], p.Header.Count-1)
@@ -190,8 +192,8 @@ func (x *Index) Rewind(offset int64, timeAt func(offset int64) (int64, bool)) er
 	return nil
 }
 
-// Reset removes the files that were given up.
-func (x *Index) Reset() error {
+// RemoveStale removes the files that were given up.
+func (x *Index) RemoveStale() error {
 	if len(x.stale) == 0 {
 		return nil
 	}

@@ -64,7 +64,8 @@ func (x *Index) loadTable() error {
 		return err
 	}
 	x.clearTable()
-	if err = x.readTable(f); err == nil && !x.sealed {
+	err = x.readTable(f)
+	if err == nil && !x.sealed {
 		err = x.rebuildTable(f)
 	}
 	if err != nil {
@@ -81,7 +82,8 @@ func (x *Index) readTable(f vfs.File) error {
 	count := uint32(x.last().Count)
 	for at := slotAt(0); at < slotAt(x.Slots); {
 		start, end, err := f.Extent(at)
-		if end = min(end, slotAt(x.Slots)); err != nil || start >= end {
+		end = min(end, slotAt(x.Slots))
+		if err != nil || start >= end {
 			return err
 		}
 		p := buf[:min(int64(len(buf)), end-start)]
@@ -115,5 +117,5 @@ func (x *Index) rebuildTable(f vfs.File) error {
 			x.link(h, binary.BigEndian.Uint32(p), n)
 		}
 	}
-	return vfs.Zero(f, x.entryAt(h.Count), x.fileSize())
+	return vfs.Zero(f, x.entryAt(h.Count), x.FileSize())
 }

@@ -9,15 +9,15 @@ import (
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
-// A Rise is the new first offset of each queue that loses entries.
-type Rise map[*Queue]int64
+// MinOffsets is the new first offset of each queue that loses entries.
+type MinOffsets map[*Queue]int64
 
-// Survey finds where the queues would begin if the log began at start. The
+// MinOffsetsFrom finds where the queues would begin if the log began at start. The
 // entries before that must have been written. A queue that fails is left out.
-func (s *Set) Survey(start int64) (Rise, error) {
+func (s *Set) MinOffsetsFrom(start int64) (MinOffsets, error) {
 	var mu sync.Mutex
 	var failure error
-	rise := Rise{}
+	offsets := MinOffsets{}
 	_ = each(s.All(), func(q *Queue) error {
 		q.mu.Lock()
 		first, written := q.min, q.written
@@ -32,13 +32,13 @@ func (s *Set) Survey(start int64) (Rise, error) {
 		defer mu.Unlock()
 		switch {
 		case c.err == nil && moves:
-			rise[q] = first
+			offsets[q] = first
 		case c.err != nil && !q.isDropped():
 			failure = c.err
 		}
 		return nil
 	})
-	return rise, failure
+	return offsets, failure
 }
 
 func (q *Queue) isDropped() bool {
@@ -48,7 +48,7 @@ func (q *Queue) isDropped() bool {
 }
 
 // Apply moves the queues' first offsets. It is for the appender.
-func (r Rise) Apply() {
+func (r MinOffsets) Apply() {
 	for q, first := range r {
 		q.mu.Lock()
 		q.min, q.visible = first, max(q.visible, first)
@@ -77,7 +77,7 @@ func (q *Queue) purge(keep int64) error {
 	if q.purged >= keep || q.isDropped() {
 		return nil
 	}
-	s.forget(q)
+	s.closeHandle(q)
 	files, err := s.fs.List(q.dir())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -100,13 +100,14 @@ func (q *Queue) purge(keep int64) error {
 func (s *Set) DropQueue(q *Queue) {
 	dir := q.dir()
 	s.tableMu.Lock()
-	if delete(s.topics[q.Topic], q.ID); len(s.topics[q.Topic]) == 0 {
+	delete(s.topics[q.Topic], q.ID)
+	if len(s.topics[q.Topic]) == 0 {
 		delete(s.topics, q.Topic)
 		dir = filepath.Dir(dir)
 	}
 	s.tableMu.Unlock()
 	s.drop(q)
-	s.doom(dir)
+	s.scheduleRemoval(dir)
 }
 
 // LogOffset returns where the first record at or after offset lies, hidden or not.

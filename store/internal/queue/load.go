@@ -98,7 +98,8 @@ func (q *Queue) load(w Window) (intact bool, err error) {
 		if e := c.entry(end - 1); e.Size != paddingSize {
 			logEnd = e.recordEnd()
 		}
-		if minOffset = starts[first]; c.entry(minOffset).endsBy(w.Start) {
+		minOffset = starts[first]
+		if c.entry(minOffset).endsBy(w.Start) {
 			minOffset = c.search(minOffset, end, w.Start)
 		}
 	} else if len(starts) > 0 && starts[0] > 0 && w.Start > 0 {

@@ -84,8 +84,8 @@ func (q *Queue) Bounds() (minOffset, maxOffset int64) {
 // End returns the offset that the next entry gets. It is for the appender.
 func (q *Queue) End() int64 { return q.end }
 
-// Hollow reports whether no entry points into the log. It is for the appender.
-func (q *Queue) Hollow() bool { return q.min == q.end }
+// Empty reports whether no entry points into the log. It is for the appender.
+func (q *Queue) Empty() bool { return q.min == q.end }
 
 // Reserve returns the next offset that is neither used nor reserved, and
 // whether it is the first reserved since Release.

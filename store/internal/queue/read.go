@@ -52,7 +52,7 @@ func (q *Queue) Read(buf []byte, offset int64, cached bool) ([]byte, error) {
 	q.mu.Unlock()
 	switch {
 	case dropped: // the path may by now be a new queue's
-		q.set.forget(q)
+		q.set.closeHandle(q)
 		return nil, ErrDropped
 	case errors.Is(err, vfs.ErrNotCached):
 		return nil, err
@@ -85,8 +85,8 @@ func (q *Queue) readFile(buf []byte, offset int64, cached bool) (err error) {
 	return err
 }
 
-// forget closes the descriptor kept for q. One that is in use is left to its reader.
-func (s *Set) forget(q *Queue) {
+// closeHandle closes the descriptor kept for q. One that is in use is left to its reader.
+func (s *Set) closeHandle(q *Queue) {
 	if h := &s.handles[q.serial%openFiles]; h.mu.TryLock() {
 		if h.queue == q {
 			h.close()

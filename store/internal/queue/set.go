@@ -26,9 +26,9 @@ type Set struct {
 	pending atomic.Int64 // bytes in tails
 	listed  atomic.Int64 // the length of dirty when it last grew
 
-	dirtyMu sync.Mutex
-	dirty   []*Queue
-	doomed  map[string]bool // directories of dropped queues
+	dirtyMu  sync.Mutex
+	dirty    []*Queue
+	removals map[string]bool // directories of dropped queues
 
 	writeMu  sync.Mutex
 	unsynced map[*Queue]span
@@ -110,7 +110,7 @@ func (s *Set) put(topic string, id int32, first int64) *Queue {
 // Restart replaces q with an empty queue whose first entry gets the given offset.
 func (s *Set) Restart(q *Queue, first int64) *Queue {
 	s.drop(q)
-	s.doom(q.dir())
+	s.scheduleRemoval(q.dir())
 	return s.put(q.Topic, q.ID, first)
 }
 
@@ -124,7 +124,7 @@ func (s *Set) Drop(topic string) bool {
 		s.drop(q)
 	}
 	if queues != nil {
-		s.doom(filepath.Join(s.dir, topic))
+		s.scheduleRemoval(filepath.Join(s.dir, topic))
 	}
 	return queues != nil
 }
@@ -134,16 +134,16 @@ func (s *Set) drop(q *Queue) {
 	s.pending.Add(-int64(len(q.tail)))
 	q.dropped, q.tail = true, nil
 	q.mu.Unlock()
-	s.forget(q)
+	s.closeHandle(q)
 }
 
-func (s *Set) doom(dir string) {
+func (s *Set) scheduleRemoval(dir string) {
 	s.dirtyMu.Lock()
 	defer s.dirtyMu.Unlock()
-	if s.doomed == nil {
-		s.doomed = map[string]bool{}
+	if s.removals == nil {
+		s.removals = map[string]bool{}
 	}
-	s.doomed[dir] = true
+	s.removals[dir] = true
 }
 
 func (s *Set) list(queues ...*Queue) {
@@ -159,7 +159,7 @@ func (s *Set) Digest() uint64 {
 	var sum uint64
 	for _, queues := range s.topics {
 		for _, q := range queues {
-			if !q.Hollow() {
+			if !q.Empty() {
 				sum += mix(mix(q.serial+uint64(q.min)) + uint64(q.end))
 			}
 		}
@@ -181,4 +181,10 @@ func mix(x uint64) uint64 {
 	x = (x ^ x>>30) * 0xBF58476D1CE4E5B9
 	x = (x ^ x>>27) * 0x94D049BB133111EB
 	return x ^ x>>31
+}
+
+// Reaches reports whether a queue has an entry for a record at or past a log offset. It is for the appender.
+func (s *Set) Reaches(topic []byte, id int32, logOffset int64) bool {
+	q := s.topics[string(topic)][id]
+	return q != nil && q.logEnd > logOffset
 }

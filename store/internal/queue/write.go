@@ -22,17 +22,17 @@ func (s *Set) Write() error {
 	defer s.writeMu.Unlock()
 	// Taken together, so that no queue writes into a directory that is still to go.
 	s.dirtyMu.Lock()
-	dirty, doomed := s.dirty, s.doomed
-	s.dirty, s.doomed = nil, nil
+	dirty, removals := s.dirty, s.removals
+	s.dirty, s.removals = nil, nil
 	s.dirtyMu.Unlock()
 
 	var err error
-	for _, dir := range slices.Sorted(maps.Keys(doomed)) {
+	for _, dir := range slices.Sorted(maps.Keys(removals)) {
 		if err == nil {
 			err = s.removeDir(dir)
 		}
 		if err != nil {
-			s.doom(dir)
+			s.scheduleRemoval(dir)
 		}
 	}
 	if err == nil {
@@ -61,7 +61,7 @@ func (q *Queue) WriteOut() error {
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
 	s.dirtyMu.Lock()
-	waits := len(s.doomed) > 0
+	waits := len(s.removals) > 0
 	s.dirtyMu.Unlock()
 	if waits {
 		return nil

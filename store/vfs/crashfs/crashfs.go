@@ -120,7 +120,8 @@ func (c *FS) parent(path string) (dir *node, name string) {
 	parts := strings.Split(strings.Trim(filepath.ToSlash(filepath.Clean(path)), "/"), "/")
 	dir = c.root
 	for _, part := range parts[:len(parts)-1] {
-		if dir = dir.names[part]; dir == nil || !dir.isDir() {
+		dir = dir.names[part]
+		if dir == nil || !dir.isDir() {
 			return nil, ""
 		}
 	}
@@ -196,7 +197,8 @@ func (c *FS) Mkdir(path string) error {
 // List implements [vfs.FS].
 func (c *FS) List(path string) (entries []vfs.Entry, err error) {
 	err = c.do(OpRead, path, func(dir *node, name string) error {
-		if dir = dir.child(name); dir == nil {
+		dir = dir.child(name)
+		if dir == nil {
 			return fs.ErrNotExist
 		}
 		if !dir.isDir() {
@@ -241,7 +243,8 @@ func (c *FS) Remove(path string) error {
 // SyncDir implements [vfs.FS].
 func (c *FS) SyncDir(path string) error {
 	return c.do(OpSync, path, func(dir *node, name string) error {
-		if dir = dir.child(name); dir == nil {
+		dir = dir.child(name)
+		if dir == nil {
 			return fs.ErrNotExist
 		}
 		dir.sync()

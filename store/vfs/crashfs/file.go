@@ -32,7 +32,8 @@ func (f *file) ReadAt(p []byte, off int64) (n int, err error) {
 		if fault != nil {
 			return fault
 		}
-		if n = copy(p, f.node.data[min(off, int64(len(f.node.data))):]); n < len(p) {
+		n = copy(p, f.node.data[min(off, int64(len(f.node.data))):])
+		if n < len(p) {
 			return io.EOF
 		}
 		return nil
@@ -53,7 +54,8 @@ func (f *file) WriteAt(p []byte, off int64) (n int, err error) {
 		if !f.writable {
 			return pathError(OpWrite, f.path, fs.ErrPermission)
 		}
-		if n = len(p); fault != nil && n > 0 {
+		n = len(p)
+		if fault != nil && n > 0 {
 			n = f.fs.random.IntN(n)
 			n = max(0, n-(int(off)+n)%sectorSize)
 		}

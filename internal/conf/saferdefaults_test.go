@@ -98,10 +98,10 @@ func TestClientCertificatesGuardTheReplicationPortToo(t *testing.T) {
 func TestOnlyTheFirstStartOnAUsedFolderIsRefused(t *testing.T) {
 	report := Report{Safer: []SaferDefault{{Lockout: "add a=b"}}}
 	n := Namesrv{KVConfigPath: filepath.Join(t.TempDir(), "kvConfig.json")}
-	assert.NoError(t, report.CheckFirstStart(n.Home()))
+	assert.NoError(t, report.CheckFirstStart(n.StateDir()))
 	require.NoError(t, os.WriteFile(n.KVConfigPath, nil, 0o600))
-	assert.ErrorContains(t, report.CheckFirstStart(n.Home()), "add a=b")
-	assert.NoError(t, new(Report).CheckFirstStart(n.Home()))
-	require.NoError(t, n.Home().NoteStart())
-	assert.NoError(t, report.CheckFirstStart(n.Home()))
+	assert.ErrorContains(t, report.CheckFirstStart(n.StateDir()), "add a=b")
+	assert.NoError(t, new(Report).CheckFirstStart(n.StateDir()))
+	require.NoError(t, n.StateDir().RecordStart())
+	assert.NoError(t, report.CheckFirstStart(n.StateDir()))
 }

@@ -1,8 +1,29 @@
 package store
 
 import (
+	"errors"
+	"fmt"
+
+	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store/internal/commitlog"
 )
+
+// RecordAt appends the record that starts at logOffset to dst, or returns ErrNotFound.
+func (s *Store) RecordAt(dst []byte, logOffset int64) ([]byte, error) {
+	s.readers.RLock()
+	defer s.readers.RUnlock()
+	if s.closed {
+		return dst, ErrClosed
+	}
+	v, err := s.log.RecordAt(logOffset, s.visible.Load())
+	switch {
+	case errors.Is(err, message.ErrChecksum):
+		err = s.damagedLog(logOffset, err)
+	case errors.Is(err, commitlog.ErrNoRecord):
+		err = fmt.Errorf("%w at log offset %d", ErrNotFound, logOffset)
+	}
+	return append(dst, v...), err
+}
 
 // SizedRecordAt is RecordAt for a caller that knows the record's size. It needs no
 // system call for a record in the page cache. A wrong size only makes it slower.

@@ -29,7 +29,7 @@ func TestNotesAndTheLogGiveOneIndex(t *testing.T) {
 		placed := put(t, s, keyed(1+random.IntN(5), 4)...)
 		switch {
 		case step == 150: // too many to note
-			put(t, s, keyed(maxNotedHashes/2000, 6000)...)
+			put(t, s, keyed(maxPendingHashes/2000, 6000)...)
 		case step%7 == 0: // the next records take the places of noted ones
 			require.NoError(t, s.Truncate(placed[random.IntN(len(placed))].LogOffset))
 		case step%5 == 0:

@@ -21,53 +21,53 @@ const (
 // recovery is a store being opened. plan fills it in and writes nothing; run acts on it.
 type recovery struct {
 	*Store
-	clean  bool   // there was no abort file
-	own    *state // nil if Java has run since it was saved
-	synced int64  // with own, the log was durable below this
+	clean    bool   // there was no abort file
+	ownState *state // nil if Java has run since it was saved
+	synced   int64  // with ownState, the log was durable below this
 
 	fresh    bool  // the log is empty
 	created  bool  // and was not so when we last ran
-	queueEnd int64 // without own, how far the queues claim to reach
+	queueEnd int64 // without ownState, how far the queues claim to reach
 
-	from, end int64 // the queues are derived again between these
-	rebuild   bool  // from is the log's start, as the queues are damaged
-	endTime   int64 // of the last whole record
-	strays    int   // whole records that lie past end
-	straySpan int64 // between their store times
+	from, end  int64 // the queues are derived again between these
+	rebuild    bool  // from is the log's start, as the queues are damaged
+	endTime    int64 // of the last whole record
+	orphans    int   // whole records that lie past end
+	orphanSpan int64 // between their store times
 }
 
 func (r *recovery) plan() (err error) {
 	r.fresh = len(r.log.Segments()) == 0
 	intact := true
-	if r.own == nil || r.fresh {
+	if r.ownState == nil || r.fresh {
 		if intact, err = r.loadQueues(math.MaxInt64); err != nil {
 			return err
 		}
 		r.queueEnd = r.queues.LogEnd()
 	}
 	if r.fresh {
-		if r.queueEnd > 0 && (r.own == nil || r.synced > r.own.Start) {
+		if r.queueEnd > 0 && (r.ownState == nil || r.synced > r.ownState.Start) {
 			return fmt.Errorf("%s holds no segment, yet the queues in %s have entries: check storePathCommitLog and its mount, "+
 				"or remove the queues to start empty", r.cfg.CommitLogDir, r.path(queueDir))
 		}
-		r.created = r.own == nil || r.synced > r.own.Start
-		r.own, r.synced, r.queueEnd = nil, 0, 0
+		r.created = r.ownState == nil || r.synced > r.ownState.Start
+		r.ownState, r.synced, r.queueEnd = nil, 0, 0
 	}
 	if err := r.findEnd(); err != nil {
 		return err
 	}
-	if r.own != nil || r.queues.LogEnd() > r.from || !r.clean {
+	if r.ownState != nil || r.queues.LogEnd() > r.from || !r.clean {
 		if intact, err = r.loadQueues(r.from); err != nil {
 			return err
 		}
 	}
-	if st := r.own; st != nil && st.Digest != 0 && st.Derived == r.from && st.Start == r.log.Start() {
+	if st := r.ownState; st != nil && st.Digest != 0 && st.Derived == r.from && st.Start == r.log.Start() {
 		intact = intact && st.Digest == r.queues.Digest()
 	} else if r.from > r.log.Start() && r.queues.LogEnd() == 0 && !r.clean {
 		intact = false
 	}
-	if intact && r.own == nil && r.from > r.log.Start() {
-		if intact, err = r.auditQueues(); err != nil {
+	if intact && r.ownState == nil && r.from > r.log.Start() {
+		if intact, err = r.verifyQueues(); err != nil {
 			return err
 		}
 	}
@@ -80,7 +80,7 @@ func (r *recovery) plan() (err error) {
 }
 
 func (r *recovery) loadQueues(end int64) (intact bool, err error) {
-	w := queue.Window{Start: r.log.Start(), End: end, SizeKnown: r.own != nil && r.own.QueueFileSize == r.cfg.QueueFileSize}
+	w := queue.Window{Start: r.log.Start(), End: end, SizeKnown: r.ownState != nil && r.ownState.QueueFileSize == r.cfg.QueueFileSize}
 	r.queues, intact, err = queue.Load(r.cfg.FS, r.path(queueDir), r.cfg.QueueFileSize, w)
 	return intact, err
 }
@@ -100,7 +100,7 @@ func (r *recovery) planRebuild() error {
 	return err
 }
 
-// findEnd scans what no checkpoint vouches for, and sets from and end.
+// findEnd scans what no checkpoint covers, and sets from and end.
 func (r *recovery) findEnd() error {
 	start, limit := r.log.Start(), r.log.Contiguous()
 	if r.synced > limit {
@@ -108,8 +108,8 @@ func (r *recovery) findEnd() error {
 	}
 	var scanFrom, derived int64
 	switch {
-	case r.own != nil:
-		scanFrom, derived = max(start, r.own.LastOffset), max(start, r.own.Derived)
+	case r.ownState != nil:
+		scanFrom, derived = max(start, r.ownState.LastOffset), max(start, r.ownState.Derived)
 	case r.clean:
 		derived = max(start, r.queueEnd)
 		scanFrom = r.lastSegment(func(base, _ int64) bool { return base < derived })
@@ -119,23 +119,23 @@ func (r *recovery) findEnd() error {
 		derived = scanFrom
 	}
 	cause, err := r.scanTail(scanFrom, derived, limit)
-	if err == nil && r.own != nil && r.end < derived {
+	if err == nil && r.ownState != nil && r.end < derived {
 		// The record that the checkpoint names is gone, and others may be.
 		cause, err = r.scanTail(r.lastSegment(func(base, _ int64) bool { return base <= scanFrom }), derived, limit)
 	}
 	if err != nil {
 		return err
 	}
-	if err := r.findStrays(); err != nil {
+	if err := r.findOrphans(); err != nil {
 		return err
 	}
 	wasSynced := r.end < r.synced
-	if r.own == nil {
+	if r.ownState == nil {
 		wasSynced = r.javaSyncedPastEnd(limit)
 	}
 	switch {
 	case r.fresh || !wasSynced:
-	case r.strays > 0:
+	case r.orphans > 0:
 		return r.refuseDamage(r.end, cause)
 	case r.queueEnd > limit:
 		return r.refuseMissing(limit)
@@ -150,14 +150,14 @@ func (r *recovery) javaSyncedPastEnd(limit int64) bool {
 	switch {
 	case r.endTime < r.checkpoint.LogTime:
 		return true
-	case r.strays == 0:
+	case r.orphans == 0:
 		return false
 	case r.checkpoint.LogTime == 0 || r.end == limit: // no checkpoint, or a missing segment
 		return true
 	case r.clean: // Java erases nothing that it cuts, so records that no queue reaches are old
 		return r.end < r.queueEnd
 	}
-	return r.straySpan > javaUnsynced
+	return r.orphanSpan > javaUnsynced
 }
 
 // lastSegment returns the start of the newest segment whose first record suits, or the log's.
@@ -197,29 +197,30 @@ func (r *recovery) scanTail(offset, derived, limit int64) (cause, err error) {
 	return commitlog.ErrNoRecord, err
 }
 
-// torn judges the records that may not have been synced. Java vouches for none
-// that merely look torn, so of its records only a whole lost sector counts.
+// torn judges the records that may not have been synced. Java syncs none
+// just because it looks torn, so of its records only a whole lost sector counts.
 func (r *recovery) torn(v message.View, end int64) bool {
-	if r.own != nil {
+	if r.ownState != nil {
 		return end > r.synced && looksTorn(v, 1)
 	}
 	lastByte := v.LogOffset() - r.log.Base(v.LogOffset()) + int64(len(v)) - 1 // in its file
 	return !r.clean && v.StoreTime() > r.checkpoint.LogTime && looksTorn(v, int(lastByte%sectorSize)+1)
 }
 
-// findStrays looks for whole records past the end.
-func (r *recovery) findStrays() error {
+// findOrphans looks for whole records past the end.
+func (r *recovery) findOrphans() error {
 	var first int64
-	return r.eachStray(func(v message.View) error {
-		if r.strays++; r.strays == 1 {
+	return r.eachOrphan(func(v message.View) error {
+		r.orphans++
+		if r.orphans == 1 {
 			first = v.StoreTime()
 		}
-		r.straySpan = max(r.straySpan, v.StoreTime()-first)
+		r.orphanSpan = max(r.orphanSpan, v.StoreTime()-first)
 		return nil
 	})
 }
 
-func (r *recovery) eachStray(visit func(message.View) error) error {
+func (r *recovery) eachOrphan(visit func(message.View) error) error {
 	for _, base := range r.log.Segments() {
 		for at, limit := max(base, r.end+1), base+r.cfg.SegmentSize; at < limit; at++ {
 			start, err := r.log.FindFrame(at, limit)
@@ -249,17 +250,18 @@ func (r *recovery) planIndex() (err error) {
 	if !r.cfg.Index {
 		return nil
 	}
-	known := r.own != nil && r.own.Index != nil && r.own.Geometry == r.geometry()
+	known := r.ownState != nil && r.ownState.Index != nil && r.ownState.Geometry == r.geometry()
 	if r.index, err = index.Load(r.cfg.FS, r.path(indexDir), r.geometry(), known); err != nil {
 		return err
 	}
 	if known {
 		var found bool
-		if found, err = r.index.Return(*r.own.Index, r.clean, r.log.Start() > r.own.Start); err == nil && !found {
+		found, err = r.index.Restore(*r.ownState.Index, r.clean, r.log.Start() > r.ownState.Start)
+		if err == nil && !found {
 			r.cfg.Log.Warn("a key index file is missing or damaged; rebuilding the index from the log")
 		}
 	} else {
-		err = r.index.Trust(r.clean && r.own == nil, r.checkpoint.IndexTime, r.log.FrameStart)
+		err = r.index.KeepJavaFiles(r.clean && r.ownState == nil, r.checkpoint.IndexTime, r.log.FrameStart)
 	}
 	if err != nil {
 		return err

@@ -1,6 +1,6 @@
 package store
 
-// Java notes neither which queues it has nor which topics it deleted. What the
+// Java records neither which queues it has nor which topics it deleted. What the
 // log and the broker's own files let a start work out about both is here.
 
 import (
@@ -16,8 +16,8 @@ import (
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
-// auditBytes is how much of the log's end is compared with Java's queues.
-const auditBytes = 1 << 30
+// verifyQueuesBytes is how much of the log's end is compared with Java's queues.
+const verifyQueuesBytes = 1 << 30
 
 // readConfig returns one of the broker's files, or zero if no copy of it can be
 // read. The broker reports why.
@@ -31,22 +31,22 @@ func readConfig[T any](fsys vfs.FS, root, name string) (zero T) {
 	return zero
 }
 
-// brokersOwn reports whether a topic is one that no broker deletes, and that its file may not list.
-func brokersOwn(topic string) bool {
+// isSystemTopic reports whether a topic is one that no broker deletes, and that its file may not list.
+func isSystemTopic(topic string) bool {
 	return topic == message.ScheduleTopic || topic == "TRANS_CHECK_MAX_TIME_TOPIC" || strings.HasPrefix(strings.ToLower(topic), "rmq_sys_")
 }
 
-// auditQueues reports whether the queues have the newest of the records that they
+// verifyQueues reports whether the queues have the newest of the records that they
 // should. One that they lack may instead be of a topic that was deleted.
-func (r *recovery) auditQueues() (intact bool, err error) {
-	lacking, err := r.lackingRecords()
-	if err != nil || len(lacking) == 0 {
+func (r *recovery) verifyQueues() (intact bool, err error) {
+	undispatched, err := r.undispatchedRecords()
+	if err != nil || len(undispatched) == 0 {
 		return true, err
 	}
 	// A topic has not been deleted since the oldest record that any of its queues has.
 	unbroken := map[string]int64{}
 	for _, q := range r.queues.All() {
-		if _, suspect := lacking[q.Topic]; suspect && q.End() > 0 {
+		if _, suspect := undispatched[q.Topic]; suspect && q.End() > 0 {
 			at, _, err := q.LogOffset(0) // 0 if all have expired
 			if err != nil {
 				return false, err
@@ -57,10 +57,10 @@ func (r *recovery) auditQueues() (intact bool, err error) {
 		}
 	}
 	topics := readConfig[body.TopicTable](r.cfg.FS, r.cfg.Root, "topics.json").Topics
-	for topic, newest := range lacking {
+	for topic, newest := range undispatched {
 		_, listed := topics[topic]
 		switch since, hasQueues := unbroken[topic]; {
-		case hasQueues && since <= newest, brokersOwn(topic):
+		case hasQueues && since <= newest, isSystemTopic(topic):
 			return false, nil
 		case hasQueues, !listed:
 		case r.wasConsumed(topic):
@@ -73,10 +73,10 @@ func (r *recovery) auditQueues() (intact bool, err error) {
 	return true, nil
 }
 
-// lackingRecords returns, by topic, the log offset of the newest record that lies past its queue's last.
-func (r *recovery) lackingRecords() (map[string]int64, error) {
-	lacking := map[string]int64{}
-	scanner := r.log.Scanner(max(r.log.Start(), r.log.Base(max(0, r.from-auditBytes))), false)
+// undispatchedRecords returns, by topic, the log offset of the newest record that lies past its queue's last.
+func (r *recovery) undispatchedRecords() (map[string]int64, error) {
+	undispatched := map[string]int64{}
+	scanner := r.log.Scanner(max(r.log.Start(), r.log.Base(max(0, r.from-verifyQueuesBytes))), false)
 	defer scanner.Close()
 	for scanner.Offset() < r.from {
 		v, err := scanner.Next(r.from)
@@ -86,10 +86,10 @@ func (r *recovery) lackingRecords() (map[string]int64, error) {
 		case v == nil: // damage, which a read will report
 			scanner.MoveTo(scanner.Offset() + r.log.Room(scanner.Offset()))
 		case v.SysFlag().Queued() && v.Queue() >= 0 && !r.queues.Reaches(v.Topic(), v.Queue(), v.LogOffset()):
-			lacking[string(v.Topic())] = v.LogOffset()
+			undispatched[string(v.Topic())] = v.LogOffset()
 		}
 	}
-	return lacking, nil
+	return undispatched, nil
 }
 
 // wasConsumed looks for an offset past 0. Deleting a topic deletes its offsets.
@@ -108,9 +108,9 @@ func (r *recovery) wasConsumed(topic string) bool {
 // a topic as deleted if the topic has no queues, and a list of topics that is newer
 // than the record leaves it out. Records too new to be sure of a queue never count.
 func (r *recovery) deletedTopics() func(message.View) {
-	settled := r.checkpoint.QueueTime - javaSlack
-	if r.own != nil {
-		settled = r.own.LastTime - 1
+	dispatched := r.checkpoint.QueueTime - javaSlack
+	if r.ownState != nil {
+		dispatched = r.ownState.LastTime - 1
 	}
 	list := readConfig[body.TopicTable](r.cfg.FS, r.cfg.Root, "topics.json")
 	live := map[string]bool{}
@@ -121,10 +121,10 @@ func (r *recovery) deletedTopics() func(message.View) {
 		live[q.Topic] = true
 	}
 	return func(v message.View) {
-		if list.Topics == nil || v.StoreTime() > min(settled, list.DataVersion.Timestamp) || live[string(v.Topic())] {
+		if list.Topics == nil || v.StoreTime() > min(dispatched, list.DataVersion.Timestamp) || live[string(v.Topic())] {
 			return
 		}
-		if topic := string(v.Topic()); brokersOwn(topic) || !queue.SafeTopic(topic) {
+		if topic := string(v.Topic()); isSystemTopic(topic) || !queue.SafeTopic(topic) {
 			live[topic] = true
 		} else {
 			r.rememberDeleted(topic, max(r.deleted[topic], r.log.FrameEnd(v.LogOffset(), len(v))))

@@ -15,7 +15,7 @@ func (c *FS) SetSpace(measure func(path string) vfs.Space) {
 	c.measure = measure
 }
 
-// Space implements [vfs.Gauge].
+// Space implements [vfs.StatFS].
 func (c *FS) Space(path string) (vfs.Space, error) {
 	c.mu.Lock()
 	measure := c.measure
@@ -26,7 +26,7 @@ func (c *FS) Space(path string) (vfs.Space, error) {
 	return measure(path), nil
 }
 
-// Modified implements [vfs.Gauge].
+// Modified implements [vfs.StatFS].
 func (c *FS) Modified(path string) (at time.Time, err error) {
 	err = c.do(OpRead, path, func(dir *node, name string) error {
 		n := dir.child(name)

@@ -7,12 +7,6 @@ import (
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
-// Reaches reports whether a queue has an entry for a record at or past a log offset. It is for the appender.
-func (s *Set) Reaches(topic []byte, id int32, logOffset int64) bool {
-	q := s.topics[string(topic)][id]
-	return q != nil && q.logEnd > logOffset
-}
-
 // A Patch is the entries of one file, gathered again from the log.
 type Patch struct {
 	queue           *Queue

@@ -7,23 +7,23 @@ import (
 	"time"
 )
 
-// maxSteps bounds the steps that are remembered. Beyond it the smallest is forgotten.
-const maxSteps = 256
+// maxClockSteps bounds the steps that are remembered. Beyond it the smallest is forgotten.
+const maxClockSteps = 256
 
 // foreignClock stands for the last reading of the clock while the log is a copy.
 const foreignClock = -1
 
-var errStepped = errors.New("the clock has been stepped")
+var errClockStepped = errors.New("the clock has been stepped")
 
 // A Step is a jump of the wall clock.
 //
 // A time that was read from the wall clock before a step is off by that step
-// afterwards. So the store notes where the log ended at each one, durably and
+// afterwards. So the store records where the log ended at each one, durably and
 // before it appends again, and the sum of the steps after a record turns a time
 // in that record into one by today's clock.
 //
 // A clock that is behind at a start counts as stepped back to where it was last
-// seen. One that is ahead cannot be told from a long stop. A slave notes no steps,
+// seen. One that is ahead cannot be told from a long stop. A slave records no steps,
 // as the times in its log are from its master's clock.
 type Step struct {
 	// At is where the log ended.
@@ -32,17 +32,17 @@ type Step struct {
 	Millis int64
 }
 
-// timeline is the steps that have records before them. It is replaced, under the
-// gate, and never changed.
+// timeline is the steps that have records before them. It is replaced, under
+// appendMu, and never changed.
 type timeline struct {
 	steps  []Step
-	offset time.Duration // the clock's, when the last was noted
+	offset time.Duration // the clock's, when the last was recorded
 }
 
 // with returns t and one more step.
 func (t timeline) with(step Step) *timeline {
 	t.steps = append(slices.Clone(t.steps), step)
-	if len(t.steps) > maxSteps {
+	if len(t.steps) > maxClockSteps {
 		smallest := slices.MinFunc(t.steps, func(a, b Step) int { return cmp.Compare(max(a.Millis, -a.Millis), max(b.Millis, -b.Millis)) })
 		i := slices.Index(t.steps, smallest)
 		t.steps = slices.Delete(t.steps, i, i+1)
@@ -54,7 +54,8 @@ func (t timeline) with(step Step) *timeline {
 func (t timeline) within(start, end int64) *timeline {
 	var kept []Step
 	for _, step := range t.steps {
-		if step.At = min(step.At, end); step.At > start {
+		step.At = min(step.At, end)
+		if step.At > start {
 			kept = append(kept, step)
 		}
 	}
@@ -73,7 +74,7 @@ func (t *timeline) since(logOffset int64) (millis int64) {
 }
 
 // Stepped returns the wall clock's time, and the milliseconds by which it has been
-// stepped since the record at logOffset was stored. If there is a step to note, it
+// stepped since the record at logOffset was stored. If there is a step to record, it
 // takes a checkpoint.
 func (s *Store) Stepped(logOffset int64) (now time.Time, millis int64) {
 	now, line := s.readClock()
@@ -89,8 +90,8 @@ func (s *Store) Steps() (now time.Time, steps []Step) {
 // LastTime returns the newest store time. Store times never fall, so while the
 // clock is behind this, records get this time and not the clock's.
 func (s *Store) LastTime() int64 {
-	s.gate.Lock()
-	defer s.gate.Unlock()
+	s.appendMu.Lock()
+	defer s.appendMu.Unlock()
 	return s.lastTime
 }
 
@@ -102,23 +103,23 @@ func (s *Store) readClock() (time.Time, *timeline) {
 		if step == 0 {
 			return now, line
 		}
-		s.saveStep()
+		s.saveClockStep()
 	}
 }
 
-func (s *Store) saveStep() {
+func (s *Store) saveClockStep() {
 	s.checkpointMu.Lock()
 	defer s.checkpointMu.Unlock()
-	s.gate.Lock()
-	noted := s.noteStep() && !s.closed
-	s.gate.Unlock()
-	if noted {
+	s.appendMu.Lock()
+	recorded := s.recordClockStep() && !s.closed
+	s.appendMu.Unlock()
+	if recorded {
 		_ = s.classify(s.takeCheckpoint()) // the next checkpoint tries again, and reports
 	}
 }
 
-// noteStep runs under the gate, and reports whether there is a step to save.
-func (s *Store) noteStep() bool {
+// recordClockStep runs under appendMu, and reports whether there is a step to save.
+func (s *Store) recordClockStep() bool {
 	line := *s.timeline.Load()
 	now, step := s.cfg.Clock.Read(line.offset)
 	if step == 0 {
@@ -131,11 +132,11 @@ func (s *Store) noteStep() bool {
 		return false
 	}
 	s.lastClock = now.UnixMilli()
-	s.timeline.Store(line.with(Step{s.whole.Load(), step.Round(time.Millisecond).Milliseconds()}))
+	s.timeline.Store(line.with(Step{s.wholeEnd.Load(), step.Round(time.Millisecond).Milliseconds()}))
 	return true
 }
 
-// clockSeen is the state's LastClock. It runs under the gate.
+// clockSeen is the state's LastClock. It runs under appendMu.
 func (s *Store) clockSeen() int64 {
 	if s.following.Load() {
 		s.lastClock = foreignClock
@@ -154,7 +155,7 @@ func (r *recovery) resumeClock() {
 		return
 	}
 	seen := r.lastClock
-	if r.endTime > r.own.LastTime { // of a record that came after the checkpoint
+	if r.endTime > r.ownState.LastTime { // of a record that came after the checkpoint
 		seen = max(seen, r.endTime)
 	}
 	if now < seen {

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// Gauge is what retention needs of an [FS]. [OS] and crashfs have it.
-type Gauge interface {
+// StatFS is what retention needs of an [FS]. [OS] and crashfs have it.
+type StatFS interface {
 	// Space measures the file system that holds path.
 	Space(path string) (Space, error)
 	// Modified returns when a file was last written.

@@ -18,8 +18,8 @@ import (
 // Deletions returns where the log ended when each topic was last deleted, for as
 // long as the log has anything from before.
 func (s *Store) Deletions() map[string]int64 {
-	s.gate.Lock()
-	defer s.gate.Unlock()
+	s.appendMu.Lock()
+	defer s.appendMu.Unlock()
 	return maps.Clone(s.deleted)
 }
 
@@ -34,17 +34,17 @@ func (s *Store) DeleteTopicsAt(deletions map[string]int64) error {
 	}
 	s.checkpointMu.Lock()
 	defer s.checkpointMu.Unlock()
-	s.gate.Lock()
+	s.appendMu.Lock()
 	if err := s.writable(); err != nil {
-		s.gate.Unlock()
+		s.appendMu.Unlock()
 		return s.classify(err)
 	}
 	for name, offset := range deletions {
-		offset = min(offset, s.whole.Load())
+		offset = min(offset, s.wholeEnd.Load())
 		s.queues.DropBefore(name, offset)
 		s.rememberDeleted(name, max(offset, s.deleted[name]))
 	}
-	s.gate.Unlock()
+	s.appendMu.Unlock()
 	err := s.takeCheckpoint()
 	for name := range deletions {
 		err = errors.Join(err, s.cfg.FS.Remove(s.path(extensionDir, name)))
@@ -60,9 +60,9 @@ type Restart struct {
 	LastRecord int64
 }
 
-// noteRestart runs under the gate, before q is replaced. A rebuild meets restarts
+// recordRestart runs under appendMu, before q is replaced. A rebuild meets restarts
 // that a checkpoint has already passed, and those are no news.
-func (s *Store) noteRestart(q *queue.Queue, v message.View) {
+func (s *Store) recordRestart(q *queue.Queue, v message.View) {
 	if v.QueueOffset() != 0 || q.End() == 0 || v.LogOffset() < s.restartsFrom {
 		return
 	}
@@ -73,10 +73,10 @@ func (s *Store) noteRestart(q *queue.Queue, v message.View) {
 	s.restarts = append(s.restarts, restart)
 }
 
-// recallRestarts runs before a recovery replays the log.
-func (r *recovery) recallRestarts() {
+// loadRestarts runs before a recovery replays the log.
+func (r *recovery) loadRestarts() {
 	r.restartsFrom = r.end
-	if st := r.own; st != nil && st.RestartsFrom != nil {
+	if st := r.ownState; st != nil && st.RestartsFrom != nil {
 		r.restarts, r.restartsFrom = st.Restarts, min(*st.RestartsFrom, r.end)
 	}
 }
@@ -85,9 +85,9 @@ func (r *recovery) recallRestarts() {
 // stay so, across crashes too, until it succeeds. AppendRaw calls it, and so must
 // whoever opens the store. Calls must not overlap.
 func (s *Store) SettleRestarts() error {
-	s.gate.Lock()
+	s.appendMu.Lock()
 	restarts := slices.Clone(s.restarts)
-	s.gate.Unlock()
+	s.appendMu.Unlock()
 	if len(restarts) == 0 {
 		return nil
 	}
@@ -96,9 +96,9 @@ func (s *Store) SettleRestarts() error {
 			return err
 		}
 	}
-	s.gate.Lock()
+	s.appendMu.Lock()
 	s.restarts = nil
-	s.gate.Unlock()
+	s.appendMu.Unlock()
 	return nil
 }
 
@@ -110,8 +110,8 @@ type Span struct {
 
 // Spans returns those of a topic's queues that have records.
 func (s *Store) Spans(topic string) (spans []Span, _ error) {
-	s.gate.Lock()
-	defer s.gate.Unlock()
+	s.appendMu.Lock()
+	defer s.appendMu.Unlock()
 	if s.closed {
 		return nil, ErrClosed
 	}
@@ -136,7 +136,7 @@ func (s *Store) Digest(offset int64) (digest [sha256.Size]byte, _ error) {
 	if s.closed {
 		return digest, ErrClosed
 	}
-	v, err := s.log.RecordAt(offset, s.whole.Load())
+	v, err := s.log.RecordAt(offset, s.wholeEnd.Load())
 	if err != nil {
 		return digest, err
 	}
@@ -145,9 +145,9 @@ func (s *Store) Digest(offset int64) (digest [sha256.Size]byte, _ error) {
 
 // LastRecord returns the log offset of the newest record, or -1 if there is none.
 func (s *Store) LastRecord() (int64, error) {
-	s.gate.Lock()
-	last, end := s.lastFrame, s.whole.Load()
-	s.gate.Unlock()
+	s.appendMu.Lock()
+	last, end := s.lastFrame, s.wholeEnd.Load()
+	s.appendMu.Unlock()
 	if last < end {
 		return s.log.RecordOffset(last), nil
 	}

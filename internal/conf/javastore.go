@@ -9,13 +9,13 @@ import (
 	"slices"
 )
 
-// CheckTakeover refuses a start that would take over Java's store on other
-// settings than Java ran on. served says whether Goddard has served a store: the
+// CheckJavaStore refuses a start that would take over Java's store on other
+// settings than Java ran on. ours says whether Goddard was the last to open a store: the
 // risks are then history, and going back to Java's reading would be the change.
 //
 // The line in doubt may be the store's own path, so both readings of it count.
-func (r *Report) CheckTakeover(b *Broker, served func(root string) bool) error {
-	if len(r.Risks) == 0 || served(b.StorePathRootDir) {
+func (r *Report) CheckJavaStore(b *Broker, ours func(root string) bool) error {
+	if len(r.Risks) == 0 || ours(b.StorePathRootDir) {
 		return nil
 	}
 	var errs []error
@@ -23,7 +23,7 @@ func (r *Report) CheckTakeover(b *Broker, served func(root string) bool) error {
 	store := ""
 	for _, risk := range r.Risks {
 		for _, root := range []string{risk.JavaRoot, b.StorePathRootDir} {
-			if !slices.Contains(reported, risk.Key) && isStore(root) && !served(root) && (risk.Major == 5 || !writtenBy5(root)) {
+			if !slices.Contains(reported, risk.Key) && isStore(root) && !ours(root) && (risk.Major == 5 || !writtenBy5(root)) {
 				errs, reported, store = append(errs, errors.New(risk.String())), append(reported, risk.Key), root
 			}
 		}
@@ -33,7 +33,7 @@ func (r *Report) CheckTakeover(b *Broker, served func(root string) bool) error {
 	}
 	return errors.Join(append(errs, fmt.Errorf(
 		"the store in %s is Java's, and these lines would change how it is served: write the value that you mean, "+
-			"in an ASCII file with no byte order mark and nothing after the value", shown(store)))...)
+			"in an ASCII file with no byte order mark and nothing after the value", quote(store)))...)
 }
 
 // isStore looks for what every broker leaves, wherever its commit log lives.

@@ -1,6 +1,6 @@
 package store
 
-// Damage to a queue or the index that shows while the store serves is mended from the log.
+// Damage to a queue or the index that shows while the store serves is rebuilt from the log.
 
 import (
 	"context"
@@ -20,10 +20,10 @@ import (
 var ErrMending = errors.New("the queue's file is being rebuilt from the log")
 
 const (
-	// mendAgain is how long a file is left alone after a try, which reads much of the log.
-	mendAgain = time.Hour
-	// maxMends bounds the files that wait or are left alone.
-	maxMends = 4096
+	// rebuildRetryDelay is how long a file is left alone after a try, which reads much of the log.
+	rebuildRetryDelay = time.Hour
+	// maxRebuilds bounds the files that wait or are left alone.
+	maxRebuilds = 4096
 )
 
 type queueFile struct {
@@ -31,77 +31,77 @@ type queueFile struct {
 	last  int64 // the offset of its last entry
 }
 
-// mends is the damaged files that are known.
-type mends struct {
+// rebuilds is the damaged files that are known.
+type rebuilds struct {
 	mu    sync.Mutex
-	tried map[queueFile]attempt // zero while one waits
+	tried map[queueFile]rebuildAttempt // zero while one waits
 	wake  chan struct{}
 }
 
-type attempt struct {
-	at     time.Time
-	mended bool
+type rebuildAttempt struct {
+	at      time.Time
+	rebuilt bool
 }
 
-// suspect takes the error of reading a queue's record. If the entry may be at
+// reportReadError takes the error of reading a queue's record. If the entry may be at
 // fault, it has the file rebuilt.
-func (s *Store) suspect(q *queue.Queue, offset int64, err error) error {
+func (s *Store) reportReadError(q *queue.Queue, offset int64, err error) error {
 	if lost := errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF); !errors.Is(err, ErrDamaged) {
 		if !lost {
 			return err
 		}
 		err = fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
-	m, file := &s.mends, queueFile{q, s.queues.FileEnd(offset) - 1}
+	m, file := &s.rebuilds, queueFile{q, s.queues.FileEnd(offset) - 1}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	tried, known := m.tried[file]
-	// A read may have begun before its file was mended.
-	if !tried.at.IsZero() && (!tried.mended || time.Since(tried.at) > time.Minute) {
+	// A read may have begun before its file was rebuilt.
+	if !tried.at.IsZero() && (!tried.rebuilt || time.Since(tried.at) > time.Minute) {
 		return err
 	}
-	if !known && len(m.tried) < maxMends {
-		m.tried[file] = attempt{}
+	if !known && len(m.tried) < maxRebuilds {
+		m.tried[file] = rebuildAttempt{}
 		wake(m.wake)
 	}
 	return fmt.Errorf("%w; %w", err, ErrMending)
 }
 
-func (m *mends) waiting() (files []queueFile) {
+func (m *rebuilds) waiting() (files []queueFile) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for file, tried := range m.tried {
 		if tried.at.IsZero() {
 			files = append(files, file)
-		} else if time.Since(tried.at) > mendAgain {
+		} else if time.Since(tried.at) > rebuildRetryDelay {
 			delete(m.tried, file)
 		}
 	}
 	return files
 }
 
-func (m *mends) done(file queueFile, mended bool) {
+func (m *rebuilds) done(file queueFile, rebuilt bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.tried[file] = attempt{time.Now(), mended}
+	m.tried[file] = rebuildAttempt{time.Now(), rebuilt}
 }
 
-func (s *Store) mend(ctx context.Context) error {
+func (s *Store) rebuildDamaged(ctx context.Context) error {
 	if err := s.failed(); err != nil {
 		return err
 	}
-	err := s.mendIndex()
-	for _, file := range s.mends.waiting() {
-		if mended, failure := s.mendQueue(ctx, file); failure != nil {
+	err := s.rebuildIndex()
+	for _, file := range s.rebuilds.waiting() {
+		if rebuilt, failure := s.rebuildQueueFile(ctx, file); failure != nil {
 			err = failure
 		} else {
-			s.mends.done(file, mended)
+			s.rebuilds.done(file, rebuilt)
 		}
 	}
 	return err
 }
 
-func (s *Store) mendIndex() error {
+func (s *Store) rebuildIndex() error {
 	if s.index == nil {
 		return nil
 	}
@@ -117,14 +117,14 @@ func (s *Store) mendIndex() error {
 		err = s.index.Discard()
 		wake(s.wakeIndex)
 	}
-	return errors.Join(err, s.index.Reset())
+	return errors.Join(err, s.index.RemoveStale())
 }
 
-// mendQueue changes the file only if the log has a record for every entry.
-func (s *Store) mendQueue(ctx context.Context, file queueFile) (mended bool, err error) {
+// rebuildQueueFile changes the file only if the log has a record for every entry.
+func (s *Store) rebuildQueueFile(ctx context.Context, file queueFile) (rebuilt bool, err error) {
 	q, patch := file.queue, file.queue.Patch(file.last)
 	from, to := patch.Span()
-	at, limit := s.placeOf(q, from-1, 0), s.placeOf(q, to, s.whole.Load())
+	at, limit := s.frameOf(q, from-1, 0), s.frameOf(q, to, s.wholeEnd.Load())
 	for at < limit && from < to {
 		if at, err = s.scanSome(at, limit, func(v message.View) {
 			if n := v.QueueOffset(); n >= from && n < to && v.Queue() == q.ID && string(v.Topic()) == q.Topic && v.SysFlag().Queued() {
@@ -137,7 +137,7 @@ func (s *Store) mendQueue(ctx context.Context, file queueFile) (mended bool, err
 	}
 	if !patch.Whole() || s.isOfEarlierTopic(q, patch) {
 		if first, _ := q.Bounds(); first > from { // they have expired meanwhile
-			return s.mendQueue(ctx, file)
+			return s.rebuildQueueFile(ctx, file)
 		}
 		s.cfg.Log.Error("a queue's file cannot be rebuilt, as the log lacks some of its records", "file", q.Path(file.last))
 		return false, nil
@@ -153,17 +153,17 @@ func (s *Store) mendQueue(ctx context.Context, file queueFile) (mended bool, err
 
 // isOfEarlierTopic keeps a deleted topic's record from standing in for a damaged one.
 func (s *Store) isOfEarlierTopic(q *queue.Queue, patch *queue.Patch) bool {
-	s.gate.Lock()
-	defer s.gate.Unlock()
+	s.appendMu.Lock()
+	defer s.appendMu.Unlock()
 	return patch.Before(s.deleted[q.Topic])
 }
 
-// placeOf returns the boundary before a queue's record if its entry is sound, or else otherwise.
-func (s *Store) placeOf(q *queue.Queue, offset, otherwise int64) int64 {
+// frameOf returns the boundary before a queue's record if its entry is sound, or else otherwise.
+func (s *Store) frameOf(q *queue.Queue, offset, otherwise int64) int64 {
 	s.readers.RLock()
 	defer s.readers.RUnlock()
 	if at, found, err := q.LogOffset(offset); found && err == nil && !s.closed {
-		v, err := s.log.RecordAt(at, s.whole.Load())
+		v, err := s.log.RecordAt(at, s.wholeEnd.Load())
 		if err == nil && v.QueueOffset() == offset && v.Queue() == q.ID && string(v.Topic()) == q.Topic {
 			return s.log.FrameStart(at)
 		}
@@ -178,7 +178,7 @@ func (s *Store) scanSome(at, limit int64, visit func(message.View)) (next int64,
 	if s.closed {
 		return at, ErrClosed
 	}
-	scanner, end := s.log.Scanner(max(at, s.log.Start()), true), min(limit, s.whole.Load())
+	scanner, end := s.log.Scanner(max(at, s.log.Start()), true), min(limit, s.wholeEnd.Load())
 	defer scanner.Close()
 	for stop := scanner.Offset() + indexStep; scanner.Offset() < stop; {
 		v, err := scanner.Next(end)

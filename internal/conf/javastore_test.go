@@ -39,7 +39,7 @@ func TestTakeover(t *testing.T) {
 				Getenv: environment("JAVA_OPT=-Duser.home=" + home), File: configFile(t, strings.ReplaceAll(c.file, "HOME", home)),
 			})
 			require.NoError(t, err)
-			err = report.CheckTakeover(b, func(root string) bool { return filepath.Base(root) == c.served })
+			err = report.CheckJavaStore(b, func(root string) bool { return filepath.Base(root) == c.served })
 			if c.want == "" {
 				assert.NoError(t, err)
 			} else {

@@ -76,7 +76,7 @@ func (b *Broker) slaveLockout(l *loader) string {
 	return ""
 }
 
-// noteSaferTLS runs once useTLS is settled.
+// noteSaferTLS runs once useTLS is resolved.
 func (t *Transport) noteSaferTLS(l *loader) {
 	const (
 		clients = "clients without a certificate from a trusted authority could no longer use TLS"

@@ -13,26 +13,26 @@ import (
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
-// ErrVariant means that a store keeps something in a form that Goddard does not read.
-var ErrVariant = errors.New("which Goddard does not read")
+// ErrUnsupportedFormat means that a store keeps something in a form that Goddard does not read.
+var ErrUnsupportedFormat = errors.New("which Goddard does not read")
 
-// A Variant is a sign of such a form.
-type Variant struct {
+// An UnsupportedFormat is a sign that a store has such a format.
+type UnsupportedFormat struct {
 	Feature string // such as "DLedger"
 	Path    string // what shows it
 	Remedy  string
 }
 
-// Err returns the variant as Open reports it.
-func (v Variant) Err() error {
-	return fmt.Errorf("%s shows that the store uses %s, %w: %s", v.Path, v.Feature, ErrVariant, v.Remedy)
+// Err returns the error that Open reports.
+func (v UnsupportedFormat) Err() error {
+	return fmt.Errorf("%s shows that the store uses %s, %w: %s", v.Path, v.Feature, ErrUnsupportedFormat, v.Remedy)
 }
 
-// Variants returns what would make Open refuse the store at root with ErrVariant.
+// UnsupportedFormats returns what would make Open refuse the store at root with ErrUnsupportedFormat.
 // It only reads, so a broker may be running.
-func Variants(fsys vfs.FS, root string) ([]Variant, error) {
+func UnsupportedFormats(fsys vfs.FS, root string) ([]UnsupportedFormat, error) {
 	token, err := readOptional(fsys, filepath.Join(root, lockFile))
-	return findVariants(fsys, root, err == nil && bytes.HasPrefix(token, []byte(lockToken)))
+	return findUnsupportedFormats(fsys, root, err == nil && bytes.HasPrefix(token, []byte(lockToken)))
 }
 
 const (
@@ -40,18 +40,18 @@ const (
 	whenIdle   = "on Java, wait until nothing in it is pending, turn %s off, and remove it"
 )
 
-// variantSearch remembers its first error.
-type variantSearch struct {
+// formatSearch remembers its first error.
+type formatSearch struct {
 	fs    vfs.FS
 	root  string
-	found []Variant
+	found []UnsupportedFormat
 	err   error
 }
 
-// findVariants leaves 5.5's rocksdbstore alone, as Java makes it whatever its
-// settings. served says that Goddard was the last to open the store.
-func findVariants(fsys vfs.FS, root string, served bool) ([]Variant, error) {
-	s := variantSearch{fs: fsys, root: root}
+// findUnsupportedFormats leaves 5.5's rocksdbstore alone, as Java makes it whatever its
+// settings. ours says that Goddard was the last to open the store.
+func findUnsupportedFormats(fsys vfs.FS, root string, ours bool) ([]UnsupportedFormat, error) {
+	s := formatSearch{fs: fsys, root: root}
 	for _, name := range s.dirs(".") {
 		if strings.HasPrefix(name, "dledger-") {
 			s.add("DLedger", name, viaReplica)
@@ -70,11 +70,11 @@ func findVariants(fsys vfs.FS, root string, served bool) ([]Variant, error) {
 		s.add("tiered storage", filepath.Join("config", "tieredStoreMetadata.json"),
 			"serve it with Java, or remove that file and messageStorePlugIn to do without the messages that only the other tier has")
 	}
-	s.topicForms(served)
+	s.topicForms(ours)
 	return s.found, s.err
 }
 
-func (s *variantSearch) topicForms(served bool) {
+func (s *formatSearch) topicForms(ours bool) {
 	const batches, compaction = "batch consume queues", "compaction"
 	remedy := func(topic string) string {
 		return fmt.Sprintf("delete topic %q on Java, and then whatever is left of it here", topic)
@@ -84,7 +84,7 @@ func (s *variantSearch) topicForms(served bool) {
 			s.add(form[0], filepath.Join(form[1], topic), remedy(topic))
 		}
 	}
-	if served { // it has made no such topic, and any client may use a name like a light queue's
+	if ours { // it has made no such topic, and any client may use a name like a light queue's
 		return
 	}
 	topics, path := readConfig[body.TopicTable](s.fs, s.root, "topics.json").Topics, filepath.Join("config", "topics.json")
@@ -103,14 +103,14 @@ func (s *variantSearch) topicForms(served bool) {
 			break // there may be a million
 		}
 	}
-	slices.SortStableFunc(s.found, func(a, b Variant) int { return strings.Compare(a.Path+a.Remedy, b.Path+b.Remedy) })
+	slices.SortStableFunc(s.found, func(a, b UnsupportedFormat) int { return strings.Compare(a.Path+a.Remedy, b.Path+b.Remedy) })
 }
 
-func (s *variantSearch) add(feature, path, remedy string) {
-	s.found = append(s.found, Variant{feature, filepath.Join(s.root, path), remedy})
+func (s *formatSearch) add(feature, path, remedy string) {
+	s.found = append(s.found, UnsupportedFormat{feature, filepath.Join(s.root, path), remedy})
 }
 
-func (s *variantSearch) list(dir string) []vfs.Entry {
+func (s *formatSearch) list(dir string) []vfs.Entry {
 	entries, err := s.fs.List(filepath.Join(s.root, dir))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && s.err == nil {
 		s.err = err
@@ -118,7 +118,7 @@ func (s *variantSearch) list(dir string) []vfs.Entry {
 	return entries
 }
 
-func (s *variantSearch) dirs(dir string) (names []string) {
+func (s *formatSearch) dirs(dir string) (names []string) {
 	for _, e := range s.list(dir) {
 		if e.Dir {
 			names = append(names, e.Name)
@@ -127,12 +127,12 @@ func (s *variantSearch) dirs(dir string) (names []string) {
 	return names
 }
 
-func (s *variantSearch) holds(dir, file string) bool {
+func (s *formatSearch) holds(dir, file string) bool {
 	return slices.ContainsFunc(s.list(dir), func(e vfs.Entry) bool { return e.Name == file && !e.Dir })
 }
 
 // database looks for the file that every RocksDB database has.
-func (s *variantSearch) database(feature, dir, remedy string) {
+func (s *formatSearch) database(feature, dir, remedy string) {
 	if s.holds(dir, "CURRENT") {
 		s.add(feature, dir, remedy)
 	}

@@ -43,12 +43,12 @@ func TestStepsAreBoundedAndKeepTheLargest(t *testing.T) {
 	withSteppedClock(t, func(t *testing.T, s *Store, step func(time.Duration)) {
 		put(t, s, record(QueueID{Topic: "t"}, "before"))
 		step(-time.Hour)
-		for range maxSteps + 10 {
+		for range maxClockSteps + 10 {
 			s.Steps()
 			step(time.Second)
 		}
 		_, steps := s.Steps()
-		require.Len(t, steps, maxSteps)
+		require.Len(t, steps, maxClockSteps)
 		require.Equal(t, -time.Hour.Milliseconds(), steps[0].Millis)
 	})
 }
