@@ -101,9 +101,11 @@ func (s *Store) Withdraw() error {
 		return err
 	}
 	if _, err := s.scan(from, end, func(v message.View) error {
-		if q := s.queues.Get(string(v.Topic()), v.Queue()); q != nil && v.SysFlag().Queued() {
-			q.Hide(v.QueueOffset())
-		}
+		eachQueue(v, func(ref queueRef) {
+			if q := s.queues.Get(string(ref.topic), ref.queue); q != nil {
+				q.Hide(ref.offset)
+			}
+		})
 		return nil
 	}); err != nil {
 		return err

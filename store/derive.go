@@ -10,8 +10,9 @@ import (
 	"github.com/goddard-mq/goddard/store/internal/queue"
 )
 
-// derived is all that the queues and the index take from a record. Sends,
-// recovery, raw appends and the indexer all get it from derive.
+// derived is all that the queues and the index take from a record. Sends, recovery, raw
+// appends, rebuilds and the indexer all get it from derive. A record has an entry in each
+// queue that eachQueue yields, and in the index for each key that eachKey yields.
 type derived struct {
 	topic, unique, keys, tag, delay []byte
 	indexed                         bool
@@ -32,6 +33,23 @@ func derive(v message.View) derived {
 		}
 	}
 	return d
+}
+
+// A queueRef is the place of an entry in a consume queue.
+type queueRef struct {
+	topic  []byte
+	queue  int32
+	offset int64
+}
+
+func (r queueRef) isIn(q *queue.Queue) bool { return r.queue == q.ID && string(r.topic) == q.Topic }
+
+// eachQueue yields the places of a stored record's queue entries. It needs only the
+// record's header, and so spares a scan the reading of properties that derive does.
+func eachQueue(v message.View, yield func(queueRef)) {
+	if v.SysFlag().Queued() {
+		yield(queueRef{v.Topic(), v.Queue(), v.QueueOffset()})
+	}
 }
 
 // tagsCode is a queue entry's last field, before the store time is known.

@@ -85,8 +85,12 @@ func (r *recovery) undispatchedRecords() (map[string]int64, error) {
 			return nil, err
 		case v == nil: // damage, which a read will report
 			scanner.MoveTo(scanner.Offset() + r.log.Room(scanner.Offset()))
-		case v.SysFlag().Queued() && v.Queue() >= 0 && !r.queues.Reaches(v.Topic(), v.Queue(), v.LogOffset()):
-			undispatched[string(v.Topic())] = v.LogOffset()
+		default:
+			eachQueue(v, func(ref queueRef) {
+				if ref.queue >= 0 && !r.queues.Reaches(ref.topic, ref.queue, v.LogOffset()) {
+					undispatched[string(ref.topic)] = v.LogOffset()
+				}
+			})
 		}
 	}
 	return undispatched, nil

@@ -126,12 +126,15 @@ func (s *Store) rebuildQueueFile(ctx context.Context, file queueFile) (rebuilt b
 	from, to := patch.Span()
 	at, limit := s.frameOf(q, from-1, 0), s.frameOf(q, to, s.wholeEnd.Load())
 	for at < limit && from < to {
-		if at, err = s.scanSome(at, limit, func(v message.View) {
-			if n := v.QueueOffset(); n >= from && n < to && v.Queue() == q.ID && string(v.Topic()) == q.Topic && v.SysFlag().Queued() {
-				d := derive(v)
-				patch.Put(n, d.tagsCode(s.cfg.DelayLevels).entry(v))
-			}
-		}); err != nil || ctx.Err() != nil {
+		at, err = s.scanSome(at, limit, func(v message.View) {
+			eachQueue(v, func(ref queueRef) {
+				if ref.offset >= from && ref.offset < to && ref.isIn(q) {
+					d := derive(v)
+					patch.Put(ref.offset, d.tagsCode(s.cfg.DelayLevels).entry(v))
+				}
+			})
+		})
+		if err != nil || ctx.Err() != nil {
 			return false, errors.Join(err, ctx.Err())
 		}
 	}

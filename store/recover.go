@@ -9,6 +9,7 @@ import (
 
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store/internal/index"
+	"github.com/goddard-mq/goddard/store/internal/queue"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
@@ -156,11 +157,15 @@ func (r *recovery) replay(noteDeleted func(message.View)) error {
 			return err
 		}
 	}
+	var touched []*queue.Queue
 	_, err := r.scan(r.from, r.end, func(v message.View) error {
 		noteDeleted(v)
-		if _, gap := r.dispatch(v); gap && r.from > r.log.Start() {
+		var gap bool
+		touched, gap = r.dispatch(v, touched[:0])
+		if gap && r.from > r.log.Start() {
 			return errGap
-		} else if gap {
+		}
+		if gap {
 			r.warnGap(v)
 		}
 		if r.queues.Pending() >= tailsLimit {

@@ -14,30 +14,40 @@ import (
 // maxQueueOffset keeps an entry's byte offset within what a file name holds.
 const maxQueueOffset = 1 << 56
 
-// dispatch adds the queue entry of a record that got its offsets earlier, or
-// elsewhere. gap says that entries before it are missing: it then goes to the
-// queue's end all the same, as in Java.
-func (s *Store) dispatch(v message.View) (q *queue.Queue, gap bool) {
+// dispatch adds the queue entries of a record that got its offsets earlier, or elsewhere,
+// and appends their queues to touched. gap says that a queue lacks entries before the
+// record's, which then goes to the queue's end all the same, as in Java.
+func (s *Store) dispatch(v message.View, touched []*queue.Queue) (_ []*queue.Queue, gap bool) {
 	s.lastFrame, s.lastTime = s.log.FrameStart(v.LogOffset()), max(s.lastTime, v.StoreTime())
 	d := derive(v)
-	if !v.SysFlag().Queued() || v.LogOffset() < s.deleted[string(d.topic)] {
-		return nil, false
+	entry := d.tagsCode(s.cfg.DelayLevels).entry(v)
+	eachQueue(v, func(ref queueRef) {
+		if q := s.queueFor(ref, entry.Offset); q != nil {
+			gap = gap || ref.offset != q.End()
+			q.Add(entry)
+			touched = append(touched, q)
+		}
+	})
+	return touched, gap
+}
+
+// queueFor returns the queue that takes an entry of the record at logOffset, or nil.
+func (s *Store) queueFor(ref queueRef, logOffset int64) *queue.Queue {
+	if logOffset < s.deleted[string(ref.topic)] {
+		return nil
 	}
-	q, offset := s.queues.Ensure(d.topic, v.Queue()), v.QueueOffset()
+	q, offset := s.queues.Ensure(ref.topic, ref.queue), ref.offset
 	switch {
 	case q != nil && offset == q.End():
 	case q == nil || offset < 0 || offset > maxQueueOffset || offset > 0 && offset < q.End() && !q.Empty():
 		s.cfg.Log.Warn("a record fits no consume queue and stays only in the log",
-			"offset", v.LogOffset(), "topic", string(d.topic), "queue", v.Queue(), "queueOffset", offset)
-		return nil, false
+			"offset", logOffset, "topic", string(ref.topic), "queue", ref.queue, "queueOffset", offset)
+		return nil
 	case offset == 0 || q.Empty(): // the topic was deleted and made again, or the log starts in mid-queue
-		s.recordRestart(q, v)
-		q = s.queues.Restart(q, offset)
-	default:
-		gap = true
+		s.recordRestart(q, offset, logOffset)
+		return s.queues.Restart(q, offset)
 	}
-	q.Add(d.tagsCode(s.cfg.DelayLevels).entry(v))
-	return q, gap
+	return q
 }
 
 // AppendRaw continues the log with bytes of another log, which may be split
@@ -97,12 +107,10 @@ func (s *Store) appendRaw(offset int64, data []byte) ([]QueueEnd, error) {
 	for _, v := range records {
 		s.copiedRecords.Add(1)
 		s.copiedBytes.Add(int64(len(v)))
-		q, gap := s.dispatch(v)
+		var gap bool
+		touched, gap = s.dispatch(v, touched)
 		if gap {
 			s.warnGap(v)
-		}
-		if q != nil {
-			touched = append(touched, q)
 		}
 	}
 	return s.commit(nil, touched, end), nil

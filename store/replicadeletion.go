@@ -62,8 +62,8 @@ type Restart struct {
 
 // recordRestart runs under appendMu, before q is replaced. A rebuild meets restarts
 // that a checkpoint has already passed, and those are no news.
-func (s *Store) recordRestart(q *queue.Queue, v message.View) {
-	if v.QueueOffset() != 0 || q.End() == 0 || v.LogOffset() < s.restartsFrom {
+func (s *Store) recordRestart(q *queue.Queue, queueOffset, logOffset int64) {
+	if queueOffset != 0 || q.End() == 0 || logOffset < s.restartsFrom {
 		return
 	}
 	restart := Restart{QueueID{q.Topic, q.ID}, -1}
