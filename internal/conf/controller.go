@@ -2,7 +2,6 @@ package conf
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"slices"
 	"strings"
@@ -193,18 +192,7 @@ func (c *Controller) Listing() string { return c.keys().text(false, everyKey) }
 // Update is as for Namesrv.
 func (c *Controller) Update(properties []byte) (*Controller, error) {
 	next := *c
-	change, err := next.keys().update(properties, c.ConfigBlackList)
-	if err != nil {
-		return nil, err
-	}
-	if len(change) > 0 && c.ConfigStorePath == "" {
-		return nil, errors.New("save the change: configStorePath is not set")
-	}
-	err = change.Save(c.ConfigStorePath)
-	if err != nil && !errors.Is(err, ErrReadOnly) {
-		return nil, fmt.Errorf("save the change: %w", err)
-	}
-	return &next, err
+	return updateAndSave(&next, next.keys(), properties, c.ConfigBlackList, c.ConfigStorePath)
 }
 
 // controllerKeys are a name server's keys for its controller, which changes them

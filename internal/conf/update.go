@@ -85,18 +85,23 @@ func (t table) whyFixed(name string, blackList []string) string {
 // callers must make one update at a time.
 func (n *Namesrv) Update(properties []byte) (*Namesrv, error) {
 	next := *n
-	change, err := next.keys().update(properties, n.ConfigBlackList)
+	return updateAndSave(&next, next.keys(), properties, n.ConfigBlackList, n.ConfigStorePath)
+}
+
+// updateAndSave changes next, whose table is keys, and then the file at path.
+func updateAndSave[T any](next *T, keys table, properties []byte, blackList []string, path string) (*T, error) {
+	change, err := keys.update(properties, blackList)
 	if err != nil {
 		return nil, err
 	}
-	if len(change) > 0 && n.ConfigStorePath == "" {
+	if len(change) > 0 && path == "" {
 		return nil, errors.New("save the change: configStorePath is not set")
 	}
-	err = change.Save(n.ConfigStorePath)
+	err = change.Save(path)
 	if err != nil && !errors.Is(err, ErrReadOnly) {
 		return nil, fmt.Errorf("save the change: %w", err)
 	}
-	return &next, err
+	return next, err
 }
 
 // Changed returns a copy of b changed by all of properties, and saves nothing.
