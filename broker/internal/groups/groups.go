@@ -196,3 +196,9 @@ func (t *Table) Replace(table body.GroupTable) error {
 	})
 	return err
 }
+
+// Has reports whether a group exists.
+func (t *Table) Has(name string) bool {
+	_, exists := t.Get(name)
+	return exists
+}
