@@ -4,6 +4,7 @@ package appender
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,6 +14,13 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/rate"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
+)
+
+// Reasons why a record that is written does not count as copied.
+var (
+	ErrNoSlave     = errors.New("too few slaves are in sync")
+	ErrCopyTimeout = errors.New("the slaves did not copy it in time")
+	ErrDeposed     = errors.New("this broker is no longer the master")
 )
 
 // A Replicator knows how far a master's log has been copied. Each replication mode

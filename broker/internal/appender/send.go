@@ -57,8 +57,7 @@ func (t Term) Await(batch *store.Batch, extra int, w Waiter) {
 		w.Blocked()
 		_ = a.waiting.Acquire(context.Background(), size) // every holder ends by its timeout
 	}
-	last := batch.Placed(batch.Len() - 1)
-	end := last.LogOffset + int64(last.Size)
+	end := batch.End()
 	done := func(err error) {
 		w.Safe(err)
 		a.waiting.Release(size)

@@ -1,0 +1,135 @@
+package role
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/goddard-mq/goddard/broker/internal/ha"
+	"github.com/goddard-mq/goddard/broker/internal/mirror"
+	"github.com/goddard-mq/goddard/broker/internal/registrar"
+	"github.com/goddard-mq/goddard/broker/internal/topics"
+	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/store"
+)
+
+const (
+	mirrorPeriod = 3 * time.Second
+	// mirrorGap is the least time between two copies of the metadata.
+	mirrorGap = 200 * time.Millisecond
+)
+
+// follower is the Follower of both of Java's streams. It copies the log through
+// package ha, and the metadata through package mirror.
+type follower struct {
+	log       *slog.Logger
+	topics    *topics.Table
+	registrar *registrar.Registrar
+	ownAddr   func() string
+	term      *Term
+	slave     *ha.Slave
+	metadata  *mirror.Follower
+	master    atomic.Pointer[addresses]
+	mirrorNow chan struct{}
+
+	// The mode sets these before Run. beside runs for the term, and afterRound after each
+	// copy of the metadata. Either may be nil.
+	beside     func(context.Context)
+	afterRound func()
+
+	// ahead holds from when the slave acts as master until the master has taken that
+	// progress and registered. It belongs to the machine's goroutine.
+	ahead bool
+}
+
+// newFollower completes link, in which the mode has said how the master is found.
+func newFollower(p *parts, term *Term, masterAddr string, link ha.SlaveConfig) *follower {
+	f := &follower{log: p.Log, topics: p.Topics, registrar: p.Registrar, ownAddr: p.Addr, term: term, mirrorNow: make(chan struct{}, 1)}
+	f.master.Store(&addresses{Addr: masterAddr})
+	f.metadata = mirror.Follow(p.Metadata, f.exclusive)
+	link.Dial = p.Wire.Dial
+	link.Cut = func(offset int64) error {
+		return term.Cut(func() error {
+			defer p.Deletions.Cut()
+			return errors.Join(p.Store.Truncate(offset), p.Progress.TakeBack())
+		})
+	}
+	f.slave = ha.NewSlave(link)
+	return f
+}
+
+// exclusive implements [mirror.Exclusive].
+func (f *follower) exclusive(change func(ahead bool) error) error {
+	return f.term.Exclusive(func() error { return change(f.ahead) })
+}
+
+// Run implements Follower.
+func (f *follower) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { f.slave.Run(ctx) })
+	if f.beside != nil {
+		running.Go(func() { f.beside(ctx) })
+	}
+	f.copyMetadata(ctx)
+}
+
+func (f *follower) copyMetadata(ctx context.Context) {
+	for complaint := ""; ; {
+		if err := f.round(ctx); err == nil {
+			complaint = ""
+		} else if ctx.Err() == nil && err.Error() != complaint {
+			complaint = err.Error()
+			f.log.Warn("cannot copy the master's metadata; trying until it works", "cause", err)
+		}
+		if f.afterRound != nil {
+			f.afterRound()
+		}
+		if !pause(ctx, mirrorGap) {
+			return
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-f.mirrorNow:
+		case <-time.After(mirrorPeriod - mirrorGap):
+		}
+	}
+}
+
+func (f *follower) round(ctx context.Context) error {
+	addr := f.master.Load().Addr
+	if addr == "" || addr == f.ownAddr() {
+		return nil
+	}
+	topicsChanged, err := f.metadata.Round(ctx, addr)
+	if topicsChanged {
+		f.registrar.Prompt()
+	}
+	return err
+}
+
+// Copied implements Follower. It has a topic that is new to this slave looked up at once.
+func (f *follower) Copied(ends []store.QueueEnd) {
+	for _, end := range ends {
+		if _, known := f.topics.Get(end.Topic); !known && !f.topics.IsSystem(end.Topic) {
+			signal(f.mirrorNow)
+		}
+	}
+}
+
+// ForgetDeleted implements Follower.
+func (f *follower) ForgetDeleted(ctx context.Context) error {
+	addr := f.master.Load().Addr
+	if addr == "" {
+		return errors.New("this slave knows of no master")
+	}
+	_, err := f.metadata.ForgetDeleted(ctx, addr, f.exclusive)
+	return err
+}
+
+// Status implements Follower.
+func (f *follower) Status() body.HAStatus { return f.slave.Status() }

@@ -1,0 +1,220 @@
+package role
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/goddard-mq/goddard/broker/internal/appender"
+	"github.com/goddard-mq/goddard/broker/internal/cluster"
+	"github.com/goddard-mq/goddard/broker/internal/ha"
+	"github.com/goddard-mq/goddard/broker/internal/mirror"
+	"github.com/goddard-mq/goddard/broker/internal/progress"
+	"github.com/goddard-mq/goddard/broker/internal/registrar"
+	"github.com/goddard-mq/goddard/broker/internal/topics"
+	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/protocol/remoting"
+	"github.com/goddard-mq/goddard/store"
+	"github.com/goddard-mq/goddard/store/vfs"
+)
+
+// noticePatience bounds what slaves can add to a deletion. One that misses the
+// notice learns of the deletion in its next round.
+const noticePatience = time.Second
+
+// A mode is one way of replication. It tells the Machine which role to take, and gives
+// it a Leader or a Follower for each term.
+type mode interface {
+	// prepare does what must come before name servers hear of the broker.
+	prepare(*parts)
+	// start is called once the broker answers requests, and stop before the Machine stops.
+	start()
+	stop()
+
+	// The group's notices. Unlike on Java, one only makes the broker ask its name servers
+	// or its controller.
+	masterRegistered(addresses)
+	masterStarted(addresses)
+	membersChanged()
+	roleChanged()
+
+	// epochs returns the history of the group's masters, or an error if the mode keeps none.
+	epochs() ([]body.EpochEntry, error)
+}
+
+// addresses are where a master serves clients and slaves.
+type addresses struct{ Addr, HAAddr string }
+
+// Config is what a Group needs as soon as the store is open.
+type Config struct {
+	FS      vfs.FS
+	Log     *slog.Logger
+	Store   *store.Store
+	Current *Current
+	// Settings are those of the start, and Addr returns the broker's address as it is now.
+	Settings *conf.Broker
+	Addr     func() string
+}
+
+// Parts are what a Group needs to take a role.
+type Parts struct {
+	Appender  *appender.Appender
+	Services  Services
+	Metadata  mirror.Broker
+	Topics    *topics.Table
+	Progress  *progress.Table
+	Deletions *mirror.Deletions
+	Cluster   *cluster.Client
+	Registrar *registrar.Registrar
+	// Wire is for calls to other servers.
+	Wire remoting.Config
+	// Listener is the replication port.
+	Listener net.Listener
+	// WhiteListed, unless nil, names more peers that may copy the log.
+	WhiteListed func(netip.Addr) bool
+}
+
+// parts is all that a mode works with.
+type parts struct {
+	Config
+	Parts
+	machine  *Machine
+	startEnd int64 // of the log
+	port     *ha.Port
+	guard    *ha.Guard // nil if anyone may copy the log
+}
+
+// A Group is a broker's place among its master and slaves.
+type Group struct {
+	parts parts
+	mode  mode
+}
+
+// StartsAsMaster reports whether the settings make a broker master with no election.
+func StartsAsMaster(cfg *conf.Broker) bool {
+	return !cfg.EnableControllerMode && cfg.BrokerRole != conf.Slave
+}
+
+// Open picks the mode, and readies the log for it before anything reads the log.
+func Open(cfg Config) (_ *Group, err error) {
+	g := &Group{parts: parts{Config: cfg, startEnd: cfg.Store.End()}}
+	cfg.Store.Follow(!StartsAsMaster(cfg.Settings))
+	replica := ha.Replica{Store: cfg.Store, Settings: &cfg.Settings.Replication, Log: cfg.Log}
+	if cfg.Settings.EnableControllerMode {
+		g.mode, err = openController(cfg, replica)
+	} else {
+		g.mode = &fixed{replica: replica}
+	}
+	return g, err
+}
+
+// Prepare does what must come before name servers hear of the broker.
+func (g *Group) Prepare(with Parts) {
+	p := &g.parts
+	p.Parts = with
+	p.machine = NewMachine(MachineConfig{
+		Log: p.Log, Current: p.Current, Store: p.Store, Appender: p.Appender, Services: p.Services, Escape: p.Cluster.Escape,
+	})
+	g.mode.prepare(p)
+}
+
+// Start sets the role to work, once the broker answers requests.
+func (g *Group) Start() {
+	g.parts.machine.Start()
+	g.mode.start()
+}
+
+// Stop leaves the role.
+func (g *Group) Stop() error {
+	g.mode.stop()
+	return errors.Join(g.parts.machine.Stop(), g.parts.port.Close())
+}
+
+// servePort opens the replication port. replicas lists the brokers that the mode knows of by itself.
+func (p *parts) servePort(replicas func(context.Context) ([]string, error)) {
+	if p.Settings.GuardsReplication() {
+		listed := func(peer netip.Addr) bool {
+			allows := func(prefix netip.Prefix) bool { return prefix.Contains(peer) }
+			return slices.ContainsFunc(p.Settings.HAAllowedAddresses, allows) || p.WhiteListed != nil && p.WhiteListed(peer)
+		}
+		p.guard = ha.NewGuard(p.Log, listed, func(ctx context.Context) ([]netip.Addr, error) { return p.Cluster.GroupHosts(ctx, replicas) })
+	}
+	p.port = ha.Serve(p.Listener, func() *ha.Master {
+		master, _ := p.Current.Leader().(*ha.Master)
+		return master
+	}, p.guard)
+}
+
+// AdmitSlave lets a peer that has proved to be one of the group copy the log.
+func (g *Group) AdmitSlave(peer netip.Addr) {
+	if g.parts.guard != nil {
+		g.parts.guard.Add(peer)
+	}
+}
+
+// MasterRegistered takes the master that a name server names to a slave.
+func (g *Group) MasterRegistered(addr, haAddr string) {
+	g.mode.masterRegistered(addresses{addr, haAddr})
+}
+
+// MasterStarted takes the greeting of a master that has just started.
+func (g *Group) MasterStarted(addr, haAddr string) { g.mode.masterStarted(addresses{addr, haAddr}) }
+
+// MembersChanged takes a name server's notice that the group's lowest broker id is another.
+func (g *Group) MembersChanged() { g.mode.membersChanged() }
+
+// RoleChanged takes a controller's notice that the group has another master.
+func (g *Group) RoleChanged() { g.mode.roleChanged() }
+
+// Leading reports whether slaves may connect, and where the log ended when the broker started.
+func (g *Group) Leading() (leading bool, startEnd int64) {
+	return g.parts.Current.Leader() != nil, g.parts.startEnd
+}
+
+// BrokerID returns the id under which the broker is registered.
+func (g *Group) BrokerID() int64 { return g.parts.Registrar.Identity().Header.BrokerID }
+
+// Status describes the broker's replication links.
+func (g *Group) Status() body.HAStatus {
+	if leader := g.parts.Current.Leader(); leader != nil {
+		return leader.Status()
+	}
+	if follower := g.parts.Current.Follower(); follower != nil {
+		return follower.Status()
+	}
+	return body.HAStatus{Slaves: []body.SlaveLink{}, Link: body.MasterLink{End: g.parts.Store.End()}}
+}
+
+// Epochs returns the stretches of the log that each master wrote.
+func (g *Group) Epochs() ([]body.EpochEntry, error) { return g.mode.epochs() }
+
+// SpreadDeletions waits, for a moment, until a master's slaves have carried out its deletions.
+func (g *Group) SpreadDeletions() {
+	if leader := g.parts.Current.Leader(); leader == nil || len(leader.Status().Slaves) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), noticePatience)
+	defer cancel()
+	var calls sync.WaitGroup
+	for _, slave := range g.parts.Cluster.Slaves(ctx) {
+		calls.Go(func() { _ = g.parts.Cluster.NotifyDeletion(ctx, slave) }) // it has its next round
+	}
+	calls.Wait()
+}
+
+// FetchDeletions is a slave's side of SpreadDeletions.
+func (g *Group) FetchDeletions() error {
+	follower := g.parts.Current.Follower()
+	if follower == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), noticePatience)
+	defer cancel()
+	return follower.ForgetDeleted(ctx)
+}

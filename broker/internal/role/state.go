@@ -1,0 +1,104 @@
+// Package role owns the part that a broker plays in its group. A [Machine] makes every
+// change of role, and [Current] shows its state to the rest of the broker.
+//
+// What the changes are, and how the log is copied in between, is up to a replication
+// mode: fixed.go for roles that the config file gives, and controller.go for those that
+// a controller elects. A [Group] puts the machine and one mode together.
+package role
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/goddard-mq/goddard/broker/internal/appender"
+	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/store"
+)
+
+// State is a state of the Machine.
+type State int32
+
+// The states, which the Machine explains.
+const (
+	Unassigned State = iota
+	Slave
+	ActingMaster
+	Promoting
+	Master
+)
+
+// A Leader is a master's side of replication, for one term.
+type Leader interface {
+	appender.Replicator
+	// Grew says that the log has more. It does not block.
+	Grew()
+	Status() body.HAStatus
+	// Drain waits, up to patience, until the slaves have the whole log.
+	Drain(patience time.Duration)
+	// Stop ends the links and fails the waits. It may be called again.
+	Stop()
+}
+
+// A Follower is a slave's side of replication, for one term.
+type Follower interface {
+	// Run copies from the master until ctx ends.
+	Run(ctx context.Context)
+	// Copied takes the queues that have grown. It does not block.
+	Copied(ends []store.QueueEnd)
+	// ForgetDeleted carries out the master's deletions now.
+	ForgetDeleted(ctx context.Context) error
+	Status() body.HAStatus
+}
+
+// Current is the Machine's state, for any goroutine to read. The zero value is Unassigned.
+type Current struct {
+	state    atomic.Int32
+	leader   atomic.Pointer[Leader]
+	follower atomic.Pointer[Follower]
+}
+
+// State returns the state.
+func (c *Current) State() State { return State(c.state.Load()) }
+
+func (c *Current) enter(state State) { c.state.Store(int32(state)) }
+
+// IsMaster reports whether the broker serves what only a master may.
+func (c *Current) IsMaster() bool { return c.State() == Master }
+
+// Leader returns nil unless a term as master is under way. That begins before the
+// state is Master, and ends after.
+func (c *Current) Leader() Leader {
+	if leader := c.leader.Load(); leader != nil {
+		return *leader
+	}
+	return nil
+}
+
+// Follower returns nil unless a term as slave is under way.
+func (c *Current) Follower() Follower {
+	if follower := c.follower.Load(); follower != nil {
+		return *follower
+	}
+	return nil
+}
+
+// IsSoleSource reports whether the broker is a master to which no slave is connected.
+func (c *Current) IsSoleSource() bool {
+	leader := c.Leader()
+	return leader != nil && len(leader.Status().Slaves) == 0
+}
+
+// Appended tells a master's links that the log has grown. It does not block.
+func (c *Current) Appended() {
+	if leader := c.Leader(); leader != nil {
+		leader.Grew()
+	}
+}
+
+// Grew tells a slave which queues have grown. It does not block.
+func (c *Current) Grew(ends []store.QueueEnd) {
+	if follower := c.Follower(); follower != nil {
+		follower.Copied(ends)
+	}
+}
