@@ -11,6 +11,7 @@ linters:
     - copyloopvar
     - depguard
     - errorlint
+    - forbidigo
     - gocritic
     - misspell
     - nilerr
@@ -24,6 +25,12 @@ linters:
         - fmt.Fprint
         - fmt.Fprintf
         - fmt.Fprintln
+    # What an import rule cannot say. The exclusions below say where each applies.
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - { pattern: '^protocol\.(Frame|Fields?|NewRequest|NewResponse|ErrorResponse)\b', msg: the core knows no frames }
+        - { pattern: '^store\.Store\.Append$', msg: the appender is the only way into the log }
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -55,6 +62,30 @@ linters:
           files: ["${base-path}/broker/**", "!${base-path}/broker/standalone/**"]
           deny:
             - { pkg: github.com/goddard-mq/goddard/namesrv, desc: only standalone and the layers above it see both servers }
+        core:
+          files: ["${base-path}/broker/internal/core/**"]
+          deny:
+            - { pkg: net$, desc: the core knows no connections }
+            - { pkg: github.com/goddard-mq/goddard/protocol/remoting, desc: the core knows no connections }
+            - { pkg: github.com/goddard-mq/goddard/protocol/header, desc: headers are a front end's to decode }
+            - { pkg: github.com/goddard-mq/goddard/protocol/fastjson, desc: bodies are a front end's to decode }
+            - { pkg: github.com/goddard-mq/goddard/broker/internal/role, desc: the core declares what it needs of the role }
+            - { pkg: github.com/goddard-mq/goddard/broker/internal/ha, desc: the core declares what it needs of the role }
+            - { pkg: github.com/goddard-mq/goddard/broker/internal/cluster, desc: the core declares what it needs of other servers }
+            - { pkg: github.com/goddard-mq/goddard/broker/internal/registrar, desc: the core declares what it needs of other servers }
+        broker-parts:
+          files: ["${base-path}/broker/internal/**", "!${base-path}/broker/internal/remotingapi/**"]
+          deny:
+            - { pkg: github.com/goddard-mq/goddard/broker/internal/core, desc: the parts lie below the core }
+            - { pkg: github.com/goddard-mq/goddard/broker/internal/remotingapi, desc: only the wiring knows a front end }
+        front-ends:
+          files: ["${base-path}/broker/internal/remotingapi/**"]
+          deny:
+            - { pkg: github.com/goddard-mq/goddard/broker/internal/appender, desc: a front end works through the core }
+            - { pkg: github.com/goddard-mq/goddard/broker/internal/role, desc: a front end works through the core }
+            - { pkg: github.com/goddard-mq/goddard/broker/internal/topics, desc: a front end works through the core }
+            - { pkg: github.com/goddard-mq/goddard/broker/internal/groups, desc: a front end works through the core }
+            - { pkg: github.com/goddard-mq/goddard/broker/internal/progress, desc: a front end works through the core }
         namesrv:
           files: ["${base-path}/namesrv/**"]
           deny:
@@ -108,6 +139,12 @@ linters:
           files: ["$all", "!${base-path}/store/vfs/**"]
           deny:
             - { pkg: github.com/edsrzf/mmap-go, desc: map files through store/vfs }
+  exclusions:
+    rules:
+      - { linters: [forbidigo], text: the core knows no frames, path-except: ^broker/internal/core/ }
+      - { linters: [forbidigo], text: the only way into the log, path-except: ^broker/ }
+      - { linters: [forbidigo], text: the only way into the log, path: ^broker/internal/appender/ }
+      - { linters: [forbidigo], path: _test\.go$ }
 
 formatters:
   enable: [gofmt]

@@ -15,6 +15,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/broker/internal/acl"
+	"github.com/goddard-mq/goddard/broker/internal/clients"
+	"github.com/goddard-mq/goddard/broker/internal/core"
+	"github.com/goddard-mq/goddard/broker/internal/mirror"
+	"github.com/goddard-mq/goddard/broker/internal/remotingapi"
 	"github.com/goddard-mq/goddard/internal/userfile"
 	"github.com/goddard-mq/goddard/protocol"
 	signing "github.com/goddard-mq/goddard/protocol/acl"
@@ -26,13 +30,63 @@ import (
 	"github.com/goddard-mq/goddard/store/vfs/crashfs"
 )
 
-func TestEveryRequestHasARule(t *testing.T) {
-	rules := accessRules(dispatchTable())
-	for _, code := range Codes() {
-		assert.True(t, rules[code].stated, "%s (%d) has no rule: say in accessrules.go where it names its topics and groups", code.RequestName(), code)
+// What a request changes or reads messages of.
+const (
+	nothing = 0
+	aTopic  = 1 << iota
+	aGroup
+	theCluster
+)
+
+func touchedBy() map[protocol.Code]int {
+	all := map[protocol.Code]int{}
+	for touched, codes := range map[int][]protocol.Code{
+		aTopic: {
+			protocol.SendMessage, protocol.SendMessageV2, protocol.SendBatchMessage, protocol.SendReplyMessage, protocol.SendReplyMessageV2,
+			protocol.RecallMessage, protocol.EndTransaction, protocol.ResumeCheckHalfMessage, protocol.QueryMessage, protocol.ViewMessageByID,
+			protocol.UpdateAndCreateTopic, protocol.UpdateAndCreateTopicList, protocol.DeleteTopicInBroker,
+		},
+		aGroup: {
+			protocol.ConsumerSendMsgBack, protocol.UnregisterClient, protocol.GetConsumerListByGroup, protocol.UpdateAndCreateSubscriptionGroup,
+			protocol.UpdateAndCreateSubscriptionGroupList, protocol.DeleteSubscriptionGroup,
+		},
+		aTopic | aGroup: {
+			protocol.PullMessage, protocol.LitePullMessage, protocol.PopMessage, protocol.PeekMessage, protocol.Notification, protocol.AckMessage,
+			protocol.BatchAckMessage, protocol.ChangeMessageInvisibleTime, protocol.QueryAssignment, protocol.SetMessageRequestMode,
+			protocol.QueryConsumerOffset, protocol.UpdateConsumerOffset, protocol.InvokeBrokerToResetOffset, protocol.Heartbeat,
+			protocol.LockBatchMQ, protocol.UnlockBatchMQ, protocol.UpdateAndGetGroupForbidden, protocol.CloneGroupOffset,
+			protocol.ConsumeMessageDirectly,
+		},
+		nothing: {
+			protocol.PollingInfo, protocol.GetAllMessageRequestMode, protocol.GetAllConsumerOffset, protocol.GetMinOffset, protocol.GetMaxOffset,
+			protocol.SearchOffsetByTimestamp, protocol.GetEarliestMsgStoreTime, protocol.CheckClientConfig, protocol.GetConsumerConnectionList,
+			protocol.GetProducerConnectionList, protocol.GetTopicConfig, protocol.GetAllTopicConfig, protocol.GetSubscriptionGroupConfig,
+			protocol.GetAllSubscriptionGroupConfig, protocol.GetTopicStatsInfo, protocol.GetConsumeStats, protocol.GetBrokerConfig,
+			protocol.GetSystemTopicListFromBroker, protocol.GetAllProducerInfo, protocol.QueryTopicConsumeByWho, protocol.QueryTopicsByConsumer,
+			protocol.QuerySubscriptionByConsumer, protocol.QueryConsumeTimeSpan, protocol.QueryCorrectionOffset, protocol.GetBrokerConsumeStats,
+			protocol.QueryConsumeQueue, protocol.InvokeBrokerToGetConsumerStatus, protocol.GetConsumerRunningInfo, protocol.GetBrokerRuntimeInfo,
+			protocol.ViewBrokerStatsData, protocol.GetBrokerClusterACLInfo, protocol.GetBrokerClusterACLConfig, protocol.AuthGetUser,
+			protocol.AuthListUser, protocol.AuthGetACL, protocol.AuthListACL, protocol.GetAllDelayOffset, protocol.GetTimerCheckPoint,
+			protocol.GetTimerMetrics, mirror.GetDeletions, protocol.GetBrokerHAStatus, protocol.GetBrokerEpochCache,
+		},
+		theCluster: {
+			protocol.UpdateBrokerConfig, protocol.CleanExpiredConsumeQueue, protocol.CleanUnusedTopic, protocol.DeleteExpiredCommitLog,
+			protocol.UpdateAndCreateACLConfig, protocol.DeleteACLConfig, protocol.UpdateGlobalWhiteAddrsConfig, protocol.AuthCreateUser,
+			protocol.AuthUpdateUser, protocol.AuthDeleteUser, protocol.AuthCreateACL, protocol.AuthUpdateACL, protocol.AuthDeleteACL,
+			protocol.NotifyMinBrokerIDChange, protocol.ExchangeBrokerHAInfo, mirror.NotifyDeletion, protocol.NotifyBrokerRoleChanged,
+		},
+	} {
+		for _, code := range codes {
+			all[code] = touched
+		}
 	}
-	forgotten := accessRules(map[protocol.Code]route{9999: {resources: onTopic, permission: view}})[9999]
-	assert.Equal(t, rule{actions: acl.Update, level: acl.Admin}, rule{actions: forgotten.actions, level: forgotten.level, stated: forgotten.stated})
+	return all
+}
+
+func TestEveryRequestIsTriedByATenant(t *testing.T) {
+	for _, code := range remotingapi.Codes() {
+		assert.Contains(t, touchedBy(), code, "say in touchedBy what %s touches", code.RequestName())
+	}
 }
 
 const testAccounts = `accounts:
@@ -41,8 +95,8 @@ const testAccounts = `accounts:
 `
 
 // bothVersions runs a test under each version, with the rights of testAccounts.
-func bothVersions(t *testing.T, extra settings, test func(*testing.T, *rig)) {
-	for name, on := range map[string]settings{
+func bothVersions(t *testing.T, extra keys, test func(*testing.T, *rig)) {
+	for name, on := range map[string]keys{
 		"1.0": {"aclEnable": "true"},
 		"2.0": {"authenticationEnabled": "true", "authorizationEnabled": "true", "migrateAuthFromV1Enabled": "true"},
 	} {
@@ -68,7 +122,7 @@ func signedBy(who string, req *protocol.Frame) *protocol.Frame {
 }
 
 func asking(code protocol.Code, h header.Header, content any) *protocol.Frame {
-	req, _ := reply(h, content)
+	req := success(h, content)
 	return protocol.NewRequest(code, req.Fields, req.Body)
 }
 
@@ -98,7 +152,7 @@ func filesUnder(t *testing.T, fs vfs.FS, dir string) map[string]string {
 func naming(code protocol.Code, topic, group string, logOffset int64) *protocol.Frame {
 	req := sending(topic, "")
 	id := message.OffsetID{Host: testHost, LogOffset: logOffset}.String()
-	for key, value := range (settings{
+	for key, value := range (keys{
 		"topic": topic, "consumerGroup": group, "group": group, "groupName": group, "destGroup": group, "compareGroup": group, "queueId": "0",
 		"readQueueNums": "1", "writeQueueNums": "1", "perm": "6", "topicFilterType": "SINGLE_TAG", "delayLevel": "0", "commitOffset": "1",
 		"offset": fmt.Sprint(logOffset), "commitLogOffset": fmt.Sprint(logOffset), "msgId": id, "timestamp": "0",
@@ -123,8 +177,8 @@ func TestUnsignedRequestsChangeNothing(t *testing.T) {
 		}
 		require.NoError(t, r.do(signedBy("the-tenant", sending("Mine", "first"))).Err())
 		before := state()
-		for _, c := range []*client{r.client, r.dial(r.fastPort.String())} {
-			for _, code := range append(Codes(), 0, 9999) {
+		for _, c := range []*client{r.client, r.dial(r.ports.fast.Addr().String())} {
+			for _, code := range append(remotingapi.Codes(), 0, 9999) {
 				req := naming(code, "Mine", "g", 0)
 				denied(t, c.do(req), code)
 				denied(t, c.do(protocol.NewRequest(code, nil, nil)), code)
@@ -147,16 +201,16 @@ func TestATenantIsKeptToItsOwn(t *testing.T) {
 		require.NoError(t, r.do(signedBy("the-admin", sending("Theirs", "half", message.PropTransaction, "true", "PGROUP", "p"))).Err())
 		tenant := func(req *protocol.Frame) *protocol.Frame { return r.do(signedBy("the-tenant", req)) }
 
-		for code, row := range r.routes {
-			// Reading figures is open to every account, and these two touch nothing.
-			if row.permission == view && code != protocol.ConsumeMessageDirectly || code == protocol.CheckClientConfig || (code == protocol.QueryConsumerOffset && r.cfg.ACLEnable) {
+		for code, touched := range touchedBy() {
+			// In ACL 1.0, reading figures and offsets is open to every account.
+			if touched == nothing || (code == protocol.QueryConsumerOffset && r.cfg.ACLEnable) {
 				continue
 			}
 			denied(t, tenant(naming(code, "Theirs", "theirs", 0)), code)
-			if row.resources&onTopic != 0 {
+			if touched&aTopic != 0 {
 				denied(t, tenant(naming(code, "Theirs", "g", 0)), code)
 			}
-			if row.resources&onGroup != 0 {
+			if touched&aGroup != 0 {
 				denied(t, tenant(naming(code, "Mine", "theirs", mine)), code)
 			}
 		}
@@ -187,19 +241,32 @@ func TestATenantIsKeptToItsOwn(t *testing.T) {
 	})
 }
 
+type silentPeer struct{ clients.Peer }
+
+func (silentPeer) RemoteAddr() netip.AddrPort { return testHost }
+
 func TestCheckingASendAllocatesNothing(t *testing.T) {
 	bothVersions(t, nil, func(t *testing.T, r *rig) {
-		s, req := &session{Broker: r.Broker, conn: r.conn}, signedBy("the-tenant", sending("Mine", "x"))
+		req := signedBy("the-tenant", sending("Mine", "x"))
+		require.NoError(t, r.do(req).Err())
+		guard, verifier, batch := acl.NewGuard(&r.cfg.Access, r.accounts, r.users), new(signing.Verifier), new(core.Batch)
+		caller := core.Caller{Client: &core.Client{Peer: silentPeer{}}}
+		m := core.Message{Topic: []byte("Mine"), Body: []byte("x"), Properties: message.Properties{}.With(message.PropUniqKey, "1")}
 		var err error
 		synctest.Wait() // AllocsPerRun counts every goroutine's, and the broker's own are still starting
-		assert.Zero(t, testing.AllocsPerRun(100, func() { err = s.permit(req) }))
+		assert.Zero(t, testing.AllocsPerRun(100, func() {
+			if caller.Principal, err = guard.Authenticate(verifier, req, testHost.Addr()); err == nil {
+				err = r.core.Producer.Add(batch, &caller, &m)
+			}
+		}))
+		assert.False(t, caller.Principal.Unlimited())
 		assert.NoError(t, err)
 	})
 }
 
 func TestAnEditedFileTakesEffect(t *testing.T) {
 	home := homeWith(t, testAccounts)
-	withRig(t, settings{"aclEnable": "true", "rocketmqHome": home}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"aclEnable": "true", "rocketmqHome": home}, func(t *testing.T, r *rig) {
 		rewrite := func(text string) {
 			require.NoError(t, os.WriteFile(filepath.Join(home, "conf", "plain_acl.yml"), []byte(text), 0o600))
 			time.Sleep(3 * acl.ReloadInterval)
@@ -218,8 +285,8 @@ func TestAnEditedFileTakesEffect(t *testing.T) {
 	})
 }
 
-func usersOn() settings {
-	return settings{
+func usersOn() keys {
+	return keys{
 		"authenticationEnabled": "true", "authorizationEnabled": "true", "initAuthenticationUser": `{"username":"root","password":"root-secret"}`,
 		"innerClientAuthenticationCredentials": `{"accessKey":"inner","secretKey":"inner-secret"}`,
 	}
@@ -311,7 +378,7 @@ func TestWhiteListsOfCodes(t *testing.T) {
 
 func TestOnlyRequestsToServersAreSigned(t *testing.T) {
 	withRig(t, usersOn(), func(t *testing.T, r *rig) {
-		resp, err := r.routers.Call(t.Context(), r.Addr(), protocol.NewRequest(protocol.AuthListUser, nil, nil))
+		resp, err := r.calls.Call(t.Context(), r.Addr(), protocol.NewRequest(protocol.AuthListUser, nil, nil))
 		require.NoError(t, err)
 		assert.Len(t, decoded[[]body.User](t, resp), 2)
 

@@ -19,12 +19,12 @@ import (
 	"github.com/goddard-mq/goddard/store/vfs/crashfs"
 )
 
-func lasting(extra settings) settings {
+func lasting(extra keys) keys {
 	extra["serverChannelMaxIdleTimeSeconds"], extra["channelExpiredTimeout"] = "0", "8640000000"
 	return extra
 }
 
-func eachStep(t *testing.T, extra settings, test func(t *testing.T, r *rig, step time.Duration)) {
+func eachStep(t *testing.T, extra keys, test func(t *testing.T, r *rig, step time.Duration)) {
 	const year = 365 * 24 * time.Hour
 	for _, step := range []time.Duration{8 * time.Hour, -8 * time.Hour, 4 * time.Second, -4 * time.Second, year, -year} {
 		t.Run(step.String(), func(t *testing.T) {
@@ -66,7 +66,7 @@ func TestOneRecordFromAClockThatWasAheadHoldsNothingUp(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			withRig(t, lasting(settings{}), func(t *testing.T, r *rig) {
+			withRig(t, lasting(keys{}), func(t *testing.T, r *rig) {
 				r.stepClock(8 * time.Hour)
 				r.sendAfter("ahead", time.Second)
 				r.arriveAfter(time.Second, "ahead")
@@ -94,7 +94,7 @@ func TestOneRecordFromAClockThatWasAheadHoldsNothingUp(t *testing.T) {
 }
 
 func TestWaitsKeepTheirLengthAcrossAStep(t *testing.T) {
-	eachStep(t, settings{}, func(t *testing.T, r *rig, step time.Duration) {
+	eachStep(t, keys{}, func(t *testing.T, r *rig, step time.Duration) {
 		r.send("t", "level before", message.PropDelayLevel, "5")
 		r.sendAfter("timer before", time.Minute)
 		r.sendAfter("next timer before", 90*time.Second)
@@ -113,7 +113,7 @@ func TestWaitsKeepTheirLengthAcrossAStep(t *testing.T) {
 }
 
 func TestATimeOfDeliveryFollowsTheWallClock(t *testing.T) {
-	withRig(t, lasting(settings{}), func(t *testing.T, r *rig) {
+	withRig(t, lasting(keys{}), func(t *testing.T, r *rig) {
 		r.sendAt("passed over", time.Now().Add(time.Hour))
 		r.sendAt("nearer", time.Now().Add(8*time.Hour+time.Minute))
 		r.sendAt("further", time.Now().Add(8*time.Hour+2*time.Minute))
@@ -127,7 +127,7 @@ func TestATimeOfDeliveryFollowsTheWallClock(t *testing.T) {
 }
 
 func TestARecallFindsATimerThatAStepMoves(t *testing.T) {
-	eachStep(t, settings{"recallMessageEnable": "true", "timerMaxDelaySec": "40000000"}, func(t *testing.T, r *rig, step time.Duration) {
+	eachStep(t, keys{"recallMessageEnable": "true", "timerMaxDelaySec": "40000000"}, func(t *testing.T, r *rig, step time.Duration) {
 		require.NoError(t, r.takeBack(r.sendAfter("recalled before", time.Minute)).Err())
 		handle := r.sendAfter("recalled after", time.Minute)
 		r.sendAfter("kept", time.Minute)
@@ -143,7 +143,7 @@ func TestARecallFindsATimerThatAStepMoves(t *testing.T) {
 }
 
 func TestChecksKeepTheirTimesAcrossAStep(t *testing.T) {
-	eachStep(t, settings{"transactionCheckInterval": "10000", "fileReservedTime": "1"}, func(t *testing.T, r *rig, step time.Duration) {
+	eachStep(t, keys{"transactionCheckInterval": "10000", "fileReservedTime": "1"}, func(t *testing.T, r *rig, step time.Duration) {
 		r.prepare("checked", "CHECK_IMMUNITY_TIME_IN_SECONDS", "58")
 		ended := r.prepare("ended", "CHECK_IMMUNITY_TIME_IN_SECONDS", "58")
 		r.stepClock(step)
@@ -163,7 +163,7 @@ func TestChecksKeepTheirTimesAcrossAStep(t *testing.T) {
 }
 
 func TestWaitsAreNeverEarlyOrLostWhileTheClockJumps(t *testing.T) {
-	extra := lasting(settings{"messageDelayLevel": "3s 20s 70s", "timerRollWindowSlot": "30"})
+	extra := lasting(keys{"messageDelayLevel": "3s 20s 70s", "timerRollWindowSlot": "30"})
 	eachSeed(t, extra, func(t *testing.T, r *rig, random *rand.Rand, unclean bool) {
 		due, seen, clean := map[string]time.Time{}, map[string]int{}, true
 		steps, read := 0, 0
@@ -208,7 +208,7 @@ func TestWaitsAreNeverEarlyOrLostWhileTheClockJumps(t *testing.T) {
 }
 
 func TestACrashAtAnyPointOfARewindLosesNothing(t *testing.T) {
-	withRig(t, lasting(settings{"flushDiskType": "SYNC_FLUSH"}), func(t *testing.T, r *rig) {
+	withRig(t, lasting(keys{"flushDiskType": "SYNC_FLUSH"}), func(t *testing.T, r *rig) {
 		r.sendAfter("delivered", 2*time.Second)
 		r.sendAfter("first", 20*time.Second)
 		r.sendAfter("second", 21*time.Second)
@@ -252,7 +252,7 @@ func (r *rig) imagesDuring(work func()) (images []*crashfs.FS) {
 }
 
 func TestASlaveFollowsARewind(t *testing.T) {
-	withPair(t, lasting(settings{}), func(t *testing.T, p *pair) {
+	withPair(t, lasting(keys{}), func(t *testing.T, p *pair) {
 		step := func(by time.Duration) {
 			p.master.stepClock(by)
 			p.slave.stepClock(by)

@@ -19,6 +19,7 @@ import (
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/internal/memnet"
 	"github.com/goddard-mq/goddard/protocol"
+	signing "github.com/goddard-mq/goddard/protocol/acl"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/store/vfs"
@@ -39,7 +40,7 @@ func TestByDefaultAPowerCutLosesNoAcknowledgedMessage(t *testing.T) {
 
 func TestAStoreFrom4KeepsItsIntervalBetweenChecks(t *testing.T) {
 	withRig(t, nil, func(t *testing.T, r *rig) {
-		interval := func() time.Duration { return r.live().TransactionCheckInterval }
+		interval := func() time.Duration { return r.live.Get().TransactionCheckInterval }
 		assert.Equal(t, 30*time.Second, interval())
 		disk := crashfs.New(3)
 		require.NoError(t, vfs.MkdirAll(disk, "/store/config"))
@@ -58,7 +59,7 @@ func TestAStoreFrom4KeepsItsIntervalBetweenChecks(t *testing.T) {
 }
 
 func TestOnlyAProducerThatMaySendToATopicSeesItsChecks(t *testing.T) {
-	bothVersions(t, settings{"transactionCheckInterval": "1000"}, func(t *testing.T, r *rig) {
+	bothVersions(t, keys{"transactionCheckInterval": "1000"}, func(t *testing.T, r *rig) {
 		joinAs := func(who string) *client {
 			c := r.dial(r.Addr())
 			beat := body.Heartbeat{ClientID: who, Producers: []body.ProducerData{{Group: "p"}}}
@@ -127,14 +128,14 @@ func (l sourcedListener) Accept() (net.Conn, error) {
 	return conn, err
 }
 
-func withGuarded(t *testing.T, extra settings, test func(*testing.T, *guarded)) {
+func withGuarded(t *testing.T, extra keys, test func(*testing.T, *guarded)) {
 	synctest.Test(t, func(t *testing.T) {
 		g := &guarded{rig: &rig{t: t, network: new(memnet.Network)}, members: map[int64]string{0: masterAddr}}
 		nameServer := func(knows func() map[int64]string) func(*protocol.Frame) *protocol.Frame {
 			return func(req *protocol.Frame) (resp *protocol.Frame) {
-				resp, _ = reply(&header.RegisterBrokerReply{}, nil)
+				resp = success(&header.RegisterBrokerReply{}, nil)
 				if req.Code == protocol.GetBrokerMemberGroup {
-					g.with(func() { resp, _ = reply(nil, &body.MemberGroup{Group: body.Members{Addrs: knows()}}) })
+					g.with(func() { resp = success(nil, &body.MemberGroup{Group: body.Members{Addrs: knows()}}) })
 				}
 				return resp
 			}
@@ -147,7 +148,7 @@ func withGuarded(t *testing.T, extra settings, test func(*testing.T, *guarded)) 
 			return map[int64]string{0: masterAddr}
 		}))
 		g.mock("127.0.0.1:9877", nameServer(func() map[int64]string { return g.members }))
-		all := settings{
+		all := keys{
 			"brokerName": "broker-a", "brokerIP1": "127.0.0.1", "brokerIP2": "127.0.0.1", "bindAddress": "127.0.0.1", "storePathRootDir": "/store",
 			"namesrvAddr": "127.0.0.1:9876;127.0.0.1:9877", "mappedFileSizeCommitLog": "16384", "maxHashSlotNum": "100", "maxIndexNum": "1000",
 			"mappedFileSizeTimerLog": "4096", "haSendHeartbeatInterval": "100",
@@ -183,12 +184,12 @@ func (g *guarded) links(from string) bool {
 
 func TestOnlyTheGroupAndListedAddressesCopyTheLog(t *testing.T) {
 	withGuarded(t, nil, func(t *testing.T, g *guarded) { assert.True(t, g.links("192.0.2.9"), "without access control") })
-	withGuarded(t, settings{"haAllowedAddresses": "192.0.2.1"}, func(t *testing.T, g *guarded) {
+	withGuarded(t, keys{"haAllowedAddresses": "192.0.2.1"}, func(t *testing.T, g *guarded) {
 		assert.True(t, g.links("192.0.2.1"))
 		assert.False(t, g.links("192.0.2.9"))
 	})
 	home := homeWith(t, "globalWhiteRemoteAddresses: [192.0.2.5]\n"+testAccounts)
-	withGuarded(t, settings{"aclEnable": "true", "rocketmqHome": home, "haAllowedAddresses": "198.51.100.0/24"}, func(t *testing.T, g *guarded) {
+	withGuarded(t, keys{"aclEnable": "true", "rocketmqHome": home, "haAllowedAddresses": "198.51.100.0/24"}, func(t *testing.T, g *guarded) {
 		assert.True(t, g.links("192.0.2.5"))
 		assert.True(t, g.links("198.51.100.7"))
 		assert.False(t, g.links("192.0.2.9"))
@@ -214,7 +215,7 @@ func TestASlaveLinksFromItsOtherAddresses(t *testing.T) {
 		g.with(func() { g.members[1] = "192.0.2.2:10911" })
 		g.mock("192.0.2.2:10911", func(req *protocol.Frame) *protocol.Frame {
 			if req.Code == protocol.GetBrokerConfig {
-				assert.Empty(t, signer(req))
+				assert.Empty(t, req.Fields.Get(signing.AccessKeyField))
 			}
 			return protocol.NewResponse(protocol.Success, nil, []byte("brokerIP2=198.51.100.2\n"))
 		})
@@ -245,7 +246,7 @@ func TestStrangersShareTheLookUpsAndKeepNoSlaveOut(t *testing.T) {
 }
 
 func TestTheControllerSaysWhoMayCopyTheLog(t *testing.T) {
-	withRig(t, settings{"listenPort": "5911"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"listenPort": "5911"}, func(t *testing.T, r *rig) {
 		c, listed := &scripted{addrs: map[int64]string{}}, false
 		r.mock(controllerAddr, func(req *protocol.Frame) (resp *protocol.Frame) {
 			if req.Code != protocol.ControllerGetSyncStateData {
@@ -256,11 +257,11 @@ func TestTheControllerSaysWhoMayCopyTheLog(t *testing.T) {
 				if listed {
 					group.NotInSync = []body.Replica{{ID: 2, Addr: c.addrs[2]}}
 				}
-				resp, _ = reply(nil, &body.SyncStateData{Groups: map[string]body.Replicas{"broker-a": group}})
+				resp = success(nil, &body.SyncStateData{Groups: map[string]body.Replicas{"broker-a": group}})
 			})
 			return resp
 		})
-		all := settings{"enableControllerMode": "true", "controllerAddr": controllerAddr, "haAllowedAddresses": "192.0.2.1"}
+		all := keys{"enableControllerMode": "true", "controllerAddr": controllerAddr, "haAllowedAddresses": "192.0.2.1"}
 		r.beside(10911, all)
 		r.beside(20911, all)
 		time.Sleep(20 * time.Second)

@@ -19,7 +19,7 @@ import (
 )
 
 func TestEachLevelIsDeliveredOnTime(t *testing.T) {
-	withRig(t, settings{"messageDelayLevel": "1s 5s 2m"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"messageDelayLevel": "1s 5s 2m"}, func(t *testing.T, r *rig) {
 		began := time.Now().UnixMilli()
 		for _, level := range []string{"99", "2", "1", "0"} {
 			r.send("t", level, "DELAY", level)
@@ -69,7 +69,7 @@ func (r *rig) interrupt(random *rand.Rand, unclean bool) (clean bool) {
 }
 
 // eachSeed runs a model with both flush modes, with and without unclean stops.
-func eachSeed(t *testing.T, extra settings, model func(t *testing.T, r *rig, random *rand.Rand, unclean bool)) {
+func eachSeed(t *testing.T, extra keys, model func(t *testing.T, r *rig, random *rand.Rand, unclean bool)) {
 	for seed := range uint64(12) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			extra["flushDiskType"] = []string{"ASYNC_FLUSH", "SYNC_FLUSH"}[seed%2]
@@ -79,7 +79,7 @@ func eachSeed(t *testing.T, extra settings, model func(t *testing.T, r *rig, ran
 }
 
 func TestDelayedMessagesAreNeverEarlyOrLostAndRepeatOnlyAfterACrash(t *testing.T) {
-	eachSeed(t, settings{"messageDelayLevel": "1s 2s 3s"}, func(t *testing.T, r *rig, random *rand.Rand, unclean bool) {
+	eachSeed(t, keys{"messageDelayLevel": "1s 2s 3s"}, func(t *testing.T, r *rig, random *rand.Rand, unclean bool) {
 		due := map[string]int64{}
 		for i := range 60 {
 			level := 1 + random.IntN(3)
@@ -103,7 +103,7 @@ func TestDelayedMessagesAreNeverEarlyOrLostAndRepeatOnlyAfterACrash(t *testing.T
 }
 
 func TestRetriesWaitLongerEachTimeAndEndAsADeadLetter(t *testing.T) {
-	withRig(t, settings{"messageDelayLevel": "1s 1s 3s 4s 5s"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"messageDelayLevel": "1s 1s 3s 4s 5s"}, func(t *testing.T, r *rig) {
 		group := body.NewGroupConfig("g")
 		group.RetryMaxTimes = 2
 		require.NoError(t, r.ask(protocol.UpdateAndCreateSubscriptionGroup, nil, &group).Err())

@@ -39,7 +39,7 @@ type lostPair struct {
 // withOldTopic gives T five messages in queue 0, all read, and one in queue 1.
 func withOldTopic(t *testing.T, kind masterKind, test func(*testing.T, *lostPair)) {
 	const relayAddr = "127.0.0.1:40911"
-	withRig(t, settings{"namesrvAddr": nameServerA, "mappedFileSizeCommitLog": "16384"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"namesrvAddr": nameServerA, "mappedFileSizeCommitLog": "16384"}, func(t *testing.T, r *rig) {
 		p := &lostPair{pair: &pair{master: r}}
 		r.mock(nameServerA, func(req *protocol.Frame) *protocol.Frame {
 			resp := p.asNameServer(req)
@@ -66,7 +66,7 @@ func withOldTopic(t *testing.T, kind masterKind, test func(*testing.T, *lostPair
 			return protocol.ErrorResponse(protocol.Errorf(protocol.SystemBusy, "out of reach"))
 		})
 		require.NoError(t, r.createTopic("T").Err())
-		p.slave = r.beside(20911, settings{"brokerRole": "SLAVE", "brokerId": "1"})
+		p.slave = r.beside(20911, keys{"brokerRole": "SLAVE", "brokerId": "1"})
 		r.fillOldTopic()
 		time.Sleep(2 * mirrorPeriod)
 		require.EqualValues(t, 5, p.slave.committedOffset())
@@ -347,7 +347,7 @@ func TestSlaveGivesJavaNoOffsetsOfADeletedTopic(t *testing.T) {
 }
 
 func TestElectedReplicaHasForgottenADeletedTopic(t *testing.T) {
-	withGroup(t, settings{"namesrvAddr": nameServerA}, func(t *testing.T, c *scripted, one, two *rig) {
+	withGroup(t, keys{"namesrvAddr": nameServerA}, func(t *testing.T, c *scripted, one, two *rig) {
 		one.mock(nameServerA, new(pair).asNameServer)
 		one.fillOldTopic()
 		time.Sleep(2 * mirrorPeriod)
@@ -356,7 +356,7 @@ func TestElectedReplicaHasForgottenADeletedTopic(t *testing.T) {
 		require.NoError(t, one.Close())
 		c.with(func() { c.elect(2) })
 		tell(two)
-		require.Equal(t, master, two.role())
+		require.True(t, two.role.IsMaster())
 		two.hasOnly(sent)
 
 		two.send("T", "later")

@@ -40,8 +40,8 @@ func (r *rig) startWith(opts Options) error {
 }
 
 // onRealDisk returns a rig that is still to be started, for a store at root.
-func onRealDisk(t *testing.T, root string, extra settings) *rig {
-	r := &rig{t: t, network: new(memnet.Network), settings: settings{
+func onRealDisk(t *testing.T, root string, extra keys) *rig {
+	r := &rig{t: t, network: new(memnet.Network), settings: keys{
 		"brokerName": "broker-a", "brokerIP1": "127.0.0.1", "brokerIP2": "127.0.0.1", "bindAddress": "127.0.0.1",
 		"storePathRootDir": root, "mappedFileSizeConsumeQueue": "200", "maxHashSlotNum": "100", "maxIndexNum": "1000",
 		"mappedFileSizeTimerLog": "4096", "serverChannelMaxIdleTimeSeconds": "0", "diskFreeBytesFloor": "1",
@@ -58,7 +58,7 @@ func onRealDisk(t *testing.T, root string, extra settings) *rig {
 // Field report 2471.
 func TestADiskStallFailsNoSend(t *testing.T) {
 	for mode, stalled := range map[string]crashfs.Op{"ASYNC_FLUSH": crashfs.OpWrite, "SYNC_FLUSH": crashfs.OpSync} {
-		withRig(t, settings{"flushDiskType": mode}, func(t *testing.T, r *rig) {
+		withRig(t, keys{"flushDiskType": mode}, func(t *testing.T, r *rig) {
 			r.send("t", "first")
 			var stall atomic.Bool
 			r.disk.Inject(onLog(stalled, func() error {
@@ -92,7 +92,7 @@ func TestADiskStallFailsNoSend(t *testing.T) {
 // Field report 2398, and the same for a disk that fails its writes for a while.
 func TestEachKindOfFileIsWrittenAgainWhenTheDiskRecovers(t *testing.T) {
 	for _, failure := range []error{syscall.ENOSPC, syscall.EIO} {
-		withRig(t, settings{"mappedFileSizeConsumeQueue": "40"}, func(t *testing.T, r *rig) {
+		withRig(t, keys{"mappedFileSizeConsumeQueue": "40"}, func(t *testing.T, r *rig) {
 			want := []string{"first"}
 			r.send("t", "first")
 			r.read("t")
@@ -180,7 +180,7 @@ func TestAPowerCutsJSONFilesGiveWayToTheirBackups(t *testing.T) {
 }
 
 func TestATimerOutlivesDamageToItsQueueEntry(t *testing.T) {
-	withRig(t, settings{"mappedFileSizeConsumeQueue": "40"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"mappedFileSizeConsumeQueue": "40"}, func(t *testing.T, r *rig) {
 		for _, text := range []string{"a", "b", "c", "d", "e"} {
 			r.sendAfter(text, 20*time.Second)
 		}

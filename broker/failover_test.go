@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/goddard-mq/goddard/broker/internal/role"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
@@ -73,22 +74,22 @@ func (c *scripted) answer(req *protocol.Frame) *protocol.Frame {
 		}
 		c.set, content = body.SyncStateSet{Members: set.Members, Epoch: set.Epoch + 1}, &c.set
 	}
-	resp, _ := reply(h, content)
+	resp := success(h, content)
 	return resp
 }
 
 // withGroup runs a test on brokers 1, the master, and 2, once both are in sync.
-func withGroup(t *testing.T, extra settings, test func(t *testing.T, c *scripted, one, two *rig)) {
-	withRig(t, settings{"listenPort": "5911"}, func(t *testing.T, r *rig) {
+func withGroup(t *testing.T, extra keys, test func(t *testing.T, c *scripted, one, two *rig)) {
+	withRig(t, keys{"listenPort": "5911"}, func(t *testing.T, r *rig) {
 		c := &scripted{addrs: map[int64]string{}}
 		r.mock(controllerAddr, c.answer)
-		all := settings{
+		all := keys{
 			"enableControllerMode": "true", "controllerAddr": controllerAddr, "brokerId": "-1", "brokerRole": "SLAVE",
 			"serverChannelMaxIdleTimeSeconds": "0",
 		}
 		maps.Copy(all, extra)
 		one := r.beside(10911, all)
-		require.Equal(t, master, one.role(), "when it has started")
+		require.Equal(t, role.Master, one.role.State(), "when it has started")
 		require.NoError(t, one.createTopic("T").Err())
 		two := r.beside(20911, all)
 		time.Sleep(time.Second)
@@ -124,7 +125,7 @@ func TestOldMasterIsCutBackAndNeverShowsWhatItLoses(t *testing.T) {
 		assert.Equal(t, []int64{1, 2}, c.inSync())
 		assert.Equal(t, two.wholeLog(), one.wholeLog())
 		assert.Equal(t, []string{"kept", "after"}, texts(one.stored("T")))
-		assert.Equal(t, two.replica.Epochs.All(), one.replica.Epochs.All())
+		assert.Equal(t, two.epochs(), one.epochs())
 		assert.EqualValues(t, 2, two.topics.All().DataVersion.StateVersion)
 		identity, err := vfs.ReadFile(one.disk, "/store/brokerIdentity")
 		require.NoError(t, err)
@@ -132,8 +133,12 @@ func TestOldMasterIsCutBackAndNeverShowsWhatItLoses(t *testing.T) {
 	})
 }
 
+func (r *rig) epochs() []body.EpochEntry {
+	return decoded[body.EpochCache](r.t, r.ask(protocol.GetBrokerEpochCache, nil, nil)).Epochs
+}
+
 func TestPendingWorkMovesWithTheRole(t *testing.T) {
-	withGroup(t, settings{"transactionCheckInterval": "1000"}, func(t *testing.T, c *scripted, one, two *rig) {
+	withGroup(t, keys{"transactionCheckInterval": "1000"}, func(t *testing.T, c *scripted, one, two *rig) {
 		sendPendingWork(one)
 		one.prepare("half")
 		require.NoError(t, one.createTopic("P").Err())
@@ -146,7 +151,7 @@ func TestPendingWorkMovesWithTheRole(t *testing.T) {
 
 		c.with(func() { c.elect(2) })
 		tell(one, two)
-		require.Equal(t, []roles{replica, master}, []roles{one.role(), two.role()})
+		require.Equal(t, []role.State{role.Slave, role.Master}, []role.State{one.role.State(), two.role.State()})
 		assert.Equal(t, protocol.ServiceNotAvailable, one.do(sending("T", "late")).Code)
 		two.produceAs("producer")
 		time.Sleep(time.Minute)
@@ -164,7 +169,7 @@ func TestPendingWorkMovesWithTheRole(t *testing.T) {
 }
 
 func TestInSyncSetFollowsTheSlave(t *testing.T) {
-	withGroup(t, settings{"minInSyncReplicas": "2"}, func(t *testing.T, c *scripted, one, two *rig) {
+	withGroup(t, keys{"minInSyncReplicas": "2"}, func(t *testing.T, c *scripted, one, two *rig) {
 		one.send("T", "both")
 		require.NoError(t, two.Close())
 		synctest.Wait()

@@ -32,7 +32,7 @@ var newFixture = flag.String("fixture", "", "write a store to this new zip file"
 const fixtureOrders = 60
 
 func fixtureRig(t *testing.T, root string) *rig {
-	return onRealDisk(t, root, settings{
+	return onRealDisk(t, root, keys{
 		"mappedFileSizeCommitLog": "4096", "maxIndexNum": "100", "messageDelayLevel": "1s 4m", "recallMessageEnable": "true",
 	})
 }

@@ -49,7 +49,7 @@ func TestARealDiskFillsUpAndEmpties(t *testing.T) {
 		return
 	}
 	synctest.Test(t, func(t *testing.T) {
-		r := onRealDisk(t, filepath.Join(dir, "store"), settings{"mappedFileSizeCommitLog": "262144", "diskFreeBytesFloor": "0"})
+		r := onRealDisk(t, filepath.Join(dir, "store"), keys{"mappedFileSizeCommitLog": "262144", "diskFreeBytesFloor": "0"})
 		require.NoError(t, r.startWith(Options{}))
 		ballast := filepath.Join(dir, "ballast")
 		require.NoError(t, os.WriteFile(ballast, make([]byte, 2<<20), 0o600))

@@ -49,7 +49,7 @@ func (r *rig) configFile(name string) []byte {
 }
 
 func TestJavaIsLeftOneCopyOfEachOpenTransactionToCheck(t *testing.T) {
-	withRig(t, settings{"transactionCheckInterval": "10000"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"transactionCheckInterval": "10000"}, func(t *testing.T, r *rig) {
 		r.produceAs("producer")
 		r.prepare("holds the progress back", "CHECK_IMMUNITY_TIME_IN_SECONDS", "600")
 		ended := r.prepare("ended")
@@ -76,7 +76,7 @@ func TestJavaIsLeftOneCopyOfEachOpenTransactionToCheck(t *testing.T) {
 func TestAnOutcomeOfJavasEndsEveryEarlierCopy(t *testing.T) {
 	for _, progress := range []int64{0, 2} {
 		// The file of offsets below is as 4.x writes it, whose interval is longer.
-		withRig(t, settings{"transactionCheckInterval": "30000"}, func(t *testing.T, r *rig) {
+		withRig(t, keys{"transactionCheckInterval": "30000"}, func(t *testing.T, r *rig) {
 			r.prepare("ended")
 			r.prepare("open")
 			// Java copies both forward, and then hears from the producer of the first.
@@ -148,7 +148,7 @@ func countsOf(metrics *body.TimerMetrics) map[string]int64 {
 }
 
 func TestTimerMetricsCountWhatWaits(t *testing.T) {
-	withRig(t, settings{"recallMessageEnable": "true", "timerRollWindowSlot": "6"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"recallMessageEnable": "true", "timerRollWindowSlot": "6"}, func(t *testing.T, r *rig) {
 		counted := func(want map[string]int64) {
 			t.Helper()
 			synctest.Wait()
@@ -183,7 +183,7 @@ func TestTimerMetricsCountWhatWaits(t *testing.T) {
 }
 
 func TestACrowdedSlotRefusesTimers(t *testing.T) {
-	withRig(t, settings{"timerCongestNumEachSlot": "5"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"timerCongestNumEachSlot": "5"}, func(t *testing.T, r *rig) {
 		taken := 0
 		for i := range 200 {
 			if i == 100 {
@@ -280,7 +280,7 @@ func TestUnknownFieldsSurviveEveryRewrite(t *testing.T) {
 }
 
 func TestARecallReachesTheTimerFilesSoon(t *testing.T) {
-	withRig(t, settings{"recallMessageEnable": "true"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"recallMessageEnable": "true"}, func(t *testing.T, r *rig) {
 		require.NoError(t, r.takeBack(r.sendAfter("recalled", time.Minute)).Err())
 		time.Sleep(101 * time.Millisecond)
 		assert.EqualValues(t, 2, binary.BigEndian.Uint64(r.configFile("timercheck")[16:]), "how many records have their unit")

@@ -25,7 +25,7 @@ func (c *client) committed() string {
 }
 
 func TestTopicsAndGroupsAreOnDiskBeforeTheReply(t *testing.T) {
-	withRig(t, settings{"autoCreateSubscriptionGroup": "false"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"autoCreateSubscriptionGroup": "false"}, func(t *testing.T, r *rig) {
 		require.NoError(t, r.createTopic("t").Err())
 		group := body.NewGroupConfig("g")
 		group.RetryMaxTimes = 3

@@ -45,7 +45,7 @@ func (r *rig) metric(name, labels string) (values []float64) {
 }
 
 func TestLagOutlivesTheGroupsMembersAndARestart(t *testing.T) {
-	withRig(t, settings{"metricsExporterType": "PROM"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"metricsExporterType": "PROM"}, func(t *testing.T, r *rig) {
 		for range 5 {
 			r.send("t", "m")
 			time.Sleep(time.Second)
@@ -68,7 +68,7 @@ func TestLagOutlivesTheGroupsMembersAndARestart(t *testing.T) {
 }
 
 func TestAConflictInAGroupNamesBothMembersWhileItLasts(t *testing.T) {
-	withRig(t, settings{"metricsExporterType": "PROM"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"metricsExporterType": "PROM"}, func(t *testing.T, r *rig) {
 		const name = "goddard_consumer_group_conflict"
 		red, blue := body.SubscriptionData{Topic: "t", Expression: "red"}, body.SubscriptionData{Topic: "t", Expression: "blue"}
 		other := r.dial(r.Addr())
@@ -89,7 +89,7 @@ func TestAConflictInAGroupNamesBothMembersWhileItLasts(t *testing.T) {
 }
 
 func TestLatencySetsLongPollsAndOneWaysApart(t *testing.T) {
-	withRig(t, settings{"metricsExporterType": "PROM", "enableRequestMetrics": "false", "flushDiskType": "ASYNC_FLUSH"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"metricsExporterType": "PROM", "enableRequestMetrics": "false", "flushDiskType": "ASYNC_FLUSH"}, func(t *testing.T, r *rig) {
 		require.NoError(t, r.conn.Notify(sending("t", "m")))
 		r.ask(protocol.PullMessage, pulling("t", 0, "*"), nil)
 		r.ask(protocol.PullMessage, pulling("t", 1, "*"), nil)
@@ -102,7 +102,7 @@ func TestLatencySetsLongPollsAndOneWaysApart(t *testing.T) {
 }
 
 func TestABrokerThatNoNameServerKnowsIsNotReady(t *testing.T) {
-	withRig(t, settings{"metricsExporterType": "PROM", "namesrvAddr": "127.0.0.1:9876"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"metricsExporterType": "PROM", "namesrvAddr": "127.0.0.1:9876"}, func(t *testing.T, r *rig) {
 		status, text := r.get("/readyz")
 		assert.Equal(t, http.StatusServiceUnavailable, status)
 		assert.Contains(t, text, "no name server")
@@ -122,7 +122,7 @@ func TestABrokerThatNoNameServerKnowsIsNotReady(t *testing.T) {
 }
 
 func TestABusyHTTPPortStopsTheStartAndIsNamed(t *testing.T) {
-	withRig(t, settings{"metricsExporterType": "PROM"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"metricsExporterType": "PROM"}, func(t *testing.T, r *rig) {
 		r.settings["listenPort"], r.settings["storePathRootDir"] = "20911", "/other"
 		assert.ErrorContains(t, r.start(), "metricsPromExporterPort")
 	})

@@ -15,13 +15,13 @@ import (
 // BenchmarkScrape is at the limit of series. What it allocates bounds what a scrape holds.
 func BenchmarkScrape(b *testing.B) {
 	r := &rig{network: new(memnet.Network)}
-	cfg, err := conf.NewBroker(settings{"storePathRootDir": b.TempDir(), "flushDiskType": "ASYNC_FLUSH", "brokerIP1": "127.0.0.1", "bindAddress": "127.0.0.1", "metricsExporterType": "PROM"})
+	cfg, err := conf.NewBroker(keys{"storePathRootDir": b.TempDir(), "flushDiskType": "ASYNC_FLUSH", "brokerIP1": "127.0.0.1", "bindAddress": "127.0.0.1", "metricsExporterType": "PROM"})
 	require.NoError(b, err)
 	r.Broker, err = Start(cfg, Options{Listen: r.network.Listen})
 	require.NoError(b, err)
 	defer func() { require.NoError(b, r.Close()) }()
 	for i := range 200_000 {
-		r.rates.Observe(rate.Key{Topic: fmt.Sprint("topic-", i)}, 1000)
+		r.meters.Observe(rate.Key{Topic: fmt.Sprint("topic-", i)}, 1000)
 	}
 	b.ReportAllocs()
 	for b.Loop() {

@@ -143,7 +143,7 @@ func TestExactlyTheUnacknowledgedReturn(t *testing.T) {
 
 // Some leases are long enough for their checkpoints to go through the timer wheel.
 func TestPopsAreNeverLostAndRepeatOnlyAfterACrash(t *testing.T) {
-	eachSeed(t, settings{}, func(t *testing.T, r *rig, random *rand.Rand, unclean bool) {
+	eachSeed(t, keys{}, func(t *testing.T, r *rig, random *rand.Rand, unclean bool) {
 		r.fill(40)
 		sent, crashed := 40, false
 		held, attempts, finished := map[string]lease{}, map[string]int32{}, map[string]bool{}
@@ -192,7 +192,7 @@ func TestPopsAreNeverLostAndRepeatOnlyAfterACrash(t *testing.T) {
 }
 
 func TestOrderedPopsSkipNothingAndNeverOverlap(t *testing.T) {
-	eachSeed(t, settings{}, func(t *testing.T, r *rig, random *rand.Rand, unclean bool) {
+	eachSeed(t, keys{}, func(t *testing.T, r *rig, random *rand.Rand, unclean bool) {
 		r.fill(60)
 		h := popping(3, 5*time.Second)
 		h.Queue, h.Order = 0, true
@@ -236,7 +236,7 @@ func (r *rig) waitingPops(count int, h *header.Pop) chan *protocol.Frame {
 }
 
 func TestWaitingPopsAreServedInTurn(t *testing.T) {
-	withRig(t, settings{"popPollingSize": "3"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"popPollingSize": "3"}, func(t *testing.T, r *rig) {
 		r.fill(0)
 		h := popping(1, 10*time.Second)
 		h.Expression = "wanted"
@@ -282,7 +282,7 @@ func TestAResetFreesAnOrderedQueueAndNoOldAckUndoesIt(t *testing.T) {
 }
 
 func TestDeletionsDropWhatIsInFlight(t *testing.T) {
-	withRig(t, settings{"enableRetryTopicV2": "true"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"enableRetryTopicV2": "true"}, func(t *testing.T, r *rig) {
 		r.fill(2)
 		r.take(popping(2, time.Second))
 		time.Sleep(3 * time.Second)
@@ -323,7 +323,7 @@ func TestPopsThatJavaLeftInTheWheelAreTakenOver(t *testing.T) {
 }
 
 func TestTheReviveOffsetIsTheLastRecordHandled(t *testing.T) {
-	withRig(t, settings{"reviveQueueNum": "1"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"reviveQueueNum": "1"}, func(t *testing.T, r *rig) {
 		handled := func() int64 {
 			offset, _ := r.offsets.Get(offsets.Key{Topic: reviveTopic, Group: "CID_RMQ_SYS_REVIVE_GROUP"}, 0)
 			return offset
@@ -347,7 +347,7 @@ func TestTheReviveOffsetIsTheLastRecordHandled(t *testing.T) {
 }
 
 func TestACrashDoesNotMoveANewGroupsStart(t *testing.T) {
-	withRig(t, settings{"initPopOffsetByCheckMsgInMem": "false"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"initPopOffsetByCheckMsgInMem": "false"}, func(t *testing.T, r *rig) {
 		r.fill(0)
 		h := popping(32, time.Minute)
 		h.InitMode = 1

@@ -32,7 +32,7 @@ func BenchmarkUnacknowledgedPops(b *testing.B) {
 	}
 	for b.Loop() {
 		var network memnet.Network
-		cfg, err := conf.NewBroker(settings{"brokerIP1": "127.0.0.1", "bindAddress": "127.0.0.1", "storePathRootDir": b.TempDir(), "flushDiskType": "ASYNC_FLUSH"})
+		cfg, err := conf.NewBroker(keys{"brokerIP1": "127.0.0.1", "bindAddress": "127.0.0.1", "storePathRootDir": b.TempDir(), "flushDiskType": "ASYNC_FLUSH"})
 		require.NoError(b, err)
 		broker, err := Start(cfg, Options{Listen: network.Listen, Dial: network.Dial})
 		require.NoError(b, err)

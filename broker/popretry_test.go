@@ -74,7 +74,7 @@ func (c *client) pullAsGroup(group, topic string) []string {
 
 func TestGroupsThatShareARetryTopicGetOnlyTheirOwn(t *testing.T) {
 	for _, full := range []bool{false, true} {
-		withRig(t, settings{"metricsExporterType": "PROM"}, func(t *testing.T, r *rig) {
+		withRig(t, keys{"metricsExporterType": "PROM"}, func(t *testing.T, r *rig) {
 			if full {
 				r.collide(r.sendFull)
 			} else {
@@ -105,7 +105,7 @@ func TestOlderRetriesGoToWhomTheyMayBelong(t *testing.T) {
 		for _, mark := range []string{"1ST_POP_TIME", "RETRY_TOPIC", "unmarked"} {
 			require.NoError(t, r.appender.Append(&message.Record{
 				Topic: sharedRetries, Body: []byte(mark), Properties: message.AppendProperty(nil, mark, "1"),
-				BornHost: r.live().storeHost, StoreHost: r.live().storeHost,
+				BornHost: r.live.Get().StoreHost, StoreHost: r.live.Get().StoreHost,
 			}))
 		}
 		require.NoError(t, r.appender.WaitDurable())
@@ -218,7 +218,7 @@ func (r *rig) damageBody(record message.Record) {
 }
 
 func TestDamageBlocksNoOtherPop(t *testing.T) {
-	withRig(t, settings{"reviveQueueNum": "1"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"reviveQueueNum": "1"}, func(t *testing.T, r *rig) {
 		for i := range 5 {
 			r.send("t", "message "+strconv.Itoa(i))
 		}
@@ -324,7 +324,7 @@ func TestRetriesShowAsLagThoughTheGroupHasNoOtherOffset(t *testing.T) {
 		r.send("t", "m")
 		require.Len(t, r.popAs("g", "t", time.Second), 1)
 		time.Sleep(3 * time.Second)
-		require.NoError(t, r.forgetReaders(func(key offsets.Key) bool { return key.Topic == "t" }))
+		require.NoError(t, r.purger.Readers(func(key offsets.Key) bool { return key.Topic == "t" }))
 		r.restartOn(r.disk)
 		r.join("c", body.SubscriptionData{Topic: "t", ExpressionType: "TAG", Expression: "*"})
 		assert.EqualValues(t, 1, r.lagOf("g", ""))
@@ -390,7 +390,7 @@ func TestACarriedPopGoesWithItsTopicThoughItsRetryTopicStays(t *testing.T) {
 		r.collide(func(topic, text string) { r.send(topic, text) })
 		require.Len(t, r.popAs("shop", "order_paid", 2*time.Hour), 1)
 		time.Sleep(62 * time.Second)
-		carried, err := r.carryPops(t.Context(), r.store.End())
+		carried, err := r.pops.CopyForward(t.Context(), r.store.End(), r.timers.Waiting)
 		require.NoError(t, err)
 		require.Positive(t, carried)
 		require.NoError(t, r.dropTopic("order_paid"))

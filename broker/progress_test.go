@@ -24,7 +24,7 @@ import (
 )
 
 // noneYoung makes every queue with a message an old one.
-func noneYoung() settings { return settings{"accessMessageInMemoryMaxRatio": "0"} }
+func noneYoung() keys { return keys{"accessMessageInMemoryMaxRatio": "0"} }
 
 func (c *client) shape(queues int32) {
 	require.NoError(c.t, c.ask(protocol.UpdateAndCreateTopic,
@@ -103,7 +103,7 @@ func (r *rig) lagOfG() (lag int64) {
 	return lag
 }
 
-func withReader(t *testing.T, extra settings, test func(*testing.T, *rig)) {
+func withReader(t *testing.T, extra keys, test func(*testing.T, *rig)) {
 	withRig(t, extra, func(t *testing.T, r *rig) {
 		require.NoError(t, r.groups.AutoCreate("g"))
 		r.shape(1)
@@ -281,7 +281,7 @@ func TestASavedOffsetPastTheEndIsTakenBackAtTheStart(t *testing.T) {
 }
 
 func TestAConsumerAheadOfALogThatLostItsEndSkipsNothing(t *testing.T) {
-	withReader(t, settings{"flushDiskType": "ASYNC_FLUSH"}, func(t *testing.T, r *rig) {
+	withReader(t, keys{"flushDiskType": "ASYNC_FLUSH"}, func(t *testing.T, r *rig) {
 		live := r.pusher(0)
 		r.sendTo(0, 10)
 		live.drain()
@@ -338,7 +338,8 @@ func TestMessagesBeyondAShrunkTopicShowAsLag(t *testing.T) {
 		r.shape(2)
 		r.pusher(0).drain()
 		r.sendTo(1, 10)
-		r.log = slog.New(slog.NewTextHandler(log, nil))
+		r.logger = slog.New(slog.NewTextHandler(log, nil))
+		r.restartOn(r.disk)
 		r.shape(1)
 		assert.EqualValues(t, 10, r.lagOfG())
 		assert.Regexp(t, "to reach them, raise it.* topic=t group=g messages=10 readQueueNumsNeeded=2", log.String())
@@ -424,12 +425,12 @@ func TestACrowdedDiskKeepsWhatNobodyIsKnownToHaveRead(t *testing.T) {
 		r.holdSegments(20)
 		time.Sleep(61 * time.Second)
 		assert.EqualValues(t, 20, r.segments())
-		assert.ErrorContains(t, r.unwritable(), "no group has read topic padding")
+		assert.ErrorContains(t, r.retention.Refusal(), "no group has read topic padding")
 
 		r.read("padding")
 		time.Sleep(10 * time.Second)
 		assert.EqualValues(t, 20, r.segments())
-		assert.ErrorContains(t, r.unwritable(), "group g keeps its own offsets in topic padding")
+		assert.ErrorContains(t, r.retention.Refusal(), "group g keeps its own offsets in topic padding")
 	})
 }
 

@@ -92,7 +92,7 @@ func TestThePageCacheDecidesAPullsSizeButNotWhereAGroupStarts(t *testing.T) {
 		"cached":  {"0", false, 32, 1, ""},
 		"neither": {"0", true, 8, 1, ""},
 	} {
-		withRig(t, settings{"accessMessageInMemoryMaxRatio": c.ratio}, func(t *testing.T, r *rig) {
+		withRig(t, keys{"accessMessageInMemoryMaxRatio": c.ratio}, func(t *testing.T, r *rig) {
 			for range 40 {
 				r.send("t", "m")
 			}
@@ -129,7 +129,7 @@ func TestTheFastPortServesSendsAndNoPulls(t *testing.T) {
 }
 
 func TestAnSQLFilterReadsPropertiesAndABadOneSaysWhere(t *testing.T) {
-	withRig(t, settings{"enablePropertyFilter": "true"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"enablePropertyFilter": "true"}, func(t *testing.T, r *rig) {
 		for i := range 100 {
 			r.send("t", strconv.Itoa(i), "n", strconv.Itoa(i))
 		}

@@ -33,7 +33,7 @@ func (r *rig) nameServer(addr string, delay time.Duration, ordered map[string]st
 		case <-time.After(delay):
 		case <-c.Done():
 		}
-		resp, _ := reply(&header.QueryDataVersionReply{}, &body.KVTable{Table: ordered})
+		resp := success(&header.QueryDataVersionReply{}, &body.KVTable{Table: ordered})
 		return resp
 	}))
 	l, err := r.network.Listen(addr)
@@ -62,7 +62,7 @@ func (n *nameServer) topics(t *testing.T) map[string]body.TopicConfig {
 }
 
 func TestABrokerRegistersWhenANameServerAppearsOrReturnsAndWhenTopicsChange(t *testing.T) {
-	withRig(t, settings{"namesrvAddr": nameServerA + ";" + nameServerB}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"namesrvAddr": nameServerA + ";" + nameServerB}, func(t *testing.T, r *rig) {
 		time.Sleep(time.Minute)
 		for _, topic := range []string{"first", "second"} {
 			n := r.nameServer(nameServerA, 0, nil)
@@ -82,7 +82,7 @@ func TestABrokerRegistersWhenANameServerAppearsOrReturnsAndWhenTopicsChange(t *t
 const lastRetryAndABit = 1100 * time.Millisecond
 
 func TestAHungNameServerDelaysNeitherAnotherNorAClientForLong(t *testing.T) {
-	withRig(t, settings{"namesrvAddr": nameServerA + ";" + nameServerB}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"namesrvAddr": nameServerA + ";" + nameServerB}, func(t *testing.T, r *rig) {
 		r.nameServer(nameServerA, time.Hour, nil)
 		live := r.nameServer(nameServerB, 0, nil)
 		r.restartOn(r.disk)
@@ -99,7 +99,7 @@ func TestAHungNameServerDelaysNeitherAnotherNorAClientForLong(t *testing.T) {
 }
 
 func TestRegistrationFollowsTheSettingsAndTakesOrderTopics(t *testing.T) {
-	withRig(t, settings{
+	withRig(t, keys{
 		"namesrvAddr": nameServerA, "brokerPermission": "4", "compressedRegister": "true", "forceRegister": "false",
 	}, func(t *testing.T, r *rig) {
 		r.send("t", "m")

@@ -16,7 +16,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/goddard-mq/goddard/broker/internal/ha"
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
@@ -29,7 +28,7 @@ import (
 const masterAddr, masterHAAddr = "127.0.0.1:10911", "127.0.0.1:10912"
 
 // beside starts another broker on the rig's network, with the rig's settings and these.
-func (r *rig) beside(port int, extra settings) *rig {
+func (r *rig) beside(port int, extra keys) *rig {
 	other := &rig{t: r.t, disk: crashfs.New(2), network: r.network, settings: maps.Clone(r.settings)}
 	maps.Copy(other.settings, extra)
 	other.settings["listenPort"] = fmt.Sprint(port)
@@ -54,8 +53,8 @@ type pair struct {
 	escaped       chan string // bodies sent to another group
 }
 
-func withPair(t *testing.T, extra settings, test func(*testing.T, *pair)) {
-	all := settings{"namesrvAddr": nameServerA, "mappedFileSizeCommitLog": "16384"}
+func withPair(t *testing.T, extra keys, test func(*testing.T, *pair)) {
+	all := keys{"namesrvAddr": nameServerA, "mappedFileSizeCommitLog": "16384"}
 	maps.Copy(all, extra)
 	withRig(t, all, func(t *testing.T, r *rig) {
 		p := &pair{master: r, escaped: make(chan string, 100)}
@@ -66,7 +65,7 @@ func withPair(t *testing.T, extra settings, test func(*testing.T, *pair)) {
 			return protocol.NewResponse(protocol.Success, nil, nil)
 		})
 		require.NoError(t, r.createTopic("T").Err())
-		p.slave = r.beside(20911, settings{"brokerRole": "SLAVE", "brokerId": "1"})
+		p.slave = r.beside(20911, keys{"brokerRole": "SLAVE", "brokerId": "1"})
 		time.Sleep(time.Second)
 		test(t, p)
 	})
@@ -79,14 +78,14 @@ func (p *pair) asNameServer(req *protocol.Frame) (resp *protocol.Frame) {
 		if p.masterListed.Load() {
 			members[0] = masterAddr
 		}
-		resp, _ = reply(nil, &body.MemberGroup{Group: body.Members{Addrs: members}})
+		resp = success(nil, &body.MemberGroup{Group: body.Members{Addrs: members}})
 	case protocol.GetRouteInfoByTopic:
-		resp, _ = reply(nil, &body.Route{
+		resp = success(nil, &body.Route{
 			Brokers: []body.BrokerData{{BrokerName: "broker-b", Addrs: map[int64]string{0: "127.0.0.1:30911"}}},
 			Queues:  []body.QueueData{{BrokerName: "broker-b", WriteQueues: 1, Perm: 6}},
 		})
 	default:
-		resp, _ = reply(&header.RegisterBrokerReply{MasterAddr: masterAddr, HAServerAddr: masterHAAddr}, nil)
+		resp = success(&header.RegisterBrokerReply{MasterAddr: masterAddr, HAServerAddr: masterHAAddr}, nil)
 	}
 	return resp
 }
@@ -113,7 +112,7 @@ func (r *rig) committedOffset() int64 {
 
 func TestSlaveHasWhatASyncMasterAcknowledges(t *testing.T) {
 	for _, flush := range []string{"ASYNC_FLUSH", "SYNC_FLUSH"} {
-		withPair(t, settings{"brokerRole": "SYNC_MASTER", "flushDiskType": flush, "haTransferBatchSize": "700"}, func(t *testing.T, p *pair) {
+		withPair(t, keys{"brokerRole": "SYNC_MASTER", "flushDiskType": flush, "haTransferBatchSize": "700"}, func(t *testing.T, p *pair) {
 			for i := range 60 {
 				p.master.send("T", strings.Repeat("x", 1+i*37))
 				require.Equal(t, p.master.store.End(), p.slave.store.End())
@@ -140,7 +139,7 @@ func TestSlaveHasWhatASyncMasterAcknowledges(t *testing.T) {
 }
 
 func TestExplicitSingleReplicaDoesNotWait(t *testing.T) {
-	withRig(t, settings{"brokerRole": "SYNC_MASTER", "inSyncReplicas": "1"}, func(_ *testing.T, r *rig) { r.send("T", "alone") })
+	withRig(t, keys{"brokerRole": "SYNC_MASTER", "inSyncReplicas": "1"}, func(_ *testing.T, r *rig) { r.send("T", "alone") })
 }
 
 // fakeSlave reports an offset, and reads whatever comes. ended closes with the link.
@@ -158,7 +157,7 @@ func (r *rig) fakeSlave(offset int64) (conn net.Conn, ended chan struct{}) {
 }
 
 func TestSlaveThatIsAheadNeverCounts(t *testing.T) {
-	withRig(t, settings{"brokerRole": "SYNC_MASTER"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"brokerRole": "SYNC_MASTER"}, func(t *testing.T, r *rig) {
 		dropped := func(ended chan struct{}) {
 			synctest.Wait()
 			select {
@@ -186,7 +185,7 @@ func TestSlaveThatIsAheadNeverCounts(t *testing.T) {
 }
 
 func TestLaggingSlaveIsNotWaitedFor(t *testing.T) {
-	withRig(t, settings{"brokerRole": "SYNC_MASTER", "haSlaveFallbehindMax": "400"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"brokerRole": "SYNC_MASTER", "haSlaveFallbehindMax": "400"}, func(t *testing.T, r *rig) {
 		_, ended := r.fakeSlave(0)
 		assert.Equal(t, protocol.FlushSlaveTimeout, r.do(sending("T", "m")).Code)
 		assert.Equal(t, protocol.SlaveNotAvailable, r.do(sending("T", strings.Repeat("m", 400))).Code)
@@ -195,7 +194,7 @@ func TestLaggingSlaveIsNotWaitedFor(t *testing.T) {
 }
 
 func TestSlaveDoesNotContinueAnotherLog(t *testing.T) {
-	withPair(t, settings{"brokerRole": "SYNC_MASTER"}, func(t *testing.T, p *pair) {
+	withPair(t, keys{"brokerRole": "SYNC_MASTER"}, func(t *testing.T, p *pair) {
 		p.master.send("T", "first")
 		held := p.slave.wholeLog()
 		require.NoError(t, p.slave.Close())
@@ -259,11 +258,10 @@ func TestOffsetCommittedAsASlaveStartsIsNotTakenForACopy(t *testing.T) {
 		p.master.send("T", "m")
 		p.master.join("c")
 		time.Sleep(mirrorPeriod)
-		require.NoError(t, p.slave.endSpell(false))
-		starting := p.slave.newStandby(ha.Term{})
-		p.slave.standby.Store(starting)
+		require.NoError(t, p.slave.Close())
+		require.NoError(t, p.slave.startIdle())
 		p.slave.consumedTo(1)
-		p.slave.endSpell = starting.start()
+		p.slave.work()
 		time.Sleep(3 * mirrorPeriod)
 		assert.EqualValues(t, 1, p.master.committedOffset())
 	})
@@ -319,7 +317,7 @@ func TestSlaveMadeMasterDeliversWhatWasPending(t *testing.T) {
 }
 
 func TestActingMasterDeliversThroughAnotherGroup(t *testing.T) {
-	withPair(t, settings{"enableSlaveActingMaster": "true", "enableRemoteEscape": "true"}, func(t *testing.T, p *pair) {
+	withPair(t, keys{"enableSlaveActingMaster": "true", "enableRemoteEscape": "true"}, func(t *testing.T, p *pair) {
 		sendPendingWork(p.master)
 		p.master.send("T", "timer 300", message.PropTimerDelaySec, "300")
 		time.Sleep(20 * time.Second)
@@ -338,7 +336,7 @@ func TestActingMasterDeliversThroughAnotherGroup(t *testing.T) {
 }
 
 func TestActingMasterModeCountsReplicas(t *testing.T) {
-	both := settings{"brokerRole": "SYNC_MASTER", "enableSlaveActingMaster": "true", "inSyncReplicas": "2"}
+	both := keys{"brokerRole": "SYNC_MASTER", "enableSlaveActingMaster": "true", "inSyncReplicas": "2"}
 	withPair(t, both, func(t *testing.T, p *pair) {
 		p.master.send("T", "copied")
 		require.NoError(t, p.slave.Close())

@@ -70,7 +70,7 @@ func TestAReplyGoesToTheClientThatAskedWhileItIsThere(t *testing.T) {
 }
 
 func TestAGracefulStopSendsNewClientsAwayAndServesOldOnes(t *testing.T) {
-	withRig(t, settings{"enableShutdownGracefully": "true"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"enableShutdownGracefully": "true"}, func(t *testing.T, r *rig) {
 		go func() { assert.NoError(t, r.Close()) }()
 		time.Sleep(29 * time.Second)
 		req := sending("t", "m")

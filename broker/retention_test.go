@@ -26,8 +26,8 @@ const (
 )
 
 // expiring keeps small segments for an hour, and lets clients stay for as long as they like.
-func expiring(extra settings) settings {
-	s := settings{
+func expiring(extra keys) keys {
+	s := keys{
 		"mappedFileSizeCommitLog": fmt.Sprint(smallSegment), "mappedFileSizeConsumeQueue": "200", "fileReservedTime": "1", "deleteWhen": everyHour,
 		"serverChannelMaxIdleTimeSeconds": "0", "channelExpiredTimeout": "8640000000", "flushIntervalCommitLog": "60000",
 	}
@@ -74,7 +74,7 @@ func TestExpiredSegmentsGoAtTheirHourUnderPressureOrOnRequest(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			hour := time.Date(2000, 1, 1, 3, 0, 0, 0, time.UTC).Local().Format("15") // the fake clock starts at midnight
-			withRig(t, expiring(settings{"deleteWhen": hour}), func(t *testing.T, r *rig) {
+			withRig(t, expiring(keys{"deleteWhen": hour}), func(t *testing.T, r *rig) {
 				r.pad(3)
 				time.Sleep(90 * time.Minute)
 				require.EqualValues(t, 4, r.segments())
@@ -92,19 +92,19 @@ func TestExpiredSegmentsGoAtTheirHourUnderPressureOrOnRequest(t *testing.T) {
 
 func TestACrowdedDiskLosesNoMoreSegmentsThanItMust(t *testing.T) {
 	for allowed, want := range map[string]int64{"true": 17, "false": 20} {
-		withRig(t, expiring(settings{"cleanFileForciblyEnable": allowed}), func(t *testing.T, r *rig) {
+		withRig(t, expiring(keys{"cleanFileForciblyEnable": allowed}), func(t *testing.T, r *rig) {
 			r.holdSegments(20)
 			r.pad(19)
 			time.Sleep(61 * time.Second)
 			assert.Equal(t, want, r.segments())
-			assert.Equal(t, allowed == "true", r.unwritable() == nil)
+			assert.Equal(t, allowed == "true", r.retention.Refusal() == nil)
 		})
 	}
 }
 
 // Field report 4831.
 func TestAFloorLetsSendsThroughOnALargeDisk(t *testing.T) {
-	withRig(t, expiring(settings{"diskFreeBytesFloor": fmt.Sprint(100 << 30)}), func(t *testing.T, r *rig) {
+	withRig(t, expiring(keys{"diskFreeBytesFloor": fmt.Sprint(100 << 30)}), func(t *testing.T, r *rig) {
 		var free atomic.Int64
 		free.Store(200 << 30)
 		r.disk.SetSpace(func(string) vfs.Space { return vfs.Space{Used: 2500<<30 - free.Load(), Free: free.Load()} })
@@ -132,7 +132,7 @@ func TestAFloorLetsSendsThroughOnALargeDisk(t *testing.T) {
 // Field report 9006. The broker is stopped for most of the month, which keeps the test short.
 func TestAThirtyDayWaitOutlivesRetentionAndPinsNothing(t *testing.T) {
 	const month = 30 * 24 * time.Hour
-	extra := expiring(settings{"timerMaxDelaySec": "4000000", "timerPrecisionMs": "600000", "messageDelayLevel": "1s 30d", "recallMessageEnable": "true"})
+	extra := expiring(keys{"timerMaxDelaySec": "4000000", "timerPrecisionMs": "600000", "messageDelayLevel": "1s 30d", "recallMessageEnable": "true"})
 	withRig(t, extra, func(t *testing.T, r *rig) {
 		due := time.Now().Add(month)
 		r.sendAfter("timer", month)
@@ -169,7 +169,7 @@ func (r *rig) pendOneOfEach() {
 
 func TestForcedCleaningKeepsPendingWorkThroughACrash(t *testing.T) {
 	for seed := range uint64(6) {
-		extra := expiring(settings{"cleanFileForciblyEnable": "true", "timerPrecisionMs": "10000", "flushDiskType": []string{"SYNC_FLUSH", "ASYNC_FLUSH"}[seed%2]})
+		extra := expiring(keys{"cleanFileForciblyEnable": "true", "timerPrecisionMs": "10000", "flushDiskType": []string{"SYNC_FLUSH", "ASYNC_FLUSH"}[seed%2]})
 		withRig(t, extra, func(t *testing.T, r *rig) {
 			r.pendOneOfEach()
 			time.Sleep(90 * time.Second) // the pop's checkpoint moves to the wheel
@@ -249,7 +249,7 @@ func TestAProducerCannotVoidAnothersTimer(t *testing.T) {
 
 func TestAPopInFlightHoldsItsSegmentAndNewPopsPassIt(t *testing.T) {
 	for _, ordered := range []bool{false, true} {
-		withRig(t, expiring(settings{"cleanFileForciblyEnable": "true"}), func(t *testing.T, r *rig) {
+		withRig(t, expiring(keys{"cleanFileForciblyEnable": "true"}), func(t *testing.T, r *rig) {
 			r.send("t", "in flight")
 			r.send("t", "doomed")
 			r.pad(1)
@@ -275,7 +275,7 @@ func TestAPopInFlightHoldsItsSegmentAndNewPopsPassIt(t *testing.T) {
 }
 
 func TestALogFullOfTimersIsNotCopiedRoundAndRound(t *testing.T) {
-	withRig(t, expiring(settings{"timerPrecisionMs": "10000"}), func(t *testing.T, r *rig) {
+	withRig(t, expiring(keys{"timerPrecisionMs": "10000"}), func(t *testing.T, r *rig) {
 		for range 30 {
 			r.sendAfter(strings.Repeat("x", 1000), time.Hour)
 		}
@@ -283,7 +283,7 @@ func TestALogFullOfTimersIsNotCopiedRoundAndRound(t *testing.T) {
 		r.holdSegments(3)
 		time.Sleep(30 * time.Minute)
 		assert.Less(t, r.store.Marks().Written, 3*written)
-		assert.Error(t, r.unwritable())
+		assert.Error(t, r.retention.Refusal())
 		r.disk.SetSpace(nil)
 		time.Sleep(31 * time.Minute)
 		assert.Len(t, r.stored("t"), 30)
@@ -291,7 +291,7 @@ func TestALogFullOfTimersIsNotCopiedRoundAndRound(t *testing.T) {
 }
 
 func TestASlaveKeepsPendingWorkUntilItsMasterHasCarriedIt(t *testing.T) {
-	withPair(t, expiring(settings{"cleanFileForciblyEnable": "true", "timerPrecisionMs": "10000"}), func(t *testing.T, p *pair) {
+	withPair(t, expiring(keys{"cleanFileForciblyEnable": "true", "timerPrecisionMs": "10000"}), func(t *testing.T, p *pair) {
 		p.master.pendOneOfEach()
 		written := p.master.store.Marks().Written
 		p.slave.holdSegments(1)

@@ -58,15 +58,15 @@ func (r *rig) sendFull(topic, text string) {
 
 func TestASendBackIsStoredWhateverNewMessagesMayDo(t *testing.T) {
 	for name, c := range map[string]struct {
-		settings settings
+		settings keys
 		prepare  func(*rig)
 	}{
-		"a drained broker":    {settings{"brokerPermission": "4"}, func(*rig) {}},
+		"a drained broker":    {keys{"brokerPermission": "4"}, func(*rig) {}},
 		"no write permission": {nil, func(r *rig) { r.shapeTopic("%RETRY%g", 1, 1, 4); r.shapeTopic("%DLQ%g", 1, 1, 4) }},
 		"no queues":           {nil, func(r *rig) { r.shapeTopic("%RETRY%g", 0, 0, 6); r.shapeTopic("%DLQ%g", 0, 0, 6) }},
 		"fewer queues":        {nil, func(r *rig) { r.setRetryQueues(1000); r.shapeTopic("%RETRY%g", 1, 1000, 6) }},
 		"retries turned on":   {nil, func(r *rig) { r.setRetryQueues(0); r.join("c"); r.setRetryQueues(1) }},
-		"a deleted group": {settings{"autoCreateSubscriptionGroup": "false"}, func(r *rig) {
+		"a deleted group": {keys{"autoCreateSubscriptionGroup": "false"}, func(r *rig) {
 			r.setRetryQueues(1)
 			r.join("c")
 			require.NoError(r.t, r.ask(protocol.DeleteSubscriptionGroup, &header.DeleteGroup{Group: "g"}, nil).Err())
@@ -88,16 +88,19 @@ func TestASendBackIsStoredWhateverNewMessagesMayDo(t *testing.T) {
 
 func TestASendBackThatFailsIsNotAnsweredToTheGoClient(t *testing.T) {
 	for name, c := range map[string]struct {
-		settings settings
+		settings keys
 		prepare  func(*rig, *header.SendBack)
 	}{
 		"a full disk":           {nil, func(r *rig, _ *header.SendBack) { r.join("c"); r.failWrites("commitlog") }},
 		"an unsaveable table":   {nil, func(r *rig, _ *header.SendBack) { r.setRetryQueues(1); r.failWrites("config") }},
-		"an unknown group":      {settings{"autoCreateSubscriptionGroup": "false"}, func(*rig, *header.SendBack) {}},
+		"an unknown group":      {keys{"autoCreateSubscriptionGroup": "false"}, func(*rig, *header.SendBack) {}},
 		"a name at its limit":   {nil, func(_ *rig, h *header.SendBack) { h.Group = strings.Repeat("g", message.MaxGroup) }},
 		"a message that's gone": {nil, func(_ *rig, h *header.SendBack) { h.LogOffset++ }},
-		"a slave":               {nil, func(r *rig, _ *header.SendBack) { r.serving.Store(false) }},
-		"a sync that times out": {settings{"flushDiskType": "SYNC_FLUSH", "syncFlushTimeout": "1000"}, func(r *rig, _ *header.SendBack) {
+		"a slave": {nil, func(r *rig, _ *header.SendBack) {
+			r.settings["brokerRole"], r.settings["brokerId"] = "SLAVE", "1"
+			r.restartOn(r.disk)
+		}},
+		"a sync that times out": {keys{"flushDiskType": "SYNC_FLUSH", "syncFlushTimeout": "1000"}, func(r *rig, _ *header.SendBack) {
 			r.disk.Inject(onLog(crashfs.OpSync, func() error {
 				time.Sleep(2 * time.Second)
 				return nil
@@ -164,7 +167,7 @@ func TestAGroupWithoutRetriesKeepsItsFailuresAsDeadLetters(t *testing.T) {
 }
 
 func TestASendToTheRetryTopicIsReadableAndSynced(t *testing.T) {
-	withRig(t, settings{"flushDiskType": "SYNC_FLUSH"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"flushDiskType": "SYNC_FLUSH"}, func(t *testing.T, r *rig) {
 		r.shapeTopic("%RETRY%g", 1, 4, 6)
 		r.disk.Inject(onLog(crashfs.OpSync, func() error {
 			time.Sleep(time.Second)
@@ -180,21 +183,21 @@ func TestASendToTheRetryTopicIsReadableAndSynced(t *testing.T) {
 func TestRefusedSendsAreNotCountedWithTheNextBatch(t *testing.T) {
 	withRig(t, nil, func(t *testing.T, r *rig) {
 		r.send("t", "stored")
-		lead := r.lead.Swap(nil)
+		r.appender.Follow()
 		for range 20 {
 			require.Error(t, r.do(sending("t", "refused")).Err())
 		}
-		r.lead.Store(lead)
+		r.appender.Lead(r.role.Leader())
 		for range 20 {
 			r.send("t", "stored")
 		}
-		puts, _ := r.rates.Total(rate.Puts()...)
+		puts, _ := r.meters.Total(rate.Puts()...)
 		assert.EqualValues(t, 21, puts.Count)
 	})
 }
 
 func TestASendToARetryTopicMakesNoGroupThatIsNotAllowed(t *testing.T) {
-	withRig(t, settings{"autoCreateSubscriptionGroup": "false"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"autoCreateSubscriptionGroup": "false"}, func(t *testing.T, r *rig) {
 		for range 2 {
 			assert.Equal(t, protocol.SubscriptionGroupNotExist, r.do(sending("%RETRY%nobody", "m")).Code)
 		}

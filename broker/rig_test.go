@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"log/slog"
 	"maps"
 	"net/netip"
 	"sync/atomic"
@@ -25,22 +26,31 @@ import (
 // These tests cover what the conformance suite cannot reach: the passing of
 // time, a failing disk and restarts. Their broker is on a fake disk, network and clock.
 
-type settings = map[string]string
+// keys are lines of a config file.
+type keys = map[string]string
+
+// Periods and limits that the manual states.
+const (
+	mirrorPeriod = 3 * time.Second
+	skipHold     = 5 * time.Second
+	maxAsking    = 32
+)
 
 type rig struct {
 	*Broker
 	*client
 	t          *testing.T
-	settings   settings
+	settings   keys
 	holdTimers bool
+	logger     *slog.Logger // of the next start
 	network    *memnet.Network
 	disk       *crashfs.FS
 	clockError atomic.Int64 // how far the broker's clock is ahead
 }
 
-func withRig(t *testing.T, extra settings, test func(*testing.T, *rig)) {
+func withRig(t *testing.T, extra keys, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{t: t, network: new(memnet.Network), disk: crashfs.New(1), settings: settings{
+		r := &rig{t: t, network: new(memnet.Network), disk: crashfs.New(1), settings: keys{
 			"brokerName": "broker-a", "brokerIP1": "127.0.0.1", "brokerIP2": "127.0.0.1", "bindAddress": "127.0.0.1",
 			"storePathRootDir": "/store", "mappedFileSizeCommitLog": "1048576", "mappedFileSizeConsumeQueue": "6000",
 			"maxHashSlotNum": "100", "maxIndexNum": "1000", "mappedFileSizeTimerLog": "4096",
@@ -54,11 +64,20 @@ func withRig(t *testing.T, extra settings, test func(*testing.T, *rig)) {
 }
 
 func (r *rig) start() error {
+	err := r.startIdle()
+	if err == nil {
+		r.work()
+	}
+	return err
+}
+
+// startIdle starts a broker that answers requests, and has not yet begun the work of its role.
+func (r *rig) startIdle() error {
 	cfg, err := conf.NewBroker(r.settings)
 	require.NoError(r.t, err)
 	cfg.TimerWheelPlaces = 2048 // Java's has 37 MiB
 	cfg.TimerStopDequeue = r.holdTimers
-	b, err := Start(cfg, Options{Now: r.wallTime, FS: r.disk, Listen: r.network.Listen, Dial: r.network.Dial})
+	b, err := assemble(cfg, Options{Log: r.logger, Now: r.wallTime, FS: r.disk, Listen: r.network.Listen, Dial: r.network.Dial})
 	if err == nil {
 		r.Broker = b
 		r.client = r.dial(b.Addr())
@@ -111,8 +130,20 @@ func (c *client) do(req *protocol.Frame) *protocol.Frame {
 }
 
 func (c *client) ask(code protocol.Code, h header.Header, content any) *protocol.Frame {
-	req, _ := reply(h, content)
+	req := success(h, content)
 	return c.do(protocol.NewRequest(code, req.Fields, req.Body))
+}
+
+// success returns a reply with a header, a JSON body, or both.
+func success(h header.Header, content any) *protocol.Frame {
+	resp := protocol.NewResponse(protocol.Success, nil, nil)
+	if h != nil {
+		resp.Fields = header.Encode(h)
+	}
+	if content != nil {
+		resp.Body = fastjson.Marshal(content)
+	}
+	return resp
 }
 
 func decoded[B any](t *testing.T, resp *protocol.Frame) (b B) {

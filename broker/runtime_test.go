@@ -82,7 +82,7 @@ func TestFiguresFollowTheTraffic(t *testing.T) {
 }
 
 func TestLongWindowsMove(t *testing.T) {
-	withRig(t, settings{"serverChannelMaxIdleTimeSeconds": "0"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"serverChannelMaxIdleTimeSeconds": "0"}, func(t *testing.T, r *rig) {
 		r.send("t", "m")
 		time.Sleep(time.Hour + time.Second)
 		sent := r.statisticOf("TOPIC_PUT_NUMS", "t")

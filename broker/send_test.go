@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"io"
 	"strings"
 	"syscall"
 	"testing"
@@ -10,8 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/goddard-mq/goddard/internal/conf"
-	"github.com/goddard-mq/goddard/internal/memnet"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -30,7 +27,7 @@ func TestARefusedSendNamesTheCauseAndStoresNothing(t *testing.T) {
 	good := message.Item{Body: []byte("good")}
 	cutOff := batch("t", good, good)
 	cutOff.Body = cutOff.Body[:len(cutOff.Body)-1]
-	withRig(t, settings{"maxMessageSize": "2000000"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"maxMessageSize": "2000000"}, func(t *testing.T, r *rig) {
 		require.NoError(t, r.createTopic("t").Err())
 		for want, req := range map[string]*protocol.Frame{
 			`INVALID_PARAMETER: the topic name "../x"`:     sending("../x", "m"),
@@ -103,7 +100,7 @@ func onLog(op crashfs.Op, fault func() error) func(crashfs.Op, string) error {
 
 // The stalls end before the first checkpoint, whose wait on a mutex would stop the fake clock.
 func TestSyncFlushAnswersOnlyAfterTheSync(t *testing.T) {
-	withRig(t, settings{"flushDiskType": "SYNC_FLUSH", "syncFlushTimeout": "500"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"flushDiskType": "SYNC_FLUSH", "syncFlushTimeout": "500"}, func(t *testing.T, r *rig) {
 		r.send("t", "first")
 		const stall = 100 * time.Millisecond
 		r.disk.Inject(onLog(crashfs.OpSync, func() error { time.Sleep(stall); return nil }))
@@ -127,7 +124,7 @@ func TestSyncFlushAnswersOnlyAfterTheSync(t *testing.T) {
 }
 
 func TestAFailedSyncIsNeverReportedAsStored(t *testing.T) {
-	withRig(t, settings{"flushDiskType": "SYNC_FLUSH"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"flushDiskType": "SYNC_FLUSH"}, func(t *testing.T, r *rig) {
 		r.send("t", "first")
 		r.disk.Inject(onLog(crashfs.OpSync, func() error { return syscall.EIO }))
 		assert.Equal(t, protocol.ServiceNotAvailable, r.do(sending("t", "lost")).Code)
@@ -154,32 +151,4 @@ func TestAFullDiskRefusesSendsUntilThereIsRoom(t *testing.T) {
 		r.send("t", "after")
 		assert.Equal(t, []string{"before", "after"}, r.read("t"))
 	})
-}
-
-// BenchmarkSend is the whole broker on a real disk, without the kernel's network.
-func BenchmarkSend(b *testing.B) {
-	r := &rig{network: new(memnet.Network)}
-	cfg, err := conf.NewBroker(settings{"storePathRootDir": b.TempDir(), "flushDiskType": "ASYNC_FLUSH", "brokerIP1": "127.0.0.1", "bindAddress": "127.0.0.1"})
-	require.NoError(b, err)
-	r.Broker, err = Start(cfg, Options{Listen: r.network.Listen})
-	require.NoError(b, err)
-	defer func() { require.NoError(b, r.Close()) }()
-	conn, err := r.network.Dial(b.Context(), r.Addr())
-	require.NoError(b, err)
-	go func() { _, _ = io.Copy(io.Discard, conn) }()
-
-	const inFlight = 32
-	var requests []byte
-	for i := range inFlight {
-		key := strings.Repeat("0", 31) + string(rune('A'+i))
-		requests = sending("t", strings.Repeat("x", 1024), "UNIQ_KEY", key, "WAIT", "true", "TAGS", "a").AppendTo(requests)
-	}
-	b.ReportAllocs()
-	for i := 0; b.Loop(); i++ {
-		if i%inFlight == 0 {
-			if _, err := conn.Write(requests); err != nil {
-				b.Fatal(err)
-			}
-		}
-	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/header"
+	"github.com/goddard-mq/goddard/protocol/message"
 )
 
 func (c *client) change(properties string) *protocol.Frame {
@@ -28,7 +29,7 @@ func (c *client) listedSettings() string {
 
 // A setting that is read from the start's copy would seem to change and do nothing.
 func TestNoChangeableSettingIsReadFromTheStart(t *testing.T) {
-	cfg, err := conf.NewBroker(settings{"storePathRootDir": "/store"})
+	cfg, err := conf.NewBroker(keys{"storePathRootDir": "/store"})
 	require.NoError(t, err)
 	var changeable []string
 	for line := range strings.Lines(cfg.Text()) {
@@ -38,18 +39,21 @@ func TestNoChangeableSettingIsReadFromTheStart(t *testing.T) {
 		}
 	}
 	require.Contains(t, changeable, "brokerPermission")
-	stale := regexp.MustCompile(`(?i)\b[bs]\.cfg\.(` + strings.Join(changeable, "|") + `)\b`)
-	files, err := filepath.Glob("*.go")
+	stale := regexp.MustCompile(`(?i)\b(b\.cfg|[a-z]+\.Settings)\.(` + strings.Join(changeable, "|") + `)\b`)
+	wiring, err := filepath.Glob("*.go")
 	require.NoError(t, err)
-	for _, file := range files {
+	roles, err := filepath.Glob("internal/role/*.go") // the other holder of the start's copy
+	require.NoError(t, err)
+	require.NotEmpty(t, roles)
+	for _, file := range append(wiring, roles...) {
 		text, err := os.ReadFile(file)
 		require.NoError(t, err)
-		assert.Empty(t, stale.FindAllString(string(text), -1), "%s: read it from live()", file)
+		assert.Empty(t, stale.FindAllString(string(text), -1), "%s: read it from the live settings", file)
 	}
 }
 
 func TestChangedSettingsAreInForceAtOnce(t *testing.T) {
-	withRig(t, settings{"autoCreateTopicEnable": "false"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"autoCreateTopicEnable": "false"}, func(t *testing.T, r *rig) {
 		assert.Equal(t, protocol.TopicNotExist, r.do(sending("t", "m")).Code)
 		resp := r.change("autoCreateTopicEnable=true\nautoCreateSubscriptionGroup=false\nmaxMessageSize=3\nregionId=north")
 		require.NoError(t, resp.Err())
@@ -58,7 +62,7 @@ func TestChangedSettingsAreInForceAtOnce(t *testing.T) {
 
 		resp = r.do(sending("t", "abc"))
 		require.NoError(t, resp.Err())
-		assert.Equal(t, "north", resp.Fields.Get(regionKey))
+		assert.Equal(t, "north", resp.Fields.Get(message.PropRegion))
 		assert.Equal(t, protocol.MessageIllegal, r.do(sending("t", "abcd")).Code)
 		assert.Equal(t, protocol.SubscriptionGroupNotExist, r.ask(protocol.PullMessage, pulling("t", 0, "*"), nil).Code)
 
@@ -69,7 +73,7 @@ func TestChangedSettingsAreInForceAtOnce(t *testing.T) {
 }
 
 func TestANewCheckIntervalDoesNotWaitForTheOld(t *testing.T) {
-	withRig(t, settings{"transactionCheckInterval": "3600000"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"transactionCheckInterval": "3600000"}, func(t *testing.T, r *rig) {
 		r.produceAs("producer")
 		r.send("t", "half", "TRAN_MSG", "true", "PGROUP", "p")
 		require.NoError(t, r.change("transactionCheckInterval=1000\ntransactionTimeOut=100").Err())
@@ -81,7 +85,7 @@ func TestANewCheckIntervalDoesNotWaitForTheOld(t *testing.T) {
 }
 
 func TestNameServersHearOfAChangeBeforeItIsAnswered(t *testing.T) {
-	withRig(t, settings{"namesrvAddr": nameServerA}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"namesrvAddr": nameServerA}, func(t *testing.T, r *rig) {
 		a, b := r.nameServer(nameServerA, 0, nil), r.nameServer(nameServerB, 0, nil)
 		next := func(n *nameServer, code protocol.Code, addr string) (table body.TopicTable) {
 			require.NotEmpty(t, n.requests)
@@ -126,8 +130,8 @@ func TestAChangeOfSettingsIsAllOrNothing(t *testing.T) {
 	const original = "# mine\ntraceOn = true\n"
 	require.NoError(t, os.WriteFile(file, []byte(original), 0o600))
 	elsewhere := filepath.ToSlash(filepath.Join(dir, "elsewhere"))
-	withRig(t, settings{"configBlackList": "maxMessageSize"}, func(t *testing.T, r *rig) {
-		r.live().ConfigFile = file
+	withRig(t, keys{"configBlackList": "maxMessageSize"}, func(t *testing.T, r *rig) {
+		r.live.Get().ConfigFile = file
 		before := r.listedSettings()
 		for line, code := range map[string]protocol.Code{
 			"rocketmqHome=" + elsewhere:              protocol.NoPermission,

@@ -13,7 +13,7 @@ import (
 )
 
 func TestMixedTopicsNeedTheirKey(t *testing.T) {
-	withRig(t, settings{"enableMixedMessageType": "true"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"enableMixedMessageType": "true"}, func(t *testing.T, r *rig) {
 		create := func(name, attributes string) *protocol.Frame {
 			h := header.CreateTopic{Topic: name, ReadQueues: 1, WriteQueues: 1, Perm: 6, FilterType: "SINGLE_TAG", Attributes: attributes}
 			return r.ask(protocol.UpdateAndCreateTopic, &h, nil)
@@ -33,7 +33,7 @@ func TestMixedTopicsNeedTheirKey(t *testing.T) {
 
 func TestLitePullsCanBeTurnedAway(t *testing.T) {
 	for value, want := range map[string]protocol.Code{"true": protocol.Success, "false": protocol.NoPermission} {
-		withRig(t, settings{"litePullMessageEnable": value}, func(t *testing.T, r *rig) {
+		withRig(t, keys{"litePullMessageEnable": value}, func(t *testing.T, r *rig) {
 			r.send("T", "m")
 			assert.Equal(t, want, r.ask(protocol.LitePullMessage, pulling("T", 0, "*"), nil).Code)
 			assert.Equal(t, []string{"m"}, r.read("T"))
@@ -43,14 +43,14 @@ func TestLitePullsCanBeTurnedAway(t *testing.T) {
 
 func TestSystemGroupsCanNeedCreating(t *testing.T) {
 	for value, want := range map[string]protocol.Code{"true": protocol.Success, "false": protocol.SubscriptionGroupNotExist} {
-		withRig(t, settings{"autoCreateSubscriptionGroup": "false", "enableCreateSysGroup": value}, func(t *testing.T, r *rig) {
+		withRig(t, keys{"autoCreateSubscriptionGroup": "false", "enableCreateSysGroup": value}, func(t *testing.T, r *rig) {
 			assert.Equal(t, want, r.ask(protocol.GetSubscriptionGroupConfig, &header.GetGroup{Group: "CID_RMQ_SYS_x"}, nil).Code)
 		})
 	}
 }
 
 func TestLimitsOnAQuery(t *testing.T) {
-	withRig(t, settings{"maxMsgsNumBatch": "70", "defaultQueryMaxNum": "2"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"maxMsgsNumBatch": "70", "defaultQueryMaxNum": "2"}, func(t *testing.T, r *rig) {
 		for range 80 {
 			r.send("T", "m", message.PropKeys, "k", message.PropUniqKey, "id")
 		}

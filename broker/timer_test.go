@@ -62,7 +62,7 @@ func TestATimerIsDeliveredWhenItsSlotEnds(t *testing.T) {
 }
 
 func TestTimersAreNeverEarlyOrLostAndRepeatOnlyAfterACrash(t *testing.T) {
-	extra := settings{"timerPrecisionMs": "100", "timerRollWindowSlot": "20", "recallMessageEnable": "true", "mappedFileSizeTimerLog": "1024"}
+	extra := keys{"timerPrecisionMs": "100", "timerRollWindowSlot": "20", "recallMessageEnable": "true", "mappedFileSizeTimerLog": "1024"}
 	eachSeed(t, extra, func(t *testing.T, r *rig, random *rand.Rand, unclean bool) {
 		due, handles := map[string]int64{}, map[string]string{}
 		var lastStart int64
@@ -150,7 +150,7 @@ func TestTimersOutliveAPowerCutOnceTheirSendIsSynced(t *testing.T) {
 func TestAThirtyDayTimerOutlivesRestarts(t *testing.T) {
 	const day = 24 * time.Hour
 	for _, rollsSaved := range []bool{true, false} {
-		withRig(t, settings{"timerMaxDelaySec": "31536000", "timerPrecisionMs": "60000", "recallMessageEnable": "true"}, func(t *testing.T, r *rig) {
+		withRig(t, keys{"timerMaxDelaySec": "31536000", "timerPrecisionMs": "60000", "recallMessageEnable": "true"}, func(t *testing.T, r *rig) {
 			due := time.Now().Add(30 * day)
 			r.sendAfter("kept", 30*day)
 			handle := r.sendAfter("recalled", 30*day)
@@ -174,7 +174,7 @@ func TestAThirtyDayTimerOutlivesRestarts(t *testing.T) {
 }
 
 func TestTheLargestTimerHoldsUpNoOthers(t *testing.T) {
-	withRig(t, settings{"mappedFileSizeCommitLog": "5000000"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"mappedFileSizeCommitLog": "5000000"}, func(t *testing.T, r *rig) {
 		r.send("t", strings.Repeat("x", r.cfg.MaxMessageSize), "TIMER_DELAY_SEC", "2")
 		// These properties leave no room for the two that a delivery adds.
 		room := message.MaxProperties - len(r.stored(message.TimerTopic)[0].Properties) - len("p\x01\x02")

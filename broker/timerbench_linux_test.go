@@ -22,7 +22,7 @@ import (
 func BenchmarkTimers(b *testing.B) {
 	const pending, burst, lead = 1_000_000, 100_000, 30 * time.Second
 	for b.Loop() {
-		cfg, err := conf.NewBroker(settings{"brokerName": "broker-a", "brokerIP1": "127.0.0.1", "bindAddress": "127.0.0.1", "storePathRootDir": b.TempDir(), "flushDiskType": "ASYNC_FLUSH"})
+		cfg, err := conf.NewBroker(keys{"brokerName": "broker-a", "brokerIP1": "127.0.0.1", "bindAddress": "127.0.0.1", "storePathRootDir": b.TempDir(), "flushDiskType": "ASYNC_FLUSH"})
 		require.NoError(b, err)
 		broker, err := Start(cfg, Options{Listen: new(memnet.Network).Listen})
 		require.NoError(b, err)

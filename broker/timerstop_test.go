@@ -23,7 +23,7 @@ func (r *rig) stopFor(length time.Duration) {
 }
 
 func TestADeliveredTimerIsNotReportedLostAfterItsSegmentGoesAndACrash(t *testing.T) {
-	withRig(t, expiring(settings{"timerFlushIntervalMs": "60000"}), func(t *testing.T, r *rig) {
+	withRig(t, expiring(keys{"timerFlushIntervalMs": "60000"}), func(t *testing.T, r *rig) {
 		r.send("t", "timed", "TIMER_DELAY_SEC", "600")
 		r.pad(2)
 		r.stopFor(2 * time.Hour)
@@ -37,7 +37,7 @@ func TestADeliveredTimerIsNotReportedLostAfterItsSegmentGoesAndACrash(t *testing
 }
 
 func TestARecallFollowsAFarTimerThroughALongStepBack(t *testing.T) {
-	withRig(t, settings{"recallMessageEnable": "true"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"recallMessageEnable": "true"}, func(t *testing.T, r *rig) {
 		require.NoError(t, r.takeBack(r.sendAfter("recalled", time.Hour)).Err())
 		r.sendAfter("kept", time.Hour)
 		r.stepClock(-8 * time.Hour)
@@ -48,7 +48,7 @@ func TestARecallFollowsAFarTimerThroughALongStepBack(t *testing.T) {
 }
 
 func TestARecallHoldsThroughSeveralStepsBack(t *testing.T) {
-	withRig(t, settings{"recallMessageEnable": "true"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"recallMessageEnable": "true"}, func(t *testing.T, r *rig) {
 		require.NoError(t, r.takeBack(r.sendAfter("recalled", time.Hour)).Err())
 		r.sendAfter("kept", time.Hour)
 		for _, step := range []time.Duration{-40 * time.Second, -8 * time.Hour} {
@@ -61,7 +61,7 @@ func TestARecallHoldsThroughSeveralStepsBack(t *testing.T) {
 }
 
 func TestARecallThatRollsAfterALongStopIsMetThoughSyncsAreSlow(t *testing.T) {
-	withRig(t, settings{"recallMessageEnable": "true", "timerRollWindowSlot": "30", "flushDiskType": "SYNC_FLUSH"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"recallMessageEnable": "true", "timerRollWindowSlot": "30", "flushDiskType": "SYNC_FLUSH"}, func(t *testing.T, r *rig) {
 		handle := r.sendAfter("recalled", 55*time.Second)
 		time.Sleep(28 * time.Second)
 		r.sendAfter("kept", 27*time.Second)
@@ -82,7 +82,7 @@ func TestARecallThatRollsAfterALongStopIsMetThoughSyncsAreSlow(t *testing.T) {
 }
 
 func TestARecallFindsATimerThatStepsMoveBackAndFurtherOn(t *testing.T) {
-	withRig(t, settings{"recallMessageEnable": "true"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"recallMessageEnable": "true"}, func(t *testing.T, r *rig) {
 		handle := r.sendAfter("recalled", time.Hour)
 		r.sendAfter("kept", time.Hour)
 		for _, step := range []time.Duration{-8 * time.Hour, 8*time.Hour + 5*time.Minute} {

@@ -55,7 +55,7 @@ func TestATransactionHasOneOutcomeEvenAcrossARestart(t *testing.T) {
 }
 
 func TestChecksAreNotUsedUpByImmunityOrAnAbsentProducer(t *testing.T) {
-	withRig(t, settings{"serverChannelMaxIdleTimeSeconds": "0", "channelExpiredTimeout": "86400000"}, func(t *testing.T, r *rig) {
+	withRig(t, keys{"serverChannelMaxIdleTimeSeconds": "0", "channelExpiredTimeout": "86400000"}, func(t *testing.T, r *rig) {
 		r.prepare("orphan")
 		time.Sleep(10 * time.Minute)
 		r.prepare("immune", "CHECK_IMMUNITY_TIME_IN_SECONDS", "600")
@@ -74,7 +74,7 @@ func TestChecksAreNotUsedUpByImmunityOrAnAbsentProducer(t *testing.T) {
 
 		abandoned := r.stored(message.AbandonedTopic)
 		require.Equal(t, []string{"orphan", "immune"}, texts(abandoned))
-		id := message.OffsetID{Host: r.live().storeHost, LogOffset: abandoned[0].LogOffset}
+		id := message.OffsetID{Host: r.live.Get().StoreHost, LogOffset: abandoned[0].LogOffset}
 		require.NoError(t, r.ask(protocol.ResumeCheckHalfMessage, &header.ResumeCheck{OffsetID: id.String()}, nil).Err())
 		time.Sleep(30 * time.Second)
 		assert.Equal(t, protocol.Success, r.end(r.checks()[0].Half, message.Committed))
@@ -85,7 +85,7 @@ func TestChecksAreNotUsedUpByImmunityOrAnAbsentProducer(t *testing.T) {
 // The model ends transactions at random, by any copy and again and again. The
 // first outcome must stand, and exactly those without one must be checked.
 func TestTransactionsAgainstAModel(t *testing.T) {
-	quick := settings{"transactionCheckInterval": "1000", "transactionTimeOut": "500", "transactionCheckMax": "1000", "flushConsumerOffsetInterval": "700"}
+	quick := keys{"transactionCheckInterval": "1000", "transactionTimeOut": "500", "transactionCheckMax": "1000", "flushConsumerOffsetInterval": "700"}
 	eachSeed(t, quick, func(t *testing.T, r *rig, random *rand.Rand, unclean bool) {
 		var copies []header.CheckTransaction
 		var committed []string

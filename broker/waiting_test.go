@@ -50,7 +50,7 @@ func (r *rig) spoil(text string) {
 }
 
 func TestAPopReturnsInAClusterWithADotInItsName(t *testing.T) {
-	withRig(t, lasting(settings{"brokerClusterName": "eu.prod"}), func(t *testing.T, r *rig) {
+	withRig(t, lasting(keys{"brokerClusterName": "eu.prod"}), func(t *testing.T, r *rig) {
 		r.send("t", "popped")
 		require.Len(t, r.take(popping(1, 64*time.Second)), 1)
 		r.restartOn(r.disk)
@@ -66,7 +66,7 @@ func TestWhatWaitsIsDeliveredToAnyNameThatTheStoreHolds(t *testing.T) {
 	withRig(t, nil, func(t *testing.T, r *rig) {
 		names := []string{"a.b", "%RETRY%g+a+b", "%DLQ%" + strings.Repeat("g", 250)}
 		for _, name := range append([]string{"no/directory"}, names...) {
-			host := r.live().storeHost
+			host := r.live.Get().StoreHost
 			delayed := message.Record{Topic: name, Body: []byte("level"), BornHost: host, StoreHost: host}
 			timed := delayed
 			timed.Body = []byte("timer")
@@ -85,7 +85,7 @@ func TestWhatWaitsIsDeliveredToAnyNameThatTheStoreHolds(t *testing.T) {
 }
 
 func TestWhatWaitsOutlivesTighterRules(t *testing.T) {
-	withRig(t, lasting(settings{}), func(t *testing.T, r *rig) {
+	withRig(t, lasting(keys{}), func(t *testing.T, r *rig) {
 		require.NoError(t, r.createTopic("t").Err())
 		long := strings.Repeat("x", 2000)
 		require.NoError(t, r.do(with(sending("t", long, message.PropDelayLevel, "2"), "e", "1")).Err())
@@ -93,7 +93,7 @@ func TestWhatWaitsOutlivesTighterRules(t *testing.T) {
 		half := r.prepare(long)
 		readOnly := header.CreateTopic{Topic: "t", ReadQueues: 1, WriteQueues: 1, Perm: 4, FilterType: "SINGLE_TAG"}
 		require.NoError(t, r.ask(protocol.UpdateAndCreateTopic, &readOnly, nil).Err())
-		maps.Copy(r.settings, settings{
+		maps.Copy(r.settings, keys{
 			"maxMessageSize": "1024", "timerMaxDelaySec": "1", "timerWheelEnable": "false", "rejectTransactionMessage": "true", "brokerPermission": "4",
 		})
 		r.restartOn(r.disk)
@@ -106,7 +106,7 @@ func TestWhatWaitsOutlivesTighterRules(t *testing.T) {
 }
 
 func TestTheLargestMessagesThatWaitAreDelivered(t *testing.T) {
-	withRig(t, expiring(settings{"transactionCheckInterval": "10000"}), func(t *testing.T, r *rig) {
+	withRig(t, expiring(keys{"transactionCheckInterval": "10000"}), func(t *testing.T, r *rig) {
 		topic := strings.Repeat("t", 127) // longer than those in which they wait
 		r.produceAs("producer")
 		for _, properties := range [][]string{{"DELAY", "1"}, {"TIMER_DELAY_SEC", "1"}, {"TRAN_MSG", "true", "PGROUP", "p"}} {
@@ -133,7 +133,7 @@ func TestWhatWaitsGoesWithItsTopic(t *testing.T) {
 		"across a rewind":    func(r *rig) { r.stepClock(-time.Hour) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			withRig(t, lasting(settings{"timerRollWindowSlot": "4", "recallMessageEnable": "true"}), func(t *testing.T, r *rig) {
+			withRig(t, lasting(keys{"timerRollWindowSlot": "4", "recallMessageEnable": "true"}), func(t *testing.T, r *rig) {
 				r.send("t", "level", message.PropDelayLevel, "2")
 				r.sendAfter("near", 2*time.Second)
 				r.sendAfter("rolls", 20*time.Second)
@@ -213,7 +213,7 @@ func TestADamagedRecordThatWaitsIsCountedOnceAndHoldsUpNoOther(t *testing.T) {
 func TestADamagedHalfIsCountedOnceAndHoldsUpNoOther(t *testing.T) {
 	for _, topic := range []string{"t", message.HalfTopic} {
 		t.Run(topic, func(t *testing.T) {
-			withRig(t, lasting(settings{"transactionCheckInterval": "10000"}), func(t *testing.T, r *rig) {
+			withRig(t, lasting(keys{"transactionCheckInterval": "10000"}), func(t *testing.T, r *rig) {
 				r.prepare("older", "CHECK_IMMUNITY_TIME_IN_SECONDS", "7200")
 				r.prepare("spoilt")
 				behind := r.prepare("behind")
@@ -250,7 +250,7 @@ func TestDamagedUnitsOfTheTimerLogCostOnlyTheirOwnMessages(t *testing.T) {
 }
 
 func TestAPassingReadErrorSkipsNothing(t *testing.T) {
-	withRig(t, lasting(settings{"transactionCheckInterval": "10000"}), func(t *testing.T, r *rig) {
+	withRig(t, lasting(keys{"transactionCheckInterval": "10000"}), func(t *testing.T, r *rig) {
 		r.produceAs("producer")
 		r.sendAfter("timer", 5*time.Second)
 		r.send("t", "level", message.PropDelayLevel, "2")

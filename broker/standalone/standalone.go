@@ -21,6 +21,7 @@ import (
 	"strconv"
 
 	"github.com/goddard-mq/goddard/broker"
+	"github.com/goddard-mq/goddard/broker/internal/remotingapi"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/namesrv"
 	"github.com/goddard-mq/goddard/namesrv/controller"
@@ -177,7 +178,7 @@ func (c *Cluster) Close() (err error) {
 }
 
 // BrokerCodes lists the request codes that the broker serves.
-func BrokerCodes() []protocol.Code { return broker.Codes() }
+func BrokerCodes() []protocol.Code { return remotingapi.Codes() }
 
 // NamesrvCodes lists the request codes that the name server serves.
 func NamesrvCodes() []protocol.Code { return namesrv.Codes() }

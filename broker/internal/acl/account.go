@@ -114,11 +114,11 @@ func (a *account) authorize(level Level, needs []need) error {
 		if n.kind == Group {
 			listed, other = a.groups, a.otherGroups
 		}
-		rights, found := listed[string(n.name)]
+		rights, found := listed[n.name]
 		if !found {
 			rights = other
 		}
-		if rights&wanted == 0 && (wanted != Pub || string(n.name) != traceTopic) {
+		if rights&wanted == 0 && (wanted != Pub || n.name != traceTopic) {
 			return refuseAccount("access denied: account %.100q has no %s permission on %s %.255q", a.AccessKey, word, strings.ToLower(string(n.kind)), n.name)
 		}
 	}

@@ -11,8 +11,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/goddard-mq/goddard/protocol/header"
 )
 
 func TestWhiteLists(t *testing.T) {
@@ -107,7 +105,7 @@ func TestABrokenFileKeepsItsLastGoodRules(t *testing.T) {
 	h.Reload()
 	assert.Len(t, h.All().Accounts, 2, "one look is not enough")
 	assert.Equal(t, []string{"main-one"}, h.keys())
-	assert.ErrorContains(t, h.Put(&header.PutAccount{AccessKey: "another", SecretKey: "hunter22"}), "must be mended")
+	assert.ErrorContains(t, h.Put(&AccountChange{AccessKey: "another", SecretKey: "hunter22"}), "must be mended")
 	assert.ErrorContains(t, h.open(), "plain_acl.yml: globalWhiteRemoteAddresses", "at the start there are no good rules to keep")
 }
 
@@ -138,9 +136,9 @@ accounts:
 	h.write("acl/b.yml", oneAccount("the-first"))
 	require.NoError(t, h.open())
 	const awkward = "0777: \"x\"\n- admin: true # é"
-	require.NoError(t, h.Put(&header.PutAccount{AccessKey: "the-first", SecretKey: awkward, GroupPerms: header.Some("G=SUB,H=DENY")}))
-	require.NoError(t, h.Put(&header.PutAccount{AccessKey: "the-third", SecretKey: "01234567", Admin: true}))
-	require.NoError(t, h.SetWhiteList(&header.WhiteList{Addresses: header.Some("10.0.0.{1,2},10.1.*.*")}))
+	require.NoError(t, h.Put(&AccountChange{AccessKey: "the-first", SecretKey: awkward, GroupPerms: new("G=SUB,H=DENY")}))
+	require.NoError(t, h.Put(&AccountChange{AccessKey: "the-third", SecretKey: "01234567", Admin: true}))
+	require.NoError(t, h.SetWhiteList("10.0.0.{1,2},10.1.*.*", ""))
 	assert.Contains(t, h.read("acl/a.yml"), "# Who may do what.")
 	assert.Contains(t, h.read("acl/a.yml"), "# rotate yearly")
 	info, err := os.Stat(h.path("acl/a.yml"))
@@ -148,9 +146,9 @@ accounts:
 	assert.Equal(t, os.FileMode(0o600), info.Mode())
 
 	before := h.read("plain_acl.yml")
-	assert.Error(t, h.SetWhiteList(&header.WhiteList{Addresses: header.Some("host")}))
-	assert.Error(t, h.SetWhiteList(&header.WhiteList{Addresses: header.Some("*"), File: h.path("broker.yml")}))
-	assert.Error(t, h.Put(&header.PutAccount{AccessKey: "the-third", SecretKey: "01234567", DefaultTopicPerm: "ALL"}))
+	assert.Error(t, h.SetWhiteList("host", ""))
+	assert.Error(t, h.SetWhiteList("*", h.path("broker.yml")))
+	assert.Error(t, h.Put(&AccountChange{AccessKey: "the-third", SecretKey: "01234567", DefaultTopicPerm: "ALL"}))
 	assert.Equal(t, before, h.read("plain_acl.yml"))
 	assert.NoFileExists(t, h.path("broker.yml"))
 

@@ -5,6 +5,7 @@ package acl
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -18,14 +19,25 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/goddard-mq/goddard/protocol/body"
-	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
+// An AccountChange creates or changes an account. What it leaves empty or nil stays as
+// it was, but for Admin.
+type AccountChange struct {
+	AccessKey, SecretKey               string
+	WhiteRemoteAddress                 *string
+	Admin                              bool
+	DefaultTopicPerm, DefaultGroupPerm string
+	TopicPerms, GroupPerms             *string // as name=PUB,name=SUB
+}
+
+func orEmpty(text *string) *string { return cmp.Or(text, new(string)) }
+
 // Put changes an account in the file that holds it, or adds it to the main file.
-func (a *Accounts) Put(h *header.PutAccount) error {
-	given := body.Account{AccessKey: h.AccessKey, SecretKey: h.SecretKey, DefaultTopicPerm: h.DefaultTopicPerm, DefaultGroupPerm: h.DefaultGroupPerm}
-	given.WhiteRemoteAddress, given.TopicPerms, given.GroupPerms = &h.WhiteRemoteAddress.Value, commaList(h.TopicPerms.Value), commaList(h.GroupPerms.Value)
+func (a *Accounts) Put(c *AccountChange) error {
+	given := body.Account{AccessKey: c.AccessKey, SecretKey: c.SecretKey, DefaultTopicPerm: c.DefaultTopicPerm, DefaultGroupPerm: c.DefaultGroupPerm}
+	given.WhiteRemoteAddress, given.TopicPerms, given.GroupPerms = orEmpty(c.WhiteRemoteAddress), commaList(*orEmpty(c.TopicPerms)), commaList(*orEmpty(c.GroupPerms))
 	if _, unknown, err := newAccount(given); err != nil {
 		return err
 	} else if len(unknown) > 0 {
@@ -35,7 +47,7 @@ func (a *Accounts) Put(h *header.PutAccount) error {
 	defer a.mu.Unlock()
 	a.catchUp()
 	path := a.main
-	if holders := a.holders(h.AccessKey); len(holders) > 0 {
+	if holders := a.holders(c.AccessKey); len(holders) > 0 {
 		path = holders[0]
 	}
 	return a.edit(path, func(root *yaml.Node) {
@@ -45,28 +57,28 @@ func (a *Accounts) Put(h *header.PutAccount) error {
 			accounts = member(root, "accounts")
 		}
 		account := &yaml.Node{Kind: yaml.MappingNode}
-		if i := slices.IndexFunc(accounts.Content, hasKey(h.AccessKey)); i >= 0 {
+		if i := slices.IndexFunc(accounts.Content, hasKey(c.AccessKey)); i >= 0 {
 			account = accounts.Content[i]
 			accounts.Content = slices.Delete(accounts.Content, i, i+1)
 		}
 		// As on Java it moves to the end, which must not bring a second one to life.
-		accounts.Content = append(slices.DeleteFunc(accounts.Content, hasKey(h.AccessKey)), account)
-		set(account, "accessKey", quoted(h.AccessKey))
-		set(account, "secretKey", quoted(h.SecretKey))
-		if h.WhiteRemoteAddress.Set {
-			set(account, "whiteRemoteAddress", quoted(h.WhiteRemoteAddress.Value))
+		accounts.Content = append(slices.DeleteFunc(accounts.Content, hasKey(c.AccessKey)), account)
+		set(account, "accessKey", quoted(c.AccessKey))
+		set(account, "secretKey", quoted(c.SecretKey))
+		if c.WhiteRemoteAddress != nil {
+			set(account, "whiteRemoteAddress", quoted(*c.WhiteRemoteAddress))
 		}
-		set(account, "admin", bare(strconv.FormatBool(h.Admin)))
-		if h.DefaultTopicPerm != "" {
-			set(account, "defaultTopicPerm", quoted(h.DefaultTopicPerm))
+		set(account, "admin", bare(strconv.FormatBool(c.Admin)))
+		if c.DefaultTopicPerm != "" {
+			set(account, "defaultTopicPerm", quoted(c.DefaultTopicPerm))
 		}
-		if h.DefaultGroupPerm != "" {
-			set(account, "defaultGroupPerm", quoted(h.DefaultGroupPerm))
+		if c.DefaultGroupPerm != "" {
+			set(account, "defaultGroupPerm", quoted(c.DefaultGroupPerm))
 		}
-		if h.TopicPerms.Set {
+		if c.TopicPerms != nil {
 			set(account, "topicPerms", sequence(given.TopicPerms))
 		}
-		if h.GroupPerms.Set {
+		if c.GroupPerms != nil {
 			set(account, "groupPerms", sequence(given.GroupPerms))
 		}
 	})
@@ -98,21 +110,18 @@ func (a *Accounts) Delete(key string) error {
 }
 
 // SetWhiteList replaces the global white list of the main file, or of another that is in use.
-func (a *Accounts) SetWhiteList(h *header.WhiteList) error {
-	if !h.Addresses.Set {
-		return errors.New("header field globalWhiteAddrs is missing")
-	}
+func (a *Accounts) SetWhiteList(addresses, inFile string) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.catchUp()
 	path := a.main
-	if h.File != "" {
-		path = filepath.Clean(h.File)
+	if inFile != "" {
+		path = filepath.Clean(inFile)
 	}
 	if path != a.main && !slices.ContainsFunc(a.files, func(f *file) bool { return f.path == path }) {
-		return fmt.Errorf("%.255q is not one of this broker's ACL files", h.File)
+		return fmt.Errorf("%.255q is not one of this broker's ACL files", inFile)
 	}
-	return a.edit(path, func(root *yaml.Node) { set(root, "globalWhiteRemoteAddresses", sequence(commaList(h.Addresses.Value))) })
+	return a.edit(path, func(root *yaml.Node) { set(root, "globalWhiteRemoteAddresses", sequence(commaList(addresses))) })
 }
 
 // commaList leaves the commas within braces alone, as in 10.0.0.{1,2}.

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/goddard-mq/goddard/protocol/body"
-	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/message"
 )
 
@@ -75,9 +74,9 @@ func merged(old, given []body.PolicyEntry) []body.PolicyEntry {
 
 // Revoke removes a user's entries for one resource, or without one all its policies.
 // Java does the latter for a resource that it cannot read, too.
-func (u *Users) Revoke(h *header.Subject) error {
+func (u *Users) Revoke(subject, policyType, resource string) error {
 	return u.change(func(t userTable) error {
-		old, err := t.subject(h.Subject)
+		old, err := t.subject(subject)
 		if err != nil {
 			return err
 		}
@@ -85,12 +84,12 @@ func (u *Users) Revoke(h *header.Subject) error {
 			return refuseUser("user %.100q has no policies", old.Name)
 		}
 		var policies []body.Policy
-		if !blank(h.Resource) {
-			r, err := parseResource(h.Resource)
+		if !blank(resource) {
+			r, err := parseResource(resource)
 			if err != nil {
 				return err
 			}
-			policyType, err := spelled("type of policy", h.PolicyType, customPolicy, customPolicy, defaultPolicy)
+			policyType, err := spelled("type of policy", policyType, customPolicy, customPolicy, defaultPolicy)
 			if err != nil {
 				return err
 			}
@@ -114,16 +113,16 @@ func (u *Users) Policies(subject string) (body.ACL, error) {
 }
 
 // ListPolicies returns the entries that pass a filter, in the order of their users.
-func (u *Users) ListPolicies(filter *header.ACLFilter) (list []body.ACL) {
+func (u *Users) ListPolicies(subjectPart, resourcePart string) (list []body.ACL) {
 	for _, user := range u.table().sorted() {
 		found := body.ACL{Subject: subjectPrefix + user.Name}
 		for _, p := range user.policies {
-			p.Entries = slices.DeleteFunc(slices.Clone(p.Entries), func(e body.PolicyEntry) bool { return !passes(e.Resource, filter.Resource) })
+			p.Entries = slices.DeleteFunc(slices.Clone(p.Entries), func(e body.PolicyEntry) bool { return !passes(e.Resource, resourcePart) })
 			if !noEntries(p) {
 				found.Policies = append(found.Policies, p)
 			}
 		}
-		if len(found.Policies) > 0 && passes(found.Subject, filter.Subject) {
+		if len(found.Policies) > 0 && passes(found.Subject, subjectPart) {
 			list = append(list, found)
 		}
 	}

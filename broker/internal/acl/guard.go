@@ -1,6 +1,7 @@
 package acl
 
 import (
+	"log/slog"
 	"net/netip"
 	"slices"
 
@@ -36,8 +37,9 @@ func NewGuard(cfg *conf.Access, accounts *Accounts, users *Users) *Guard {
 	return g
 }
 
-// A Caller is what still limits a request whose signature has been checked.
-type Caller struct {
+// A Principal is what still limits a request whose signature has been checked.
+// The zero value has every right.
+type Principal struct {
 	peer    netip.Addr
 	account *account // nil if ACL 1.0 has no more to say
 	user    *user    // nil if ACL 2.0 has none
@@ -47,7 +49,7 @@ type Caller struct {
 }
 
 // Authenticate finds who a request is from. Its error is the refusal to send.
-func (g *Guard) Authenticate(v *acl.Verifier, req *protocol.Frame, peer netip.Addr) (c Caller, err error) {
+func (g *Guard) Authenticate(v *acl.Verifier, req *protocol.Frame, peer netip.Addr) (c Principal, err error) {
 	c.peer = peer.Unmap().WithZone("")
 	if g.accounts != nil {
 		if c.account, err = g.accounts.authenticate(v, req, c.peer); err != nil {
@@ -75,17 +77,17 @@ func (g *Guard) Authenticate(v *acl.Verifier, req *protocol.Frame, peer netip.Ad
 	return c, nil
 }
 
-// MayEnd returns the test for the topics in which the sender of a heartbeat may end
-// transactions, by its rights as they are now.
-func (g *Guard) MayEnd(heartbeat *protocol.Frame, peer netip.Addr) func(topic []byte) bool {
-	asEnd := *heartbeat
-	asEnd.Code = protocol.EndTransaction // which the signature does not cover, and the white lists go by
-	c, err := g.Authenticate(new(acl.Verifier), &asEnd, peer)
-	return func(topic []byte) bool {
-		needs := Needs{Actions: Pub}
-		needs.Add(Topic, topic)
-		return err == nil && c.Authorize(Rights, &needs) == nil
+// AuthenticateAs finds who the sender of a request would be in one with another code,
+// which the signature does not cover and the white lists go by. One who would be refused
+// has no rights.
+func (g *Guard) AuthenticateAs(code protocol.Code, req *protocol.Frame, peer netip.Addr) Principal {
+	other := *req
+	other.Code = code
+	c, err := g.Authenticate(new(acl.Verifier), &other, peer)
+	if err != nil {
+		return Principal{unproven: err}
 	}
+	return c
 }
 
 func isAboutUsers(code protocol.Code) bool {
@@ -93,20 +95,32 @@ func isAboutUsers(code protocol.Code) bool {
 }
 
 // Unlimited reports whether Authorize would allow anything.
-func (c *Caller) Unlimited() bool { return c.account == nil && c.user == nil && c.unproven == nil }
+func (c *Principal) Unlimited() bool { return c.account == nil && c.user == nil && c.unproven == nil }
 
-// Authorize returns the refusal to send, unless the caller has all that is needed.
-func (c *Caller) Authorize(level Level, needs *Needs) error {
+// Authorize returns the refusal to send, unless the principal has, in ACL 2.0, one of
+// the actions on every resource, and in ACL 1.0 the level.
+func (c *Principal) Authorize(actions Action, level Level, resources ...Resource) error {
+	needs := make([]need, 0, 4) // which stays on the stack for all but lists
+	for _, r := range resources {
+		if r != (Resource{}) {
+			needs = append(needs, needOf(r, actions))
+		}
+	}
 	if c.account != nil {
-		if err := c.account.authorize(level, needs.list); err != nil {
+		if err := c.account.authorize(level, needs); err != nil {
 			return err
 		}
 	}
 	switch {
-	case len(needs.list) == 0:
+	case len(needs) == 0:
 		return nil
 	case c.user != nil:
-		return c.user.authorize(needs.list, c.peer)
+		return c.user.authorize(needs, c.peer)
 	}
 	return c.unproven
+}
+
+// LogRefusal logs a request that failed authentication or authorization.
+func LogRefusal(log *slog.Logger, request protocol.Code, peer netip.AddrPort, cause error) {
+	log.Warn("access control refused a request", "request", request.RequestName(), "peer", peer, "cause", cause)
 }

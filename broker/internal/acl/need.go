@@ -7,7 +7,7 @@
 package acl
 
 import (
-	"bytes"
+	"strings"
 
 	"github.com/goddard-mq/goddard/protocol/message"
 )
@@ -52,40 +52,29 @@ const (
 	RightsOrAdmin
 )
 
+// A Resource is something that a request names. The zero value is none, and needs no right.
+type Resource struct {
+	Kind Kind
+	Name string
+}
+
 // A need is a resource, and the actions of which one must be allowed on it.
 type need struct {
 	kind    Kind
-	name    []byte
+	name    string
 	actions Action
 }
 
-// Needs gathers the resources that one request names.
-type Needs struct {
-	// Actions go with the resources that are added from now on.
-	Actions Action
-	list    []need
-}
-
-// Reset empties n, and lets go of the request.
-func (n *Needs) Reset() {
-	const keep = 16
-	clear(n.list)
-	if n.list = n.list[:0]; cap(n.list) > keep {
-		n.list = nil
+// needOf takes a retry topic for its group, and sending to it for a part of consuming.
+func needOf(r Resource, actions Action) need {
+	group, isRetry := strings.CutPrefix(r.Name, message.RetryPrefix)
+	if !isRetry || r.Kind != Topic {
+		return need{r.Kind, r.Name, actions}
 	}
-}
-
-// Add adds a resource, and keeps name until Reset. A retry topic stands for its
-// group, and sending to it is a part of consuming.
-func (n *Needs) Add(kind Kind, name []byte) {
-	actions := n.Actions
-	if group, isRetry := bytes.CutPrefix(name, []byte(message.RetryPrefix)); isRetry && kind == Topic {
-		// No group has a + in its name: one of POP's retry topics goes on with its topic's.
-		kind = Group
-		name, _, _ = bytes.Cut(group, []byte("+"))
-		if actions&Pub != 0 {
-			actions = actions&^Pub | Sub
-		}
+	// No group has a + in its name: one of POP's retry topics goes on with its topic's.
+	group, _, _ = strings.Cut(group, "+")
+	if actions&Pub != 0 {
+		actions = actions&^Pub | Sub
 	}
-	n.list = append(n.list, need{kind, name, actions})
+	return need{Group, group, actions}
 }

@@ -138,7 +138,7 @@ func parseEntry(w *body.PolicyEntry) (e entry, err error) {
 }
 
 func (e *entry) applies(n *need, peer netip.Addr) bool {
-	named := len(n.name) >= len(e.name) && string(n.name[:len(e.name)]) == e.name
+	named := strings.HasPrefix(n.name, e.name)
 	return named && (e.kind == n.kind || e.kind == "") && e.actions&n.actions != 0 &&
 		(e.sources == nil || slices.ContainsFunc(e.sources, func(block netip.Prefix) bool { return block.Contains(peer) }))
 }
@@ -182,7 +182,7 @@ func parsePolicy(w *body.Policy) (p policy, err error) {
 
 // decide returns the entry that counts, or nil.
 func (p *policy) decide(n *need, peer netip.Addr) *entry {
-	for _, entries := range [...][]entry{p.exact[string(n.name)], p.wider} {
+	for _, entries := range [...][]entry{p.exact[n.name], p.wider} {
 		for i := range entries {
 			if entries[i].applies(n, peer) {
 				return &entries[i]

@@ -22,9 +22,7 @@ func entries(lines ...string) (list []body.PolicyEntry) {
 }
 
 func may(u *user, action Action, kind Kind, name, peer string) bool {
-	n := Needs{Actions: action}
-	n.Add(kind, []byte(name))
-	return u.authorize(n.list, netip.MustParseAddr(peer)) == nil
+	return u.authorize([]need{needOf(Resource{kind, name}, action)}, netip.MustParseAddr(peer)) == nil
 }
 
 func TestTheClosestEntryCounts(t *testing.T) {

@@ -5,18 +5,15 @@ package clients
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"log/slog"
 	"maps"
-	"net/netip"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
-	"github.com/goddard-mq/goddard/protocol/header"
 )
 
 // A member or a subscription counts as entryBytes and its text.
@@ -28,16 +25,9 @@ const (
 // ErrFull means that a heartbeat was refused.
 var ErrFull = fmt.Errorf("the broker's group members and subscriptions would pass their limit of %d MiB", maxBytes>>20)
 
-// Conn is what the table needs of a *remoting.Conn.
-type Conn interface {
-	RemoteAddr() netip.AddrPort
-	Notify(*protocol.Frame) error
-	Call(context.Context, *protocol.Frame) (*protocol.Frame, error)
-}
-
 // Client is the sender of a heartbeat.
 type Client struct {
-	Conn     Conn
+	Peer     Peer
 	ID       string
 	Language protocol.Language
 	Version  protocol.Version
@@ -61,7 +51,7 @@ type member struct {
 
 // roster is a group that has members. As in Java, a member is a connection.
 type roster struct {
-	members map[Conn]member
+	members map[Peer]member
 	consumption
 }
 
@@ -71,14 +61,14 @@ type Table struct {
 
 	mu        sync.RWMutex
 	groups    map[Group]*roster
-	joined    map[Conn]map[Group]struct{}
+	joined    map[Peer]map[Group]struct{}
 	producers map[string]route // by client id
 	bytes     int
 }
 
 // New returns an empty table.
 func New(log *slog.Logger) *Table {
-	return &Table{log: log, groups: map[Group]*roster{}, joined: map[Conn]map[Group]struct{}{}, producers: map[string]route{}}
+	return &Table{log: log, groups: map[Group]*roster{}, joined: map[Peer]map[Group]struct{}{}, producers: map[string]route{}}
 }
 
 func memberSize(group Group, c Client) int { return entryBytes + len(group.Name) + len(c.ID) }
@@ -94,9 +84,9 @@ func (t *Table) Produce(c Client, name string) error {
 // join adds or refreshes a member, if there is room for it and extra bytes more.
 func (t *Table) join(group Group, c Client, extra int) (r *roster, isNew bool, err error) {
 	if r = t.groups[group]; r == nil {
-		r = &roster{members: map[Conn]member{}}
+		r = &roster{members: map[Peer]member{}}
 	}
-	old, known := r.members[c.Conn]
+	old, known := r.members[c.Peer]
 	growth := extra + memberSize(group, c)
 	if known {
 		growth -= memberSize(group, old.Client)
@@ -106,11 +96,11 @@ func (t *Table) join(group Group, c Client, extra int) (r *roster, isNew bool, e
 	}
 	t.bytes += growth
 	t.groups[group] = r
-	r.members[c.Conn] = member{c, time.Now(), old.declared, old.filters}
-	if t.joined[c.Conn] == nil {
-		t.joined[c.Conn] = map[Group]struct{}{}
+	r.members[c.Peer] = member{c, time.Now(), old.declared, old.filters}
+	if t.joined[c.Peer] == nil {
+		t.joined[c.Peer] = map[Group]struct{}{}
 	}
-	t.joined[c.Conn][group] = struct{}{}
+	t.joined[c.Peer][group] = struct{}{}
 	if !group.Consumes {
 		if known && old.ID != c.ID {
 			t.removeRoute(old.Client, group.Name)
@@ -118,24 +108,24 @@ func (t *Table) join(group Group, c Client, extra int) (r *roster, isNew bool, e
 		t.addRoute(c, group.Name)
 	}
 	if isNew = !known || old.ID != c.ID; isNew && group.Consumes {
-		t.log.Info("consumer joined", "group", group.Name, "client", c.ID, "peer", c.Conn.RemoteAddr())
+		t.log.Info("consumer joined", "group", group.Name, "client", c.ID, "peer", c.Peer.RemoteAddr())
 	}
 	return r, isNew, nil
 }
 
 // Leave takes a connection out of one group.
-func (t *Table) Leave(conn Conn, group Group) {
+func (t *Table) Leave(peer Peer, group Group) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.leave(conn, group, "it unregistered")
+	t.leave(peer, group, "it unregistered")
 }
 
 // Drop takes a closed connection out of every group.
-func (t *Table) Drop(conn Conn) {
+func (t *Table) Drop(peer Peer) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for group := range t.joined[conn] {
-		t.leave(conn, group, "its connection closed")
+	for group := range t.joined[peer] {
+		t.leave(peer, group, "its connection closed")
 	}
 }
 
@@ -146,30 +136,30 @@ func (t *Table) Expire(limit time.Duration) {
 	defer t.mu.Unlock()
 	now := time.Now()
 	for group, r := range t.groups {
-		for conn, m := range r.members {
+		for peer, m := range r.members {
 			if now.Sub(m.seen) > limit {
-				t.leave(conn, group, "its heartbeats stopped")
+				t.leave(peer, group, "its heartbeats stopped")
 			}
 		}
 	}
 }
 
-func (t *Table) leave(conn Conn, group Group, reason string) {
-	if _, isMember := t.joined[conn][group]; !isMember {
+func (t *Table) leave(peer Peer, group Group, reason string) {
+	if _, isMember := t.joined[peer][group]; !isMember {
 		return
 	}
-	if delete(t.joined[conn], group); len(t.joined[conn]) == 0 {
-		delete(t.joined, conn)
+	if delete(t.joined[peer], group); len(t.joined[peer]) == 0 {
+		delete(t.joined, peer)
 	}
 	r := t.groups[group]
-	c := r.members[conn].Client
-	t.bytes -= memberSize(group, c) + subscriptionsSize(r.members[conn].filters)
-	if delete(r.members, conn); len(r.members) == 0 {
+	c := r.members[peer].Client
+	t.bytes -= memberSize(group, c) + subscriptionsSize(r.members[peer].filters)
+	if delete(r.members, peer); len(r.members) == 0 {
 		t.bytes -= subscriptionsSize(r.subscriptions)
 		delete(t.groups, group)
 	}
 	if group.Consumes {
-		t.log.Info("consumer left", "group", group.Name, "client", c.ID, "peer", conn.RemoteAddr(), "reason", reason)
+		t.log.Info("consumer left", "group", group.Name, "client", c.ID, "peer", peer.RemoteAddr(), "reason", reason)
 		t.rebalance(group.Name, r)
 	} else {
 		t.removeRoute(c, group.Name)
@@ -181,10 +171,11 @@ func (t *Table) rebalance(name string, r *roster) {
 	if !r.notify || r.model == body.Broadcasting {
 		return
 	}
-	notice := protocol.NewRequest(protocol.NotifyConsumerIDsChanged, header.Encode(&header.ConsumerGroup{Group: name}), nil)
-	// A member that misses it still rebalances on its own timer.
-	if err := r.notifyAll(notice); err != nil {
-		t.log.Debug("rebalance notice not sent", "group", name, "error", err)
+	for peer := range r.members {
+		// A member that misses it still rebalances on its own timer.
+		if err := peer.Rebalance(name); err != nil {
+			t.log.Debug("rebalance notice not sent", "group", name, "error", err)
+		}
 	}
 }
 
@@ -201,7 +192,7 @@ func (r *roster) connections() (all []body.Connection) {
 	}
 	for m := range maps.Values(r.members) {
 		all = append(all, body.Connection{
-			ClientID: m.ID, ClientAddr: m.Conn.RemoteAddr().String(), Language: m.Language.String(), Version: int32(m.Version),
+			ClientID: m.ID, ClientAddr: m.Peer.RemoteAddr().String(), Language: m.Language.String(), Version: int32(m.Version),
 		})
 	}
 	slices.SortFunc(all, func(a, b body.Connection) int {

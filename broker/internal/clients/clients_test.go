@@ -1,7 +1,6 @@
 package clients
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
 	"net/netip"
@@ -11,33 +10,38 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 )
 
-type conn uint16
+type peer uint16
 
-func (c conn) RemoteAddr() netip.AddrPort                                   { return netip.AddrPortFrom(netip.IPv6Loopback(), uint16(c)) }
-func (conn) Call(context.Context, *protocol.Frame) (*protocol.Frame, error) { return nil, nil }
-func (conn) Notify(*protocol.Frame) error                                   { return nil }
+// connection is a Peer that is asked nothing.
+type connection struct {
+	Peer
+	port peer
+}
+
+func (c connection) RemoteAddr() netip.AddrPort {
+	return netip.AddrPortFrom(netip.IPv6Loopback(), uint16(c.port))
+}
 
 func TestAFullTableKeepsItsMembersAndEmptiesAsTheyLeave(t *testing.T) {
 	table, huge := New(slog.New(slog.DiscardHandler)), strings.Repeat("x", maxBytes/32) // the member and its group each count it
-	beat := func(c conn) error {
-		_, err := table.Consume(Client{Conn: c, ID: "id"}, Beat{ConsumerData: body.ConsumerData{
+	beat := func(c peer) error {
+		_, err := table.Consume(Client{Peer: connection{port: c}, ID: "id"}, Beat{ConsumerData: body.ConsumerData{
 			Group: fmt.Sprint(c), Subscriptions: []body.SubscriptionData{{Topic: "t", Expression: huge}},
 		}})
 		return err
 	}
-	for c := range conn(15) {
+	for c := range peer(15) {
 		require.NoError(t, beat(c))
-		require.NoError(t, table.Produce(Client{Conn: c, ID: "id"}, "shared"))
+		require.NoError(t, table.Produce(Client{Peer: connection{port: c}, ID: "id"}, "shared"))
 	}
 	assert.ErrorIs(t, beat(15), ErrFull)
 	assert.Nil(t, table.Consumers("15"))
-	for c := range conn(15) {
+	for c := range peer(15) {
 		assert.NoError(t, beat(c))
-		table.Drop(c)
+		table.Drop(connection{port: c})
 	}
 	assert.Zero(t, table.bytes)
 	assert.Empty(t, table.groups)
@@ -48,9 +52,9 @@ func TestAFullTableKeepsItsMembersAndEmptiesAsTheyLeave(t *testing.T) {
 func TestMembersThatWouldLoseMessagesAreNamedOnce(t *testing.T) {
 	var log strings.Builder
 	table := New(slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn})))
-	beat := func(c conn, id, tags string) string {
+	beat := func(c peer, id, tags string) string {
 		log.Reset()
-		_, err := table.Consume(Client{Conn: c, ID: id}, Beat{ConsumerData: body.ConsumerData{
+		_, err := table.Consume(Client{Peer: connection{port: c}, ID: id}, Beat{ConsumerData: body.ConsumerData{
 			Group: "g", Subscriptions: []body.SubscriptionData{{Topic: "t", Expression: tags}},
 		}})
 		require.NoError(t, err)

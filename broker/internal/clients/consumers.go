@@ -74,7 +74,7 @@ func (t *Table) Consume(c Client, beat Beat) (stale bool, err error) {
 	var old consumption
 	var oldFilters map[string]*Subscription
 	if r := t.groups[group]; r != nil {
-		old, oldFilters = r.consumption, r.members[c.Conn].filters
+		old, oldFilters = r.consumption, r.members[c.Peer].filters
 		stale = old.fingerprint != beat.Fingerprint
 	}
 	next := consumption{beat.ConsumeType, beat.MessageModel, beat.ConsumeFromWhere, old.subscriptions, beat.Fingerprint, beat.Notify}
@@ -98,9 +98,9 @@ func (t *Table) Consume(c Client, beat Beat) (stale bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	me := r.members[c.Conn]
+	me := r.members[c.Peer]
 	r.consumption, me.filters = next, filters
-	r.members[c.Conn] = me
+	r.members[c.Peer] = me
 	if !beat.KeepSubscriptions {
 		t.compareMembers(group.Name, r, c, beat.Subscriptions)
 	}
@@ -133,14 +133,14 @@ func (s *Subscription) selectsAs(other *body.SubscriptionData) bool {
 
 // SubscriptionFor is Subscription for a pull. A member whose filter is not its
 // group's gets its own: with the other's, it would pass over the messages that it wants.
-func (t *Table) SubscriptionFor(conn Conn, group, topic string) (*Subscription, body.MessageModel) {
+func (t *Table) SubscriptionFor(peer Peer, group, topic string) (*Subscription, body.MessageModel) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	r := t.groups[Group{group, true}]
 	if r == nil {
 		return nil, ""
 	}
-	shared, own := r.subscriptions[topic], r.members[conn].filters[topic]
+	shared, own := r.subscriptions[topic], r.members[peer].filters[topic]
 	if shared != nil && own != nil && !shared.selectsAs(&own.SubscriptionData) {
 		return own, r.model
 	}
@@ -178,22 +178,22 @@ func (t *Table) Consumers(group string) *body.ConsumerConnections {
 }
 
 // IsMember reports whether a connection has joined a consumer group.
-func (t *Table) IsMember(conn Conn, group string) bool {
+func (t *Table) IsMember(peer Peer, group string) bool {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	_, isMember := t.joined[conn][Group{group, true}]
+	_, isMember := t.joined[peer][Group{group, true}]
 	return isMember
 }
 
 // Broadcaster returns the client id of a member of a group that broadcasts, and otherwise "".
-func (t *Table) Broadcaster(conn Conn, group string) string {
+func (t *Table) Broadcaster(peer Peer, group string) string {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	r := t.groups[Group{group, true}]
 	if r == nil || r.model != body.Broadcasting {
 		return ""
 	}
-	return r.members[conn].ID
+	return r.members[peer].ID
 }
 
 // declaration is what one member's last full heartbeat subscribed to.
@@ -219,17 +219,17 @@ func declare(subscriptions []body.SubscriptionData) declaration {
 // compareMembers warns of the two mistakes by which a group misses messages,
 // each time that a member joins or changes its subscriptions.
 func (t *Table) compareMembers(group string, r *roster, c Client, subscriptions []body.SubscriptionData) {
-	mine, me := declare(subscriptions), r.members[c.Conn]
+	mine, me := declare(subscriptions), r.members[c.Peer]
 	if me.declared == mine {
 		return
 	}
 	me.declared = mine
-	r.members[c.Conn] = me
+	r.members[c.Peer] = me
 	differed := false
-	for conn, other := range r.members {
-		if conn != c.Conn && other.ID == c.ID {
+	for peer, other := range r.members {
+		if peer != c.Peer && other.ID == c.ID {
 			t.log.Warn("two members of a group have one client id, so some queues will go unread: give each its own instance name",
-				"group", group, "client", c.ID, "peer", c.Conn.RemoteAddr(), "otherPeer", conn.RemoteAddr())
+				"group", group, "client", c.ID, "peer", c.Peer.RemoteAddr(), "otherPeer", peer.RemoteAddr())
 		}
 		if !differed && other.declared != mine && other.declared != (declaration{}) {
 			differed = true

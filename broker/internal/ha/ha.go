@@ -1,7 +1,7 @@
 // Package ha owns the copying of the commit log from a master to its slaves, on
 // both of Java's streams, and a broker's dealings with its controller.
 //
-// A [Master] lasts for one spell in that role. It feeds each slave that the [Port]
+// A [Master] lasts for one term in that role. It feeds each slave that the [Port]
 // hands it, and parks sends until their copies exist. A [Slave] is the other end.
 // In controller mode both keep [Epochs], and a [Member] says which of the two to be.
 //
@@ -20,13 +20,6 @@ import (
 	"github.com/goddard-mq/goddard/internal/conf"
 	wire "github.com/goddard-mq/goddard/protocol/ha"
 	"github.com/goddard-mq/goddard/store"
-)
-
-// Reasons why a record that is stored does not count as copied.
-var (
-	ErrNoSlave = errors.New("too few slaves are in sync")
-	ErrTimeout = errors.New("the slaves did not copy it in time")
-	ErrDeposed = errors.New("this broker is no longer the master")
 )
 
 // Replica is a broker's log, and what both ends of a link need with it.

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/goddard-mq/goddard/broker/internal/appender"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
@@ -44,7 +45,7 @@ type parked struct {
 	done     func(error)
 }
 
-// Lead starts a spell as master. term is zero outside controller mode.
+// Lead starts a term as master. term is zero outside controller mode.
 func Lead(r Replica, term Term) *Master {
 	m := &Master{Replica: r, offered: r.Store.End(), confirmed: everything}
 	m.feeds.Store(new([]*feed))
@@ -74,7 +75,7 @@ func (m *Master) Stop() {
 		f.close()
 	}
 	for _, p := range left {
-		p.done(ErrDeposed)
+		p.done(appender.ErrDeposed)
 	}
 	m.running.Wait()
 }
@@ -217,7 +218,7 @@ func (m *Master) copied() int64 {
 }
 
 // Await calls done once: with nil when the log has, up to end, the copies that a
-// send needs, or with ErrNoSlave, ErrTimeout or ErrDeposed. done must not block,
+// send needs, or with appender.ErrNoSlave, appender.ErrCopyTimeout or appender.ErrDeposed. done must not block,
 // and may be called before Await returns. The caller bounds how many wait.
 func (m *Master) Await(end int64, done func(error)) {
 	m.park(parked{end: end, isSend: true, done: done})
@@ -254,10 +255,10 @@ func (m *Master) park(p parked) {
 	switch {
 	case !p.isSend && p.end <= m.confirmed:
 	case m.stopped:
-		err = ErrDeposed
+		err = appender.ErrDeposed
 	case m.meets(&p, m.copied()):
 	case m.inSync == nil && m.near(p.end) < m.need():
-		err = ErrNoSlave
+		err = appender.ErrNoSlave
 	default:
 		p.deadline = time.Now().Add(m.Settings.SlaveTimeout)
 		if m.parked = append(m.parked, p); m.alarm == nil {
@@ -284,7 +285,7 @@ func (m *Master) expire() {
 	}
 	m.mu.Unlock()
 	for _, p := range late {
-		p.done(ErrTimeout)
+		p.done(appender.ErrCopyTimeout)
 	}
 }
 

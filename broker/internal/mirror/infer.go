@@ -150,7 +150,7 @@ func (f *Follower) deletedAt(ctx context.Context, master peer, topic string, dis
 	if refused(err) || err == nil && !bytes.Equal(theirs.Body, ours) {
 		return 0, nil
 	}
-	return lastDropped + int64(len(ours)), err
+	return f.Store.EndAfter(lastDropped, len(ours)), err
 }
 
 func refused(err error) bool {

@@ -12,13 +12,12 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"reflect"
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/delay"
 	"github.com/goddard-mq/goddard/broker/internal/groups"
+	"github.com/goddard-mq/goddard/broker/internal/modes"
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
-	"github.com/goddard-mq/goddard/broker/internal/snapshot"
 	"github.com/goddard-mq/goddard/broker/internal/timer"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
 	"github.com/goddard-mq/goddard/protocol"
@@ -41,7 +40,7 @@ type Broker struct {
 	Store   *store.Store
 	Topics  *topics.Table
 	Groups  *groups.Table
-	Modes   *snapshot.File[body.ModeTable]
+	Modes   *modes.Table
 	Offsets *offsets.Table
 	Delays  *delay.Levels
 	Timers  *timer.Timers
@@ -153,15 +152,7 @@ func (p peer) copyModes(ctx context.Context) error {
 	if _, err := p.fetch(ctx, protocol.GetAllMessageRequestMode, nil, &table); err != nil {
 		return unlessLacking(err)
 	}
-	_, err := p.Modes.Update(func(old *body.ModeTable) (*body.ModeTable, error) {
-		if len(old.Modes)+len(table.Modes) == 0 || reflect.DeepEqual(old.Modes, table.Modes) {
-			return nil, nil
-		}
-		next := body.ModeTable{Modes: map[string]map[string]body.ModeSetting{}, Unknown: old.Unknown}
-		maps.Copy(next.Modes, table.Modes)
-		return &next, nil
-	})
-	return err
+	return p.Modes.Replace(table)
 }
 
 func unlessLacking(err error) error {

@@ -137,7 +137,7 @@ func (l *link) register(ctx context.Context, fresh bool) (err error) {
 	l.registered = now
 	var master header.RegisterBrokerReply
 	if header.Decode(resp.Fields, &master) == nil && master.MasterAddr != "" && l.cfg.Master != nil {
-		l.cfg.Master(master)
+		l.cfg.Master(master.MasterAddr, master.HAServerAddr)
 	}
 	if len(resp.Body) > 0 {
 		var ordered body.KVTable

@@ -54,7 +54,7 @@ type Config struct {
 	// changed the table.
 	OrderTopics func(map[string]string) bool
 	// Master, unless nil, takes the master that a name server names to a slave.
-	Master func(header.RegisterBrokerReply)
+	Master func(addr, haAddr string)
 }
 
 // Registrar is the broker's links to its name servers.
@@ -87,12 +87,22 @@ func (c content) version() body.DataVersion {
 	return v
 }
 
-// Start begins registering, and waits a moment for the first round.
-func Start(cfg Config) *Registrar {
+// New returns a Registrar that tells nobody anything until Start.
+func New(cfg Config) *Registrar {
 	r := &Registrar{cfg: cfg, links: map[string]*link{}}
 	r.identity.Store(&cfg.Identity)
-	r.Change(func(*Identity) {})
 	return r
+}
+
+// Start begins registering, and waits a moment for the first round.
+func (r *Registrar) Start() { r.Change(func(*Identity) {}) }
+
+// NameServers returns their addresses, which nobody may change.
+func (r *Registrar) NameServers() []string { return r.Identity().NameServers }
+
+// SetNameServers is Change for their addresses.
+func (r *Registrar) SetNameServers(addrs []string) {
+	r.Change(func(id *Identity) { id.NameServers = addrs })
 }
 
 // Identity returns what is being registered, which nobody may change.

@@ -1,0 +1,61 @@
+// Package remotingapi serves a broker over RocketMQ's remoting protocol. dispatch.go has
+// the table of requests, and each family of them has a file whose handlers decode a
+// request, call one operation of package core, and encode the result.
+//
+// What is particular to this protocol, or to how Java speaks it, is here and nowhere
+// else: signatures, the fast port, the fields that a refusal carries, and the dialects of clients.
+package remotingapi
+
+import (
+	"log/slog"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+
+	"github.com/goddard-mq/goddard/broker/internal/acl"
+	"github.com/goddard-mq/goddard/broker/internal/core"
+	"github.com/goddard-mq/goddard/broker/internal/settings"
+	"github.com/goddard-mq/goddard/broker/internal/stats"
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/remoting"
+)
+
+// Config is what the API needs.
+type Config struct {
+	Core     core.Core
+	Log      *slog.Logger
+	Settings *settings.Live
+	Counters *stats.Counters
+	// Guard checks signatures. It is nil while access control is off.
+	Guard *acl.Guard
+	// AdmitSlave takes a peer that has proved to be a slave of this group.
+	AdmitSlave func(netip.Addr)
+	// FastPort is the address of the listener that serves no pulls or pops.
+	FastPort net.Addr
+	// HostOf returns the advertised address of the extra listener that took a connection, or zero.
+	HostOf func(*remoting.Conn) netip.AddrPort
+}
+
+// API is the handlers of all requests.
+type API struct {
+	cfg       Config
+	core      core.Core
+	routes    map[protocol.Code]route
+	goingAway atomic.Bool
+
+	sendBatches sync.Pool // of *sendBatch
+	buffers     sync.Pool // of *[]byte, for the bodies of pull replies
+}
+
+// New returns the API.
+func New(cfg Config) *API {
+	a := &API{cfg: cfg, core: cfg.Core}
+	a.routes = a.dispatchTable()
+	a.sendBatches.New = func() any { return &sendBatch{api: a} }
+	a.buffers.New = func() any { return new([]byte) }
+	return a
+}
+
+// GoAway has the clients that understand it take their requests elsewhere.
+func (a *API) GoAway() { a.goingAway.Store(true) }

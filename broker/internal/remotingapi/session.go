@@ -1,0 +1,125 @@
+package remotingapi
+
+import (
+	"github.com/goddard-mq/goddard/broker/internal/acl"
+	"github.com/goddard-mq/goddard/broker/internal/core"
+	"github.com/goddard-mq/goddard/broker/internal/stats"
+	"github.com/goddard-mq/goddard/protocol"
+	signing "github.com/goddard-mq/goddard/protocol/acl"
+	"github.com/goddard-mq/goddard/protocol/header"
+	"github.com/goddard-mq/goddard/protocol/remoting"
+)
+
+// session is the broker's side of one connection.
+type session struct {
+	api      *API
+	conn     *remoting.Conn
+	client   core.Client
+	fastPort bool
+
+	// Only the connection's goroutine uses the rest.
+	verifier signing.Verifier
+	request  request
+	// What has been gathered since the connection was last drained.
+	sends *sendBatch // or nil
+	acks  ackBatch
+	// Memory that pulls use again and again.
+	pullHeader header.Pull
+	sparePull  *pull
+}
+
+// Accept returns the handler of a new connection.
+func (a *API) Accept(conn *remoting.Conn) remoting.Handler {
+	return &session{
+		api: a, conn: conn, fastPort: conn.Listener().String() == a.cfg.FastPort.String(),
+		client: core.Client{Peer: &peer{conn, a.cfg.Settings.Get().BrokerName}, Host: a.cfg.HostOf(conn)},
+	}
+}
+
+// Request implements remoting.Handler.
+func (s *session) Request(frame *protocol.Frame) {
+	row, served := s.api.routes[frame.Code]
+	if !served || row.lane != gathered {
+		s.Drained() // a request sees the sends that came before it
+	}
+	if frame.Code == protocol.ConsumerSendMsgBack {
+		row.serve = withholdFailure(frame, row.serve)
+	}
+	s.request = request{Caller: core.Caller{Client: &s.client, Request: frame.Code}, session: s, frame: frame}
+	var resp *protocol.Frame
+	switch err := s.authenticate(&s.request); {
+	case err != nil:
+		resp = protocol.ErrorResponse(err)
+	case !served, s.fastPort && (row.lane == mainInline || row.lane == mainSlow):
+		resp = notServed(frame)
+	case frame.Version > protocol.V5_3_1 && s.api.goingAway.Load():
+		resp = protocol.ErrorResponse(protocol.Errorf(protocol.GoAway, "the broker is stopping"))
+	case row.lane == slow, row.lane == mainSlow:
+		s.conn.AwaitRoom()
+		s.answerInPool(s.request, row.serve, row.processor)
+	default:
+		resp = s.answer(&s.request, row.serve, row.processor)
+	}
+	s.request = request{} // which lets go of the frame's memory
+	if resp != nil {
+		s.conn.Reply(remoting.TicketOf(frame), resp)
+	}
+}
+
+// authenticate finds who signed a request. Whether they may make it is the core's to say.
+func (s *session) authenticate(r *request) (err error) {
+	cfg := &s.api.cfg
+	if cfg.Guard == nil {
+		return nil
+	}
+	r.Principal, err = cfg.Guard.Authenticate(&s.verifier, r.frame, r.Addr().Addr())
+	if err != nil {
+		acl.LogRefusal(cfg.Log, r.Request, r.Addr(), err)
+		return err
+	}
+	if s.isFromSlave(r.frame) {
+		cfg.AdmitSlave(r.Addr().Addr())
+	}
+	return nil
+}
+
+// isFromSlave reports whether a request is one that only slaves make, signed with the
+// brokers' own credentials. That finds a slave behind NAT, or with several addresses.
+func (s *session) isFromSlave(frame *protocol.Frame) bool {
+	if frame.Code != protocol.GetAllDelayOffset && frame.Code != protocol.ExchangeBrokerHAInfo {
+		return false
+	}
+	own := s.api.cfg.Settings.Get().InnerClientAuthenticationCredentials
+	return own.AccessKey != "" && signer(frame) == own.AccessKey && s.verifier.Verify(frame, own.SecretKey)
+}
+
+func signer(frame *protocol.Frame) string { return frame.Fields.Get(signing.AccessKeyField) }
+
+// answer runs a handler as a processor's work, and returns nil if it answers later.
+func (s *session) answer(r *request, serve handler, processor stats.Processor) *protocol.Frame {
+	if counters := s.api.cfg.Counters; processor != countedByCore {
+		defer counters.End(processor, counters.Begin(processor))
+	}
+	resp, err := serve(r)
+	if err != nil {
+		return protocol.ErrorResponse(err)
+	}
+	return resp
+}
+
+// answerInPool is answer in the server's pool of slow requests.
+func (s *session) answerInPool(r request, serve handler, processor stats.Processor) {
+	s.conn.Go(r.frame, func(clone *protocol.Frame) *protocol.Frame {
+		r.frame = clone
+		return s.answer(&r, serve, processor)
+	})
+}
+
+// Drained implements remoting.Handler.
+func (s *session) Drained() {
+	s.commitSends()
+	s.storeAcks()
+}
+
+// Closed implements remoting.Handler.
+func (s *session) Closed(error) { s.api.core.Members.Disconnect(&s.client) }

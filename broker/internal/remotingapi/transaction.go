@@ -1,0 +1,42 @@
+package remotingapi
+
+// END_TRANSACTION and RESUME_CHECK_HALF_MESSAGE.
+
+import (
+	"github.com/goddard-mq/goddard/broker/internal/core"
+	"github.com/goddard-mq/goddard/broker/internal/stats"
+	"github.com/goddard-mq/goddard/broker/internal/txn"
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/header"
+	"github.com/goddard-mq/goddard/protocol/message"
+)
+
+func (a *API) endTransaction(r *request, h *header.EndTransaction) (*protocol.Frame, error) {
+	if r.frame.Fields.Get("commitLogOffset") == "" {
+		h.LogOffset = noOffset
+	}
+	outcome := message.SysFlag(h.Outcome)
+	if outcome != 0 && outcome != message.Committed && outcome != message.RolledBack {
+		r.reject(protocol.Errorf(protocol.SystemError, "header field commitOrRollback is %d, which is not 0, 8 or 12", h.Outcome))
+	}
+	waitSafe, err := a.core.Producer.EndTransaction(&r.Caller, core.TransactionEnd{
+		Outcome: txn.Outcome{
+			LogOffset: h.LogOffset, QueueOffset: h.QueueOffset, ProducerGroup: h.ProducerGroup,
+			Commit: outcome == message.Committed, FromCheck: h.FromCheck,
+		},
+		Topic: r.frame.Fields.Get("topic"), Unknown: outcome == 0,
+	})
+	switch {
+	case err == nil && outcome == 0: // which Java does not answer
+		return nil, nil
+	case waitSafe == nil || r.frame.IsOneWay():
+		return done(err)
+	}
+	r.session.answerInPool(*r, func(*request) (*protocol.Frame, error) { return done(waitSafe()) }, stats.ForTransactions)
+	return nil, nil
+}
+
+func (a *API) resumeCheck(r *request, h *header.ResumeCheck) (*protocol.Frame, error) {
+	half := core.MessageRef{LogOffset: r.logOffsetOf(h.OffsetID), Topic: r.frame.Fields.Get("topic")}
+	return done(a.core.Producer.ResumeCheck(&r.Caller, half))
+}
