@@ -47,8 +47,8 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/waiters"
 	"github.com/goddard-mq/goddard/internal/clock"
 	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/internal/downgrade"
 	"github.com/goddard-mq/goddard/internal/metrics"
-	"github.com/goddard-mq/goddard/internal/wayback"
 	"github.com/goddard-mq/goddard/protocol/remoting"
 	"github.com/goddard-mq/goddard/store"
 	"github.com/goddard-mq/goddard/store/vfs"
@@ -89,7 +89,7 @@ type Broker struct {
 	reader    *reader.Reader
 	relay     *relay.Relay
 	retention *retention.Cleaner
-	downgrade *wayback.Watch
+	downgrade *downgrade.Watch
 
 	// Metadata.
 	topics    *topics.Table

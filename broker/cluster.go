@@ -64,7 +64,7 @@ func (b *Broker) joinGroup(wire remoting.Config) {
 			Log: b.log, Delays: b.delays, Timers: b.timers, Transactions: b.transactions, Pops: b.pops, Retention: b.retention,
 			Progress: b.progress, Lag: b.lag,
 		},
-		Metadata: mirror.Broker{
+		Metadata: mirror.Metadata{
 			Client: b.calls, Log: b.log, Store: b.store, Topics: b.topics, Groups: b.groups, Modes: b.modes, Offsets: b.offsets,
 			Delays: b.delays, Timers: b.timers, Deletions: b.deletions,
 		},

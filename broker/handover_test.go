@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
-	"github.com/goddard-mq/goddard/internal/wayback"
+	"github.com/goddard-mq/goddard/internal/downgrade"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
@@ -210,23 +210,23 @@ func TestAStoreFrom4xSaysWhenItIsUsedForWhat4xLacks(t *testing.T) {
 	ordered := popping(1, time.Minute)
 	ordered.Order = true
 	for _, c := range []struct {
-		feature wayback.Feature
+		feature downgrade.Feature
 		use     func(*rig)
 	}{
-		{wayback.Timers, func(r *rig) { r.sendAfter("timer", time.Minute) }},
-		{wayback.Pop, func(r *rig) { r.take(popping(1, time.Minute)) }},
-		{wayback.Pop, func(r *rig) { r.take(ordered) }},
-		{wayback.Pop, func(r *rig) {
+		{downgrade.Timers, func(r *rig) { r.sendAfter("timer", time.Minute) }},
+		{downgrade.Pop, func(r *rig) { r.take(popping(1, time.Minute)) }},
+		{downgrade.Pop, func(r *rig) { r.take(ordered) }},
+		{downgrade.Pop, func(r *rig) {
 			r.ask(protocol.SetMessageRequestMode, nil, &body.ModeSetting{Topic: "t", Group: "g", Mode: body.ModePop})
 		}},
-		{wayback.LongTopics, func(r *rig) {
+		{downgrade.LongTopics, func(r *rig) {
 			r.send(long, "retry")
 			require.NoError(r.t, r.store.DeleteTopic(long))
 		}},
 	} {
 		withRig(t, nil, func(t *testing.T, r *rig) {
-			inspect := func(disk *crashfs.FS) wayback.Report {
-				report, err := wayback.Inspect(disk, "/store")
+			inspect := func(disk *crashfs.FS) downgrade.Report {
+				report, err := downgrade.Inspect(disk, "/store")
 				require.NoError(t, err)
 				return report
 			}
@@ -238,7 +238,7 @@ func TestAStoreFrom4xSaysWhenItIsUsedForWhat4xLacks(t *testing.T) {
 			time.Sleep(31 * time.Second)
 			r.restartOn(r.disk)
 			require.Contains(t, string(r.configFile("consumerOffset.json")), "stateVersion")
-			assert.Equal(t, wayback.Report{From4: true, Uses: []wayback.Use{}}, inspect(r.disk))
+			assert.Equal(t, downgrade.Report{From4: true, Uses: []downgrade.Use{}}, inspect(r.disk))
 
 			c.use(r)
 			synctest.Wait() // a use is noted as its record is shown to consumers, which the reply does not wait for

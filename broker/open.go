@@ -21,7 +21,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/topics"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/internal/container"
-	"github.com/goddard-mq/goddard/internal/wayback"
+	"github.com/goddard-mq/goddard/internal/downgrade"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/protocol/remoting"
 	"github.com/goddard-mq/goddard/store"
@@ -102,7 +102,7 @@ func (b *Broker) openGroup() (err error) {
 func (b *Broker) openTables() error {
 	cfg, root := &b.cfg, b.cfg.StorePathRootDir
 	var failed [5]error
-	b.downgrade, failed[4] = wayback.Open(b.fs, b.log, root)
+	b.downgrade, failed[4] = downgrade.Open(b.fs, b.log, root)
 	if b.downgrade != nil {
 		cfg.Inherit4()
 		b.live.Replace(cfg, b.live.Get().Version)

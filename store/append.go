@@ -182,7 +182,7 @@ func (s *Store) assignOffsets(b *Batch, at int64) (end int64, err error) {
 			}
 		}
 		it.logOffset, at = s.log.Place(at, len(v), it.run)
-		v.Stamp(it.queueOffset, it.logOffset, b.storeTime)
+		v.SetStoreFields(it.queueOffset, it.logOffset, b.storeTime)
 	}
 	return at, nil
 }

@@ -110,7 +110,7 @@ func (s *Store) saveState(st state) error {
 // saveCheckpoint writes within one sector, which a crash leaves old or new.
 func (s *Store) saveCheckpoint(storeTime, offset, indexTime int64) error {
 	c := s.checkpoint
-	if s.stop != nil { // recovery shows everything, and leaves the old limit for Withdraw
+	if s.stop != nil { // recovery shows everything, and leaves the old limit for HideUnconfirmed
 		c.Confirmed = s.visible.Load()
 	}
 	c.LogTime, c.QueueTime, c.QueueOffset, c.IndexTime = storeTime, storeTime, offset, indexTime

@@ -10,7 +10,7 @@ import (
 	"github.com/goddard-mq/goddard/protocol/message"
 )
 
-// maxWithdrawn limits how much of the log Withdraw reads.
+// maxWithdrawn limits how much of the log HideUnconfirmed reads.
 const maxWithdrawn = 1 << 30
 
 // End returns where the log ends, less any record that AppendRaw left unfinished.
@@ -88,9 +88,9 @@ func (s *Store) confirmed() int64 {
 	return math.MaxInt64
 }
 
-// Withdraw caps a store that has just been opened, and hides what was not yet
+// HideUnconfirmed caps a store that has just been opened, and hides what was not yet
 // visible at its last checkpoint: a failover may have taken that back.
-func (s *Store) Withdraw() error {
+func (s *Store) HideUnconfirmed() error {
 	s.checkpointMu.Lock()
 	defer s.checkpointMu.Unlock()
 	s.appendMu.Lock()

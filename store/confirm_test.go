@@ -26,7 +26,7 @@ func TestACappedStoreShowsOnlyWhatIsConfirmed(t *testing.T) {
 
 	require.NoError(t, s.Close())
 	s = mustOpen(t, cfg)
-	require.NoError(t, s.Withdraw())
+	require.NoError(t, s.HideUnconfirmed())
 	assert.Len(t, readAll(t, s, queueA), 3)
 	s.Cap(false)
 	assert.Len(t, readAll(t, s, queueA), 4)

@@ -114,7 +114,7 @@ func TestAFramedLogIsCopiedAndConfirmed(t *testing.T) {
 
 	require.NoError(t, slave.Close())
 	slave = mustOpen(t, cfg)
-	require.NoError(t, slave.Withdraw())
+	require.NoError(t, slave.HideUnconfirmed())
 	requireFilled(t, slave, queueA, 0, 30)
 	slave.Cap(false)
 	requireSameFiles(t, master, slave)
@@ -128,7 +128,7 @@ func TestAQueueFileIsRebuiltFromAFramedLog(t *testing.T) {
 		checkpointed()
 		require.NoError(t, disk.Remove("/s/consumequeue/A/0/00000000000000000600"))
 		_, _, err := s.Read(nil, ReadRequest{QueueID: queueA, Offset: 35})
-		require.ErrorIs(t, err, ErrMending)
+		require.ErrorIs(t, err, ErrRebuilding)
 		checkpointed()
 		requireFilled(t, s, queueA, 0, 70)
 	})

@@ -16,8 +16,8 @@ import (
 	"github.com/goddard-mq/goddard/store/internal/queue"
 )
 
-// ErrMending comes with ErrDamaged while a queue's file is being rebuilt. A later read may succeed.
-var ErrMending = errors.New("the queue's file is being rebuilt from the log")
+// ErrRebuilding comes with ErrDamaged while a queue's file is being rebuilt. A later read may succeed.
+var ErrRebuilding = errors.New("the queue's file is being rebuilt from the log")
 
 const (
 	// rebuildRetryDelay is how long a file is left alone after a try, which reads much of the log.
@@ -64,7 +64,7 @@ func (s *Store) reportReadError(q *queue.Queue, offset int64, err error) error {
 		m.tried[file] = rebuildAttempt{}
 		wake(m.wake)
 	}
-	return fmt.Errorf("%w; %w", err, ErrMending)
+	return fmt.Errorf("%w; %w", err, ErrRebuilding)
 }
 
 func (m *rebuilds) waiting() (files []queueFile) {

@@ -48,7 +48,7 @@ func TestAQueueFileIsRebuiltWhileTheStoreServes(t *testing.T) {
 				damage(t, disk)
 				_, _, err := s.Read(nil, ReadRequest{QueueID: queueA, Offset: 35})
 				require.ErrorIs(t, err, ErrDamaged)
-				require.ErrorIs(t, err, ErrMending)
+				require.ErrorIs(t, err, ErrRebuilding)
 				require.ErrorContains(t, err, file)
 				checkpointed()
 				assert.Len(t, readAll(t, s, queueA), 70)
@@ -66,7 +66,7 @@ func TestALostFileThatHadPartlyExpiredIsRebuilt(t *testing.T) {
 		first, _ := s.Bounds(queueA)
 		require.NoError(t, disk.Remove("/s/consumequeue/A/0/"+vfs.OffsetName(0)))
 		_, err := s.StoreTimeAt(queueA, first)
-		require.ErrorIs(t, err, ErrMending)
+		require.ErrorIs(t, err, ErrRebuilding)
 		checkpointed()
 		requireFilled(t, s, queueA, first, 70)
 		requireFilled(t, mustOpen(t, small(disk.Crash(), "/s")), queueA, first, 70)
@@ -81,10 +81,10 @@ func TestDamageToTheLogLeavesItsQueueAsItIs(t *testing.T) {
 		checkpointed()
 		want := snapshot(t, disk, "/s/consumequeue")
 		patch(t, disk, "/s/"+segmentName(0), bad.LogOffset+100, []byte("flipped"))
-		for _, mending := range []bool{true, false} {
+		for _, rebuilding := range []bool{true, false} {
 			_, _, err := s.Read(nil, ReadRequest{QueueID: queueA})
 			require.ErrorIs(t, err, ErrDamaged)
-			assert.Equal(t, mending, errors.Is(err, ErrMending))
+			assert.Equal(t, rebuilding, errors.Is(err, ErrRebuilding))
 			synctest.Wait()
 		}
 		assert.Equal(t, want, snapshot(t, disk, "/s/consumequeue"))

@@ -152,7 +152,7 @@ func (s *Store) start() {
 		defer s.checkpointMu.Unlock()
 		return s.takeCheckpoint()
 	})
-	s.repeat(ctx, "mend a damaged file", checkpointInterval, s.rebuilds.wake, func() error { return s.rebuildDamaged(ctx) })
+	s.repeat(ctx, "rebuild a damaged file", checkpointInterval, s.rebuilds.wake, func() error { return s.rebuildDamaged(ctx) })
 	if s.index != nil {
 		s.repeat(ctx, "write the key index", time.Second, s.wakeIndex, func() error { return s.catchUpIndex(ctx) })
 	}

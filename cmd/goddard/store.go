@@ -155,8 +155,8 @@ func repairCommand(process launch.Process) *cobra.Command {
 	r := &repairer{storeTool: storeTool{Process: process}}
 	command := withStatuses(&cobra.Command{
 		Use:   "repair",
-		Short: "Mend a damaged store, and keep what is taken out of it",
-		Long: `Verify a store and mend it. With none of --rebuild, --patch and --cut, it only says
+		Short: "Repair a damaged store, and keep what is taken out of it",
+		Long: `Verify a store and repair it. With none of --rebuild, --patch and --cut, it only says
 what each would do. The broker must be stopped. Every byte of the log that is
 changed is first kept in goddard/repair-N under the store's root.
 

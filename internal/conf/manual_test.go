@@ -34,10 +34,10 @@ func TestManualIsCurrent(t *testing.T) {
 // sections renders a table as Markdown, one piece for each class.
 func sections(keys table) map[string]string {
 	return map[string]string{
-		"Honoured":  meanings(keys, honoured),
-		"Guarded":   byFeature(keys, guarded, "| Feature | Keys, with the value that is accepted |"),
-		"Lacking":   byFeature(keys, unsupported, "| Feature | Keys, with their defaults |"),
-		"NotNeeded": byFeature(keys, notNeeded, "| Subject | Keys |"),
+		"Honoured":    meanings(keys, honoured),
+		"Guarded":     byFeature(keys, guarded, "| Feature | Keys, with the value that is accepted |"),
+		"Unsupported": byFeature(keys, unsupported, "| Feature | Keys, with their defaults |"),
+		"NotNeeded":   byFeature(keys, notNeeded, "| Subject | Keys |"),
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/goddard-mq/goddard/internal/conf"
-	"github.com/goddard-mq/goddard/internal/wayback"
+	"github.com/goddard-mq/goddard/internal/downgrade"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
@@ -41,7 +41,7 @@ func (b Broker) main(p *program, beside *proxy) int {
 		return code
 	}
 	if p.onlyPrints() {
-		if back, _ := wayback.Inspect(vfs.OS(), cfg.StorePathRootDir); back.From4 { // a start reports what cannot be read
+		if back, _ := downgrade.Inspect(vfs.OS(), cfg.StorePathRootDir); back.From4 { // a start reports what cannot be read
 			cfg.Inherit4()
 		}
 		return p.print(cfg.Listing(!p.flags.has('p')))

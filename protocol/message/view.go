@@ -79,8 +79,8 @@ func (v View) Verify() error {
 	return nil
 }
 
-// Stamp fills in the three fields that only the store knows.
-func (v View) Stamp(queueOffset, logOffset, storeTime int64) {
+// SetStoreFields fills in the three fields that only the store knows.
+func (v View) SetStoreFields(queueOffset, logOffset, storeTime int64) {
 	binary.BigEndian.PutUint64(v[atQueueOffset:], uint64(queueOffset))
 	binary.BigEndian.PutUint64(v[atLogOffset:], uint64(logOffset))
 	binary.BigEndian.PutUint64(v[v.atStoreTime():], uint64(storeTime))

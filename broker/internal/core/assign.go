@@ -12,7 +12,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/acl"
 	"github.com/goddard-mq/goddard/broker/internal/pop"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
-	"github.com/goddard-mq/goddard/internal/wayback"
+	"github.com/goddard-mq/goddard/internal/downgrade"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -34,7 +34,7 @@ func (po *Popper) SetMode(c *Caller, setting body.ModeSetting) error {
 	}
 	setting.Mode = cmp.Or(setting.Mode, body.ModePull)
 	if setting.Mode == body.ModePop {
-		po.downgrade.Note(wayback.Pop)
+		po.downgrade.Note(downgrade.Pop)
 	}
 	return po.modes.Set(setting)
 }

@@ -40,7 +40,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/txn"
 	"github.com/goddard-mq/goddard/broker/internal/waiters"
 	"github.com/goddard-mq/goddard/internal/clock"
-	"github.com/goddard-mq/goddard/internal/wayback"
+	"github.com/goddard-mq/goddard/internal/downgrade"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/store"
 )
@@ -91,7 +91,7 @@ type Config struct {
 	Counters *stats.Counters
 	Figures  Figures
 	// Downgrade, unless nil, hears when a store from 4.x is used for a feature of 5.x.
-	Downgrade *wayback.Watch
+	Downgrade *downgrade.Watch
 
 	// Each of these is nil while that version of access control is off.
 	Accounts *acl.Accounts

@@ -16,7 +16,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/topics"
 	"github.com/goddard-mq/goddard/broker/internal/waiters"
 	"github.com/goddard-mq/goddard/internal/clock"
-	"github.com/goddard-mq/goddard/internal/wayback"
+	"github.com/goddard-mq/goddard/internal/downgrade"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -46,7 +46,7 @@ type Popper struct {
 	pops        *pop.Pops
 	held        *waiters.Pops
 	counters    *stats.Counters
-	downgrade   *wayback.Watch
+	downgrade   *downgrade.Watch
 	nameServers NameServers
 }
 
@@ -158,7 +158,7 @@ func (po *Popper) attempt(p *Poll) (result PollResult, err error) {
 		result.Status = po.hold(p, nil)
 		return result, nil
 	}
-	po.downgrade.Note(wayback.Pop)
+	po.downgrade.Note(downgrade.Pop)
 	if result.Rest > 0 {
 		po.held.WakeLine(p.line())
 	}

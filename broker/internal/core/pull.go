@@ -195,7 +195,7 @@ func (co *Consumer) attempt(p *Pull, checked *checkedPull, dst []byte, residentO
 func (co *Consumer) read(p *Pull, wanted *filter.Filter, dst []byte, residentOnly bool) ([]byte, store.ReadResult, error) {
 	req := reader.Request{
 		Queue: p.id(), Offset: p.from, MaxCount: int(p.MaxCount), Filter: wanted,
-		Keep: co.pops.KeeperWith(p.Key, wanted.Keeper()), ResidentOnly: residentOnly,
+		Keep: co.pops.PredicateWith(p.Key, wanted.Predicate()), ResidentOnly: residentOnly,
 	}
 	processor := stats.ForPulls
 	if p.Lite {

@@ -46,8 +46,8 @@ func (f *Filter) Ignored() string {
 	return f.selector.Ignored
 }
 
-// Keeper returns the test of a whole record, or nil for no test.
-func (f *Filter) Keeper() func(message.View) bool {
+// Predicate returns the test of a whole record, or nil for no test.
+func (f *Filter) Predicate() func(message.View) bool {
 	if f == nil || f.selector == nil {
 		return nil
 	}

@@ -77,9 +77,9 @@ func (l *link) cutTo(offset int64) error {
 	return nil
 }
 
-// mend deals with a log that differs within an epoch, as when the master lost
+// resync deals with a log that differs within an epoch, as when the master lost
 // its tail in a power cut and wrote on. All of that epoch is copied again.
-func (l *link) mend(cause error) error {
+func (l *link) resync(cause error) error {
 	if l.Epochs != nil {
 		if older := upTo(l.Epochs.All(), l.Store.End()-1); len(older) > 0 {
 			return errors.Join(cause, l.cutTo(max(older[len(older)-1].Start, l.Store.Marks().Start)))

@@ -129,7 +129,7 @@ func (s *Slave) attempt(ctx context.Context) (copied bool, err error) {
 		err = l.copy()
 	}
 	if errors.Is(err, errDiverged) {
-		err = l.mend(err)
+		err = l.resync(err)
 	}
 	return l.working, fmt.Errorf("%s: %w", addr, err)
 }

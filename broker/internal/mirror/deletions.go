@@ -52,15 +52,15 @@ type DeletionList struct {
 	SameLog bool `fastjson:"sameLog"`
 	// Topics gives the log offset of each topic's last deletion.
 	Topics map[string]int64 `fastjson:"topics"`
-	// Groups gives a stamp that is new each time that a group is deleted with its offsets.
+	// Groups gives a time that is new each time that a group is deleted with its offsets.
 	Groups map[string]int64 `fastjson:"groups"`
 }
 
 // deletedGroups is goddard/deletedgroups.json. It is history, so Java's running
 // in between leaves it true.
 type deletedGroups struct {
-	Version int32            `fastjson:"version"`
-	Stamps  map[string]int64 `fastjson:"groups"`
+	Version   int32            `fastjson:"version"`
+	DeletedAt map[string]int64 `fastjson:"groups"`
 }
 
 // Readers is what a broker does to its consumers' state when its master has deleted something.
@@ -116,19 +116,19 @@ func OpenDeletions(fs vfs.FS, log *slog.Logger, root string, s *store.Store, rea
 // NoteGroup records that a group has been deleted with its offsets.
 func (d *Deletions) NoteGroup(name string) error {
 	_, err := d.groups.Update(func(old *deletedGroups) (*deletedGroups, error) {
-		stamps := make(map[string]int64, len(old.Stamps)+1)
-		stamp, oldest := time.Now().UnixMicro(), name
-		for group, at := range old.Stamps {
-			stamps[group], stamp = at, max(stamp, at+1)
-			if group != name && (oldest == name || at < stamps[oldest]) {
+		times := make(map[string]int64, len(old.DeletedAt)+1)
+		when, oldest := time.Now().UnixMicro(), name
+		for group, at := range old.DeletedAt {
+			times[group], when = at, max(when, at+1)
+			if group != name && (oldest == name || at < times[oldest]) {
 				oldest = group
 			}
 		}
-		stamps[name] = stamp
-		if len(stamps) > maxDeletedGroups {
-			delete(stamps, oldest)
+		times[name] = when
+		if len(times) > maxDeletedGroups {
+			delete(times, oldest)
 		}
-		return &deletedGroups{groupsVersion, stamps}, nil
+		return &deletedGroups{groupsVersion, times}, nil
 	})
 	return err
 }
@@ -137,13 +137,13 @@ func (d *Deletions) NoteGroup(name string) error {
 func (d *Deletions) List(proof *LogProof) *DeletionList {
 	digest, err := d.store.Digest(proof.Offset)
 	same := proof.Offset < 0 || err == nil && hex.EncodeToString(digest[:]) == proof.Digest
-	stamps, latest := d.groups.Get().Stamps, int64(0)
-	for _, stamp := range stamps {
-		latest = max(latest, stamp)
+	times, latest := d.groups.Get().DeletedAt, int64(0)
+	for _, when := range times {
+		latest = max(latest, when)
 	}
 	list := &DeletionList{Version: fmt.Sprintf("%s-%d-%d", d.run, d.store.DeletionCount(), latest), SameLog: same}
 	if list.Version != proof.Known {
-		list.Topics, list.Groups = d.store.Deletions(), stamps
+		list.Topics, list.Groups = d.store.Deletions(), times
 	}
 	return list
 }
@@ -195,8 +195,8 @@ func (d *Deletions) apply(list *DeletionList, asked string) error {
 			topics[topic] = at
 		}
 	}
-	for group, stamp := range list.Groups {
-		if stamp != d.groups.Get().Stamps[group] {
+	for group, when := range list.Groups {
+		if when != d.groups.Get().DeletedAt[group] {
 			groups[group] = true
 		}
 	}
@@ -274,9 +274,9 @@ func (d *Deletions) unheardBy(list *DeletionList) func(offsets.Key) bool {
 	if list == nil {
 		list = new(DeletionList)
 	}
-	topics, groups := d.store.Deletions(), d.groups.Get().Stamps
+	topics, groups := d.store.Deletions(), d.groups.Get().DeletedAt
 	return func(key offsets.Key) bool {
-		stamp, deleted := groups[key.Group]
-		return list.Topics[key.Topic] < topics[key.Topic] || deleted && list.Groups[key.Group] != stamp
+		when, deleted := groups[key.Group]
+		return list.Topics[key.Topic] < topics[key.Topic] || deleted && list.Groups[key.Group] != when
 	}
 }

@@ -22,7 +22,7 @@ type Exclusive func(change func(ahead bool) error) error
 
 // Follower is a slave's copying of its master. One goroutine uses it.
 type Follower struct {
-	Broker
+	Metadata
 	exclusive Exclusive
 
 	conn    *remoting.Conn
@@ -41,16 +41,16 @@ type Follower struct {
 
 // Follow returns a Follower. It takes the offsets that are here now for copies, so it
 // must be called before consumers can commit to the slave.
-func Follow(b Broker, exclusive Exclusive) *Follower {
+func Follow(b Metadata, exclusive Exclusive) *Follower {
 	return &Follower{
-		Broker: b, exclusive: exclusive, copied: b.Offsets.All().Offsets,
+		Metadata: b, exclusive: exclusive, copied: b.Offsets.All().Offsets,
 		suspects: map[string]bool{}, restarted: map[string]int64{}, goneGroups: map[string]bool{}, leftovers: body.Offsets{},
 	}
 }
 
 // ForgetDeleted carries out the deletions of the master at addr, and reports whether
 // it keeps a list of them.
-func (b *Broker) ForgetDeleted(ctx context.Context, addr string, exclusive Exclusive) (listed bool, err error) {
+func (b *Metadata) ForgetDeleted(ctx context.Context, addr string, exclusive Exclusive) (listed bool, err error) {
 	known := b.Deletions.knownVersion()
 	list, err := peer{b, addr}.deletions(ctx, known)
 	if err != nil || list == nil {
@@ -70,7 +70,7 @@ func (f *Follower) Round(ctx context.Context, addr string) (topicsChanged bool, 
 	if err != nil {
 		return false, err
 	}
-	master, tableAt := peer{&f.Broker, addr}, f.Store.End()
+	master, tableAt := peer{&f.Metadata, addr}, f.Store.End()
 	if !f.listless {
 		var listed bool
 		listed, err = f.ForgetDeleted(ctx, addr, f.exclusive)

@@ -33,8 +33,8 @@ const (
 	pageSize    = 2000
 )
 
-// Broker is the state that is copied to.
-type Broker struct {
+// Metadata is the state that is copied to.
+type Metadata struct {
 	Client  *remoting.Client
 	Log     *slog.Logger
 	Store   *store.Store
@@ -50,7 +50,7 @@ type Broker struct {
 
 // peer is the broker that is copied from.
 type peer struct {
-	*Broker
+	*Metadata
 	addr string
 }
 
@@ -83,8 +83,8 @@ func (p peer) fetch(ctx context.Context, code protocol.Code, h header.Header, in
 	return resp.Fields, fastjson.Unmarshal(resp.Body, into)
 }
 
-// lacks reports whether a broker does not have what was asked for, as 4.x has no timers.
-func lacks(err error) bool {
+// isUnsupported reports whether a broker does not have what was asked for, as 4.x has no timers.
+func isUnsupported(err error) bool {
 	refusal, ok := errors.AsType[*protocol.Error](err)
 	return ok && (refusal.Code == protocol.RequestCodeNotSupported || refusal.Code == protocol.SystemError)
 }
@@ -150,13 +150,13 @@ func (p peer) copyGroups(ctx context.Context) error {
 func (p peer) copyModes(ctx context.Context) error {
 	var table body.ModeTable
 	if _, err := p.fetch(ctx, protocol.GetAllMessageRequestMode, nil, &table); err != nil {
-		return unlessLacking(err)
+		return unlessUnsupported(err)
 	}
 	return p.Modes.Replace(table)
 }
 
-func unlessLacking(err error) error {
-	if lacks(err) {
+func unlessUnsupported(err error) error {
+	if isUnsupported(err) {
 		return nil
 	}
 	return err
@@ -184,11 +184,11 @@ func (p peer) progress(ctx context.Context) (*progress, error) {
 		if _, err := p.fetch(ctx, protocol.GetTimerMetrics, nil, got.timers.Metrics); err != nil {
 			got.timers.Metrics = nil // no message depends on them
 		}
-	} else if !lacks(err) {
+	} else if !isUnsupported(err) {
 		return nil, err
 	}
 	var status body.HAStatus
 	_, err := p.fetch(ctx, protocol.GetBrokerHAStatus, nil, &status)
 	got.logEnd = max(status.MasterEnd, status.Link.End)
-	return &got, unlessLacking(err)
+	return &got, unlessUnsupported(err)
 }

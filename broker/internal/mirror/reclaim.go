@@ -10,7 +10,7 @@ import (
 
 // Reclaim is for a master that starts. It takes from the slave at addr how far
 // consumers came there, and if that slave may have delivered, how far delays and timers did.
-func (b *Broker) Reclaim(ctx context.Context, addr string, delivered bool) error {
+func (b *Metadata) Reclaim(ctx context.Context, addr string, delivered bool) error {
 	// The list comes first, so that it promises no more than the offsets keep.
 	slave := peer{b, addr}
 	list, err := slave.deletions(ctx, "")

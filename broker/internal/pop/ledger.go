@@ -122,7 +122,7 @@ func (l *ledger) load(following bool) error {
 		in.next = min(max(handled, -1), end-1) + 1
 		clamped = clamped || handled >= end
 		// The reviver reads on once the store has tried to repair the damage.
-		if err := l.catchUp(in); err != nil && !errors.Is(err, store.ErrMending) {
+		if err := l.catchUp(in); err != nil && !errors.Is(err, store.ErrRebuilding) {
 			return err
 		}
 	}

@@ -27,9 +27,9 @@ const (
 	maxForeignReads = 8
 )
 
-// Keeper returns the test of which records are a group's, or nil if all are. A
+// Predicate returns the test of which records are a group's, or nil if all are. A
 // group that cannot own a retry topic, such as a tool's, sees all of it.
-func (p *Pops) Keeper(key offsets.Key) func(message.View) bool {
+func (p *Pops) Predicate(key offsets.Key) func(message.View) bool {
 	if !isPushRetries(key) && !isPopRetries(key) {
 		return nil
 	}
@@ -40,9 +40,9 @@ func (p *Pops) Keeper(key offsets.Key) func(message.View) bool {
 	}
 }
 
-// KeeperWith is Keeper for a group that also has a filter, whose test may be nil.
-func (p *Pops) KeeperWith(key offsets.Key, wanted func(message.View) bool) func(message.View) bool {
-	own := p.Keeper(key)
+// PredicateWith is Predicate for a group that also has a filter, whose test may be nil.
+func (p *Pops) PredicateWith(key offsets.Key, wanted func(message.View) bool) func(message.View) bool {
+	own := p.Predicate(key)
 	switch {
 	case own == nil:
 		return wanted
@@ -123,7 +123,7 @@ func (p *Pops) Foreign(key offsets.Key, queue int32, from int64) (count, firstOw
 	if !p.mayBeShared(key) {
 		return 0, from
 	}
-	id, own := Place{key, queue}.queueID(), p.Keeper(key)
+	id, own := Place{key, queue}.queueID(), p.Predicate(key)
 	first, end := p.cfg.Store.Bounds(id)
 	next := max(from, first)
 	firstOwn = next
@@ -215,7 +215,7 @@ func (p *Pops) RetriesOf(topic string) (Retries, error) {
 	return all, nil
 }
 
-// ReportDeleted counts the retries that stay behind in shared topics, where Keeper hides them.
+// ReportDeleted counts the retries that stay behind in shared topics, where Predicate hides them.
 func (p *Pops) ReportDeleted(r Retries) {
 	for key, count := range r.shared {
 		p.skip(key, skips.Deleted, count)

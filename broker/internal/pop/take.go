@@ -102,7 +102,7 @@ func (p *Pops) sources(req *Request, withRetries bool) []Place {
 
 func (p *Pops) read(at Place, from int64, count int, wanted *filter.Filter) ([]byte, store.ReadResult, error) {
 	return p.cfg.Reader.Read(nil, reader.Request{
-		Queue: at.queueID(), Offset: from, MaxCount: count, Filter: wanted, Keep: p.KeeperWith(at.Key, wanted.Keeper()),
+		Queue: at.queueID(), Offset: from, MaxCount: count, Filter: wanted, Keep: p.PredicateWith(at.Key, wanted.Predicate()),
 	})
 }
 

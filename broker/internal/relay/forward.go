@@ -31,7 +31,7 @@ func (l *Loss) Error() string { return l.Cause.Error() }
 
 // IsDamage reports whether an error of Read will last.
 func IsDamage(err error) bool {
-	return errors.Is(err, store.ErrDamaged) && !errors.Is(err, store.ErrMending)
+	return errors.Is(err, store.ErrDamaged) && !errors.Is(err, store.ErrRebuilding)
 }
 
 // Waiting returns a record that is known to have been stored at a log offset, with

@@ -32,7 +32,7 @@ func openController(cfg Config, replica ha.Replica) (_ *controller, err error) {
 		return nil, err
 	}
 	if len(replica.Epochs.All()) > 0 {
-		if err := cfg.Store.Withdraw(); err != nil {
+		if err := cfg.Store.HideUnconfirmed(); err != nil {
 			return nil, err
 		}
 	}

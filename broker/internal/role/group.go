@@ -66,7 +66,7 @@ type Config struct {
 type Parts struct {
 	Appender  *appender.Appender
 	Services  Services
-	Metadata  mirror.Broker
+	Metadata  mirror.Metadata
 	Topics    *topics.Table
 	Progress  *progress.Table
 	Deletions *mirror.Deletions

@@ -46,7 +46,7 @@ func main() {
 	p := &plan{match: regexp.MustCompile("")}
 	flag.Int64Var(&p.warmup, "warmup", 600_000, "messages to send to each broker before the base case")
 	flag.Int64Var(&p.count, "count", 600_000, "messages in the base case")
-	flag.DurationVar(&p.period, "spell", 3*time.Second, "how long to measure each other case, after as long to warm up")
+	flag.DurationVar(&p.period, "period", 3*time.Second, "how long to measure each other case, after as long to warm up")
 	flag.IntVar(&p.rounds, "rounds", 3, "times to measure each server")
 	flag.StringVar(&p.java, "java", strings.Join(oracle.References(), ","), "RocketMQ `versions` to compare with; none for no comparison")
 	flag.StringVar(&p.dir, "dir", cmp.Or(os.Getenv("TMPDIR"), "/var/tmp"), "a folder on a disk, for one store at a time")

@@ -31,7 +31,7 @@ type network struct {
 	nodes []*node
 
 	mu      sync.Mutex
-	changed chan struct{} // closed and replaced when a cut is mended
+	changed chan struct{} // closed and replaced when a cut is healed
 	cuts    map[direction]int
 	resets  map[direction]int // a connection dies when this moves on
 }
@@ -62,9 +62,9 @@ func newNetwork(t *testing.T, nodes []*node) *network {
 	return n
 }
 
-// cut returns what mends the ways. With reset, their connections do not survive it, and
+// cut returns what heals the ways. With reset, their connections do not survive it, and
 // what was held up is lost.
-func (n *network) cut(ways []direction, reset bool) (mend func()) {
+func (n *network) cut(ways []direction, reset bool) (heal func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, w := range ways {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/goddard-mq/goddard/conformance/harness/oracle"
 	"github.com/goddard-mq/goddard/conformance/harness/suite"
-	"github.com/goddard-mq/goddard/internal/wayback"
+	"github.com/goddard-mq/goddard/internal/downgrade"
 	"github.com/goddard-mq/goddard/protocol/remoting"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
@@ -155,7 +155,7 @@ func (s *handover) awaitSlowFiles() {
 }
 
 func (s *handover) checkDowngrade(first oracle.Server) {
-	report, err := wayback.Inspect(vfs.OS(), s.root())
+	report, err := downgrade.Inspect(vfs.OS(), s.root())
 	require.NoError(s, err)
 	assert.Equal(s, !s.is5, report.From4, "whether the store of %s came from 4.x", first.Name())
 	if s.is5 {
@@ -163,8 +163,8 @@ func (s *handover) checkDowngrade(first oracle.Server) {
 	}
 	assert.Empty(s, report.Uses)
 	s.send(laterTopic, 0, "a timer", "TIMER_DELAY_SEC", "3600")
-	report, err = wayback.Inspect(vfs.OS(), s.root())
+	report, err = downgrade.Inspect(vfs.OS(), s.root())
 	require.NoError(s, err)
 	require.Len(s, report.Uses, 1)
-	assert.Equal(s, wayback.Timers, report.Uses[0].Feature)
+	assert.Equal(s, downgrade.Timers, report.Uses[0].Feature)
 }

@@ -25,7 +25,7 @@ func (e Exception) Commands() []string {
 	return names
 }
 
-func lacking(feature string, lines ...string) Exception {
+func unsupported(feature string, lines ...string) Exception {
 	reason := "Goddard does not support " + feature + ", and says so when it refuses the request."
 	return Exception{Reason: reason, prints: feature + ": not supported by Goddard", lines: lines}
 }
@@ -33,17 +33,17 @@ func lacking(feature string, lines ...string) Exception {
 // Exceptions lists every sub-command that is not compared.
 func Exceptions() []Exception {
 	return []Exception{
-		lacking("static topics", "updateStaticTopic -c DefaultCluster -t Static -qn 2"),
+		unsupported("static topics", "updateStaticTopic -c DefaultCluster -t Static -qn 2"),
 		{Reason: "The command needs a static topic, and Goddard has none.", lines: []string{"remappingStaticTopic -c DefaultCluster -t Static"}},
-		lacking("RocksDB storage",
+		unsupported("RocksDB storage",
 			"checkRocksdbCqWriteProgress -c DefaultCluster -n $namesrv -t Orders", "rocksDBConfigToJson -t topics -n $namesrv -c DefaultCluster",
 			"switchTimerEngine -b $broker -e R", "exportPopRecord -c DefaultCluster"),
-		lacking("cold-data control",
+		unsupported("cold-data control",
 			"updateColdDataFlowCtrGroupConfig -b $broker -g Billing -v 100", "getColdDataFlowCtrInfo -b $broker",
 			"removeColdDataFlowCtrGroupConfig -b $broker -g Billing", "setCommitLogReadAheadMode -b $broker -m 0"),
-		lacking("syncMasterFlushOffsetWhenStartup", "resetMasterFlushOffset -b $broker -o 0"),
-		lacking("broker containers", "addBroker -c $broker -b $dir/broker.conf", "removeBroker -c $broker -b DefaultCluster:broker-b:0"),
-		lacking("lite topics", "getBrokerLiteInfo -b $broker"),
+		unsupported("syncMasterFlushOffsetWhenStartup", "resetMasterFlushOffset -b $broker -o 0"),
+		unsupported("broker containers", "addBroker -c $broker -b $dir/broker.conf", "removeBroker -c $broker -b DefaultCluster:broker-b:0"),
+		unsupported("lite topics", "getBrokerLiteInfo -b $broker"),
 		{
 			Reason: "Goddard does not support lite topics. These commands hide its refusal, and print only `error`.", prints: "error",
 			lines: []string{

@@ -7,13 +7,13 @@ import (
 
 func operatorScenarios() []suite.Scenario {
 	return []suite.Scenario{
-		cases("survey/readers", readers),
-		cases("survey/progress", progress),
-		cases("survey/entries", entries),
-		cases("survey/members", askedMembers),
-		cases("upkeep/clone", clones),
-		cases("upkeep/bans", bans),
-		slow("upkeep/settings", remoteSettings),
+		cases("operator/readers", readers),
+		cases("operator/progress", progress),
+		cases("operator/entries", entries),
+		cases("operator/members", askedMembers),
+		cases("operator/clone", clones),
+		cases("operator/bans", bans),
+		slow("operator/settings", remoteSettings),
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/goddard-mq/goddard/internal/conf"
-	"github.com/goddard-mq/goddard/internal/wayback"
+	"github.com/goddard-mq/goddard/internal/downgrade"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/acl"
 	"github.com/goddard-mq/goddard/protocol/remoting"
@@ -69,7 +69,7 @@ type Comparison struct {
 
 // Downgrade says which Java can serve the store.
 type Downgrade struct {
-	wayback.Report
+	downgrade.Report
 	// ReadableBy4 says that 4.x could serve all that it holds. 5.x always can.
 	ReadableBy4 bool `json:"readableBy4"`
 }

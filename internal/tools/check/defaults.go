@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/goddard-mq/goddard/internal/conf"
-	"github.com/goddard-mq/goddard/internal/wayback"
+	"github.com/goddard-mq/goddard/internal/downgrade"
 	"github.com/goddard-mq/goddard/store"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
@@ -21,7 +21,7 @@ const crowded = 75
 // checkDefaults runs before any comparison with Java.
 func (c *checker) checkDefaults() {
 	b := c.review.Broker
-	if back, _ := wayback.Inspect(vfs.OS(), b.StorePathRootDir); back.From4 { // checkStore reports a failure
+	if back, _ := downgrade.Inspect(vfs.OS(), b.StorePathRootDir); back.From4 { // checkStore reports a failure
 		b.Inherit4()
 	}
 	c.SaferDefaults = append([]conf.SaferDefault{}, c.review.Safer...)

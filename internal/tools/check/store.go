@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/goddard-mq/goddard/internal/downgrade"
 	"github.com/goddard-mq/goddard/internal/statefile"
-	"github.com/goddard-mq/goddard/internal/wayback"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
 	"github.com/goddard-mq/goddard/store"
@@ -66,7 +66,7 @@ func (c *checker) checkStore(ctx context.Context) error {
 	if c.Broker != "" && !s.Running {
 		c.block("store", "nobody has the lock of %s, so it is not the store of the broker at %s: run this where that broker runs", cfg.Root, c.Broker)
 	}
-	back, err := wayback.Inspect(s.FS(), cfg.Root)
+	back, err := downgrade.Inspect(s.FS(), cfg.Root)
 	if err != nil {
 		c.block("damage", "%v", err)
 	}

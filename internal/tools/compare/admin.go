@@ -13,7 +13,7 @@ import (
 	"github.com/goddard-mq/goddard/protocol/message"
 )
 
-var surveyRules = []Rule{{
+var adminRules = []Rule{{
 	Name:  "Time in an administrative query",
 	Where: "A queue's time span, a producer's last heartbeat, and the reply to `GET_BROKER_CONSUME_STATS` (317)",
 	Holds: "The rule for a time applies.",
@@ -69,7 +69,7 @@ var surveyRules = []Rule{{
 	check:  sameIDs,
 }}
 
-var surveyRefusals = []Known{
+var adminRefusals = []Known{
 	refusal("Static topics", "`UPDATE_AND_CREATE_STATIC_TOPIC` (513)", "static topics"),
 	refusal("RocksDB", "`CHECK_ROCKSDB_CQ_WRITE_PROGRESS` (354), `EXPORT_ROCKSDB_CONFIG_TO_JSON` (355), "+
 		"`SWITCH_TIMER_ENGINE` (5001) and `POP_ROLLBACK` (200056)", "RocksDB storage"),
@@ -77,7 +77,7 @@ var surveyRefusals = []Known{
 		"`GET_COLD_DATA_FLOW_CTR_INFO` (2003) and `SET_COMMITLOG_READ_MODE` (2004)", "cold-data control"),
 }
 
-var surveyDifferences = []Known{{
+var adminDifferences = []Known{{
 	Name: "A broker refuses a setting that it cannot apply",
 	Reason: "Goddard refuses a key that is not on the [list of changeable keys](admin.md#changing-settings) with `NO_PERMISSION` (16), " +
 		"and a bad value with `SYSTEM_ERROR` (1). It then applies no part of the request. " +
@@ -111,7 +111,7 @@ var surveyDifferences = []Known{{
 		protocol.QuerySubscriptionByConsumer, protocol.CloneGroupOffset, protocol.QueryCorrectionOffset, protocol.UpdateAndGetGroupForbidden)},
 }}
 
-var surveyChanges = []Known{{
+var adminChanges = []Known{{
 	Name: "Newer surveys", Before: v5,
 	Reason: "The broker does not support `QUERY_TOPICS_BY_CONSUMER` (343), `QUERY_SUBSCRIPTION_BY_CONSUMER` (345) or `UPDATE_AND_GET_GROUP_FORBIDDEN` (353). " +
 		"Its reply to `GET_BROKER_CONSUME_STATS` (317) has no total of messages in flight. " +

@@ -33,7 +33,7 @@ func KnownDifferences() []Known { return slices.Clone(known) }
 // signs, and must be seen as such on every release that they cover.
 var known = slices.Concat(classed(Refused, refusals), classed(Deliberate, deliberate), classed(Deliberate, popDifferences), classed(Deliberate, timerDifferences),
 	classed(Deliberate, progressDifferences),
-	classed(Refused, surveyRefusals), classed(Deliberate, surveyDifferences), classed(Release, surveyChanges),
+	classed(Refused, adminRefusals), classed(Deliberate, adminDifferences), classed(Release, adminChanges),
 	classed(Deliberate, defaultDifferences),
 	classed(Deliberate, figureDifferences), classed(Release, figureChanges),
 	classed(Deliberate, controllerDifferences), classed(Refused, replicaRefusals), classed(Deliberate, replicaDifferences), classed(Release, replicaChanges),

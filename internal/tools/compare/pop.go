@@ -14,7 +14,7 @@ const orderedQueue = "999"
 
 var (
 	pops       = codes{protocol.PopMessage, protocol.ChangeMessageInvisibleTime}
-	batchStamp = regexp.MustCompile(`"pt":(\d+),"q":(\d+),"r":"(\d)","rq":(\d+)`)
+	batchPopID = regexp.MustCompile(`"pt":(\d+),"q":(\d+),"r":"(\d)","rq":(\d+)`)
 )
 
 var popRules = []Rule{{
@@ -58,17 +58,17 @@ var popRules = []Rule{{
 	},
 }}
 
-// learnPop pairs the stamps of two replies. Two pops may share a millisecond on
+// learnPop pairs the pop times and revive queues of two replies. Two pops may share a millisecond on
 // one side only, so unlike other values these are not one to one.
 func (c *Comparer) learnPop(want, got *protocol.Frame) {
 	if want == nil || got == nil || want.Code != protocol.Success || want.Fields.Get("reviveQid") == "" {
 		return
 	}
-	stamp := func(f *protocol.Frame) string { return f.Fields.Get("popTime") + " " + f.Fields.Get("reviveQid") }
-	c.mapping("pop").put(stamp(want), stamp(got))
+	popID := func(f *protocol.Frame) string { return f.Fields.Get("popTime") + " " + f.Fields.Get("reviveQid") }
+	c.mapping("pop").put(popID(want), popID(got))
 }
 
-func (c *Comparer) ourStamp(popTime, reviveQueue string) (string, string) {
+func (c *Comparer) ourPopID(popTime, reviveQueue string) (string, string) {
 	if got, ok := c.mapping("pop").lookup(0, popTime+" "+reviveQueue); ok {
 		popTime, reviveQueue, _ = strings.Cut(got, " ")
 	}
@@ -78,7 +78,7 @@ func (c *Comparer) ourStamp(popTime, reviveQueue string) (string, string) {
 func (c *Comparer) ourHandle(want string) string {
 	words := strings.Split(want, " ")
 	if len(words) > 3 {
-		words[1], words[3] = c.ourStamp(words[1], words[3])
+		words[1], words[3] = c.ourPopID(words[1], words[3])
 	}
 	return strings.Join(words, " ")
 }
@@ -89,9 +89,9 @@ func (c *Comparer) rewritePop(request *protocol.Frame) {
 		request.Fields = request.Fields.With("extraInfo", c.ourHandle(handle))
 	}
 	if request.Code == protocol.BatchAckMessage {
-		request.Body = batchStamp.ReplaceAllFunc(request.Body, func(members []byte) []byte {
-			m := batchStamp.FindStringSubmatch(string(members))
-			popTime, reviveQueue := c.ourStamp(m[1], m[4])
+		request.Body = batchPopID.ReplaceAllFunc(request.Body, func(members []byte) []byte {
+			m := batchPopID.FindStringSubmatch(string(members))
+			popTime, reviveQueue := c.ourPopID(m[1], m[4])
 			return []byte(`"pt":` + popTime + `,"q":` + m[2] + `,"r":"` + m[3] + `","rq":` + reviveQueue)
 		})
 	}

@@ -126,7 +126,7 @@ var rules = slices.Concat([]Rule{{
 	Holds:  "Each value is a decimal number that is not negative.",
 	places: []place{at(`body/(consumeTps|topicPutTps)`, stats...)},
 	check:  both(whole(`\d+\.\d+(E-?\d+)?`), "not a rate"),
-}}, surveyRules, figureRules, accessRules, controllerRules, replicaRules, popRules, timerRules, featureRules)
+}}, adminRules, figureRules, accessRules, controllerRules, replicaRules, popRules, timerRules, featureRules)
 
 var (
 	dataVersionForm = whole(`\d+@[1-9]\d{12}`)

@@ -235,7 +235,7 @@ func (r *rewriter) reply(x *exchange, got *protocol.Frame) *protocol.Frame {
 		r.record(view)
 		// A message that has returned to a pop lies in a retry topic.
 		if x.queue != nil && view.Properties().Get(message.PropPopHandle) == nil {
-			view.Stamp(x.queue.translate(view.QueueOffset()), view.LogOffset(), view.StoreTime())
+			view.SetStoreFields(x.queue.translate(view.QueueOffset()), view.LogOffset(), view.StoreTime())
 		}
 	}
 	q := x.queue

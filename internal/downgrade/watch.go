@@ -1,4 +1,4 @@
-package wayback
+package downgrade
 
 import (
 	"encoding/json"

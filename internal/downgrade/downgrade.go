@@ -1,9 +1,9 @@
-// Package wayback knows whether a store can go back to RocketMQ 4.x: whether it
+// Package downgrade knows whether a store can go back to RocketMQ 4.x: whether it
 // came from there, and which features of 5.x it has been used for.
 //
 // Most uses show in the store's own files. But deleting a topic removes its queues
 // and not its records, so a broker also notes each first use in goddard/wayback.json.
-package wayback
+package downgrade
 
 import (
 	"bytes"
