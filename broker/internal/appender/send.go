@@ -48,29 +48,45 @@ func (t Term) Append(batch *store.Batch) error { return t.appender.cfg.Store.App
 // Waits reports whether a batch may be written and not yet safe.
 func (t Term) Waits() bool { return t.appender.waits(t.replicator) }
 
-// Await tells w when a batch that has been appended is safe. extra is the bytes that w
-// holds besides the batch.
-func (t Term) Await(batch *store.Batch, extra int, w Waiter) {
-	a, replicator := t.appender, t.replicator
-	size := min(int64(batch.Size()+extra+waitingOverhead), maxWaitingBytes)
-	if !a.waiting.TryAcquire(size) {
-		w.Blocked()
-		_ = a.waiting.Acquire(context.Background(), size) // every holder ends by its timeout
+// A Wait is one batch's wait to be safe. The zero value is ready. One that is used again,
+// from when its Waiter has been told, allocates nothing.
+type Wait struct {
+	term      Term
+	waiter    Waiter
+	end, size int64
+	// These are its methods synced and done, which are bound only once.
+	onSynced, onDone func(error)
+}
+
+// Await tells waiter when a batch that has been appended is safe. extra is the bytes
+// that waiter holds besides the batch.
+func (t Term) Await(w *Wait, batch *store.Batch, extra int, waiter Waiter) {
+	if w.onDone == nil {
+		w.onSynced, w.onDone = w.synced, w.done
 	}
-	end := batch.End()
-	done := func(err error) {
-		w.Safe(err)
-		a.waiting.Release(size)
+	a := t.appender
+	w.term, w.waiter, w.end, w.size = t, waiter, batch.End(), min(int64(batch.Size()+extra+waitingOverhead), maxWaitingBytes)
+	if !a.waiting.TryAcquire(w.size) {
+		waiter.Blocked()
+		_ = a.waiting.Acquire(context.Background(), w.size) // every holder ends by its timeout
 	}
-	if !a.cfg.SyncFlush {
-		replicator.Await(end, done)
-		return
+	if a.cfg.SyncFlush {
+		a.cfg.Store.Await(store.Condition{Synced: w.end}, a.cfg.Timeout, w.onSynced)
+	} else {
+		t.replicator.Await(w.end, w.onDone)
 	}
-	a.cfg.Store.Await(store.Condition{Synced: end}, a.cfg.Timeout, func(err error) {
-		if err == nil && replicator.Waits() {
-			replicator.Await(end, done)
-		} else {
-			done(err)
-		}
-	})
+}
+
+func (w *Wait) synced(err error) {
+	if err == nil && w.term.replicator.Waits() {
+		w.term.replicator.Await(w.end, w.onDone)
+	} else {
+		w.done(err)
+	}
+}
+
+func (w *Wait) done(err error) {
+	waiting, size := w.term.appender.waiting, w.size // w is the waiter's again once that is told
+	w.waiter.Safe(err)
+	waiting.Release(size)
 }

@@ -67,6 +67,7 @@ type Batch struct {
 	// From Commit until Done.
 	settings *settings.Live
 	receiver Receiver
+	wait     appender.Wait
 
 	// Memory that is used again and again.
 	properties message.Properties
@@ -140,7 +141,7 @@ func (p *Producer) Commit(b *Batch, to Receiver) {
 		}
 	}
 	if waiting {
-		term.Await(&b.records, len(b.keys), (*batchWaiter)(b))
+		term.Await(&b.wait, &b.records, len(b.keys), (*batchWaiter)(b))
 	} else {
 		b.finish()
 	}
