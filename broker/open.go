@@ -9,6 +9,7 @@ import (
 
 	"github.com/goddard-mq/goddard/broker/internal/appender"
 	"github.com/goddard-mq/goddard/broker/internal/groups"
+	"github.com/goddard-mq/goddard/broker/internal/lag"
 	"github.com/goddard-mq/goddard/broker/internal/mirror"
 	"github.com/goddard-mq/goddard/broker/internal/modes"
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
@@ -36,22 +37,31 @@ func (b *Broker) open(wire remoting.Config) error {
 	if err := b.openStore(); err != nil {
 		return err
 	}
-	findNameServers := func() error {
-		b.newRegistrar(wire)
-		return nil
+	err := inTurn(b.openGroup, b.openTables, b.openAccess)
+	if err == nil {
+		b.newRegistrar(wire) // the parts that follow may make topics, which it announces
+		err = inTurn(b.openProgress, b.openTimers, b.openPops, b.openDeletions, b.openDelays)
 	}
-	for _, step := range []func() error{
-		b.openGroup, b.openTables, b.openAccess, findNameServers, b.openProgress, b.openTimers, b.openPops, b.openDeletions, b.openTransactions, b.openDelays,
-	} {
-		if err := step(); err != nil {
-			return errors.Join(err, b.store.Close())
-		}
+	if err != nil {
+		return errors.Join(err, b.store.Close())
 	}
+	b.newTransactions()
+	b.newLag()
 	// Consumers must be served even from a full disk, where this may fail.
 	if err := b.topics.FinishDeletion(b.store.LastRun().Ours, b.purger.Topics); err != nil {
 		b.log.Error("cannot finish deleting topics: delete them again before they are made anew", "error", err)
 	}
 	b.newRetention()
+	return nil
+}
+
+// inTurn runs steps until one fails.
+func inTurn(steps ...func() error) error {
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
@@ -134,6 +144,15 @@ func (b *Broker) openProgress() (err error) {
 		b.log.Error("cannot save consumer offsets", "error", err)
 	}
 	return nil
+}
+
+func (b *Broker) newLag() {
+	b.lag = lag.New(lag.Config{
+		Log: b.log, Clock: b.clock, Store: b.store, Topics: b.topics, Groups: b.groups, Offsets: b.offsets, Progress: b.progress, Pops: b.pops,
+	})
+	if role.StartsAsMaster(&b.cfg) {
+		b.lag.WarnOfStranded(nil)
+	}
 }
 
 // openDeletions also finishes what a crash interrupted.

@@ -7,10 +7,8 @@ import (
 	"errors"
 
 	"github.com/goddard-mq/goddard/broker/internal/delay"
-	"github.com/goddard-mq/goddard/broker/internal/lag"
 	"github.com/goddard-mq/goddard/broker/internal/pop"
 	"github.com/goddard-mq/goddard/broker/internal/retention"
-	"github.com/goddard-mq/goddard/broker/internal/role"
 	"github.com/goddard-mq/goddard/broker/internal/timer"
 	"github.com/goddard-mq/goddard/broker/internal/txn"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -32,14 +30,13 @@ func (b *Broker) openDelays() (err error) {
 	return err
 }
 
-func (b *Broker) openTransactions() error {
+func (b *Broker) newTransactions() {
 	ownTopics := b.ownTopics
 	b.transactions = txn.New(txn.Config{
 		Log: b.log, Store: b.store, Clock: b.clock, Meters: b.meters, Appender: b.appender, Reader: b.reader, Relay: b.relay, Offsets: b.offsets,
 		Host: b.live.Get().StoreHost, Settings: b.live.Conf, Producer: b.clients.AnyProducer,
 		EnsureTopic: func() error { return ownTopics.EnsureNamed(message.AbandonedTopic) },
 	})
-	return nil
 }
 
 func (b *Broker) openPops() (err error) {
@@ -48,16 +45,7 @@ func (b *Broker) openPops() (err error) {
 		Settings: &b.cfg, Host: b.live.Get().StoreHost, Topics: b.topics, Offsets: b.offsets, Progress: b.progress, Skips: b.skips, Waiters: b.heldPops,
 		Wheel: b.timers.Waiting, Postpone: b.timers.ParkFor, HasGroup: b.groups.Has, EnsureTopic: b.ownTopics.EnsureNamed,
 	})
-	if err != nil {
-		return err
-	}
-	b.lag = lag.New(lag.Config{
-		Log: b.log, Clock: b.clock, Store: b.store, Topics: b.topics, Groups: b.groups, Offsets: b.offsets, Progress: b.progress, Pops: b.pops,
-	})
-	if role.StartsAsMaster(&b.cfg) {
-		b.lag.WarnOfStranded(nil)
-	}
-	return nil
+	return err
 }
 
 func (b *Broker) newRetention() {
