@@ -9,7 +9,7 @@ mkdir "$4"
 home=$(cd "$4" && pwd)
 cd "$(dirname "$0")/.."
 
-cp -R deploy/home/. LICENSE README.md "$home"
+cp -R deploy/home/. LICENSE README.md CHANGELOG.md "$home"
 mkdir "$home/docs" "$home/deploy"
 cp -R docs/*.* docs/guides "$home/docs"
 rm -f "$home"/docs/*.go
