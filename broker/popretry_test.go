@@ -410,3 +410,28 @@ func TestOthersRetriesAreNoSkipWhenTheirTopicGoes(t *testing.T) {
 		assert.Zero(t, r.skippedFor(skips.Deleted))
 	})
 }
+
+func TestAHandleFromBeforeAForgottenDeletionRevivesNothing(t *testing.T) {
+	withRig(t, expiring(nil), func(t *testing.T, r *rig) {
+		change := func(ack header.Ack) protocol.Code {
+			return r.ask(protocol.ChangeMessageInvisibleTime, &header.ChangeInvisibility{Ack: ack, InvisibleMillis: 1000}, nil).Code
+		}
+		r.fill(1)
+		old := r.take(popping(1, time.Minute))
+		require.NoError(t, r.dropTopic("t"))
+		r.pad(2)
+		r.stopFor(2 * time.Hour)
+		r.retention.DeleteExpired()
+		require.EqualValues(t, 1, r.segments())
+		r.restartOn(r.disk)
+		require.Zero(t, r.store.DeletedAt("t"), "the log has nothing from before the deletion")
+
+		r.fill(1)
+		taken := r.take(popping(1, time.Minute))
+		require.Len(t, taken, 1)
+		assert.Equal(t, protocol.NoMessage, change(old[0].Ack))
+		r.idle(10 * time.Second)
+		assert.Empty(t, r.drain())
+		assert.Equal(t, protocol.Success, change(taken[0].Ack))
+	})
+}

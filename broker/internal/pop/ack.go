@@ -94,7 +94,8 @@ func (l *ledger) change(h *Handle, offset, invisible int64, suspend bool) (Handl
 	}
 	old := l.find(h.identity())
 	inFlight := old != nil && slices.Contains(old.unacked(), offset)
-	if !inFlight && l.isOfLaterTopic(h.place(), offset, h.PopTime) || l.isLeftover(h.place(), offset) {
+	isStale := !inFlight && (l.isOfLaterTopic(h.place(), offset, h.PopTime) || l.predatesLog(h.place(), offset, h.PopTime))
+	if isStale || l.isLeftover(h.place(), offset) {
 		return Handle{}, protocol.Errorf(protocol.NoMessage, "the message went with its topic, which has been deleted since the pop")
 	}
 	in := l.queueOf(h.ReviveQueue)
@@ -111,9 +112,16 @@ func (l *ledger) change(h *Handle, offset, invisible int64, suspend bool) (Handl
 // isOfLaterTopic guesses, for a pop whose place in the log is not known, whether
 // the message at its offset is of a topic that has been made again since.
 func (l *ledger) isOfLaterTopic(at Place, offset, popTime int64) bool {
-	if l.cfg.Store.DeletedAt(at.Topic) == 0 {
-		return false
-	}
+	return l.cfg.Store.DeletedAt(at.Topic) != 0 && l.isStoredAfter(at, offset, popTime)
+}
+
+// predatesLog is isOfLaterTopic for a deletion that the store may have forgotten, as it
+// does once all that came before the deletion has expired. The pop is then older than the log.
+func (l *ledger) predatesLog(at Place, offset, popTime int64) bool {
+	return l.cfg.Store.Marks().Start > 0 && popTime <= l.cfg.Store.EarliestTime() && l.isStoredAfter(at, offset, popTime)
+}
+
+func (l *ledger) isStoredAfter(at Place, offset, popTime int64) bool {
 	stored, err := l.cfg.Store.StoreTimeAt(at.queueID(), offset)
 	return err == nil && stored > popTime
 }
