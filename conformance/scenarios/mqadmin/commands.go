@@ -105,6 +105,15 @@ func (s *side) send(queue driver.Queue, messages ...driver.Message) []suite.Sent
 	return producer.SendTo(queue, messages...)
 }
 
+// checkJavaForgotClosedProducers fails Java's side if its broker lists a producer that send
+// has closed. It serves heartbeats and unregistrations in two pools, so a heartbeat can take
+// effect after the unregistration that followed it, and the producer then stays for two minutes.
+func (p *pair) checkJavaForgotClosedProducers() {
+	if listed := strings.Join(p.sides[0].run("producer -b $broker"), "\n"); strings.Contains(listed, "(producers_") {
+		p.t.JavaSide().Fatalf("the broker lists a producer that has unregistered:\n%s", listed)
+	}
+}
+
 // joinShop is a producer's heartbeat, which a real client sends only every 30 s.
 func (s *side) joinShop() {
 	client := remoting.NewClient(remoting.Config{}, nil)
@@ -146,6 +155,7 @@ func (p *pair) liveClients() {
 	p.reads("consumerStatus -g Billing -i $consumer", `^Orders broker-a 0 3$`)
 	p.each((*side).joinShop)
 	p.reads("producerConnection -g Shop -t Orders", `till-1`)
+	p.checkJavaForgotClosedProducers()
 	p.reads("producer -b $broker", `\(Shop\).*till-1`)
 	p.once("queryMsgByUniqueKey -t Orders -i $id -g Billing -d $consumer", `CR_SUCCESS`)
 	p.each(func(s *side) {
