@@ -13,15 +13,13 @@ import (
 func (b *Broker) serve(wire remoting.Config) {
 	wire.Observe = b.metrics.Observer()
 	// The server's figures go into the core, so it is made first. It accepts nothing until Serve.
-	var api *remotingapi.API
-	b.server = remoting.NewServer(wire, func(conn *remoting.Conn) remoting.Handler { return api.Accept(conn) })
+	b.server = remoting.NewServer(wire, func(conn *remoting.Conn) remoting.Handler { return b.api.Accept(conn) })
 	b.reporter = b.newReporter()
 	b.core = b.newCore()
-	api = remotingapi.New(remotingapi.Config{
+	b.api = remotingapi.New(remotingapi.Config{
 		Core: b.core, Log: b.log, Settings: b.live, Counters: b.counters, Guard: acl.NewGuard(&b.cfg.Access, b.accounts, b.users),
 		AdmitSlave: b.group.AdmitSlave, FastPort: b.ports.fast.Addr(), HostOf: b.ports.hostOf,
 	})
-	b.api = api
 	b.server.Serve(b.ports.main)
 	b.server.Serve(b.ports.fast)
 	for _, l := range b.ports.extra.All {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/appender"
+	"github.com/goddard-mq/goddard/broker/internal/mailbox"
 	"github.com/goddard-mq/goddard/protocol/message"
 )
 
@@ -90,7 +91,7 @@ type MachineConfig struct {
 // services resume from their own files and the log.
 type Machine struct {
 	cfg     MachineConfig
-	changes chan func()
+	changes mailbox.Mailbox
 	done    chan struct{} // closed when the goroutine has ended
 	term    atomic.Pointer[Term]
 
@@ -102,7 +103,7 @@ type Machine struct {
 // NewMachine returns a Machine that is Unassigned. Its methods are for one caller at a
 // time, and none may follow Stop.
 func NewMachine(cfg MachineConfig) *Machine {
-	m := &Machine{cfg: cfg, changes: make(chan func()), done: make(chan struct{})}
+	m := &Machine{cfg: cfg, changes: make(mailbox.Mailbox), done: make(chan struct{})}
 	m.term.Store(newTerm(m))
 	go func() {
 		defer close(m.done)
@@ -118,20 +119,18 @@ func NewMachine(cfg MachineConfig) *Machine {
 
 // do runs a change on the machine's goroutine, unless ctx ends before it begins.
 func (m *Machine) do(ctx context.Context, change func() error) error {
-	result := make(chan error, 1)
-	run := func() {
-		if ctx.Err() != nil {
-			result <- errTermEnded
-		} else {
-			result <- change()
+	ran := false
+	err := m.changes.Do(ctx, func() error {
+		if err := ctx.Err(); err != nil { // it ended while the goroutine was busy
+			return err
 		}
-	}
-	select {
-	case m.changes <- run:
-		return <-result
-	case <-ctx.Done():
+		ran = true
+		return change()
+	})
+	if !ran {
 		return errTermEnded
 	}
+	return err
 }
 
 // Start lets services and terms' goroutines run. Until then a change only sets the state,
