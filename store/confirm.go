@@ -130,3 +130,7 @@ func (s *Store) hideTails() {
 		}
 	}
 }
+
+// MuchHidden reports whether the appends that readers cannot see yet have reached a quarter
+// of the number at which a capped store refuses more.
+func (s *Store) MuchHidden() bool { return s.waits.hiddenCount() >= hiddenLimit/4 }

@@ -21,6 +21,7 @@ var (
 	ErrNoSlave     = errors.New("too few slaves are in sync")
 	ErrCopyTimeout = errors.New("the slaves did not copy it in time")
 	ErrDeposed     = errors.New("this broker is no longer the master")
+	ErrFenced      = errors.New("this master has lost touch with the controller and its slaves, and may have been replaced")
 )
 
 // A Replicator knows how far a master's log has been copied. Each replication mode

@@ -35,7 +35,8 @@ type feed struct {
 	learner   bool
 	sent      int64
 	reported  int64
-	acked     int64 // as much of reported as this master can have given it
+	acked     int64     // as much of reported as this master can have given it
+	heard     time.Time // when it last reported
 
 	// The slave last had all that the master had at caughtUp. The next such moment
 	// will be lapTime, once it has reached lap.
@@ -181,11 +182,12 @@ func (f *feed) listen(in *frames) error {
 // note takes a report that has been checked. Master.mu is held.
 func (f *feed) note(offset int64) {
 	m := f.master
-	f.reported, f.acked = offset, min(offset, m.offered)
+	now := time.Now()
+	f.reported, f.acked, f.heard = offset, min(offset, m.offered), now
 	if offset < f.lap {
 		return
 	}
-	now, end := time.Now(), m.Store.End()
+	end := m.Store.End()
 	if f.caughtUp = f.lapTime; offset >= end {
 		f.caughtUp = now
 	}

@@ -28,6 +28,8 @@ type Replica struct {
 	Settings *conf.Replication
 	Log      *slog.Logger
 	Epochs   *Epochs // nil outside controller mode
+	// SyncFlush has a slave report only what it has synced.
+	SyncFlush bool
 }
 
 func (r *Replica) stream() wire.Stream {

@@ -4,6 +4,9 @@ package ha
 // set, so each member must have all that is confirmed. That holds because the
 // master waits for a slave from before it proposes it, until after the controller
 // has dropped it.
+//
+// Consumers see only what is confirmed, whatever sends wait for. So no failover gives
+// other messages the offsets that a consumer has read.
 
 import (
 	"maps"
@@ -28,6 +31,8 @@ type inSync struct {
 	proposed []int64
 	seen     map[int64]bool // has been linked in this term
 	changed  chan struct{}  // there may be something to propose
+	// successor is 0 until the controller has elected another broker.
+	successor int64
 }
 
 func newInSync(term Term) *inSync {
@@ -80,14 +85,26 @@ func (m *Master) lost(f *feed) {
 	}
 }
 
-// awaited calls visit for each slave that must have a record before it is confirmed.
-func (s *inSync) awaited(visit func(id int64)) {
+// electable calls visit for each slave that the controller may elect, or has elected.
+func (s *inSync) electable(visit func(id int64)) {
+	if s.successor != 0 {
+		visit(s.successor)
+		return
+	}
 	for _, ids := range [][]int64{s.Members, s.proposed} {
 		for _, id := range ids {
 			if id != s.self {
 				visit(id)
 			}
 		}
+	}
+}
+
+// awaited calls visit for each slave that must have a record before it is confirmed.
+func (s *inSync) awaited(visit func(id int64)) {
+	s.electable(visit)
+	if s.successor != 0 {
+		return
 	}
 	for id := range s.joining {
 		visit(id)
@@ -100,7 +117,7 @@ func (m *Master) awaitMembers() {
 	m.inSync.awaited(func(int64) { alone = false })
 	switch {
 	case m.stopped:
-	case alone || !m.Settings.AllAckInSyncStateSet:
+	case alone:
 		m.confirmed = everything
 		m.Store.Cap(false)
 	case m.confirmed == everything:
@@ -151,8 +168,12 @@ func (m *Master) propose() (set body.SyncStateSet, ok bool) {
 
 func (m *Master) wanted() []int64 {
 	s, end := m.inSync, m.Store.End()
+	patience := m.Settings.HAMaxTimeSlaveNotCatchup
+	if !m.Settings.AllAckInSyncStateSet && m.Store.MuchHidden() { // sends that wait for nobody pile up behind it
+		patience = min(patience, reviewPeriod)
+	}
 	keepsUp := func(f *feed) bool {
-		return f != nil && (f.reported >= end || time.Since(f.caughtUp) <= m.Settings.HAMaxTimeSlaveNotCatchup)
+		return f != nil && (f.reported >= end || time.Since(f.caughtUp) <= patience)
 	}
 	wanted := []int64{s.self}
 	for _, id := range s.Members {

@@ -20,7 +20,8 @@ var errDiverged = errors.New("the master's log differs from this one")
 // link is a slave's connection to its master.
 type link struct {
 	*Slave
-	frames frames
+	frames   frames
+	reporter *reporter
 	// at is where the stream has reached. It is before the log's end until the overlap has been compared.
 	at      int64
 	epochs  []wire.Epoch // the master's
@@ -39,7 +40,7 @@ func (l *link) begin() error {
 	}
 	end := l.Store.End()
 	l.at = min(end, max(end-overlap, l.Store.SegmentStart(end), floor))
-	return l.report()
+	return l.reporter.first(l.at)
 }
 
 func (l *link) shakeHands() error {
@@ -88,36 +89,41 @@ func (l *link) resync(cause error) error {
 	return fmt.Errorf("%w: save what you need of this store, and start it empty", cause)
 }
 
-func (l *link) report() error {
-	frame := wire.Frame{Stream: l.stream(), Kind: wire.Report, Offset: l.at}
-	l.update(func(link *body.MasterLink) { link.LastWrite = time.Now().UnixMilli() })
-	l.scratch = frame.AppendTo(l.scratch[:0])
-	return send(l.frames.conn, l.scratch, l.Settings.HAHousekeepingInterval)
+// run copies and reports until one of the two fails.
+func (l *link) run() error {
+	done, reporting := make(chan struct{}), make(chan error, 1)
+	go func() {
+		reporting <- l.reporter.run(done)
+		_ = l.frames.conn.Close() // which ends the copying
+	}()
+	err := l.copy()
+	close(done)
+	_ = l.frames.conn.Close() // which ends a report's write
+	if failed := <-reporting; unlessClosed(err) == nil && failed != nil {
+		return failed
+	}
+	return err
 }
 
 func (l *link) copy() error {
-	began, heard, spoke := time.Now(), time.Now(), time.Now()
 	var gathered []byte
-	for {
-		err := l.frames.fill(spoke.Add(l.Settings.HASendHeartbeatInterval))
-		before := l.at
-		if err == nil {
-			heard = time.Now()
-			l.update(func(link *body.MasterLink) { link.LastRead = heard.UnixMilli() })
-			gathered, err = l.apply(gathered[:0])
-		} else if errors.Is(err, os.ErrDeadlineExceeded) {
-			if err = nil; time.Since(heard) >= l.Settings.HAHousekeepingInterval {
-				err = errors.New("it has been silent for haHousekeepingInterval")
-			}
-		}
-		if err == nil && l.at < l.Store.End() && time.Since(began) >= l.Settings.HAHousekeepingInterval {
-			err = fmt.Errorf("its log ends before this one, which reaches offset %d", l.Store.End())
-		}
-		if err == nil && (l.at > before || time.Since(spoke) >= l.Settings.HASendHeartbeatInterval) {
-			spoke, err = time.Now(), l.report()
-		}
-		if err != nil {
+	for began := time.Now(); ; {
+		err := l.frames.fill(time.Now().Add(l.Settings.HAHousekeepingInterval))
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			return errors.New("it has been silent for haHousekeepingInterval")
+		} else if err != nil {
 			return err
+		}
+		l.update(func(link *body.MasterLink) { link.LastRead = time.Now().UnixMilli() })
+		before := l.at
+		if gathered, err = l.apply(gathered[:0]); err != nil {
+			return err
+		}
+		if l.at < l.Store.End() && time.Since(began) >= l.Settings.HAHousekeepingInterval {
+			return fmt.Errorf("its log ends before this one, which reaches offset %d", l.Store.End())
+		}
+		if l.at > before {
+			l.reporter.advance(l.at)
 		}
 	}
 }

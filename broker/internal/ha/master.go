@@ -19,10 +19,14 @@ const MaxLinks = 64
 
 const everything = math.MaxInt64
 
+// drainStep is how often a master that is leaving looks whether its slaves have caught up.
+const drainStep = 2 * time.Millisecond
+
 // Master feeds slaves, and knows how far their copies reach.
 type Master struct {
 	Replica
-	feeds   atomic.Pointer[[]*feed] // replaced under mu
+	feeds   atomic.Pointer[[]*feed]   // replaced under mu
+	lease   atomic.Pointer[time.Time] // its end; replaced under mu
 	running sync.WaitGroup
 
 	mu      sync.Mutex
@@ -35,6 +39,7 @@ type Master struct {
 	// other bytes than ours, also once the log has grown past them.
 	strangers []int64
 	confirmed int64 // no failover cuts the log before this
+	overdue   int64 // the furthest end for which a wait has timed out
 	inSync    *inSync
 }
 
@@ -49,6 +54,7 @@ type parked struct {
 func Lead(r Replica, term Term) *Master {
 	m := &Master{Replica: r, offered: r.Store.End(), confirmed: everything}
 	m.feeds.Store(new([]*feed))
+	m.lease.Store(new(time.Time))
 	if r.Epochs != nil {
 		m.mu.Lock()
 		defer m.mu.Unlock()
@@ -62,6 +68,7 @@ func Lead(r Replica, term Term) *Master {
 func (m *Master) Stop() {
 	m.mu.Lock()
 	m.stopped = true
+	m.lease.Store(new(time.Time))
 	if m.inSync != nil {
 		m.confirmed = min(m.confirmed, m.Store.End())
 		m.Store.Cap(true)
@@ -137,14 +144,17 @@ func (m *Master) change(apply func()) {
 }
 
 func (m *Master) meets(p *parked, copied int64) bool {
-	return p.end <= m.confirmed && (!p.isSend || p.end <= copied)
+	if !p.isSend {
+		return p.end <= m.confirmed
+	}
+	return p.end <= copied && (p.end <= m.confirmed || !m.Settings.AllAckInSyncStateSet && m.leased())
 }
 
 // Waits reports whether a send may have to wait for a slave.
 func (m *Master) Waits() bool {
 	s := m.Settings
 	if s.EnableControllerMode {
-		return s.AllAckInSyncStateSet || s.InSyncReplicas > 1
+		return s.AllAckInSyncStateSet || s.InSyncReplicas > 1 || !m.leased()
 	}
 	return s.BrokerRole == conf.SyncMaster && (s.InSyncReplicas > 1 || m.lowersNeed() && s.MinInSyncReplicas > 1)
 }
@@ -154,8 +164,11 @@ func (m *Master) lowersNeed() bool {
 	return s.EnableAutoInSyncReplicas && s.EnableSlaveActingMaster && !s.EnableControllerMode
 }
 
-// Ready refuses a send before it is stored, in the modes in which Java does.
+// Ready refuses a send before it is stored, if the master is fenced and in the modes in which Java does.
 func (m *Master) Ready() error {
+	if m.Fenced() {
+		return appender.NotStored(appender.ErrFenced)
+	}
 	s := m.Settings
 	if s.EnableControllerMode && s.MinInSyncReplicas <= 1 || !s.EnableControllerMode && (!s.EnableSlaveActingMaster || !m.Waits()) {
 		return nil
@@ -218,7 +231,7 @@ func (m *Master) copied() int64 {
 }
 
 // Await calls done once: with nil when the log has, up to end, the copies that a
-// send needs, or with appender.ErrNoSlave, appender.ErrCopyTimeout or appender.ErrDeposed. done must not block,
+// send needs, or with one of package appender's reasons why it has not. done must not block,
 // and may be called before Await returns. The caller bounds how many wait.
 func (m *Master) Await(end int64, done func(error)) {
 	m.park(parked{end: end, isSend: true, done: done})
@@ -278,14 +291,23 @@ func (m *Master) expire() {
 		n++
 	}
 	late := slices.Clone(m.parked[:n])
+	for _, p := range late {
+		m.overdue = max(m.overdue, p.end)
+	}
 	if m.parked = slices.Delete(m.parked, 0, n); len(m.parked) > 0 {
 		m.alarm.Reset(m.parked[0].deadline.Sub(now))
 	} else {
 		m.alarm = nil
 	}
 	m.mu.Unlock()
+	// The status of a timeout tells a client that its message is stored.
+	mayBeReplaced := m.inSync != nil && !m.leased()
 	for _, p := range late {
-		p.done(appender.ErrCopyTimeout)
+		if p.isSend && mayBeReplaced {
+			p.done(appender.ErrFenced)
+		} else {
+			p.done(appender.ErrCopyTimeout)
+		}
 	}
 }
 
@@ -300,7 +322,7 @@ func (m *Master) Drain(patience time.Duration) {
 		})
 	}
 	for deadline := time.Now().Add(patience); behind() && time.Now().Before(deadline); {
-		time.Sleep(2 * time.Millisecond)
+		time.Sleep(drainStep)
 	}
 }
 

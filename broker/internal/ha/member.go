@@ -141,6 +141,7 @@ func (m *Member) refresh(ctx context.Context) error {
 	}
 	var master header.Master
 	var set body.SyncStateSet
+	asked := time.Now()
 	err := m.ask(ctx, protocol.ControllerGetReplicaInfo, &header.GetReplicaInfo{BrokerName: m.Group.BrokerName}, nil, &master, &set)
 	switch {
 	case codeOf(err) == protocol.ControllerBrokerMetadataNotExist:
@@ -157,6 +158,9 @@ func (m *Member) refresh(ctx context.Context) error {
 		}
 	case master.Epoch.Value == m.term.Epoch && m.master != nil:
 		m.master.settle(set, false)
+	}
+	if err == nil && master.Epoch.Value == m.term.Epoch && m.master != nil {
+		m.master.Lease(asked.Add(m.Settings.ControllerHeartbeatTimeout - m.Settings.BrokerHeartbeatInterval))
 	}
 	return err
 }

@@ -38,6 +38,8 @@ type Slave struct {
 	mu     sync.Mutex
 	status body.MasterLink
 	hangUp context.CancelFunc // of the attempt under way
+	// linkEnded is closed when the latest link has ended, and nil before the first.
+	linkEnded chan struct{}
 }
 
 // NewSlave returns a Slave that does nothing until Run.
@@ -124,9 +126,12 @@ func (s *Slave) attempt(ctx context.Context) (copied bool, err error) {
 	}
 	defer conn.Close()                                          //nolint:errcheck // only reports were written
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })() // to end a read
-	l := &link{Slave: s, frames: frames{conn: conn, stream: s.stream(), buf: make([]byte, 0, 2*writeSize)}}
+	l := &link{Slave: s, frames: frames{conn: conn, stream: s.stream(), buf: make([]byte, 0, 2*writeSize)}, reporter: newReporter(s, conn)}
+	ended := make(chan struct{})
+	defer close(ended)
+	s.update(func(*body.MasterLink) { s.linkEnded = ended })
 	if err = l.begin(); err == nil {
-		err = l.copy()
+		err = l.run()
 	}
 	if errors.Is(err, errDiverged) {
 		err = l.resync(err)

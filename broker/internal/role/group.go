@@ -105,7 +105,7 @@ func StartsAsMaster(cfg *conf.Broker) bool {
 func Open(cfg Config) (_ *Group, err error) {
 	g := &Group{parts: parts{Config: cfg, startEnd: cfg.Store.End()}}
 	cfg.Store.Follow(!StartsAsMaster(cfg.Settings))
-	replica := ha.Replica{Store: cfg.Store, Settings: &cfg.Settings.Replication, Log: cfg.Log}
+	replica := ha.Replica{Store: cfg.Store, Settings: &cfg.Settings.Replication, Log: cfg.Log, SyncFlush: cfg.Settings.FlushDiskType == conf.SyncFlush}
 	if cfg.Settings.EnableControllerMode {
 		g.mode, err = openController(cfg, replica)
 	} else {

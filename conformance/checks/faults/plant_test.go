@@ -29,7 +29,7 @@ func build(t *testing.T) oracle.Goddard {
 			// A replica keeps the tail that its new master never had, and does not look at it.
 			"cut-back": {"link.go", []string{"return l.Cut(offset)", "return nil", "if !bytes.Equal(", "if false && !bytes.Equal("}},
 			// The master confirms what no slave has.
-			"early-ack": {"insync.go", []string{"case alone || ", "case true || alone || "}},
+			"early-ack": {"insync.go", []string{"case alone:", "case true || alone:"}},
 		}[*plant]
 		require.True(t, known, "there is no bug %q to plant", *plant)
 		path, err := filepath.Abs(filepath.Join("..", "..", "..", "broker", "internal", "ha", bug.file))
