@@ -40,6 +40,8 @@ type MemberConfig struct {
 	// Assume takes the broker's part in a new term, and returns its Master if that is
 	// the part. After an error it is called again.
 	Assume func(Term) (*Master, error)
+	// Vacate ends the broker's part in a term when no other follows. id is the broker's own.
+	Vacate func(id int64)
 }
 
 // Member is a broker's seat in a group under a controller. It believes only what
@@ -51,19 +53,28 @@ type Member struct {
 	controllers atomic.Pointer[[]string]
 	self        atomic.Int64 // 0 until the controller has granted an id
 	reached     atomic.Bool
+	leader      atomic.Pointer[string] // nil until it has been sought
+	seat        atomic.Pointer[seat]   // only Run replaces it
+	lease       lease
 
 	// The rest belongs to Run.
-	leader     string
 	claim      identity
-	registered string // the address that the controller has
-	term       Term
-	master     *Master
+	registered string    // the address that the controller has
 	unanswered time.Time // when a proposal last got no answer
+}
+
+// A seat is the broker's part in a term. It never changes.
+type seat struct {
+	Term
+	master *Master       // nil unless that is the part
+	left   chan struct{} // closed when the broker has its next part
 }
 
 // NewMember reads the broker's identity, and does nothing else until Run.
 func NewMember(cfg MemberConfig) (*Member, error) {
 	m := &Member{MemberConfig: cfg, poke: make(chan struct{}, 1)}
+	m.lease.due = make(chan struct{}, 1)
+	m.seat.Store(&seat{left: make(chan struct{})})
 	return m, m.loadIdentity()
 }
 
@@ -76,13 +87,14 @@ func (m *Member) Reached() bool { return m.reached.Load() }
 // Run follows the controller until ctx ends. It then hangs up, which starts an
 // election if this broker is the master.
 func (m *Member) Run(ctx context.Context, wire remoting.Config) {
-	m.client = remoting.NewClient(wire, nil)
+	m.client = remoting.NewClient(wire, m.lease.watch)
 	defer m.client.Close() //nolint:errcheck // it never fails
 	addrs := m.lookUp(ctx)
 	m.controllers.Store(&addrs)
 	var beating sync.WaitGroup
 	defer beating.Wait()
 	beating.Go(func() { m.beat(ctx) })
+	beating.Go(func() { m.keepLease(ctx) })
 
 	var askAt time.Time
 	for retry, complaint := firstRetry, ""; ; {
@@ -93,8 +105,8 @@ func (m *Member) Run(ctx context.Context, wire remoting.Config) {
 			}
 		}
 		wait, changed := time.Until(askAt), chan struct{}(nil)
-		if err == nil && m.master != nil {
-			wait, changed, err = min(wait, reviewPeriod), m.master.inSync.changed, m.review(ctx)
+		if seat := m.seat.Load(); err == nil && seat.master != nil {
+			wait, changed, err = min(wait, reviewPeriod), seat.master.inSync.changed, m.review(ctx, seat)
 		}
 		if err == nil {
 			retry, complaint = firstRetry, ""
@@ -136,37 +148,55 @@ func (m *Member) refresh(ctx context.Context) error {
 				return err
 			}
 		}
-		m.heartbeat(ctx, m.leader)
 		m.registered = addr
 	}
-	var master header.Master
-	var set body.SyncStateSet
-	asked := time.Now()
-	err := m.ask(ctx, protocol.ControllerGetReplicaInfo, &header.GetReplicaInfo{BrokerName: m.Group.BrokerName}, nil, &master, &set)
-	switch {
+	term, err := m.consult(ctx)
+	switch seat := m.seat.Load(); {
 	case codeOf(err) == protocol.ControllerBrokerMetadataNotExist:
 		m.registered = ""
 		return err
 	case err != nil:
 		return err
-	case !master.BrokerID.Set || master.Addr == "":
-		return cmp.Or(m.elect(ctx), errors.New("the group has no master yet"))
-	case master.Epoch.Value > m.term.Epoch || master.Epoch.Value == m.term.Epoch && master.Addr != m.term.MasterAddr:
-		term := Term{master.Epoch.Value, self, master.BrokerID.Value, master.Addr, set}
-		if m.master, err = m.Assume(term); err == nil {
-			m.term = term
+	case term.Master == 0:
+		if seat.master != nil && term.Epoch > seat.Epoch {
+			m.vacate()
 		}
-	case master.Epoch.Value == m.term.Epoch && m.master != nil:
-		m.master.settle(set, false)
+		return cmp.Or(m.elect(ctx), errors.New("the group has no master yet"))
+	case term.Epoch > seat.Epoch || term.Epoch == seat.Epoch && term.MasterAddr != seat.MasterAddr:
+		return m.assume(term)
+	case term.Epoch == seat.Epoch && seat.master != nil:
+		seat.master.settle(term.InSync, false)
 	}
-	if err == nil && master.Epoch.Value == m.term.Epoch && m.master != nil {
-		m.master.Lease(asked.Add(m.Settings.ControllerHeartbeatTimeout - m.Settings.BrokerHeartbeatInterval))
+	return nil
+}
+
+func (m *Member) assume(term Term) error {
+	m.lease.holdFor(nil, 0)
+	master, err := m.Assume(term)
+	if err != nil {
+		m.take(m.seat.Load().Term, nil)
+		return err
 	}
-	return err
+	m.take(term, master)
+	return nil
+}
+
+func (m *Member) vacate() {
+	m.Log.Warn("this broker is no longer the master, and the group has no other")
+	m.lease.holdFor(nil, 0)
+	m.Vacate(m.self.Load())
+	m.take(m.seat.Load().Term, nil)
+}
+
+func (m *Member) take(term Term, master *Master) {
+	m.lease.holdFor(master, term.Epoch)
+	close(m.seat.Swap(&seat{term, master, make(chan struct{})}).left)
 }
 
 func (m *Member) elect(ctx context.Context) error {
-	m.heartbeat(ctx, m.leader)
+	if err := m.ask(ctx, protocol.BrokerHeartbeat, m.report(), nil, nil, nil); err != nil {
+		return err
+	}
 	err := m.ask(ctx, protocol.ControllerElectMaster, &header.ElectMaster{BrokerGroup: m.Group, BrokerID: m.self.Load()}, nil, nil, nil)
 	if codeOf(err) == protocol.ControllerMasterStillExist {
 		return nil
@@ -175,17 +205,17 @@ func (m *Member) elect(ctx context.Context) error {
 }
 
 // review has the controller change the in-sync set, if that is due.
-func (m *Member) review(ctx context.Context) error {
-	proposal, ok := m.master.propose()
+func (m *Member) review(ctx context.Context, seat *seat) error {
+	proposal, ok := seat.master.propose()
 	if !ok {
 		return nil
 	}
 	var set body.SyncStateSet
-	h := header.AlterSyncStateSet{BrokerName: m.Group.BrokerName, MasterBrokerID: m.term.Self, MasterEpoch: m.term.Epoch}
+	h := header.AlterSyncStateSet{BrokerName: m.Group.BrokerName, MasterBrokerID: seat.Self, MasterEpoch: seat.Epoch}
 	err := m.ask(ctx, protocol.ControllerAlterSyncStateSet, &h, &proposal, nil, &set)
 	switch {
 	case err == nil:
-		m.master.settle(set, false)
+		seat.master.settle(set, false)
 	case !isVerdict(err):
 		m.unanswered = time.Now()
 	default:
@@ -194,8 +224,8 @@ func (m *Member) review(ctx context.Context) error {
 		if failed := m.ask(ctx, protocol.ControllerGetReplicaInfo, &header.GetReplicaInfo{BrokerName: m.Group.BrokerName}, nil, &master, &set); failed != nil {
 			return errors.Join(err, failed)
 		}
-		if master.Epoch.Value == m.term.Epoch {
-			m.master.settle(set, time.Since(m.unanswered) >= doubtPeriod)
+		if master.Epoch.Value == seat.Epoch {
+			seat.master.settle(set, time.Since(m.unanswered) >= doubtPeriod)
 		}
 	}
 	return err

@@ -15,6 +15,7 @@ import (
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
 	"github.com/goddard-mq/goddard/protocol/header"
+	"github.com/goddard-mq/goddard/protocol/remoting"
 )
 
 const (
@@ -75,18 +76,22 @@ func (m *Member) beat(ctx context.Context) {
 }
 
 func (m *Member) heartbeat(ctx context.Context, addr string) {
-	id, s, marks := m.self.Load(), m.Settings, m.Store.Marks()
-	if id == 0 {
+	if m.self.Load() == 0 {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	// A missed one shows when the controller acts on it.
-	_ = m.client.Notify(ctx, addr, protocol.NewRequest(protocol.BrokerHeartbeat, header.Encode(&header.BrokerHeartbeat{
-		ClusterName: m.Group.ClusterName, BrokerName: m.Group.BrokerName, BrokerAddr: m.Addr(), BrokerID: header.Some(id),
+	_ = m.client.Notify(ctx, addr, protocol.NewRequest(protocol.BrokerHeartbeat, header.Encode(m.report()), nil))
+}
+
+func (m *Member) report() *header.BrokerHeartbeat {
+	s, marks := m.Settings, m.Store.Marks()
+	return &header.BrokerHeartbeat{
+		ClusterName: m.Group.ClusterName, BrokerName: m.Group.BrokerName, BrokerAddr: m.Addr(), BrokerID: header.Some(m.self.Load()),
 		Epoch: header.Some(m.Epochs.Last()), MaxOffset: header.Some(marks.Written), ConfirmOffset: header.Some(marks.Visible),
 		TimeoutMillis: header.Some(s.ControllerHeartbeatTimeout.Milliseconds()), ElectionPriority: header.Some(int32(s.BrokerElectionPriority)),
-	}), nil))
+	}
 }
 
 // seek asks every controller at once. It takes the first that says that it leads,
@@ -131,23 +136,54 @@ func (m *Member) seek(ctx context.Context) (leader string, err error) {
 	return "", err
 }
 
-// ask sends a request to the leader, and decodes the reply into those of its parts that are not nil.
-func (m *Member) ask(ctx context.Context, code protocol.Code, h header.Header, content any, replyHeader header.Header, replyBody any) (err error) {
-	if m.leader == "" {
-		if m.leader, err = m.seek(ctx); err != nil {
+// withLeader runs calls on the connection to the leader. Any goroutine may call it.
+func (m *Member) withLeader(ctx context.Context, calls func(context.Context, *remoting.Conn) error) error {
+	leader := m.leader.Load()
+	if leader == nil {
+		found, err := m.seek(ctx)
+		if err != nil {
 			return err
 		}
-	}
-	req := protocol.NewRequest(code, header.Encode(h), nil)
-	if content != nil {
-		req.Body = fastjson.Marshal(content)
+		leader = &found
+		m.leader.Store(leader)
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	if err = m.call(ctx, m.leader, req, replyHeader, replyBody); err != nil && !isVerdict(err) {
-		m.leader = ""
+	conn, err := m.client.Conn(ctx, *leader)
+	if err == nil {
+		err = calls(ctx, conn)
 	}
-	return err
+	if err == nil {
+		return nil
+	}
+	if !isVerdict(err) {
+		m.leader.CompareAndSwap(leader, nil)
+	}
+	return fmt.Errorf("the controller at %s: %w", *leader, err)
+}
+
+// ask sends a request to the leader, and decodes the reply into those of its parts that are not nil.
+func (m *Member) ask(ctx context.Context, code protocol.Code, h header.Header, content any, replyHeader header.Header, replyBody any) error {
+	return m.withLeader(ctx, func(ctx context.Context, conn *remoting.Conn) error {
+		return call(ctx, conn, request(code, h, content), replyHeader, replyBody)
+	})
+}
+
+// consult asks the leader for the group's term, once that has answered a heartbeat on the
+// same connection. The term's Master is 0 if the group has none.
+func (m *Member) consult(ctx context.Context) (term Term, err error) {
+	var master header.Master
+	err = m.withLeader(ctx, func(ctx context.Context, conn *remoting.Conn) error {
+		if err := call(ctx, conn, request(protocol.BrokerHeartbeat, m.report(), nil), nil, nil); err != nil {
+			return err
+		}
+		return call(ctx, conn, request(protocol.ControllerGetReplicaInfo, &header.GetReplicaInfo{BrokerName: m.Group.BrokerName}, nil), &master, &term.InSync)
+	})
+	term.Epoch, term.Self = master.Epoch.Value, m.self.Load()
+	if master.Addr != "" {
+		term.Master, term.MasterAddr = master.BrokerID.Value, master.Addr
+	}
+	return term, err
 }
 
 // Replicas returns the addresses of the group's brokers, as the controller's leader has
@@ -179,11 +215,38 @@ func isVerdict(err error) bool {
 	}
 }
 
-func (m *Member) call(ctx context.Context, addr string, req *protocol.Frame, replyHeader header.Header, replyBody any) error {
-	resp, err := m.client.Call(ctx, addr, req)
-	if err == nil {
-		err = resp.Err()
+func request(code protocol.Code, h header.Header, content any) *protocol.Frame {
+	req := protocol.NewRequest(code, nil, nil)
+	if h != nil {
+		req.Fields = header.Encode(h)
 	}
+	if content != nil {
+		req.Body = fastjson.Marshal(content)
+	}
+	return req
+}
+
+func refuseRequest(_ *remoting.Conn, req *protocol.Frame) *protocol.Frame {
+	return remoting.NotSupported(req)
+}
+
+func (m *Member) call(ctx context.Context, addr string, req *protocol.Frame, replyHeader header.Header, replyBody any) error {
+	conn, err := m.client.Conn(ctx, addr)
+	if err == nil {
+		err = call(ctx, conn, req, replyHeader, replyBody)
+	}
+	if err != nil {
+		return fmt.Errorf("the controller at %s: %w", addr, err)
+	}
+	return nil
+}
+
+func call(ctx context.Context, conn *remoting.Conn, req *protocol.Frame, replyHeader header.Header, replyBody any) error {
+	resp, err := conn.Call(ctx, req)
+	if err != nil {
+		return err
+	}
+	err = resp.Err()
 	if err == nil && replyHeader != nil {
 		err = header.Decode(resp.Fields, replyHeader)
 	}
@@ -191,7 +254,7 @@ func (m *Member) call(ctx context.Context, addr string, req *protocol.Frame, rep
 		err = fastjson.Unmarshal(resp.Body, replyBody)
 	}
 	if err != nil {
-		return fmt.Errorf("%s to the controller at %s: %w", req.Name(), addr, err)
+		return fmt.Errorf("%s: %w", req.Name(), err)
 	}
 	return nil
 }

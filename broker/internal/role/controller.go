@@ -38,7 +38,7 @@ func openController(cfg Config, replica ha.Replica) (_ *controller, err error) {
 	}
 	c := &controller{replica: replica}
 	c.member, err = ha.NewMember(ha.MemberConfig{
-		Replica: replica, FS: cfg.FS, Addr: cfg.Addr, Assume: c.assume,
+		Replica: replica, FS: cfg.FS, Addr: cfg.Addr, Assume: c.assume, Vacate: c.vacate,
 		Group: header.BrokerGroup{ClusterName: cfg.Settings.BrokerClusterName, BrokerName: cfg.Settings.BrokerName},
 	})
 	return c, err
