@@ -22,6 +22,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/core"
 	"github.com/goddard-mq/goddard/broker/internal/delay"
 	"github.com/goddard-mq/goddard/broker/internal/discovery"
+	"github.com/goddard-mq/goddard/broker/internal/forward"
 	"github.com/goddard-mq/goddard/broker/internal/groups"
 	"github.com/goddard-mq/goddard/broker/internal/lag"
 	"github.com/goddard-mq/goddard/broker/internal/locks"
@@ -119,6 +120,7 @@ type Broker struct {
 	cluster   *cluster.Client
 	finder    *discovery.Finder
 	registrar *registrar.Registrar
+	forwarder *forward.Forwarder
 	role      role.Current
 	group     *role.Group
 
@@ -170,6 +172,7 @@ func assemble(cfg *conf.Broker, opts Options) (_ *Broker, err error) {
 		return nil, errors.Join(err, b.ports.close())
 	}
 
+	b.forwarder = forward.New(wire, b.log)
 	b.joinGroup(signed(&b.cfg, wire))
 	b.register() // clients that come at once wait in the listeners' backlogs
 	b.serve(wire)
@@ -194,8 +197,15 @@ func newBroker(cfg *conf.Broker, opts Options) *Broker {
 	if b.fs == nil {
 		b.fs = vfs.OS()
 	}
+	b.role.OnChange = b.roleChanged
 	b.close = sync.OnceValue(b.stop)
 	return b
+}
+
+// roleChanged answers the long polls, which were checked and held under another role.
+func (b *Broker) roleChanged() {
+	b.heldPulls.EndRound()
+	b.heldPops.EndRound()
 }
 
 // Addr returns the address that the broker gives to name servers.
@@ -219,6 +229,7 @@ func (b *Broker) stop() error {
 		time.Sleep(cfg.ShutdownWaitTime)
 	}
 	patiently(b.server.Drain)
+	b.forwarder.Close()
 	b.heldPops.Close()
 	b.appender.Drain()
 	unfinished := b.group.Stop()

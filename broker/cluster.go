@@ -59,7 +59,7 @@ func (b *Broker) joinGroup(wire remoting.Config) {
 	b.cluster = cluster.New(b.calls, wire, b.live, b.registrar.NameServers)
 	parts := role.Parts{
 		Appender: b.appender, Topics: b.topics, Progress: b.progress, Deletions: b.deletions,
-		Cluster: b.cluster, Registrar: b.registrar, Wire: wire, Listener: b.ports.replication,
+		Cluster: b.cluster, Registrar: b.registrar, Forwarder: b.forwarder, Wire: wire, Listener: b.ports.replication,
 		Services: &role.MessageServices{
 			Log: b.log, Delays: b.delays, Timers: b.timers, Transactions: b.transactions, Pops: b.pops, Retention: b.retention,
 			Progress: b.progress, Lag: b.lag,

@@ -152,7 +152,6 @@ func TestPendingWorkMovesWithTheRole(t *testing.T) {
 		c.with(func() { c.elect(2) })
 		tell(one, two)
 		require.Equal(t, []role.State{role.Slave, role.Master}, []role.State{one.role.State(), two.role.State()})
-		assert.Equal(t, protocol.ServiceNotAvailable, one.do(sending("T", "late")).Code)
 		two.produceAs("producer")
 		time.Sleep(time.Minute)
 		require.NotEmpty(t, two.asked)

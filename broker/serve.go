@@ -18,7 +18,7 @@ func (b *Broker) serve(wire remoting.Config) {
 	b.core = b.newCore()
 	b.api = remotingapi.New(remotingapi.Config{
 		Core: b.core, Log: b.log, Settings: b.live, Counters: b.counters, Guard: acl.NewGuard(&b.cfg.Access, b.accounts, b.users),
-		AdmitSlave: b.group.AdmitSlave, FastPort: b.ports.fast.Addr(), HostOf: b.ports.hostOf,
+		Role: &b.role, Forwarder: b.forwarder, AdmitSlave: b.group.AdmitSlave, FastPort: b.ports.fast.Addr(), HostOf: b.ports.hostOf,
 	})
 	b.server.Serve(b.ports.main)
 	b.server.Serve(b.ports.fast)

@@ -11,25 +11,46 @@ import (
 // Frame.Err. It keeps nothing of req. A Handler must not call it, since replies
 // arrive on the handler's goroutine.
 func (c *Conn) Call(ctx context.Context, req *protocol.Frame) (*protocol.Frame, error) {
-	reply := make(chan *protocol.Frame, 1)
-	opaque, err := c.ask(req, reply)
+	call, err := c.Start(req)
 	if err != nil {
 		return nil, err
 	}
+	return call.Wait(ctx)
+}
+
+// Pending is a request that has been queued. It must be waited for.
+type Pending struct {
+	conn   *Conn
+	code   protocol.Code
+	opaque int32
+	reply  chan *protocol.Frame
+}
+
+// Start is the first half of Call, for sending several requests in order before
+// their replies come. If it fails, the request was not sent.
+func (c *Conn) Start(req *protocol.Frame) (call Pending, err error) {
+	call = Pending{conn: c, code: req.Code, reply: make(chan *protocol.Frame, 1)}
+	call.opaque, err = c.ask(req, call.reply)
+	return call, err
+}
+
+// Wait is the second half of Call.
+func (p Pending) Wait(ctx context.Context) (_ *protocol.Frame, err error) {
+	c := p.conn
 	select {
-	case resp := <-reply:
+	case resp := <-p.reply:
 		return resp, nil
 	case <-ctx.Done():
 		err = ctx.Err()
 	case <-c.Done():
 		err = fmt.Errorf("connection lost: %w", c.Err())
 	}
-	c.forget(opaque)
+	c.forget(p.opaque)
 	select {
-	case resp := <-reply: // it came just before the end
+	case resp := <-p.reply: // it came just before the end
 		return resp, nil
 	default:
-		return nil, fmt.Errorf("%s to %s: %w", req.Name(), c.peer, err)
+		return nil, fmt.Errorf("%s to %s: %w", p.code.RequestName(), c.peer, err)
 	}
 }
 

@@ -142,8 +142,8 @@ func (c *Conn) serve(accept func(*Conn) Handler) {
 // Go answers a request that may take time, away from the connection's
 // goroutine. Only the Handler's Request and Drained may call it. While the server has too many
 // such requests it waits, and so the peer is not read. answer may return nil
-// for no reply.
-func (c *Conn) Go(req *protocol.Frame, answer func(*protocol.Frame) *protocol.Frame) {
+// for no reply. Go reports false if the connection closed first, and answer will not run.
+func (c *Conn) Go(req *protocol.Frame, answer func(*protocol.Frame) *protocol.Frame) bool {
 	size := len(req.Body) + len(req.Remark)
 	for _, f := range req.Fields {
 		size += len(f.Key) + len(f.Value)
@@ -152,7 +152,7 @@ func (c *Conn) Go(req *protocol.Frame, answer func(*protocol.Frame) *protocol.Fr
 	if !c.budget.slots.TryAcquire(slots) {
 		c.Flush()
 		if c.budget.slots.Acquire(c.open, slots) != nil {
-			return
+			return false
 		}
 	}
 	req = req.Clone()
@@ -163,6 +163,7 @@ func (c *Conn) Go(req *protocol.Frame, answer func(*protocol.Frame) *protocol.Fr
 			c.Reply(TicketOf(req), resp)
 		}
 	})
+	return true
 }
 
 // survive keeps a bug in one request's handler from ending the process.

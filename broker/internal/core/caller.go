@@ -35,6 +35,18 @@ type Caller struct {
 	// Malformed is what the front end found wrong with the request. The operation returns
 	// it once the caller has passed the checks of rights and role, and does nothing.
 	Malformed error
+	// Origin is the address of the client for which another broker forwarded the request, or zero.
+	Origin netip.AddrPort
+	// OffMaster has the operation take the broker for no master, even if it has just become one.
+	OffMaster bool
+}
+
+// Addr returns the address of the client that made the request.
+func (c *Caller) Addr() netip.AddrPort {
+	if c.Origin.IsValid() {
+		return c.Origin
+	}
+	return c.Client.Addr()
 }
 
 // A Waker hears that a held request is to be tried again, or that the broker is stopping.

@@ -48,6 +48,8 @@ import (
 // Role is what operations need of the role machine.
 type Role interface {
 	IsMaster() bool
+	// IsFenced reports whether a master may have been replaced, and cannot find out.
+	IsFenced() bool
 }
 
 // NameServers is what operations need of the name servers.

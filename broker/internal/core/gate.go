@@ -2,6 +2,7 @@ package core
 
 import (
 	"cmp"
+	"errors"
 	"log/slog"
 
 	"github.com/goddard-mq/goddard/broker/internal/acl"
@@ -17,6 +18,18 @@ import (
 type Denied struct{ error }
 
 func (d *Denied) Unwrap() error { return d.error }
+
+// notMaster is the cause of a Denied whose caller has the rights that the operation needs.
+type notMaster struct{ error }
+
+func (n *notMaster) Unwrap() error { return n.error }
+
+// IsNotMaster reports whether an operation was refused only for the broker's role, so
+// that a front end may pass the request on to the master.
+func IsNotMaster(err error) bool {
+	_, is := errors.AsType[*notMaster](err)
+	return is
+}
 
 // gate makes the checks with which every operation begins, in this order: the caller's
 // rights, the broker's role, and the request's form.
@@ -46,10 +59,18 @@ func (g *gate) admitOnMaster(c *Caller, actions acl.Action, level acl.Level, res
 	if err := g.authorize(c, actions, level, resources...); err != nil {
 		return err
 	}
-	if !g.role.IsMaster() {
-		return &Denied{protocol.Errorf(protocol.ServiceNotAvailable, "only a master serves %s", c.Request.RequestName())}
+	if err := g.requireMaster(c); err != nil {
+		return err
 	}
 	return c.Malformed
+}
+
+// requireMaster is the check of the role. It must follow the check of the caller's rights.
+func (g *gate) requireMaster(c *Caller) error {
+	if c.OffMaster || !g.role.IsMaster() {
+		return &Denied{&notMaster{protocol.Errorf(protocol.ServiceNotAvailable, "only a master serves %s", c.Request.RequestName())}}
+	}
+	return nil
 }
 
 // admitToView is admit for reading figures about some resources.

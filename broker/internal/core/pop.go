@@ -70,6 +70,7 @@ type Poll struct {
 
 	client    *Client
 	deadline  time.Time
+	round     uint64 // of the held pops, when it came
 	wanted    *filter.Filter
 	badFilter error
 }
@@ -99,6 +100,7 @@ func (p *Poll) line() waiters.Line {
 
 // Poll makes the first attempt at a pop or a notification.
 func (po *Popper) Poll(c *Caller, p *Poll) (PollResult, error) {
+	p.round = po.held.Round()
 	if err := po.admitOnMaster(c, acl.Sub, acl.Rights, onTopic(p.Topic), onGroup(p.Group)); err != nil {
 		return PollResult{}, err
 	}
@@ -140,6 +142,12 @@ func (po *Popper) ResumePoll(p *Poll) (PollResult, error) {
 func (po *Popper) AbandonPoll(p *Poll) { po.held.WakeLine(p.line()) }
 
 func (po *Popper) attempt(p *Poll) (result PollResult, err error) {
+	switch {
+	case p.round != po.held.Round(), !po.role.IsMaster(): // the client asks again at once, and is then forwarded or refused
+		return PollResult{Status: PollEmpty}, nil
+	case po.role.IsFenced():
+		return result, protocol.Errorf(protocol.ServiceNotAvailable, "this broker hands out no messages: %v", appender.ErrFenced)
+	}
 	if p.NotifyOnly {
 		if err := cmp.Or(po.checkQueue(&p.Request), p.badFilter); err != nil || po.pops.Ready(&p.Request, p.wanted) {
 			return result, err
@@ -174,7 +182,7 @@ func (po *Popper) hold(p *Poll, tags *filter.Filter) PollStatus {
 		return PollEmpty
 	}
 	size := p.wanted.Size() + len(p.Filter.Text) + len(p.Filter.Type) + len(p.AttemptID)
-	if po.held.Hold(waiters.Waiter{Owner: &p.client.pops, Bytes: size, Wake: p.Waker.Wake}, p.line(), wait) != nil {
+	if po.held.Hold(waiters.Waiter{Owner: &p.client.pops, Round: p.round, Bytes: size, Wake: p.Waker.Wake}, p.line(), wait) != nil {
 		return PollFull
 	}
 	if po.pops.Ready(&p.Request, tags) { // a message came before it was held

@@ -82,6 +82,8 @@ type Message struct {
 
 	// OneWay says that nobody will read the receipt, so it need not wait for anything.
 	OneWay bool
+	// StaleRoute says of a reply that its sender takes this broker for the master that it was.
+	StaleRoute bool
 }
 
 // topicOf returns a message's topic, or if that does not exist only its name. It

@@ -58,6 +58,7 @@ type Pull struct {
 	// from is past Offset if only unwanted messages came while the pull was held.
 	from     int64
 	deadline time.Time // of the hold, once that has begun
+	round    uint64    // of the held pulls, when it came
 	cold     bool      // its messages are not in memory
 }
 
@@ -116,7 +117,7 @@ func (co *Consumer) Pull(c *Caller, p *Pull, dst []byte) (PullResult, error) {
 	if c.Malformed != nil {
 		return PullResult{}, c.Malformed
 	}
-	p.client, p.from = c.Client, p.Offset
+	p.client, p.from, p.round = c.Client, p.Offset, co.held.Round()
 	checked, err := co.checkPull(p)
 	if err != nil {
 		return PullResult{}, err
@@ -177,7 +178,7 @@ func (co *Consumer) attempt(p *Pull, checked *checkedPull, dst []byte, residentO
 			status = PullNoNewMessage
 		}
 	}
-	if wait := p.timeToHold(cfg, status, found); wait > 0 {
+	if wait := p.timeToHold(cfg, status, found); wait > 0 && p.round == co.held.Round() {
 		return PullResult{Status: PullHeld}, co.hold(p, wait)
 	}
 	if onSlave && status == PullNoNewMessage && !cfg.EnableSlaveActingMaster {
@@ -269,7 +270,7 @@ func (p *Pull) timeToHold(cfg *settings.Snapshot, status PullStatus, found store
 
 func (co *Consumer) hold(p *Pull, wait time.Duration) error {
 	queue, from := p.id(), p.from // p is another goroutine's once held
-	waiter := waiters.Waiter{Owner: &p.client.pulls, Bytes: len(p.Filter.Text), Wake: p.Waker.Wake}
+	waiter := waiters.Waiter{Owner: &p.client.pulls, Round: p.round, Bytes: len(p.Filter.Text), Wake: p.Waker.Wake}
 	if err := co.held.Hold(waiter, queue, from, wait); err != nil {
 		return protocol.Errorf(protocol.SystemBusy, "%v", err)
 	}

@@ -43,7 +43,12 @@ func (p *Producer) Reply(c *Caller, producerGroup []byte, m *Message, done func(
 	if topic.Name != cfg.BrokerClusterName+"_REPLY_TOPIC" {
 		needed = onTopic(topic.Name)
 	}
-	if err := p.admitToSend(c, needed); err != nil {
+	err := p.admitToSend(c, needed)
+	// A client that asked through a former master may not be connected to the new one yet.
+	if IsNotMaster(err) && m.StaleRoute && exists && p.clients.Producer(requesterOf(m.Properties)) != nil {
+		err = nil
+	}
+	if err != nil {
 		return err
 	}
 	record, err := p.recordOf(c, m, topic, exists)
@@ -79,7 +84,7 @@ func (p *Producer) pushAndStore(push *clients.Reply, record *message.Record) Rep
 	if err := p.push(push); err != nil {
 		receipt.Err = protocol.Errorf(protocol.SystemError, "the reply was not delivered: %v", err)
 	}
-	if !p.settings.Get().StoreReplyMessageEnable {
+	if !p.settings.Get().StoreReplyMessageEnable || !p.role.IsMaster() {
 		return receipt
 	}
 	if err := p.appender.Append(record); err != nil {
@@ -91,8 +96,10 @@ func (p *Producer) pushAndStore(push *clients.Reply, record *message.Record) Rep
 	return receipt
 }
 
+func requesterOf(reply message.Properties) string { return string(reply.Get("REPLY_TO_CLIENT")) }
+
 func (p *Producer) push(reply *clients.Reply) error {
-	clientID := string(reply.Properties.Get("REPLY_TO_CLIENT"))
+	clientID := requesterOf(reply.Properties)
 	peer := p.clients.Producer(clientID)
 	if peer == nil {
 		return fmt.Errorf("its REPLY_TO_CLIENT, %.255q, is no producer that is connected", clientID)

@@ -126,6 +126,7 @@ func (r *rig) open(cfg *conf.Broker) {
 type fakeRole struct{ isSlave bool }
 
 func (f *fakeRole) IsMaster() bool { return !f.isSlave }
+func (*fakeRole) IsFenced() bool   { return false }
 
 // fakeSlaves is a Replicator whose copies, if sends wait for them, come when a test says.
 type fakeSlaves struct {

@@ -50,7 +50,10 @@ func (s *session) storeAcks() {
 	b := s.acks
 	s.acks = ackBatch{}
 	s.conn.AwaitRoom()
-	s.conn.Go(&protocol.Frame{Code: protocol.AckMessage, Flag: protocol.FlagOneWay}, func(*protocol.Frame) *protocol.Frame {
+	role := s.api.cfg.Role
+	role.Extend()
+	started := s.conn.Go(&protocol.Frame{Code: protocol.AckMessage, Flag: protocol.FlagOneWay}, func(*protocol.Frame) *protocol.Frame {
+		defer role.Leave()
 		s.api.core.Popper.StoreAcks(b.acks)
 		success := protocol.NewResponse(protocol.Success, nil, nil)
 		for i, ticket := range b.tickets {
@@ -62,6 +65,9 @@ func (s *session) storeAcks() {
 		}
 		return nil
 	})
+	if !started {
+		role.Leave()
+	}
 }
 
 func (a *API) batchAck(r *request) (*protocol.Frame, error) {

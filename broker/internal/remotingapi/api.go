@@ -13,8 +13,11 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/goddard-mq/goddard/broker/internal/acl"
 	"github.com/goddard-mq/goddard/broker/internal/core"
+	"github.com/goddard-mq/goddard/broker/internal/forward"
 	"github.com/goddard-mq/goddard/broker/internal/settings"
 	"github.com/goddard-mq/goddard/broker/internal/stats"
 	"github.com/goddard-mq/goddard/protocol"
@@ -27,6 +30,9 @@ type Config struct {
 	Log      *slog.Logger
 	Settings *settings.Live
 	Counters *stats.Counters
+	// Role and Forwarder are for the requests that only the master serves.
+	Role      Role
+	Forwarder *forward.Forwarder
 	// Guard checks signatures. It is nil while access control is off.
 	Guard *acl.Guard
 	// AdmitSlave takes a peer that has proved to be a slave of this group.
@@ -44,14 +50,17 @@ type API struct {
 	routes    map[protocol.Code]route
 	goingAway atomic.Bool
 
+	forwardedPolls *semaphore.Weighted // in bytes
+
 	sendBatches sync.Pool // of *sendBatch
 	buffers     sync.Pool // of *[]byte, for the bodies of pull replies
 }
 
 // New returns the API.
 func New(cfg Config) *API {
-	a := &API{cfg: cfg, core: cfg.Core}
+	a := &API{cfg: cfg, core: cfg.Core, forwardedPolls: semaphore.NewWeighted(maxPollBytes)}
 	a.routes = a.dispatchTable()
+	a.forwardRoutes()
 	a.sendBatches.New = func() any { return &sendBatch{api: a} }
 	a.buffers.New = func() any { return new([]byte) }
 	return a

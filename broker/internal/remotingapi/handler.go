@@ -157,7 +157,7 @@ func prepared(serve handler) handler {
 
 // withFields gives a reply that has no fields an empty map of them.
 func withFields(resp *protocol.Frame, err error) (*protocol.Frame, error) {
-	if err == nil && resp.Fields == nil {
+	if resp != nil && resp.Fields == nil {
 		resp.Fields = protocol.Fields{}
 	}
 	return resp, err

@@ -26,6 +26,9 @@ func (a *API) commitOffset(r *request, h *header.UpdateConsumerOffset) (*protoco
 		commit.Incomplete = protocol.Errorf(protocol.InvalidParameter, "header field commitOffset is missing")
 	}
 	result, err := a.core.Consumer.Commit(&r.Caller, commit)
+	if err == nil && result.Stale == nil && r.OffMaster && r.hasStaleRoute() { // a slave keeps it only until its next copy
+		return r.gatherToForward()
+	}
 	resp, err := done(err)
 	if result.Stale != nil {
 		resp.Remark = []byte(result.Stale.Error())

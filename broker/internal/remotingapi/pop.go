@@ -66,6 +66,9 @@ func (p *poll) resume() {
 		popper.AbandonPoll(&p.Poll)
 		return
 	}
+	if role := p.session.api.cfg.Role; role.Enter() {
+		defer role.Leave()
+	}
 	result, err := popper.ResumePoll(&p.Poll)
 	if err != nil {
 		conn.Reply(p.ticket, refusal(p.emptyFields(), err))

@@ -12,6 +12,7 @@ func (a *API) sendReply(r *request) (*protocol.Frame, error) {
 	var h header.Send
 	r.reject(h.Scan(r.frame.Code, r.frame.Fields))
 	m, answer := messageOf(r.frame, &h), r.later()
+	m.StaleRoute = r.OffMaster && r.hasStaleRoute()
 	err := a.core.Producer.Reply(&r.Caller, h.ProducerGroup, &m, func(receipt core.ReplyReceipt) { answer(a.replyToResponder(receipt), nil) })
 	if err != nil {
 		return r.refuseWith(regionFields(a.cfg.Settings.Get()), err)

@@ -35,9 +35,10 @@ func withholdFailure(frame *protocol.Frame, serve handler) handler {
 	frame.Flag |= protocol.FlagOneWay
 	return func(r *request) (*protocol.Frame, error) {
 		resp, err := serve(r)
-		if err == nil {
-			r.session.conn.Reply(ticket, resp)
+		if err != nil || resp.Code != protocol.Success { // the master may have refused it
+			return resp, err
 		}
-		return nil, err
+		r.session.conn.Reply(ticket, resp)
+		return nil, nil
 	}
 }

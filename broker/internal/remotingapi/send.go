@@ -65,6 +65,7 @@ func regionFields(cfg *settings.Snapshot) protocol.Fields {
 func (s *session) commitSends() {
 	if b := s.sends; b != nil {
 		s.sends = nil
+		s.api.cfg.Forwarder.NoteSend()
 		s.api.core.Producer.Commit(&b.batch, b)
 	}
 }

@@ -3,6 +3,7 @@ package remotingapi
 import (
 	"github.com/goddard-mq/goddard/broker/internal/acl"
 	"github.com/goddard-mq/goddard/broker/internal/core"
+	"github.com/goddard-mq/goddard/broker/internal/forward"
 	"github.com/goddard-mq/goddard/broker/internal/stats"
 	"github.com/goddard-mq/goddard/protocol"
 	signing "github.com/goddard-mq/goddard/protocol/acl"
@@ -21,8 +22,10 @@ type session struct {
 	verifier signing.Verifier
 	request  request
 	// What has been gathered since the connection was last drained.
-	sends *sendBatch // or nil
-	acks  ackBatch
+	sends    *sendBatch // or nil
+	acks     ackBatch
+	forwards []forward.Request
+	entered  bool // the Role counts them as at work
 	// Memory that pulls use again and again.
 	pullHeader header.Pull
 	sparePull  *pull
@@ -45,7 +48,7 @@ func (s *session) Request(frame *protocol.Frame) {
 	if frame.Code == protocol.ConsumerSendMsgBack {
 		row.serve = withholdFailure(frame, row.serve)
 	}
-	s.request = request{Caller: core.Caller{Client: &s.client, Request: frame.Code}, session: s, frame: frame}
+	s.request = request{Caller: core.Caller{Client: &s.client, Request: frame.Code, Origin: forward.OriginOf(frame)}, session: s, frame: frame}
 	var resp *protocol.Frame
 	switch err := s.authenticate(&s.request); {
 	case err != nil:
@@ -72,13 +75,19 @@ func (s *session) authenticate(r *request) (err error) {
 	if cfg.Guard == nil {
 		return nil
 	}
+	if r.Origin.IsValid() {
+		if err := s.checkMark(r.frame); err != nil {
+			acl.LogRefusal(cfg.Log, r.Request, s.conn.RemoteAddr(), err)
+			return err
+		}
+	}
 	r.Principal, err = cfg.Guard.Authenticate(&s.verifier, r.frame, r.Addr().Addr())
 	if err != nil {
 		acl.LogRefusal(cfg.Log, r.Request, r.Addr(), err)
 		return err
 	}
 	if s.isFromSlave(r.frame) {
-		cfg.AdmitSlave(r.Addr().Addr())
+		cfg.AdmitSlave(s.conn.RemoteAddr().Addr())
 	}
 	return nil
 }
@@ -119,6 +128,7 @@ func (s *session) answerInPool(r request, serve handler, processor stats.Process
 func (s *session) Drained() {
 	s.commitSends()
 	s.storeAcks()
+	s.leaveAndForward()
 }
 
 // Closed implements remoting.Handler.

@@ -27,7 +27,7 @@ func (a *API) endTransaction(r *request, h *header.EndTransaction) (*protocol.Fr
 		Topic: r.frame.Fields.Get("topic"), Unknown: outcome == 0,
 	})
 	switch {
-	case err == nil && outcome == 0: // which Java does not answer
+	case outcome == 0 && (err == nil || core.IsNotMaster(err) && r.hasStaleRoute()): // which Java does not answer
 		return nil, nil
 	case waitSafe == nil || r.frame.IsOneWay():
 		return done(err)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/ha"
@@ -21,6 +22,8 @@ type controller struct {
 	*parts
 	replica ha.Replica
 	member  *ha.Member
+	// listedAsMaster says that the broker last registered as the master.
+	listedAsMaster atomic.Bool
 
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -87,6 +90,7 @@ func (c *controller) epochs() ([]body.EpochEntry, error) {
 
 // assume runs on the member's goroutine, which a master needs for its in-sync set.
 func (c *controller) assume(elected ha.Term) (master *ha.Master, err error) {
+	c.leaveTerm(elected)
 	if elected.Master != elected.Self {
 		c.machine.Follow(func(term *Term) Follower { return c.follow(term, elected) })
 		return nil, nil
@@ -129,10 +133,16 @@ func (c *controller) follow(term *Term, elected ha.Term) Follower {
 		return addr, err
 	}
 	f := newFollower(c.parts, term, elected.MasterAddr, ha.SlaveConfig{Replica: c.replica, ID: elected.Self, Locate: locate, Lost: c.member.Poke})
-	f.beside = func(context.Context) { c.registerAs(elected.Self) }
+	f.beside = func(ctx context.Context) {
+		c.awaitRoutes(ctx)
+		if ctx.Err() == nil {
+			c.registerAs(elected.Self)
+		}
+	}
 	return f
 }
 
 func (c *controller) registerAs(id int64) {
+	c.listedAsMaster.Store(id == body.MasterID)
 	c.Registrar.Change(func(identity *registrar.Identity) { identity.Header.BrokerID, identity.Withheld = id, false })
 }

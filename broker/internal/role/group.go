@@ -12,6 +12,7 @@ import (
 
 	"github.com/goddard-mq/goddard/broker/internal/appender"
 	"github.com/goddard-mq/goddard/broker/internal/cluster"
+	"github.com/goddard-mq/goddard/broker/internal/forward"
 	"github.com/goddard-mq/goddard/broker/internal/ha"
 	"github.com/goddard-mq/goddard/broker/internal/mirror"
 	"github.com/goddard-mq/goddard/broker/internal/progress"
@@ -72,6 +73,7 @@ type Parts struct {
 	Deletions *mirror.Deletions
 	Cluster   *cluster.Client
 	Registrar *registrar.Registrar
+	Forwarder *forward.Forwarder
 	// Wire is for calls to other servers.
 	Wire remoting.Config
 	// Listener is the replication port.

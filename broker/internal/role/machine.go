@@ -54,7 +54,10 @@ type MachineConfig struct {
 
 // A Machine makes every change of role, on one goroutine. It does no I/O of its own.
 //
-//	             Lead                                Follow               Act
+//	HandingOver
+//	    ▲
+//	    │ HandOver
+//	    │        Lead                                Follow               Act
 //	  Master ◄────────── Unassigned ──────────────────────────► Slave ◄───────► ActingMaster
 //	    ▲                    │                                  │   ▲
 //	    │ the log is         │ Promote                          └───┘
@@ -67,6 +70,7 @@ type MachineConfig struct {
 //	ActingMaster  another group      delay levels and timers
 //	Promoting     nowhere            none; slaves connect, and confirm the log
 //	Master        the log            all
+//	HandingOver   the log            all, until the requests at work have finished; no more begin
 //
 // A broker whose config file makes it master takes Lead, once, at its start: its
 // services have just been loaded from a log that no failover will cut. An elected one
@@ -80,11 +84,11 @@ type MachineConfig struct {
 //
 // These hold throughout:
 //
-//   - The log takes the broker's own appends only in the state Master.
+//   - The log takes the broker's own appends only in the states Master and HandingOver.
 //   - No service runs while the log is cut, and each is reloaded before it runs again.
 //   - A master that is deposed stops its Leader before its services, so they save no
-//     progress whose records the next master may lack. One that is shut down stops its
-//     services first, and lets its slaves copy what they wrote.
+//     progress whose records the next master may lack. One that hands over or is shut down
+//     stops its services first, and lets its slaves copy what they wrote.
 //   - What a term asks for after it has ended does not happen.
 //
 // The machine stores nothing. After a crash the mode tells it the role again, and the

@@ -26,6 +26,7 @@ const (
 	ActingMaster
 	Promoting
 	Master
+	HandingOver
 )
 
 // A Leader is a master's side of replication, for one term.
@@ -34,6 +35,8 @@ type Leader interface {
 	// Grew says that the log has more. It does not block.
 	Grew()
 	Status() body.HAStatus
+	// Fenced reports whether this master may have been replaced, and cannot find out.
+	Fenced() bool
 	// Drain waits, up to patience, until the slaves have the whole log.
 	Drain(patience time.Duration)
 	// Stop ends the links and fails the waits. It may be called again.
@@ -53,18 +56,50 @@ type Follower interface {
 
 // Current is the Machine's state, for any goroutine to read. The zero value is Unassigned.
 type Current struct {
+	// OnChange, unless nil, is called after each change of the state. It must not block.
+	OnChange func()
+
 	state    atomic.Int32
 	leader   atomic.Pointer[Leader]
 	follower atomic.Pointer[Follower]
+	atWork   atomic.Int64 // requests that entered while the state was Master
 }
 
 // State returns the state.
 func (c *Current) State() State { return State(c.state.Load()) }
 
-func (c *Current) enter(state State) { c.state.Store(int32(state)) }
+func (c *Current) enter(state State) {
+	last := State(c.state.Swap(int32(state)))
+	if last != state && c.OnChange != nil {
+		c.OnChange()
+	}
+}
 
 // IsMaster reports whether the broker serves what only a master may.
 func (c *Current) IsMaster() bool { return c.State() == Master }
+
+// IsFenced reports whether a master may have been replaced, and cannot find out.
+func (c *Current) IsFenced() bool {
+	leader := c.Leader()
+	return leader != nil && leader.Fenced()
+}
+
+// Enter counts a request as at work until Leave, unless it reports that the broker is not
+// the master. A master lets such requests finish before it hands over.
+func (c *Current) Enter() bool {
+	c.atWork.Add(1) // before the check, so that a handover that begins after the check sees it
+	if c.IsMaster() {
+		return true
+	}
+	c.Leave()
+	return false
+}
+
+// Extend counts more work for a request that has entered.
+func (c *Current) Extend() { c.atWork.Add(1) }
+
+// Leave ends an Enter or an Extend.
+func (c *Current) Leave() { c.atWork.Add(-1) }
 
 // Leader returns nil unless a term as master is under way. That begins before the
 // state is Master, and ends after.

@@ -22,7 +22,8 @@ var ErrFull = errors.New("too many requests are waiting for messages")
 // Waiter is a request that is to be held.
 type Waiter struct {
 	Owner *Owner
-	Bytes int // of memory that Wake keeps alive, if that is much
+	Round uint64 // the table's, from before the request was checked
+	Bytes int    // of memory that Wake keeps alive, if that is much
 	// Wake is called once, unless the owner is dropped first. It runs under the table's
 	// lock, and must not block. stopping says that the table has been closed.
 	Wake func(stopping bool)
@@ -47,13 +48,14 @@ type limits struct {
 // A table is what Pulls and Pops share: all but the choice of whom a message wakes.
 //
 // Each request stands in one line, in order of arrival, and belongs to one Owner. It
-// leaves the table in one of four ways: a message wakes it, its time runs out, the
-// table is closed, or its owner is dropped. The first three call Wake. All four happen
+// leaves the table in one of five ways: a message wakes it, its time runs out, its round
+// ends, the table is closed, or its owner is dropped. The first four call Wake. All five happen
 // under mu, so exactly one of them does. Nothing is stored: the requests end with
 // their connections.
 type table struct {
 	limits limits
-	count  atomic.Int64 // written under mu; lets a send with no waiter skip the lock
+	count  atomic.Int64  // written under mu; lets a send with no waiter skip the lock
+	round  atomic.Uint64 // written under mu
 
 	mu    sync.Mutex     // also guards every Owner
 	lines map[Line]*line // none is empty
@@ -71,8 +73,8 @@ func (t *table) hold(w Waiter, name Line, offset int64, timeout time.Duration) e
 	switch {
 	case w.Owner.dropped:
 		return nil
-	case t.closed:
-		w.Wake(true)
+	case t.closed, w.Round != t.round.Load():
+		w.Wake(t.closed)
 		return nil
 	case t.count.Load() >= t.limits.count,
 		t.bytes+w.size() > maxBytes,
@@ -160,6 +162,22 @@ func (t *table) Close() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.closed = true
+	t.wakeAll()
+}
+
+// Round counts the calls of EndRound.
+func (t *table) Round() uint64 { return t.round.Load() }
+
+// EndRound is for a change of the broker's role. It wakes every request that came before
+// it, also one that is only about to be held.
+func (t *table) EndRound() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.round.Add(1)
+	t.wakeAll()
+}
+
+func (t *table) wakeAll() {
 	for _, in := range t.lines {
 		for in.first != nil {
 			t.wake(in.first)
