@@ -32,12 +32,13 @@ func decodeCheckpoint(b []byte) (c javaCheckpoint) {
 // currentState runs under appendMu. It is true only once everything is synced.
 func (s *Store) currentState(position *index.Position) state {
 	maps.DeleteFunc(s.deleted, func(_ string, end int64) bool { return end <= s.log.Start() })
+	maps.DeleteFunc(s.restarted, func(_ string, at int64) bool { return at <= s.log.Start() })
 	s.timeline.Store(s.timeline.Load().within(s.log.Start(), math.MaxInt64))
 	return state{
 		LastClock: s.clockSeen(), Steps: s.timeline.Load().steps,
 		Version: stateVersion, QueueFileSize: s.cfg.QueueFileSize, Geometry: s.geometry(),
 		Start: s.log.Start(), Derived: s.wholeEnd.Load(), LastOffset: s.lastFrame, LastTime: s.lastTime,
-		Digest: s.queues.Digest(), Index: position, Deleted: maps.Clone(s.deleted),
+		Digest: s.queues.Digest(), Index: position, Deleted: maps.Clone(s.deleted), Restarted: maps.Clone(s.restarted),
 		Restarts: slices.Clone(s.restarts), RestartsFrom: new(max(s.restartsFrom, s.wholeEnd.Load())),
 	}
 }

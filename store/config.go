@@ -52,7 +52,8 @@ type Config struct {
 	// OnRestart is told of queues that began again, under no lock of the store: see SettleRestarts.
 	OnRestart func([]Restart) error
 
-	repair *RepairResult
+	repair   *RepairResult
+	cutBytes int64 // maxCutBytes, unless a test has set it
 }
 
 const (
@@ -67,6 +68,7 @@ func (c Config) resolve() (Config, error) {
 	c.FlushInterval = cmp.Or(c.FlushInterval, 500*time.Millisecond)
 	c.IndexSlots = cmp.Or(c.IndexSlots, 5_000_000)
 	c.IndexEntries = cmp.Or(c.IndexEntries, 20_000_000)
+	c.cutBytes = cmp.Or(c.cutBytes, maxCutBytes)
 	if c.Framing == nil {
 		c.Framing = commitlog.Plain{}
 	}

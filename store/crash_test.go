@@ -130,12 +130,14 @@ func (c *crashRun) life() {
 	require.NoError(c.t, err)
 	defer s.Close() //nolint:errcheck // the disk may have been made to fail
 	require.LessOrEqual(c.t, decodeCheckpoint(forJava).QueueOffset, s.Marks().Written, "Java's checkpoint was ahead of the log")
-	if copied := regexp.MustCompile(`copy=(\S+)`).FindStringSubmatch(log.String()); copied != nil {
+	if copied := regexp.MustCompile(`file=(\S+) command=`).FindStringSubmatch(log.String()); copied != nil {
 		c.promise(disk, copied[1])
 	}
 	c.t.Logf("opened at %+v %s; faulty %v, then power loss %v", s.Marks(), log, faulty, powerLoss)
 	c.verify(s)
-	require.NotContains(c.t, log.String(), "level=ERROR")
+	// Unsynced records after a tear are the one loss that a crash may cause, and they are kept.
+	const keptTear = `level=ERROR msg="messages are cut from the log because they follow a torn write, in a part that had not been synced`
+	require.NotContains(c.t, strings.Replace(log.String(), keptTear, "", 1), "level=ERROR")
 	if !unsure {
 		require.NotContains(c.t, log.String(), "rebuild", "a crash must not cost a reading of the whole log")
 	}

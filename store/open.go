@@ -17,7 +17,7 @@ func Open(cfg Config) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{
-		cfg: cfg, deleted: map[string]int64{},
+		cfg: cfg, deleted: map[string]int64{}, restarted: map[string]int64{},
 		wakeSync: make(chan struct{}, 1), wakeQueues: make(chan struct{}, 1), wakeIndex: make(chan struct{}, 1),
 		wakeWriteback: make(chan struct{}, 1),
 	}

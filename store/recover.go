@@ -2,9 +2,7 @@ package store
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
-	"path/filepath"
 	"time"
 
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -99,12 +97,15 @@ func (r *recovery) truncateLog() error {
 	if r.ownState != nil {
 		unsynced = max(r.log.Start(), min(r.synced, r.end))
 	}
+	if err := r.cfg.FS.Remove(r.path(ownDir, cutDraft)); err != nil {
+		return err
+	}
 	if r.orphans > 0 {
-		path, err := r.saveOrphans()
-		r.cfg.Log.Warn("the log was torn where it had not been synced; cutting it there and keeping a copy of the records after the tear",
-			"file", r.log.Path(r.end), "offset", r.end, "records", r.orphans, "copy", path)
-		if err != nil { // nothing was promised of them, so a full disk does not stop the start
-			r.cfg.Log.Error("cannot keep that copy", "error", err)
+		// Nothing was promised of them, so a full disk does not stop the start.
+		if err := r.keepCut(r.end, r.end+1, r.orphansEnd, "they follow a torn write, in a part that had not been synced"); err != nil {
+			r.cutRecords.Add(int64(r.orphans))
+			r.cfg.Log.Error("messages are cut from the log because they follow a torn write, and they are lost", "messages", r.orphans,
+				"fromOffset", r.end, "toOffset", r.orphansEnd, "error", err)
 		}
 	}
 	if err := r.log.Resync(unsynced, r.end); err != nil {
@@ -114,31 +115,6 @@ func (r *recovery) truncateLog() error {
 		return err
 	}
 	return r.mark.save(r.end)
-}
-
-// saveOrphans copies the whole records past the end to a file, end to end.
-func (r *recovery) saveOrphans() (path string, err error) {
-	var f vfs.File
-	for n := 1; n == 1 || errors.Is(err, fs.ErrExist); n++ {
-		path = r.path(ownDir, fmt.Sprintf("cut-%s-%d", vfs.OffsetName(r.end), n))
-		f, err = r.cfg.FS.Create(path, 0)
-	}
-	if err != nil {
-		return path, err
-	}
-	var size int64
-	err = r.eachOrphan(func(v message.View) error {
-		n, err := f.WriteAt(v, size)
-		size += int64(n)
-		return err
-	})
-	if err == nil {
-		err = errors.Join(f.Sync(), r.cfg.FS.SyncDir(filepath.Dir(path)))
-	}
-	if err = errors.Join(err, f.Close()); err != nil {
-		err = errors.Join(err, r.cfg.FS.Remove(path))
-	}
-	return path, err
 }
 
 // replay takes the checkpoints back to from, erases what the queues and the
@@ -197,6 +173,11 @@ func (r *recovery) rewindCheckpoints() error {
 		r.timeline.Store(timeline{st.Steps, r.timeline.Load().offset}.within(r.log.Start(), r.end))
 		for topic, end := range st.Deleted {
 			r.deleted[topic] = min(end, r.end)
+		}
+		for topic, at := range st.Restarted {
+			if at < r.from { // the replay finds the others
+				r.restarted[topic] = at
+			}
 		}
 	}
 	var position *index.Position

@@ -33,6 +33,7 @@ type recovery struct {
 	rebuild    bool  // from is the log's start, as the queues are damaged
 	endTime    int64 // of the last whole record
 	orphans    int   // whole records that lie past end
+	orphansEnd int64 // where the last of them ends
 	orphanSpan int64 // between their store times
 }
 
@@ -64,6 +65,9 @@ func (r *recovery) plan() (err error) {
 	if st := r.ownState; st != nil && st.Digest != 0 && st.Derived == r.from && st.Start == r.log.Start() {
 		intact = intact && st.Digest == r.queues.Digest()
 	} else if r.from > r.log.Start() && r.queues.LogEnd() == 0 && !r.clean {
+		intact = false
+	}
+	if st := r.ownState; st != nil && (st.Digest == unmatchedDigest || len(restartedFrom(st.Restarted, r.end)) > 0) {
 		intact = false
 	}
 	if intact && r.ownState == nil && r.from > r.log.Start() {
@@ -212,6 +216,7 @@ func (r *recovery) findOrphans() error {
 	var first int64
 	return r.eachOrphan(func(v message.View) error {
 		r.orphans++
+		r.orphansEnd = r.log.FrameEnd(v.LogOffset(), len(v))
 		if r.orphans == 1 {
 			first = v.StoreTime()
 		}
@@ -222,15 +227,8 @@ func (r *recovery) findOrphans() error {
 
 func (r *recovery) eachOrphan(visit func(message.View) error) error {
 	for _, base := range r.log.Segments() {
-		for at, limit := max(base, r.end+1), base+r.cfg.SegmentSize; at < limit; at++ {
-			start, err := r.log.FindFrame(at, limit)
-			if err != nil {
-				return err
-			}
-			at, err = r.scan(start, limit, visit)
-			if err != nil && !errors.Is(err, commitlog.ErrNoRecord) {
-				return err
-			}
+		if err := r.eachRecordIn(max(base, r.end+1), base+r.cfg.SegmentSize, visit); err != nil {
+			return err
 		}
 	}
 	return nil

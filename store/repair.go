@@ -26,7 +26,7 @@ func (r *recovery) applyRepairResult() {
 	st := state{QueueFileSize: r.cfg.QueueFileSize, Start: math.MaxInt64, Derived: m.Derived, LastOffset: m.Derived}
 	if old := r.ownState; old != nil {
 		st.Start, st.Geometry, st.Index, st.Deleted, st.LastTime = old.Start, old.Geometry, old.Index, old.Deleted, old.LastTime
-		st.Steps = old.Steps
+		st.Steps, st.Restarted = old.Steps, old.Restarted
 	}
 	r.ownState, r.synced, r.clean = &st, m.End, false
 }

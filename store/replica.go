@@ -45,6 +45,7 @@ func (s *Store) queueFor(ref queueRef, logOffset int64) *queue.Queue {
 		return nil
 	case offset == 0 || q.Empty(): // the topic was deleted and made again, or the log starts in mid-queue
 		s.recordRestart(q, offset, logOffset)
+		s.noteRestart(q, logOffset)
 		return s.queues.Restart(q, offset)
 	}
 	return q
@@ -173,8 +174,9 @@ func (s *Store) setEnd(end int64) []parked {
 
 // Truncate durably cuts the log, the queues and the index back to offset, which
 // is a place where the log has ended, such as End or EndAfter gives. Cutting at the written
-// mark drops a record that AppendRaw left unfinished. Readers wait meanwhile. If the
-// disk fails on the way, the store takes no more writes.
+// mark drops a record that AppendRaw left unfinished. Whole records are first kept in a
+// cutFile, and nothing is cut if that fails. Readers wait meanwhile. If the disk fails
+// later on the way, the store takes no more writes.
 func (s *Store) Truncate(offset int64) error {
 	var cutOff []parked
 	var ends []QueueEnd
@@ -195,15 +197,26 @@ func (s *Store) Truncate(offset int64) error {
 	if err := s.checkBoundary(offset, s.wholeEnd.Load()); err != nil {
 		return err
 	}
-	s.readers.Lock()
-	defer s.readers.Unlock()
 	position, _ := s.indexState()
 	if err := s.syncDerived(position); err != nil {
 		return s.classify(err)
 	}
+	last, err := s.lastRecordBefore(offset)
+	if err == nil {
+		err = s.keepCut(offset, offset, s.wholeEnd.Load(), "the master's log does not have them, or differs near them")
+	}
+	if err != nil {
+		return s.classify(err)
+	}
+	s.readers.Lock()
+	defer s.readers.Unlock()
 	s.indexMu.Lock()
 	defer s.indexMu.Unlock()
 	cutOff = s.setEnd(offset)
+	// The records that go may be from a clock that was ahead.
+	if storeTime, known := s.timeAt(last); known {
+		s.lastTime = storeTime
+	}
 	if err := s.cut(offset); err != nil {
 		return s.fail(err)
 	}
@@ -253,6 +266,10 @@ func (s *Store) cut(end int64) error {
 	}
 	st := s.currentState(position)
 	st.Digest = 0 // not known until the queues are cut
+	dropped := restartedFrom(s.restarted, end)
+	if len(dropped) > 0 {
+		st.Digest = unmatchedDigest
+	}
 	if err := errors.Join(s.saveState(st), s.saveCheckpoint(0, 0, indexTime)); err != nil {
 		return err
 	}
@@ -278,7 +295,12 @@ func (s *Store) cut(end int64) error {
 	}
 	s.timeline.Store(s.timeline.Load().within(s.log.Start(), end))
 	for topic, at := range s.deleted {
-		s.deleted[topic] = min(at, end)
+		if at > end {
+			s.rememberDeleted(topic, end)
+		}
+	}
+	if err := s.requeue(dropped); err != nil {
+		return err
 	}
 	return s.saveState(s.currentState(position))
 }

@@ -157,16 +157,18 @@ func (s *Store) LastRecord() (int64, error) {
 		return -1, ErrClosed
 	}
 	// It is not known after a cut, or on a store that Java left.
-	last = -1
+	return s.lastRecordBefore(end)
+}
+
+// lastRecordBefore searches the log backwards from a boundary.
+func (s *Store) lastRecordBefore(end int64) (int64, error) {
+	last := int64(-1)
 	for back, from := int64(64<<10), end; last < 0 && from > s.log.Start(); back *= 8 {
 		from = max(s.log.Start(), end-back)
-		first, err := s.log.FindFrame(from, end)
-		if err == nil {
-			_, err = s.scan(first, end, func(v message.View) error {
-				last = v.LogOffset()
-				return nil
-			})
-		}
+		err := s.eachRecordIn(from, end, func(v message.View) error {
+			last = v.LogOffset()
+			return nil
+		})
 		if err != nil {
 			return -1, err
 		}

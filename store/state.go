@@ -47,6 +47,9 @@ type state struct {
 	Index *index.Position
 	// Deleted is where the log ended when each topic was deleted: see DeletedAt.
 	Deleted map[string]int64 `json:",omitempty"`
+	// Restarted is the log offset of the last record of each topic that replaced a queue
+	// with messages in it. A cut that takes that record brings the queue back.
+	Restarted map[string]int64 `json:",omitempty"`
 	// Restarts are not yet settled. Those from RestartsFrom on are still to be found.
 	Restarts     []Restart `json:",omitempty"`
 	RestartsFrom *int64    `json:",omitempty"`

@@ -78,7 +78,7 @@ type Store struct {
 
 	deletions atomic.Int64 // how many topics have been deleted since Open
 
-	copiedRecords, copiedBytes atomic.Int64
+	copiedRecords, copiedBytes, cutRecords atomic.Int64
 
 	checkpointMu sync.Mutex
 	saved        state
@@ -92,6 +92,7 @@ type Store struct {
 	dirtyTail  bool  // a failed write left bytes past the written mark
 	indexWoken int64
 	deleted    map[string]int64 // where the log ended when a topic was deleted
+	restarted  map[string]int64 // see state.Restarted
 
 	// Under appendMu too. Only a recovery sets restartsFrom: see recordRestart.
 	restarts     []Restart

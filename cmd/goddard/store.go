@@ -216,6 +216,10 @@ func (r *repairer) write(outcome *inspect.Outcome, err error) {
 	switch {
 	case outcome.Kept != "":
 		say(r.Stdout, "The report, and all that was taken out of the log, are in %s.", outcome.Kept)
+		if found := outcome.Found; err == nil && len(outcome.CutFiles) > 0 && found.RecordsAfterDamage > 0 {
+			say(r.Stdout, "The %d messages after log offset %d are no longer served. This prints them:", found.RecordsAfterDamage, found.Gaps[0].From)
+			say(r.Stdout, "  %s", store.DumpCommand(outcome.CutFiles...))
+		}
 	case err == nil:
 		writeRemedies(r.Stdout, outcome.Found)
 		say(r.Stdout, "Nothing was changed.")

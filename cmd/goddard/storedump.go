@@ -45,15 +45,16 @@ type dumper struct {
 func dumpCommand(process launch.Process) *cobra.Command {
 	d := &dumper{storeTool: storeTool{Process: process}}
 	command := withStatuses(&cobra.Command{
-		Use:   "dump [DIR | FILE]",
-		Short: "Print the records of a store, or of one file",
-		Long: `Print the records of a store in the order of its log. FILE is a segment, or what a
-repair or a recovery has kept. It only reads, so a broker may be running.
+		Use:   "dump [DIR | FILE...]",
+		Short: "Print the records of a store, or of files",
+		Long: `Print the records of a store in the order of its log. A FILE is a segment, or holds
+what was cut from the log by a failover, a recovery or a repair. It only reads, so a
+broker may be running.
 
 The exit status is 0, or 1 if damage was passed over, and 2 for an error.`,
 		Example: `  goddard store dump -c conf/broker.conf --topic orders --key order-4 --body
-  goddard store dump ~/store/goddard/repair-1/00000000001073741824 --json`,
-	}, cobra.MaximumNArgs(1), func(command *cobra.Command, args []string) error { return d.run(command.Context(), args) })
+  goddard store dump ~/store/goddard/cut-* --json`,
+	}, cobra.ArbitraryArgs, func(command *cobra.Command, args []string) error { return d.run(command.Context(), args) })
 	d.addFlags(command)
 	flags, formats := command.Flags(), []string{time.RFC3339Nano}
 	flags.StringSliceVarP(&d.topics, "topic", "t", nil, "only records of this `topic`, or that wait to go there; may be repeated")
@@ -78,8 +79,8 @@ func (d *dumper) run(ctx context.Context, args []string) error {
 		return err
 	}
 	d.out = bufio.NewWriter(d.Stdout)
-	if info, statErr := os.Stat(cfg.Root); statErr == nil && !info.IsDir() {
-		err = d.dumpFile(ctx, cfg.Root)
+	if info, statErr := os.Stat(cfg.Root); len(args) > 1 || len(args) == 1 && statErr == nil && !info.IsDir() {
+		err = d.dumpFiles(ctx, args)
 	} else {
 		err = d.dumpStore(ctx, cfg)
 	}
@@ -98,10 +99,21 @@ func (d *dumper) run(ctx context.Context, args []string) error {
 	return err
 }
 
-func (d *dumper) dumpFile(ctx context.Context, path string) error {
+func (d *dumper) dumpFiles(ctx context.Context, paths []string) error {
 	if d.queues {
 		return errors.New("--queues needs a store, not a file")
 	}
+	for _, path := range paths {
+		// --to ends only one file, since the next may begin at a lower offset.
+		err := d.dumpFile(ctx, path)
+		if err != nil && (!errors.Is(err, errEnough) || d.limit > 0 && d.printed == d.limit) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *dumper) dumpFile(ctx context.Context, path string) error {
 	f, err := os.Open(path)
 	if err != nil {
 		return err

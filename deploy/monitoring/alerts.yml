@@ -55,6 +55,14 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "A write has held up the sends of {{ $labels.node_id }} for over 3 s"
+      - alert: GoddardMessagesCut
+        # A broker often cuts its log as it starts, before it is first scraped.
+        expr: |
+          increase(goddard_cut_messages_total[10m]) > 0
+            or (goddard_cut_messages_total > 0 unless goddard_cut_messages_total offset 10m)
+        labels: {severity: warning}
+        annotations:
+          summary: "Messages were cut from the commit log of {{ $labels.node_id }}; its log names the file that keeps them"
 
   - name: goddard-consumers
     rules:

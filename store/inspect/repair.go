@@ -32,6 +32,8 @@ type Outcome struct {
 	Actions []string `json:"actions"`
 	// Kept is the directory that has all that was taken out of the store.
 	Kept string `json:"kept,omitempty"`
+	// CutFiles are the files there that hold the records which a cut took out, in the log's order.
+	CutFiles []string `json:"cutFiles,omitempty"`
 }
 
 // A repairer has the store's lock.
@@ -292,7 +294,6 @@ func (r *repairer) patch(h *hole, pieces []piece) error {
 // cut takes all that lies past end out of the log. It goes backwards, so that an
 // interruption leaves the first damage in place.
 func (r *repairer) cut(end int64) error {
-	cutAny := false
 	for i, base := range slices.Backward(r.log.Segments()) {
 		from, to, path := max(base, end), base+r.Config.SegmentSize, r.log.Path(base)
 		if from >= to {
@@ -308,7 +309,9 @@ func (r *repairer) cut(end int64) error {
 		} else {
 			kept, err = r.backUp(from, to)
 		}
-		cutAny = cutAny || kept
+		if kept {
+			r.CutFiles = slices.Insert(r.CutFiles, 0, filepath.Join(r.Kept, vfs.OffsetName(from)))
+		}
 		switch {
 		case err != nil:
 		case whole:
@@ -320,7 +323,7 @@ func (r *repairer) cut(end int64) error {
 			return err
 		}
 	}
-	if cutAny || r.lostEnd {
+	if len(r.CutFiles) > 0 || r.lostEnd {
 		r.did("ended the log at offset %d", end)
 	}
 	return nil

@@ -82,6 +82,9 @@ func TestACutKeepsWhatItCuts(t *testing.T) {
 			assert.Empty(t, marked)
 			assert.Len(t, whole, lost[0])
 			kept := r.kept(outcome.Kept)
+			files, err := filepath.Glob(filepath.Join(outcome.Kept, "0*"))
+			require.NoError(t, err)
+			assert.Equal(t, files, outcome.CutFiles)
 			for i := lost[0]; i < records; i++ {
 				assert.True(t, slices.Contains(lost, i) || slices.Contains(kept, bodyOf(i)), "record %d is gone", i)
 			}

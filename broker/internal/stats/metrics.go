@@ -118,6 +118,7 @@ func (rep *Reporter) collectStore(s *metrics.Scrape) {
 	s.Gauge("rocketmq_storage_flush_behind_bytes", "Bytes of the log that are not synced.").Add(float64(marks.Written-marks.Synced), onDisk()...)
 	s.Gauge("rocketmq_storage_dispatch_behind_bytes", "Bytes of the log that consumers cannot see yet.").Add(float64(marks.Written-marks.Visible), onDisk()...)
 	s.Gauge("goddard_commit_log_bytes", "Bytes that the log holds.").Add(float64(marks.Written - marks.Start))
+	s.Counter("goddard_cut_messages_total", "Messages that were cut from the log.").Add(float64(rep.cfg.Store.CutRecords()))
 	if earliest := rep.cfg.Store.EarliestTime(); earliest > 0 {
 		s.Gauge("rocketmq_storage_message_reserve_time_milliseconds", "Age of the oldest message.").Add(millis(max(0, rep.cfg.Clock.Now().Sub(time.UnixMilli(earliest)))), onDisk()...)
 	}

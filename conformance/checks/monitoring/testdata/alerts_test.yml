@@ -13,6 +13,21 @@ tests:
           - exp_labels: {severity: warning, consumer_group: G, topic: T}
             exp_annotations: {summary: G has given up on messages of T}
       - {eval_time: 30m, alertname: GoddardDeadLetters}
+  - name: a cut raises an alert, also if it came before the first scrape
+    interval: 1m
+    input_series:
+      - {series: 'goddard_cut_messages_total{node_id="running"}', values: 0x15 3x30}
+      - {series: 'goddard_cut_messages_total{node_id="started"}', values: _x15 3x30}
+      - {series: 'goddard_cut_messages_total{node_id="sound"}', values: _x15 0x30}
+    alert_rule_test:
+      - eval_time: 18m
+        alertname: GoddardMessagesCut
+        exp_alerts:
+          - exp_labels: {severity: warning, node_id: running}
+            exp_annotations: {summary: Messages were cut from the commit log of running; its log names the file that keeps them}
+          - exp_labels: {severity: warning, node_id: started}
+            exp_annotations: {summary: Messages were cut from the commit log of started; its log names the file that keeps them}
+      - {eval_time: 30m, alertname: GoddardMessagesCut}
   - name: only a master's lag counts
     interval: 1m
     input_series:
