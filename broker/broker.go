@@ -108,6 +108,7 @@ type Broker struct {
 	// Clients, and messages that wait.
 	clients      *clients.Table
 	locks        *locks.Table
+	granter      *locks.Granter
 	heldPulls    *waiters.Pulls
 	heldPops     *waiters.Pops
 	delays       *delay.Levels

@@ -57,12 +57,13 @@ func (b *Broker) newRegistrar(wire remoting.Config) {
 func (b *Broker) joinGroup(wire remoting.Config) {
 	b.calls = remoting.NewClient(wire, nil)
 	b.cluster = cluster.New(b.calls, wire, b.live, b.registrar.NameServers)
+	b.newGranter()
 	parts := role.Parts{
 		Appender: b.appender, Topics: b.topics, Progress: b.progress, Deletions: b.deletions,
 		Cluster: b.cluster, Registrar: b.registrar, Forwarder: b.forwarder, Wire: wire, Listener: b.ports.replication,
 		Services: &role.MessageServices{
 			Log: b.log, Delays: b.delays, Timers: b.timers, Transactions: b.transactions, Pops: b.pops, Retention: b.retention,
-			Progress: b.progress, Lag: b.lag,
+			Progress: b.progress, Lag: b.lag, Locks: b.granter,
 		},
 		Metadata: mirror.Metadata{
 			Client: b.calls, Log: b.log, Store: b.store, Topics: b.topics, Groups: b.groups, Modes: b.modes, Offsets: b.offsets,

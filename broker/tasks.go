@@ -34,6 +34,7 @@ func (b *Broker) startTasks() {
 		}
 	})
 	b.tasks.Go(func() { b.retention.Run(ctx) })
+	b.tasks.Go(func() { b.granter.Run(ctx) })
 	b.reporter.Sample()
 	every(time.Second, b.reporter.Sample)
 	if b.accounts != nil {

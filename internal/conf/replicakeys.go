@@ -36,6 +36,7 @@ type Replication struct {
 	SlaveReadEnable          bool
 	OffsetCheckInSlave       bool
 	TotalReplicas            int
+	LockInStrictMode         bool
 	InSyncReplicas           int
 	MinInSyncReplicas        int
 	EnableAutoInSyncReplicas bool
@@ -97,7 +98,9 @@ func (b *Broker) replicaKeys() table {
 			honour("offsetCheckInSlave", boolean(&b.OffsetCheckInSlave), "false",
 				"Let a slave correct a consumer's offset that is outside the queue's range, with `PULL_OFFSET_MOVED` (21)."),
 			honour("totalReplicas", integer(&b.TotalReplicas, 0, math.MaxInt32), "1",
-				"The number of brokers in the group. Goddard uses it only to warn if `inSyncReplicas` or `minInSyncReplicas` is higher."),
+				"The number of brokers in the group. `lockInStrictMode` needs a majority of this number, and Goddard warns if `inSyncReplicas` or `minInSyncReplicas` is higher."),
+			honour("lockInStrictMode", boolean(&b.LockInStrictMode), "false",
+				"Grant a [queue lock](features.md#queue-locks) only once a majority of `totalReplicas` brokers has granted it. Goddard's brokers do not need this in controller mode."),
 			honour("inSyncReplicas", integer(&b.InSyncReplicas, 0, math.MaxInt32), "1",
 				"The number of copies that a `SYNC_MASTER` waits for, including its own. If the key is not set, a `SYNC_MASTER` waits for 2, as in 4.x, except in controller mode and with `enableSlaveActingMaster`.").risky(always),
 			honour("minInSyncReplicas", integer(&b.MinInSyncReplicas, 0, math.MaxInt32), "1",
@@ -114,7 +117,7 @@ func (b *Broker) replicaKeys() table {
 			honour("brokerNotActiveTimeoutMillis", longMillis(&b.BrokerNotActiveTimeout, 1), "10000",
 				"With `enableSlaveActingMaster`, the milliseconds without a heartbeat after which name servers drop this broker."),
 			honour("syncBrokerMemberGroupPeriod", millis(&b.SyncBrokerMemberGroupPeriod, 1), "1000",
-				"With `enableSlaveActingMaster`, the milliseconds between a slave's requests to the name servers for the members of its group."),
+				"With `enableSlaveActingMaster` or `lockInStrictMode`, the milliseconds between a broker's requests to the name servers for the members of its group."),
 
 			honour("enableControllerMode", boolean(&b.EnableControllerMode), "false",
 				"Let a [controller](controller.md) decide whether this broker is a master or a slave.").risky(always),
@@ -140,7 +143,7 @@ func (b *Broker) replicaKeys() table {
 				"In controller mode, the file that records the id that the controller gave this broker.").risky(always),
 		},
 		unsupportedKeys("these options of replication", `
-			lockInStrictMode=false maxChecksumRange=1073741824 maxSlaveResendLength=268435456 replicasPerDiskPartition=1
+			maxChecksumRange=1073741824 maxSlaveResendLength=268435456 replicasPerDiskPartition=1
 			syncMasterFlushOffsetWhenStartup=false`),
 		unneededKeys("the timing of Java's failover, since Goddard reacts to events instead", `
 			checkSyncStateSetPeriod sendHeartbeatTimeoutMillis skipPreOnline syncControllerMetadataPeriod`),
@@ -158,6 +161,9 @@ func (b *Broker) resolveReplication(l *loader) {
 	}
 	if needed := max(b.InSyncReplicas, b.MinInSyncReplicas); b.TotalReplicas > 1 && needed > b.TotalReplicas {
 		l.note(slog.LevelWarn, l.where("totalReplicas"), "totalReplicas=%d is fewer than the %d copies that a send needs", b.TotalReplicas, needed)
+	}
+	if b.LockInStrictMode && b.TotalReplicas <= 1 {
+		l.note(slog.LevelWarn, l.where("lockInStrictMode"), "lockInStrictMode has no effect until totalReplicas is the number of brokers in the group")
 	}
 	if b.EnableControllerMode {
 		b.resolveControllerMode(l)

@@ -29,7 +29,7 @@ type Consumer struct {
 	offsets  *offsets.Table
 	progress *progress.Table
 	clients  *clients.Table
-	locks    *locks.Table
+	locks    *locks.Granter
 	held     *waiters.Pulls
 	pops     *pop.Pops
 	meters   *rate.Meters
@@ -40,7 +40,7 @@ type Consumer struct {
 func newConsumer(cfg Config, g gate, r *retries) *Consumer {
 	return &Consumer{
 		gate: g, store: cfg.Store, topics: cfg.Topics, groups: cfg.Groups, offsets: cfg.Offsets, progress: cfg.Progress,
-		clients: cfg.Clients, locks: cfg.Locks, held: cfg.HeldPulls, pops: cfg.Pops, meters: cfg.Meters, counters: cfg.Counters, retries: r,
+		clients: cfg.Clients, locks: cfg.Granter, held: cfg.HeldPulls, pops: cfg.Pops, meters: cfg.Meters, counters: cfg.Counters, retries: r,
 	}
 }
 
@@ -126,21 +126,28 @@ func (co *Consumer) Commit(c *Caller, commit Commit) (result CommitResult, err e
 	return CommitResult{WasReset: err == nil && co.offsets.IsResetUntold(commit.Key, commit.Queue)}, err
 }
 
-// Lock gives an orderly consumer those of some queues that no other member holds.
-func (co *Consumer) Lock(c *Caller, req *body.LockRequest) (granted []body.MessageQueue, err error) {
+// Lock gives an orderly consumer those of some queues that no other member holds. It does
+// not wait for other brokers. Unless it fails, it calls done once, perhaps before it returns.
+func (co *Consumer) Lock(c *Caller, req *body.LockRequest, done func(granted []body.MessageQueue, err error)) error {
 	if err := co.admitToLock(c, req); err != nil {
-		return nil, err
+		return err
 	}
-	return co.locks.Lock(req.Group, req.ClientID, req.Queues)
+	return deniedIfNotGranting(co.locks.Lock(req, done))
 }
 
-// Unlock gives queues up.
+// Unlock gives queues up. It does not wait for other brokers.
 func (co *Consumer) Unlock(c *Caller, req *body.LockRequest) error {
 	if err := co.admitToLock(c, req); err != nil {
 		return err
 	}
-	co.locks.Unlock(req.Group, req.ClientID, req.Queues)
-	return nil
+	return deniedIfNotGranting(co.locks.Unlock(req))
+}
+
+func deniedIfNotGranting(err error) error {
+	if errors.Is(err, locks.ErrNotGranting) {
+		return &Denied{protocol.Errorf(protocol.ServiceNotAvailable, "%v", err)}
+	}
+	return err
 }
 
 func (co *Consumer) admitToLock(c *Caller, req *body.LockRequest) error {

@@ -81,6 +81,7 @@ type Config struct {
 
 	Clients   *clients.Table
 	Locks     *locks.Table
+	Granter   *locks.Granter
 	HeldPulls *waiters.Pulls
 	HeldPops  *waiters.Pops
 

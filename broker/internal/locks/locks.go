@@ -1,5 +1,7 @@
 // Package locks owns the leases by which orderly consumers keep a queue to one
 // member of a group. A lease belongs to a client id, not to a connection.
+//
+// A [Table] holds one broker's leases, and a [Granter] keeps them true across a failover.
 package locks
 
 import (
@@ -19,15 +21,20 @@ const (
 type lease struct {
 	client string
 	until  time.Time
+	// request numbers the request that granted or last renewed it.
+	request int64
+	// logged says that the commit log has it too.
+	logged bool
 }
 
 // Table is all the leases.
 type Table struct {
 	lifetime time.Duration
 
-	mu     sync.Mutex
-	groups map[string]map[body.MessageQueue]lease
-	bytes  int
+	mu       sync.Mutex
+	groups   map[string]map[body.MessageQueue]lease
+	bytes    int
+	requests int64
 }
 
 // New returns a table whose leases last for lifetime unless they are renewed.
@@ -39,45 +46,91 @@ func size(group, client string, queue body.MessageQueue) int {
 	return leaseBytes + len(group) + len(client) + len(queue.Topic) + len(queue.BrokerName)
 }
 
-// Lock grants or renews those of the queues that no other member holds.
-func (t *Table) Lock(group, client string, queues []body.MessageQueue) (granted []body.MessageQueue, err error) {
+// A grant is what one request got from a Table.
+type grant struct {
+	group, client string
+	request       int64
+	queues        []body.MessageQueue
+	// fresh are those of the queues that the client did not hold before.
+	fresh []body.MessageQueue
+}
+
+// lock grants or renews those of the queues that no other member holds.
+func (t *Table) lock(group, client string, queues []body.MessageQueue, logged bool) (grant, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.requests++
+	g := grant{group: group, client: client, request: t.requests}
 	now, wanted := time.Now(), 0
 	seen := make(map[body.MessageQueue]bool, len(queues))
 	for _, queue := range queues {
 		held := t.groups[group][queue]
-		if !seen[queue] && (held.client == client || now.After(held.until)) {
-			granted = append(granted, queue)
-			if held.client != client {
-				wanted += size(group, client, queue)
-			}
+		isFree := now.After(held.until)
+		if seen[queue] || held.client != client && !isFree {
+			continue
 		}
 		seen[queue] = true
+		g.queues = append(g.queues, queue)
+		if isFree {
+			g.fresh = append(g.fresh, queue)
+		}
+		if held.client != client {
+			wanted += size(group, client, queue)
+		}
 	}
 	if t.bytes+wanted > maxBytes {
-		return nil, fmt.Errorf("the broker's queue locks would pass their limit of %d MiB", maxBytes>>20)
+		return grant{}, fmt.Errorf("the broker's queue locks would pass their limit of %d MiB", maxBytes>>20)
 	}
-	for _, queue := range granted {
-		t.remove(group, queue)
-		if t.groups[group] == nil {
-			t.groups[group] = map[body.MessageQueue]lease{}
-		}
-		t.groups[group][queue] = lease{client, now.Add(t.lifetime)}
-		t.bytes += size(group, client, queue)
+	for _, queue := range g.queues {
+		t.put(group, queue, lease{client, now.Add(t.lifetime), g.request, logged})
 	}
-	return granted, nil
+	return g, nil
 }
 
-// Unlock gives up those of the queues that client holds.
-func (t *Table) Unlock(group, client string, queues []body.MessageQueue) {
+// unlock gives up those of the queues that client holds, and returns them.
+func (t *Table) unlock(group, client string, queues []body.MessageQueue) []body.MessageQueue {
+	return t.removeIf(group, queues, func(held lease) bool { return held.client == client })
+}
+
+// revoke takes back some queues of a grant, unless a later request has renewed them, and returns them.
+func (t *Table) revoke(g *grant, queues []body.MessageQueue) []body.MessageQueue {
+	return t.removeIf(g.group, queues, func(held lease) bool { return held.request == g.request })
+}
+
+func (t *Table) removeIf(group string, queues []body.MessageQueue, match func(lease) bool) (removed []body.MessageQueue) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, queue := range queues {
-		if t.groups[group][queue].client == client {
+		if held, exists := t.groups[group][queue]; exists && match(held) {
 			t.remove(group, queue)
+			removed = append(removed, queue)
 		}
 	}
+	return removed
+}
+
+// inherit replaces the leases that came from the log with those of another table. Where a
+// queue also has a lease that is not in the log, the one that ends later stays.
+func (t *Table) inherit(logged *Table) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.sweep(func(held lease) bool { return held.logged })
+	for group, leases := range logged.groups {
+		for queue, held := range leases {
+			if held.until.After(t.groups[group][queue].until) {
+				t.put(group, queue, held)
+			}
+		}
+	}
+}
+
+func (t *Table) put(group string, queue body.MessageQueue, held lease) {
+	t.remove(group, queue)
+	if t.groups[group] == nil {
+		t.groups[group] = map[body.MessageQueue]lease{}
+	}
+	t.groups[group][queue] = held
+	t.bytes += size(group, held.client, queue)
 }
 
 func (t *Table) remove(group string, queue body.MessageQueue) {
@@ -108,9 +161,13 @@ func (t *Table) Sweep() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	now := time.Now()
+	t.sweep(func(held lease) bool { return now.After(held.until) })
+}
+
+func (t *Table) sweep(match func(lease) bool) {
 	for group, leases := range t.groups {
 		for queue, held := range leases {
-			if now.After(held.until) {
+			if match(held) {
 				t.remove(group, queue)
 			}
 		}

@@ -20,15 +20,27 @@ func TestAFullTableStillRenewsAndEmptiesWithTime(t *testing.T) {
 			queues = append(queues, body.MessageQueue{QueueID: id})
 		}
 		for range 2 {
-			granted, err := table.Lock("g", client, append(queues, queues[0]))
+			granted, err := table.lock("g", client, append(queues, queues[0]), false)
 			require.NoError(t, err)
-			assert.Equal(t, queues, granted)
+			assert.Equal(t, queues, granted.queues)
 		}
-		_, err := table.Lock("h", client, queues[:1])
+		_, err := table.lock("h", client, queues[:1], false)
 		assert.ErrorContains(t, err, "limit")
 		assert.False(t, table.Held("h"))
 		time.Sleep(61 * time.Second)
 		table.Sweep()
+		assert.Zero(t, table.bytes)
+		assert.Empty(t, table.groups)
+	})
+}
+
+func FuzzReplay(f *testing.F) {
+	f.Add(lockTag, []byte(`{"clientId":"a","consumerGroup":"g","mqSet":[{"brokerName":"b","queueId":3,"topic":"T"}]}`))
+	f.Fuzz(func(t *testing.T, tag string, content []byte) {
+		table := New(time.Minute)
+		if table.replay(tag, content, 0) == nil {
+			require.NoError(t, table.replay(unlockTag, content, 0))
+		}
 		assert.Zero(t, table.bytes)
 		assert.Empty(t, table.groups)
 	})

@@ -62,8 +62,10 @@ func requireLocker(r *request, req *body.LockRequest) {
 
 func (a *API) lock(r *request, req *body.LockRequest) (*protocol.Frame, error) {
 	requireLocker(r, req)
-	granted, err := a.core.Consumer.Lock(&r.Caller, req)
-	return replyJSON(&body.LockReply{Granted: granted}, err)
+	answer := r.later()
+	return nil, a.core.Consumer.Lock(&r.Caller, req, func(granted []body.MessageQueue, err error) {
+		answer(replyJSON(&body.LockReply{Granted: granted}, err))
+	})
 }
 
 func (a *API) unlock(r *request, req *body.LockRequest) (*protocol.Frame, error) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/goddard-mq/goddard/broker/internal/delay"
 	"github.com/goddard-mq/goddard/broker/internal/lag"
+	"github.com/goddard-mq/goddard/broker/internal/locks"
 	"github.com/goddard-mq/goddard/broker/internal/pop"
 	"github.com/goddard-mq/goddard/broker/internal/progress"
 	"github.com/goddard-mq/goddard/broker/internal/retention"
@@ -26,6 +27,7 @@ type MessageServices struct {
 	Retention    *retention.Cleaner
 	Progress     *progress.Table
 	Lag          *lag.Calculator
+	Locks        *locks.Granter
 }
 
 // Reload implements Services.
@@ -36,6 +38,9 @@ func (s *MessageServices) Reload(state State) error {
 			s.Log.Error("cannot save consumer offsets", "error", err)
 		}
 		s.Lag.WarnOfStranded(nil)
+		if err := s.Locks.Inherit(); err != nil {
+			return err
+		}
 	}
 	s.Transactions.Reload()
 	return errors.Join(s.Delays.Reload(), s.Timers.Reload(state == Slave), s.Pops.Reload(state != Master))

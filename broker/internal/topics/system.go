@@ -15,6 +15,8 @@ const (
 	OpHalfTopic = "RMQ_SYS_TRANS_OP_HALF_TOPIC"
 	// RevivePrefix and the cluster's name make the topic of pops' checkpoints and acks.
 	RevivePrefix = "rmq_sys_REVIVE_LOG_"
+	// LockTopic holds the queue locks that elected masters have granted. It is in no topic table.
+	LockTopic = "rmq_sys_GODDARD_QUEUE_LOCKS"
 )
 
 // template is the topic from which clients ask for new ones to be made.
@@ -29,7 +31,7 @@ var brokerOnly = [...]string{
 
 // RefusesSends reports whether only the broker may write to a topic.
 func RefusesSends(name string) bool {
-	return name == message.ScheduleTopic || name == message.AbandonedTopic || slices.Contains(brokerOnly[:], name)
+	return name == message.ScheduleTopic || name == message.AbandonedTopic || name == LockTopic || slices.Contains(brokerOnly[:], name)
 }
 
 // IsSystem reports whether a topic is the broker's rather than a user's.
