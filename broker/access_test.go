@@ -73,7 +73,7 @@ func touchedBy() map[protocol.Code]int {
 			protocol.UpdateBrokerConfig, protocol.CleanExpiredConsumeQueue, protocol.CleanUnusedTopic, protocol.DeleteExpiredCommitLog,
 			protocol.UpdateAndCreateACLConfig, protocol.DeleteACLConfig, protocol.UpdateGlobalWhiteAddrsConfig, protocol.AuthCreateUser,
 			protocol.AuthUpdateUser, protocol.AuthDeleteUser, protocol.AuthCreateACL, protocol.AuthUpdateACL, protocol.AuthDeleteACL,
-			protocol.NotifyMinBrokerIDChange, protocol.ExchangeBrokerHAInfo, mirror.NotifyDeletion, protocol.NotifyBrokerRoleChanged,
+			protocol.NotifyMinBrokerIDChange, protocol.ExchangeBrokerHAInfo, mirror.GetChanges, protocol.NotifyBrokerRoleChanged,
 		},
 	} {
 		for _, code := range codes {

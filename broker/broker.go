@@ -17,6 +17,7 @@ import (
 
 	"github.com/goddard-mq/goddard/broker/internal/acl"
 	"github.com/goddard-mq/goddard/broker/internal/appender"
+	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/broker/internal/clients"
 	"github.com/goddard-mq/goddard/broker/internal/cluster"
 	"github.com/goddard-mq/goddard/broker/internal/core"
@@ -93,6 +94,7 @@ type Broker struct {
 	downgrade *downgrade.Watch
 
 	// Metadata.
+	changes   *changes.Log
 	topics    *topics.Table
 	ownTopics *topics.Provider
 	groups    *groups.Table

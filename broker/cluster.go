@@ -67,7 +67,7 @@ func (b *Broker) joinGroup(wire remoting.Config) {
 		},
 		Metadata: mirror.Metadata{
 			Client: b.calls, Log: b.log, Store: b.store, Topics: b.topics, Groups: b.groups, Modes: b.modes, Offsets: b.offsets,
-			Delays: b.delays, Timers: b.timers, Deletions: b.deletions,
+			Delays: b.delays, Timers: b.timers, Deletions: b.deletions, Progress: b.progress, Changes: b.changes,
 		},
 	}
 	if b.accounts != nil {

@@ -51,7 +51,7 @@ func withOldTopic(t *testing.T, kind masterKind, test func(*testing.T, *lostPair
 		upstream := remoting.NewClient(remoting.Config{Dial: r.network.Dial}, nil)
 		defer upstream.Close() //nolint:errcheck // the test is over
 		r.mock(relayAddr, func(req *protocol.Frame) *protocol.Frame {
-			if req.Code == mirror.GetDeletions && kind != goddardMaster || req.Code == protocol.GetBrokerHAStatus && kind == java4Master {
+			if (req.Code == mirror.GetDeletions || req.Code == mirror.GetChanges) && kind != goddardMaster || req.Code == protocol.GetBrokerHAStatus && kind == java4Master {
 				return remoting.NotSupported(req)
 			}
 			asked := req.Clone()

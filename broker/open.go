@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/goddard-mq/goddard/broker/internal/appender"
+	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/broker/internal/groups"
 	"github.com/goddard-mq/goddard/broker/internal/lag"
 	"github.com/goddard-mq/goddard/broker/internal/mirror"
@@ -74,6 +75,7 @@ func (b *Broker) openStore() (err error) {
 	if err != nil {
 		return err
 	}
+	b.changes = changes.New(b.store.End)
 	// kill -9 may have come between a table's rename and its sync. A power cut must
 	// not take back what this run goes by. If the sync fails, the next save says so.
 	if !b.store.LastRun().Clean {
@@ -104,7 +106,7 @@ func (b *Broker) queuesGrew(ends []store.QueueEnd) {
 }
 
 func (b *Broker) openGroup() (err error) {
-	b.group, err = role.Open(role.Config{FS: b.fs, Log: b.log, Store: b.store, Current: &b.role, Settings: &b.cfg, Addr: b.live.Addr})
+	b.group, err = role.Open(role.Config{FS: b.fs, Log: b.log, Store: b.store, Changes: b.changes, Current: &b.role, Settings: &b.cfg, Addr: b.live.Addr})
 	return err
 }
 
@@ -117,8 +119,8 @@ func (b *Broker) openTables() error {
 		cfg.Inherit4()
 		b.live.Replace(cfg, b.live.Get().Version)
 	}
-	b.topics, failed[0] = topics.Open(b.fs, b.log, cfg)
-	b.groups, failed[1] = groups.Open(b.fs, b.log, cfg)
+	b.topics, failed[0] = topics.Open(b.fs, b.log, cfg, b.changes)
+	b.groups, failed[1] = groups.Open(b.fs, b.log, cfg, b.changes)
 
 	b.meters = rate.New(b.topics.IsSystem)
 	b.appender = appender.New(appender.Config{Store: b.store, Meters: b.meters, SyncFlush: cfg.FlushDiskType == conf.SyncFlush, Timeout: cfg.SyncFlushTimeout})
@@ -126,14 +128,14 @@ func (b *Broker) openTables() error {
 	b.relay = relay.New(relay.Config{Store: b.store, Appender: b.appender, Clock: b.clock, Log: b.log, Skips: b.skips})
 
 	b.offsets, failed[2] = offsets.Open(b.fs, b.log, root, b.appender.WaitDurable)
-	b.modes, failed[3] = modes.Open(b.fs, b.log, root)
+	b.modes, failed[3] = modes.Open(b.fs, b.log, root, b.changes)
 	return errors.Join(failed[:]...)
 }
 
 func (b *Broker) openProgress() (err error) {
 	b.progress, err = progress.Open(progress.Config{
 		FS: b.fs, Root: b.cfg.StorePathRootDir, Log: b.log, Store: b.store, Offsets: b.offsets, Skips: b.skips,
-		Master: b.role.IsMaster, SoleSource: b.role.IsSoleSource,
+		Master: b.role.IsMaster, SoleSource: b.role.IsSoleSource, Changes: b.changes, WaitCopied: b.group.ChangesCopied,
 	})
 	if err != nil || !role.StartsAsMaster(&b.cfg) {
 		return err
@@ -159,8 +161,9 @@ func (b *Broker) newLag() {
 func (b *Broker) openDeletions() (err error) {
 	b.purger = purge.New(purge.Config{
 		Store: b.store, Offsets: b.offsets, Progress: b.progress, Pops: b.pops, Pulls: b.heldPulls, Meters: b.meters, Broadcasters: b.clients.Broadcasters,
+		Changes: b.changes,
 	})
-	b.deletions, err = mirror.OpenDeletions(b.fs, b.log, b.cfg.StorePathRootDir, b.store, mirror.Readers{
+	b.deletions, err = mirror.OpenDeletions(b.fs, b.log, b.cfg.StorePathRootDir, b.store, b.changes, mirror.Readers{
 		Forget: b.purger.Readers, DropOffsets: b.purger.Offsets, DropTopics: b.purger.CopiedTopics, Rewind: b.purger.Rewind,
 	})
 	if err != nil {

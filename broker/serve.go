@@ -41,7 +41,7 @@ func (b *Broker) newCore() core.Core {
 		Log: b.log, Clock: b.clock, Settings: b.live,
 		Store: b.store, Appender: b.appender, Reader: b.reader, Retention: b.retention,
 		Topics: b.topics, OwnTopics: b.ownTopics, Groups: b.groups, Modes: b.modes, Offsets: b.offsets, Progress: b.progress,
-		Lag: b.lag, Purger: b.purger, Deletions: b.deletions,
+		Lag: b.lag, Purger: b.purger, Deletions: b.deletions, Changes: b.changes,
 		Clients: b.clients, Locks: b.locks, Granter: b.granter, HeldPulls: b.heldPulls, HeldPops: b.heldPops,
 		Delays: b.delays, Timers: b.timers, Transactions: b.transactions, Pops: b.pops,
 		Meters: b.meters, Counters: b.counters, Figures: b.reporter, Downgrade: b.downgrade,

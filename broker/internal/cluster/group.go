@@ -8,7 +8,6 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/goddard-mq/goddard/broker/internal/mirror"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/header"
@@ -84,10 +83,4 @@ func (c *Client) HAAddrOf(ctx context.Context, master string) (string, error) {
 	var h header.MasterAddresses
 	err = header.Decode(resp.Fields, &h)
 	return h.HAAddr, err
-}
-
-// NotifyDeletion has a slave carry out its master's deletions.
-func (c *Client) NotifyDeletion(ctx context.Context, slave string) error {
-	_, err := c.call(ctx, slave, protocol.NewRequest(mirror.NotifyDeletion, nil, nil), nil)
-	return err
 }

@@ -20,7 +20,7 @@ import (
 
 // SetMode says whether a group pulls or pops a topic.
 func (po *Popper) SetMode(c *Caller, setting body.ModeSetting) error {
-	if err := po.admit(c, acl.Sub|acl.Update, acl.RightsOrAdmin, onTopic(setting.Topic), onGroup(setting.Group)); err != nil {
+	if err := po.admitToChange(c, acl.Sub|acl.Update, acl.RightsOrAdmin, onTopic(setting.Topic), onGroup(setting.Group)); err != nil {
 		return err
 	}
 	if strings.HasPrefix(setting.Topic, message.RetryPrefix) {
@@ -36,7 +36,7 @@ func (po *Popper) SetMode(c *Caller, setting body.ModeSetting) error {
 	if setting.Mode == body.ModePop {
 		po.downgrade.Note(downgrade.Pop)
 	}
-	return po.modes.Set(setting)
+	return awaitCopies(po.replication, po.modes.Set(setting))
 }
 
 // Modes returns every mode that has been set, which nobody may change.

@@ -19,6 +19,7 @@ import (
 
 	"github.com/goddard-mq/goddard/broker/internal/acl"
 	"github.com/goddard-mq/goddard/broker/internal/appender"
+	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/broker/internal/clients"
 	"github.com/goddard-mq/goddard/broker/internal/delay"
 	"github.com/goddard-mq/goddard/broker/internal/groups"
@@ -78,6 +79,7 @@ type Config struct {
 	Lag       *lag.Calculator
 	Purger    *purge.Purger
 	Deletions *mirror.Deletions
+	Changes   *changes.Log
 
 	Clients   *clients.Table
 	Locks     *locks.Table

@@ -31,6 +31,11 @@ func IsNotMaster(err error) bool {
 	return is
 }
 
+func isDenied(err error) bool {
+	_, denied := errors.AsType[*Denied](err)
+	return denied
+}
+
 // gate makes the checks with which every operation begins, in this order: the caller's
 // rights, the broker's role, and the request's form.
 //
@@ -71,6 +76,15 @@ func (g *gate) requireMaster(c *Caller) error {
 		return &Denied{&notMaster{protocol.Errorf(protocol.ServiceNotAvailable, "only a master serves %s", c.Request.RequestName())}}
 	}
 	return nil
+}
+
+// admitToChange is admit for a change to the metadata. A controller's slave would lose it
+// to the master's, and the caller may have taken that slave for the master.
+func (g *gate) admitToChange(c *Caller, actions acl.Action, level acl.Level, resources ...acl.Resource) error {
+	if g.settings.Get().EnableControllerMode {
+		return g.admitOnMaster(c, actions, level, resources...)
+	}
+	return g.admit(c, actions, level, resources...)
 }
 
 // admitToView is admit for reading figures about some resources.

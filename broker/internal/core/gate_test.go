@@ -69,11 +69,6 @@ func fill(v reflect.Value, depth int) {
 	}
 }
 
-func isDenied(err error) bool {
-	_, denied := errors.AsType[*Denied](err)
-	return denied
-}
-
 func TestEveryOperationNeedsARight(t *testing.T) {
 	// None of these changes anything, or returns a message or a secret.
 	forAnyUser := []string{

@@ -56,21 +56,22 @@ func (a *GroupAdmin) Put(c *Caller, list []body.GroupConfig) error {
 	for i := range list {
 		resources[i] = onGroup(list[i].Name)
 	}
-	if err := a.authorize(c, acl.Create, acl.Admin, resources...); err != nil {
+	if err := a.admitToChange(c, acl.Create, acl.Admin, resources...); isDenied(err) {
 		return err
 	}
-	return timeChange(a.meters, rate.Key{Kind: rate.GroupsMade}, c, func() error { return a.groups.Put(list) })
+	return timeChange(a.meters, rate.Key{Kind: rate.GroupsMade}, c, func() error { return awaitCopies(a.replication, a.groups.Put(list)) })
 }
 
 // Delete removes a group, and with withOffsets its offsets, here and on the slaves.
 func (a *GroupAdmin) Delete(c *Caller, name string, withOffsets bool) error {
-	if err := a.admit(c, acl.Delete, acl.Admin, onGroup(name)); err != nil {
+	if err := a.admitToChange(c, acl.Delete, acl.Admin, onGroup(name)); err != nil {
 		return err
 	}
 	err := a.groups.Delete(name)
 	if err == nil && withOffsets {
 		err = errors.Join(a.purger.Readers(func(key offsets.Key) bool { return key.Group == name }), a.deletions.NoteGroup(name))
 	}
+	err = awaitCopies(a.replication, err)
 	if err == nil {
 		a.replication.SpreadDeletions()
 	}
@@ -95,12 +96,16 @@ func (a *GroupAdmin) All(c *Caller) (*body.GroupTable, error) {
 
 // Readable says whether a group may read a topic, after setting that unless set is nil.
 func (a *GroupAdmin) Readable(c *Caller, key offsets.Key, set *bool) (bool, error) {
-	err := a.admit(c, acl.Update, acl.Admin, onTopic(key.Topic), onGroup(key.Group))
+	admit := a.admit
+	if set != nil {
+		admit = a.admitToChange
+	}
+	err := admit(c, acl.Update, acl.Admin, onTopic(key.Topic), onGroup(key.Group))
 	if err == nil && set != nil && !*set { // a ban in Java's file can be lifted, however odd its names
 		err = cmp.Or(checkGroupName(key.Group), topics.CheckName(key.Topic))
 	}
 	if err == nil && set != nil {
-		err = a.groups.SetReadable(key.Group, key.Topic, *set)
+		err = awaitCopies(a.replication, a.groups.SetReadable(key.Group, key.Topic, *set))
 	}
 	return err == nil && a.groups.MayRead(key.Group, key.Topic), err
 }
@@ -116,7 +121,7 @@ type Clone struct {
 // CloneOffsets passes over a topic that has nothing to copy, since Java's tools ask
 // every broker that the group uses.
 func (a *GroupAdmin) CloneOffsets(c *Caller, clone Clone) error {
-	if err := a.admit(c, acl.Update, acl.Admin, ifNamed(onTopic(clone.Topic)), onGroup(clone.To)); err != nil {
+	if err := a.admitToChange(c, acl.Update, acl.Admin, ifNamed(onTopic(clone.Topic)), onGroup(clone.To)); err != nil {
 		return err
 	}
 	if err := checkGroupName(clone.To); err != nil {
@@ -139,7 +144,7 @@ func (a *GroupAdmin) CloneOffsets(c *Caller, clone Clone) error {
 		}
 		a.log.Info("offsets copied", "topic", name, "from", clone.From, "to", clone.To, "peer", c.Addr())
 	}
-	return a.offsets.Flush()
+	return awaitCopies(a.replication, a.offsets.Flush())
 }
 
 // move runs apply, which sets a group's offsets to targets, between its pops and pulls.

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/goddard-mq/goddard/broker/internal/acl"
+	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/broker/internal/clients"
 	"github.com/goddard-mq/goddard/broker/internal/filter"
 	"github.com/goddard-mq/goddard/broker/internal/groups"
@@ -27,6 +28,7 @@ type Members struct {
 	clients   *clients.Table
 	heldPulls *waiters.Pulls
 	heldPops  *waiters.Pops
+	changes   *changes.Log
 
 	asking atomic.Int32 // operators' requests that wait for a consumer
 }
@@ -34,7 +36,7 @@ type Members struct {
 func newMembers(cfg Config, g gate) *Members {
 	return &Members{
 		gate: g, topics: cfg.Topics, ownTopics: cfg.OwnTopics, groups: cfg.Groups, clients: cfg.Clients,
-		heldPulls: cfg.HeldPulls, heldPops: cfg.HeldPops,
+		heldPulls: cfg.HeldPulls, heldPops: cfg.HeldPops, changes: cfg.Changes,
 	}
 }
 
@@ -142,6 +144,7 @@ func (m *Members) Disconnect(c *Client) {
 	m.heldPulls.Drop(&c.pulls)
 	m.heldPops.Drop(&c.pops)
 	m.clients.Drop(c.Peer)
+	m.changes.Disconnect(c)
 }
 
 // CheckFilter says whether this broker can serve a subscription with some filter.

@@ -35,6 +35,7 @@ const (
 // them and to acknowledge them, and which queues to take them from. Package pop has the state.
 type Popper struct {
 	gate
+	replication Replication
 	clock       *clock.Clock
 	store       *store.Store
 	appender    *appender.Appender
@@ -52,7 +53,7 @@ type Popper struct {
 
 func newPopper(cfg Config, g gate) *Popper {
 	return &Popper{
-		gate: g, clock: cfg.Clock, store: cfg.Store, appender: cfg.Appender, topics: cfg.Topics, groups: cfg.Groups, modes: cfg.Modes,
+		gate: g, replication: cfg.Replication, clock: cfg.Clock, store: cfg.Store, appender: cfg.Appender, topics: cfg.Topics, groups: cfg.Groups, modes: cfg.Modes,
 		offsets: cfg.Offsets, clients: cfg.Clients, pops: cfg.Pops, held: cfg.HeldPops, counters: cfg.Counters,
 		downgrade: cfg.Downgrade, nameServers: cfg.NameServers,
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/mirror"
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/broker/internal/timer"
+	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/store"
 )
@@ -21,8 +22,9 @@ type Replication interface {
 	MembersChanged()
 	RoleChanged()
 
+	ServeChanges(poll *mirror.Poll, owner any, answer func(*mirror.Batch, error))
+	ChangesCopied() error
 	SpreadDeletions()
-	FetchDeletions() error
 }
 
 // Replicas is what the brokers of a group, their name servers and their controller ask of each other.
@@ -145,10 +147,25 @@ func (r *Replicas) Deletions(c *Caller, proof *mirror.LogProof) (*mirror.Deletio
 	return r.deletions.List(proof), nil
 }
 
-// MasterDeleted has a slave carry out its master's deletions now.
-func (r *Replicas) MasterDeleted(c *Caller) error {
+// Changes takes a slave's poll for changes to the metadata. Unless it returns an error,
+// it calls answer once, perhaps later and on another goroutine.
+func (r *Replicas) Changes(c *Caller, poll *mirror.Poll, answer func(*mirror.Batch, error)) error {
 	if err := r.admitToManage(c); err != nil {
 		return err
 	}
-	return r.replication.FetchDeletions()
+	r.replication.ServeChanges(poll, c.Client, answer)
+	return nil
+}
+
+// awaitCopies takes the result of a change to the metadata, and returns once the change is
+// as safe as an acknowledged send. A request that changed nothing waits too, since it may
+// repeat one that failed here.
+func awaitCopies(replication Replication, err error) error {
+	if err != nil {
+		return err
+	}
+	if err := replication.ChangesCopied(); err != nil {
+		return protocol.Errorf(protocol.SystemError, "the change was made on this broker, but a failover could still undo it: %v; ask again", err)
+	}
+	return nil
 }

@@ -63,7 +63,7 @@ func (a *GroupAdmin) ResetOffsets(c *Caller, r Reset) (map[body.MessageQueue]int
 	default:
 		err = a.resetOnClients(&r, targets)
 	}
-	if err != nil {
+	if err := awaitCopies(a.replication, err); err != nil {
 		return nil, err
 	}
 	a.log.Info("offsets reset", "group", r.Group, "topic", r.Topic, "queues", len(targets), "peer", c.Addr())

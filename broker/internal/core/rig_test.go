@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/broker/internal/appender"
+	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/broker/internal/clients"
 	"github.com/goddard-mq/goddard/broker/internal/delay"
 	"github.com/goddard-mq/goddard/broker/internal/groups"
@@ -88,8 +89,9 @@ func (r *rig) open(cfg *conf.Broker) {
 	*c = Config{
 		Log: log, Clock: clock.New(nil), Settings: settings.New(cfg, log, time.Now()), Role: r.role, Counters: stats.NewCounters(time.Now()),
 		Clients: clients.New(log), Locks: locks.New(time.Minute), HeldPulls: waiters.NewPulls(), HeldPops: waiters.NewPops(10, 100),
-		Topics: must(topics.Open(fs, log, cfg)), Groups: must(groups.Open(fs, log, cfg)), Modes: must(modes.Open(fs, log, root)),
+		Changes: changes.New(func() int64 { return 0 }), Replication: unreplicated{},
 	}
+	c.Topics, c.Groups, c.Modes = must(topics.Open(fs, log, cfg, c.Changes)), must(groups.Open(fs, log, cfg, c.Changes)), must(modes.Open(fs, log, root, c.Changes))
 	storeConfig := cfg.StoreConfig()
 	storeConfig.FS, storeConfig.Log, storeConfig.Clock = fs, log, c.Clock
 	storeConfig.OnVisible = func(ends []store.QueueEnd) {
@@ -104,6 +106,7 @@ func (r *rig) open(cfg *conf.Broker) {
 	skipped, host := skips.New(log), c.Settings.Get().StoreHost
 	c.Progress = must(progress.Open(progress.Config{
 		FS: fs, Root: root, Log: log, Store: c.Store, Offsets: c.Offsets, Skips: skipped, Master: r.role.IsMaster, SoleSource: r.role.IsMaster,
+		Changes: c.Changes, WaitCopied: c.Replication.ChangesCopied,
 	}))
 	moves := relay.New(relay.Config{Store: c.Store, Appender: c.Appender, Clock: c.Clock, Log: log, Skips: skipped})
 	c.Delays = must(delay.Open(delay.Config{
@@ -122,6 +125,11 @@ func (r *rig) open(cfg *conf.Broker) {
 		Log: log, Clock: c.Clock, Store: c.Store, Topics: c.Topics, Groups: c.Groups, Offsets: c.Offsets, Progress: c.Progress, Pops: c.Pops,
 	})
 }
+
+// unreplicated is the Replication of a broker whose changes have nobody to wait for.
+type unreplicated struct{ Replication }
+
+func (unreplicated) ChangesCopied() error { return nil }
 
 type fakeRole struct{ isSlave bool }
 

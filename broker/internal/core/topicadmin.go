@@ -54,14 +54,14 @@ func (a *TopicAdmin) put(c *Caller, list []body.TopicConfig, countAsSystem bool)
 	for i := range list {
 		resources[i] = onTopic(list[i].Name)
 	}
-	if err := a.authorize(c, acl.Create, acl.Admin, resources...); err != nil {
+	if err := a.admitToChange(c, acl.Create, acl.Admin, resources...); isDenied(err) {
 		return err
 	}
 	key := rate.Key{Kind: rate.TopicsMade}
 	if countAsSystem {
 		key.Topic = message.ScheduleTopic // it stands for all such
 	}
-	return timeChange(a.meters, key, c, func() error { return a.apply(list) })
+	return timeChange(a.meters, key, c, func() error { return awaitCopies(a.replication, a.apply(list)) })
 }
 
 // timeChange makes a change unless its request is malformed, and counts how long that took.
@@ -105,7 +105,7 @@ func (a *TopicAdmin) checkNotSystem(topic string) error {
 // Delete removes a topic with its offsets, its queues and its POP retry topics, here and
 // on the slaves. Asking again finishes a deletion that failed half way.
 func (a *TopicAdmin) Delete(c *Caller, name string) error {
-	if err := a.admit(c, acl.Delete, acl.Admin, onTopic(name)); err != nil {
+	if err := a.admitToChange(c, acl.Delete, acl.Admin, onTopic(name)); err != nil {
 		return err
 	}
 	// A name that is in Java's file can be removed from it, however odd.
@@ -126,6 +126,7 @@ func (a *TopicAdmin) Delete(c *Caller, name string) error {
 		a.pops.ReportDeleted(retries)
 		return errors.Join(a.purger.Readers(retries.Ends), a.purger.Topics(names))
 	}))
+	err = awaitCopies(a.replication, err)
 	if err == nil {
 		a.replication.SpreadDeletions()
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/attribute"
+	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/broker/internal/snapshot"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/protocol"
@@ -30,6 +31,7 @@ const (
 // Table is the groups. A change is on disk before it is seen.
 type Table struct {
 	file       *snapshot.File[body.GroupTable]
+	changes    *changes.Log
 	log        *slog.Logger
 	autoCreate atomic.Bool
 	createSys  bool // makes the system's groups unasked, whatever autoCreate says
@@ -37,8 +39,8 @@ type Table struct {
 }
 
 // Open loads the table. As in Java, the file overrides the built-in groups.
-func Open(fs vfs.FS, log *slog.Logger, cfg *conf.Broker) (*Table, error) {
-	t := &Table{log: log, createSys: cfg.EnableCreateSysGroup, rules: attribute.Rules{
+func Open(fs vfs.FS, log *slog.Logger, cfg *conf.Broker, changed *changes.Log) (*Table, error) {
+	t := &Table{log: log, changes: changed, createSys: cfg.EnableCreateSysGroup, rules: attribute.Rules{
 		"priority.factor": {Check: attribute.Between(0, 100)},
 	}}
 	for _, name := range []string{
@@ -143,7 +145,7 @@ func (t *Table) Put(wanted []body.GroupConfig) error {
 
 // put stores the groups that pick returns, given the table as it is.
 func (t *Table) put(pick func(groups map[string]body.GroupConfig) ([]body.GroupConfig, error)) error {
-	stored, err := entries().Put(t.file, pick)
+	stored, err := entries().Put(t.file, t.changes, pick)
 	for _, group := range stored {
 		t.log.Info("consumer group saved", "group", group.Name, "consumeEnable", group.ConsumeEnable)
 	}
@@ -152,7 +154,7 @@ func (t *Table) put(pick func(groups map[string]body.GroupConfig) ([]body.GroupC
 
 func entries() snapshot.Entries[body.GroupTable, body.GroupConfig] {
 	return snapshot.Entries[body.GroupTable, body.GroupConfig]{
-		Plural: "consumer groups", Max: MaxGroups, Successor: successor,
+		Plural: "consumer groups", Max: MaxGroups, Successor: successor, Key: Key,
 		Of:   func(table *body.GroupTable) map[string]body.GroupConfig { return table.Groups },
 		Name: func(group body.GroupConfig) string { return group.Name },
 	}
@@ -166,15 +168,15 @@ func successor(old *body.GroupTable) *body.GroupTable {
 
 // Delete removes a group, if it exists.
 func (t *Table) Delete(name string) error {
-	changed, err := t.file.Update(func(old *body.GroupTable) (*body.GroupTable, error) {
+	changed, err := t.file.Change(t.changes, func(old *body.GroupTable) (*body.GroupTable, []changes.Key, error) {
 		if _, exists := old.Groups[name]; !exists {
-			return nil, nil
+			return nil, nil, nil
 		}
 		next := successor(old)
 		next.Forbidden = maps.Clone(old.Forbidden)
 		delete(next.Groups, name)
 		delete(next.Forbidden, name)
-		return next, nil
+		return next, []changes.Key{Key(name)}, nil
 	})
 	if changed {
 		t.log.Info("consumer group deleted", "group", name)
@@ -186,15 +188,6 @@ func (t *Table) Delete(name string) error {
 func (t *Table) MayRead(group, topic string) bool {
 	denied := t.All().Forbidden[group][topic]
 	return denied < 0 || !body.Perm(denied).Has(body.PermRead)
-}
-
-// Replace makes a master's table this one.
-func (t *Table) Replace(table body.GroupTable) error {
-	_, err := t.file.Update(func(old *body.GroupTable) (*body.GroupTable, error) {
-		table.Unknown = old.Unknown
-		return &table, nil
-	})
-	return err
 }
 
 // Has reports whether a group exists.

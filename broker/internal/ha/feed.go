@@ -30,13 +30,14 @@ type feed struct {
 	meter  meter
 
 	// The rest is under Master.mu.
-	streaming bool
-	id        int64 // in controller mode
-	learner   bool
-	sent      int64
-	reported  int64
-	acked     int64     // as much of reported as this master can have given it
-	heard     time.Time // when it last reported
+	streaming     bool
+	id            int64 // in controller mode
+	learner       bool
+	copiesChanges bool // in controller mode, it has been seen to subscribe
+	sent          int64
+	reported      int64
+	acked         int64     // as much of reported as this master can have given it
+	heard         time.Time // when it last reported
 
 	// The slave last had all that the master had at caughtUp. The next such moment
 	// will be lapTime, once it has reached lap.

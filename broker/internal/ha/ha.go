@@ -5,7 +5,7 @@
 // hands it, and parks sends until their copies exist. A [Slave] is the other end.
 // In controller mode both keep [Epochs], and a [Member] says which of the two to be.
 //
-// Lock order: Master.mu, then the store's.
+// Lock order: Master.mu, then the store's or that of the changes.
 package ha
 
 import (
@@ -17,6 +17,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/internal/conf"
 	wire "github.com/goddard-mq/goddard/protocol/ha"
 	"github.com/goddard-mq/goddard/store"
@@ -26,6 +27,7 @@ import (
 type Replica struct {
 	Store    *store.Store
 	Settings *conf.Replication
+	Changes  *changes.Log
 	Log      *slog.Logger
 	Epochs   *Epochs // nil outside controller mode
 	// SyncFlush has a slave report only what it has synced.

@@ -46,7 +46,9 @@ func (m *Master) HandOver(successor int64, patience time.Duration) bool {
 }
 
 // hasEverything runs under mu.
-func (m *Master) hasEverything(f *feed) bool { return f.reported >= m.Store.End() }
+func (m *Master) hasEverything(f *feed) bool {
+	return f.reported >= m.Store.End() && m.markOf(f).IsComplete()
+}
 
 // AwaitHangUp waits, up to patience, until the link that the slave has now has ended.
 func (s *Slave) AwaitHangUp(patience time.Duration) {

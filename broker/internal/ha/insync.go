@@ -13,6 +13,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/protocol/body"
 )
 
@@ -24,9 +25,9 @@ type inSync struct {
 	body.SyncStateSet // as the controller last gave it
 	self              int64
 	began             time.Time
-	// joining holds the slaves that are waited for and not members, each with the
-	// end of the log when that began.
-	joining map[int64]int64
+	// joining holds the slaves that are waited for and not members, each with what
+	// the master had when that began.
+	joining map[int64]joiner
 	// proposed is a set that the controller may have taken, or may still take.
 	proposed []int64
 	seen     map[int64]bool // has been linked in this term
@@ -35,10 +36,13 @@ type inSync struct {
 	successor int64
 }
 
+// joiner is what a slave must have before it is proposed.
+type joiner struct{ logEnd, change int64 }
+
 func newInSync(term Term) *inSync {
 	return &inSync{
 		SyncStateSet: term.InSync, self: term.Self, began: time.Now(),
-		joining: map[int64]int64{}, seen: map[int64]bool{}, changed: make(chan struct{}, 1),
+		joining: map[int64]joiner{}, seen: map[int64]bool{}, changed: make(chan struct{}, 1),
 	}
 }
 
@@ -71,9 +75,12 @@ func (m *Master) kept(f *feed) {
 		return
 	}
 	if _, joining := s.joining[f.id]; !joining {
-		s.joining[f.id] = 0
+		if mark := m.markOf(f); mark.Change == 0 || !mark.IsComplete() && time.Since(mark.Since) > reviewPeriod {
+			return
+		}
+		s.joining[f.id] = joiner{}
 		m.awaitMembers()
-		s.joining[f.id] = m.Store.End()
+		s.joining[f.id] = joiner{m.Store.End(), m.Changes.Last()}
 	}
 	nudge(s.changed)
 }
@@ -126,8 +133,8 @@ func (m *Master) awaitMembers() {
 	}
 }
 
-// confirm moves the confirm offset to the least that those awaited have.
-func (m *Master) confirm() {
+// confirm moves the confirm offset to the least that those awaited have, with the metadata for it.
+func (m *Master) confirm(mark changes.Mark) {
 	if m.confirmed == everything {
 		return
 	}
@@ -142,9 +149,9 @@ func (m *Master) confirm() {
 	switch {
 	case least == everything:
 		m.awaitMembers()
-	case least > m.confirmed:
-		m.confirmed = least
-		m.Store.Confirm(least)
+	case min(least, mark.LogEnd) > m.confirmed:
+		m.confirmed = min(least, mark.LogEnd)
+		m.Store.Confirm(m.confirmed)
 	default:
 		return
 	}
@@ -173,7 +180,11 @@ func (m *Master) wanted() []int64 {
 		patience = min(patience, reviewPeriod)
 	}
 	keepsUp := func(f *feed) bool {
-		return f != nil && (f.reported >= end || time.Since(f.caughtUp) <= patience)
+		if f == nil {
+			return false
+		}
+		mark := m.markOf(f)
+		return (f.reported >= end || time.Since(f.caughtUp) <= patience) && (mark.IsComplete() || time.Since(mark.Since) <= patience)
 	}
 	wanted := []int64{s.self}
 	for _, id := range s.Members {
@@ -184,7 +195,7 @@ func (m *Master) wanted() []int64 {
 	for id, from := range s.joining {
 		if f := m.feedOf(id); !keepsUp(f) {
 			delete(s.joining, id)
-		} else if f.acked >= from {
+		} else if f.acked >= from.logEnd && m.markOf(f).Change >= from.change {
 			wanted = append(wanted, id)
 		}
 	}
@@ -199,7 +210,7 @@ func (m *Master) settle(set body.SyncStateSet, refused bool) {
 		if set.Epoch > s.Epoch {
 			m.Log.Info("the in-sync set has changed", "members", set.Members, "was", s.Members, "setEpoch", set.Epoch)
 			s.SyncStateSet, s.proposed = set, nil
-			maps.DeleteFunc(s.joining, func(id, _ int64) bool { return slices.Contains(set.Members, id) })
+			maps.DeleteFunc(s.joining, func(id int64, _ joiner) bool { return slices.Contains(set.Members, id) })
 			for _, id := range set.Members {
 				s.seen[id] = true
 			}

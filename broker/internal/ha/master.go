@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/appender"
+	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
@@ -45,7 +46,8 @@ type Master struct {
 
 type parked struct {
 	end      int64
-	isSend   bool // otherwise it waits only to be confirmed
+	change   int64 // the number of a change to the metadata that it waits for too, or 0
+	isSend   bool  // otherwise it waits only to be confirmed
 	deadline time.Time
 	done     func(error)
 }
@@ -55,6 +57,7 @@ func Lead(r Replica, term Term) *Master {
 	m := &Master{Replica: r, offered: r.Store.End(), confirmed: everything}
 	m.feeds.Store(new([]*feed))
 	m.lease.Store(new(time.Time))
+	defer r.Changes.Lead(m.marksMoved)
 	if r.Epochs != nil {
 		m.mu.Lock()
 		defer m.mu.Unlock()
@@ -67,6 +70,9 @@ func Lead(r Replica, term Term) *Master {
 // Stop ends the links, and fails the waits. The store stays capped where it is.
 func (m *Master) Stop() {
 	m.mu.Lock()
+	if !m.stopped {
+		m.Changes.Follow()
+	}
 	m.stopped = true
 	m.lease.Store(new(time.Time))
 	if m.inSync != nil {
@@ -127,11 +133,12 @@ func (m *Master) change(apply func()) {
 		m.mu.Unlock()
 		return
 	}
-	m.confirm()
+	mark := m.sharedMark()
+	m.confirm(mark)
 	var ready []parked
-	copied := m.copied()
+	copied := m.copied(mark)
 	m.parked = slices.DeleteFunc(m.parked, func(p parked) bool {
-		met := m.meets(&p, copied)
+		met := m.meets(&p, copied, mark)
 		if met {
 			ready = append(ready, p)
 		}
@@ -143,9 +150,9 @@ func (m *Master) change(apply func()) {
 	}
 }
 
-func (m *Master) meets(p *parked, copied int64) bool {
+func (m *Master) meets(p *parked, copied int64, mark changes.Mark) bool {
 	if !p.isSend {
-		return p.end <= m.confirmed
+		return p.end <= m.confirmed && p.change <= mark.Change
 	}
 	return p.end <= copied && (p.end <= m.confirmed || !m.Settings.AllAckInSyncStateSet && m.leased())
 }
@@ -206,7 +213,7 @@ func (m *Master) need() int {
 }
 
 // copied returns the offset up to which the log has as many copies as a send needs.
-func (m *Master) copied() int64 {
+func (m *Master) copied(mark changes.Mark) int64 {
 	if m.inSync != nil && m.Settings.AllAckInSyncStateSet {
 		if len(m.inSync.Members) < m.Settings.MinInSyncReplicas {
 			return 0
@@ -227,7 +234,7 @@ func (m *Master) copied() int64 {
 		return 0
 	}
 	slices.Sort(acks)
-	return acks[len(acks)-slaves]
+	return min(acks[len(acks)-slaves], mark.LogEnd)
 }
 
 // Await calls done once: with nil when the log has, up to end, the copies that a
@@ -265,11 +272,11 @@ func (m *Master) wait(p parked) error {
 func (m *Master) park(p parked) {
 	var err error
 	m.mu.Lock()
-	switch {
-	case !p.isSend && p.end <= m.confirmed:
+	switch mark := m.sharedMark(); {
+	case !p.isSend && p.end <= m.confirmed && p.change == 0:
 	case m.stopped:
 		err = appender.ErrDeposed
-	case m.meets(&p, m.copied()):
+	case m.meets(&p, m.copied(mark), mark):
 	case m.inSync == nil && m.near(p.end) < m.need():
 		err = appender.ErrNoSlave
 	default:

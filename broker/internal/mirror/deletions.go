@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/broker/internal/snapshot"
 	"github.com/goddard-mq/goddard/protocol"
@@ -21,13 +22,9 @@ import (
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
-// Requests that only Goddard's brokers send and serve.
-const (
-	// GetDeletions has a LogProof as its body, and is answered with a DeletionList.
-	GetDeletions protocol.Code = 30001
-	// NotifyDeletion has a slave ask its master for them before it answers.
-	NotifyDeletion protocol.Code = 30002
-)
+// GetDeletions is a request that only Goddard's brokers send and serve. It has a LogProof
+// as its body, and is answered with a DeletionList.
+const GetDeletions protocol.Code = 30001
 
 const (
 	// maxDeletedGroups is how many of the latest deletions of groups are kept.
@@ -43,6 +40,14 @@ type LogProof struct {
 	Digest string `fastjson:"sha256"`
 	// Known is the version of a list that the asker needs no more, and gets empty.
 	Known string `fastjson:"known"`
+	// Only, unless nil, asks for just these entries.
+	Only *DeletionNames `fastjson:"only,omitzero"`
+}
+
+// DeletionNames names entries of a DeletionList.
+type DeletionNames struct {
+	Topics []string `fastjson:"topics"`
+	Groups []string `fastjson:"groups"`
 }
 
 // A DeletionList is what a broker has deleted, or has forgotten because its master did.
@@ -85,15 +90,14 @@ type Readers struct {
 // Whoever the master is, a queue that its log begins again has its offsets put back to 0.
 type Deletions struct {
 	store   *store.Store
+	changes *changes.Log
 	log     *slog.Logger
 	readers Readers
 	groups  *snapshot.File[deletedGroups]
 	run     string // sets this process's versions apart
 
-	mu sync.Mutex
-	// changes counts the times that offsets were forgotten. A copy of the master's
-	// that was asked for before one of them may hold those offsets.
-	changes int64
+	mu       sync.Mutex
+	outdated outdated
 	// applied is the master's list as last carried out. The store's may have let an entry go.
 	applied  map[string]int64
 	known    string // its version, if the log here reached all of it
@@ -101,7 +105,7 @@ type Deletions struct {
 }
 
 // OpenDeletions reads the list of the store at root.
-func OpenDeletions(fs vfs.FS, log *slog.Logger, root string, s *store.Store, readers Readers) (*Deletions, error) {
+func OpenDeletions(fs vfs.FS, log *slog.Logger, root string, s *store.Store, changed *changes.Log, readers Readers) (*Deletions, error) {
 	path := filepath.Join(root, "goddard", "deletedgroups.json")
 	groups, err := snapshot.Open(fs, log, path, func(*deletedGroups) {})
 	if err != nil {
@@ -110,26 +114,21 @@ func OpenDeletions(fs vfs.FS, log *slog.Logger, root string, s *store.Store, rea
 	if version := groups.Get().Version; version > groupsVersion {
 		return nil, fmt.Errorf("%s has format %d and this Goddard reads %d: use a newer one", path, version, groupsVersion)
 	}
-	return &Deletions{store: s, log: log, readers: readers, groups: groups, run: rand.Text()}, nil
+	return &Deletions{store: s, changes: changed, log: log, readers: readers, groups: groups, run: rand.Text()}, nil
 }
 
 // NoteGroup records that a group has been deleted with its offsets.
 func (d *Deletions) NoteGroup(name string) error {
 	_, err := d.groups.Update(func(old *deletedGroups) (*deletedGroups, error) {
 		times := make(map[string]int64, len(old.DeletedAt)+1)
-		when, oldest := time.Now().UnixMicro(), name
+		when := time.Now().UnixMicro()
 		for group, at := range old.DeletedAt {
 			times[group], when = at, max(when, at+1)
-			if group != name && (oldest == name || at < times[oldest]) {
-				oldest = group
-			}
 		}
 		times[name] = when
-		if len(times) > maxDeletedGroups {
-			delete(times, oldest)
-		}
-		return &deletedGroups{groupsVersion, times}, nil
+		return latestOf(times), nil
 	})
+	d.changes.Record(changes.Key{Kind: changes.GroupDeletion, Group: name})
 	return err
 }
 
@@ -142,19 +141,30 @@ func (d *Deletions) List(proof *LogProof) *DeletionList {
 		latest = max(latest, when)
 	}
 	list := &DeletionList{Version: fmt.Sprintf("%s-%d-%d", d.run, d.store.DeletionCount(), latest), SameLog: same}
-	if list.Version != proof.Known {
+	switch {
+	case proof.Only != nil:
+		list.Topics, list.Groups = map[string]int64{}, map[string]int64{}
+		for _, topic := range proof.Only.Topics {
+			list.Topics[topic] = d.store.DeletedAt(topic)
+		}
+		for _, group := range proof.Only.Groups {
+			if when, deleted := times[group]; deleted {
+				list.Groups[group] = when
+			}
+		}
+	case list.Version != proof.Known:
 		list.Topics, list.Groups = d.store.Deletions(), times
 	}
 	return list
 }
 
 // deletions returns nil if the peer keeps no list.
-func (p peer) deletions(ctx context.Context, known string) (*DeletionList, error) {
+func (p peer) deletions(ctx context.Context, known string, only *DeletionNames) (*DeletionList, error) {
 	last, err := p.Store.LastRecord()
 	if err != nil {
 		return nil, err
 	}
-	proof := LogProof{Offset: last, Known: known}
+	proof := LogProof{Offset: last, Known: known, Only: only}
 	if last >= 0 {
 		digest, err := p.Store.Digest(last)
 		if err != nil {
@@ -172,26 +182,27 @@ func (p peer) deletions(ctx context.Context, known string) (*DeletionList, error
 	return &list, fastjson.Unmarshal(resp.Body, &list)
 }
 
-// apply carries out a master's list. asked is the version that was known when it was asked for.
-func (d *Deletions) apply(list *DeletionList, asked string) error {
+// apply carries out a master's list, or a part of it. asked is the version that was known
+// when it was asked for. settled says that the log here has reached every deletion in it.
+func (d *Deletions) apply(list *DeletionList, asked string, isPart bool) (settled bool, err error) {
 	if !list.SameLog {
-		return nil
+		return false, nil
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.restarts = nil // the list explains them
-	if list.Version == asked {
-		return nil
+	if list.Version == asked && !isPart {
+		return true, nil
 	}
-	known := list.Version
-	own, start, end := d.store.Deletions(), d.store.Marks().Start, d.store.End()
+	start, end := d.store.Marks().Start, d.store.End()
 	reached, topics, groups := map[string]int64{}, map[string]int64{}, map[string]bool{}
+	settled = true
 	for topic, at := range list.Topics {
 		if at > end {
-			at, known = end, ""
+			at, settled = end, false
 		}
 		reached[topic] = at
-		if at > max(start, own[topic]) && at != d.applied[topic] {
+		if at > max(start, d.store.DeletedAt(topic)) && at != d.applied[topic] {
 			topics[topic] = at
 		}
 	}
@@ -201,17 +212,43 @@ func (d *Deletions) apply(list *DeletionList, asked string) error {
 		}
 	}
 	if err := d.drop(topics, groups); err != nil {
-		return err
+		return false, err
 	}
 	if len(groups) > 0 {
-		if _, err := d.groups.Update(func(*deletedGroups) (*deletedGroups, error) {
-			return &deletedGroups{groupsVersion, list.Groups}, nil
-		}); err != nil {
-			return err
+		if err := d.adoptGroups(list.Groups, isPart); err != nil {
+			return false, err
 		}
 	}
-	d.applied, d.known = reached, known
-	return nil
+	d.known = ""
+	if !isPart {
+		d.applied = reached
+	}
+	if !isPart && settled {
+		d.known = list.Version
+	}
+	return settled, nil
+}
+
+// adoptGroups records a master's deletions of groups.
+func (d *Deletions) adoptGroups(times map[string]int64, isPart bool) error {
+	_, err := d.groups.Update(func(old *deletedGroups) (*deletedGroups, error) {
+		all := map[string]int64{}
+		if isPart {
+			maps.Copy(all, old.DeletedAt)
+		}
+		maps.Copy(all, times)
+		return latestOf(all), nil
+	})
+	return err
+}
+
+// latestOf drops all but the latest deletions of groups.
+func latestOf(times map[string]int64) *deletedGroups {
+	if extra := len(times) - maxDeletedGroups; extra > 0 {
+		first := slices.Sorted(maps.Values(times))[extra]
+		maps.DeleteFunc(times, func(_ string, when int64) bool { return when < first })
+	}
+	return &deletedGroups{groupsVersion, times}
 }
 
 // Cut is for a log that has been cut back, and may copy deleted records again.
@@ -233,14 +270,15 @@ func (d *Deletions) drop(topics map[string]int64, groups map[string]bool) error 
 	if len(topics)+len(groups) == 0 {
 		return nil
 	}
-	d.changes++
 	for group := range groups {
+		d.outdated.add(offsets.Key{Group: group})
 		d.log.Info("forgetting the offsets of a group that the master deleted", "group", group)
 	}
 	if err := d.readers.Forget(func(key offsets.Key) bool { return groups[key.Group] }); err != nil || len(topics) == 0 {
 		return err
 	}
 	for topic, at := range topics {
+		d.outdated.add(offsets.Key{Topic: topic})
 		d.log.Info("forgetting a topic that the master deleted", "topic", topic, "logOffset", at)
 	}
 	return d.readers.DropTopics(slices.Collect(maps.Keys(topics)), func() error {
@@ -252,20 +290,28 @@ func (d *Deletions) drop(topics map[string]int64, groups map[string]bool) error 
 func (d *Deletions) Rewind(restarts []store.Restart) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.changes++
 	d.restarts = append(d.restarts, restarts[:min(len(restarts), maxRestarts-len(d.restarts))]...)
 	var queues []store.QueueID
 	for _, r := range restarts {
+		d.outdated.add(offsets.Key{Topic: r.Topic})
 		d.log.Info("the master began a queue again, and its consumers start at 0", "topic", r.Topic, "queue", r.Queue)
 		queues = append(queues, r.QueueID)
 	}
 	return d.readers.Rewind(queues)
 }
 
-func (d *Deletions) changeCount() int64 {
+// explainRestarts is for a slave whose master tells it of every deletion.
+func (d *Deletions) explainRestarts() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.changes
+	d.restarts = nil
+}
+
+// beginCopy is called before the master is asked for all its offsets.
+func (d *Deletions) beginCopy() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.outdated = outdated{}
 }
 
 // unheardBy returns a test for offsets that were deleted here, and that a slave with

@@ -3,6 +3,9 @@ package mirror
 import (
 	"context"
 	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
@@ -20,13 +23,27 @@ const logPatience = time.Second
 // that the slave has progress of its own, which the master's must not replace.
 type Exclusive func(change func(ahead bool) error) error
 
-// Follower is a slave's copying of its master. One goroutine uses it.
+// How the master gives its tables.
+const (
+	unknownSource int32 = iota
+	byChange
+	wholeTables
+)
+
+// Follower is a slave's copying of its master. One goroutine makes its rounds, and
+// another runs its Subscriber.
 type Follower struct {
 	Metadata
 	exclusive Exclusive
 
+	source atomic.Int32
+	// tables is held by whichever of the two is copying the tables.
+	tables sync.Mutex
+	// unsaved says that offsets were lowered and could not be saved. It belongs to the Subscriber.
+	unsaved bool
+
 	conn    *remoting.Conn
-	pending *progress
+	pending *standing
 	copied  body.Offsets // this slave's, at its start or when it last adopted the master's
 	away    bool         // the master has been out of reach since
 	masters body.Offsets // what it adopted then
@@ -48,15 +65,19 @@ func Follow(b Metadata, exclusive Exclusive) *Follower {
 	}
 }
 
-// ForgetDeleted carries out the deletions of the master at addr, and reports whether
-// it keeps a list of them.
-func (b *Metadata) ForgetDeleted(ctx context.Context, addr string, exclusive Exclusive) (listed bool, err error) {
-	known := b.Deletions.knownVersion()
-	list, err := peer{b, addr}.deletions(ctx, known)
+// forgetDeleted carries out the deletions of the master at addr, or only some of them.
+// listed says that the master keeps a list, and settled that the log here has reached them.
+func (f *Follower) forgetDeleted(ctx context.Context, addr string, only *DeletionNames) (listed, settled bool, err error) {
+	known := f.Deletions.knownVersion()
+	list, err := peer{&f.Metadata, addr}.deletions(ctx, known, only)
 	if err != nil || list == nil {
-		return false, err
+		return false, false, err
 	}
-	return true, exclusive(func(bool) error { return b.Deletions.apply(list, known) })
+	err = f.exclusive(func(bool) (err error) {
+		settled, err = f.Deletions.apply(list, known, only != nil)
+		return err
+	})
+	return true, settled, err
 }
 
 // Round copies once from the master at addr, and reports whether the topics changed.
@@ -71,14 +92,17 @@ func (f *Follower) Round(ctx context.Context, addr string) (topicsChanged bool, 
 		return false, err
 	}
 	master, tableAt := peer{&f.Metadata, addr}, f.Store.End()
-	if !f.listless {
-		var listed bool
-		listed, err = f.ForgetDeleted(ctx, addr, f.exclusive)
-		f.listless = err == nil && !listed
+	switch {
+	case f.source.Load() == byChange:
+		f.listless = false
+	case f.source.Load() == wholeTables && f.tables.TryLock():
+		topicsChanged, err = f.copyTables(ctx, master)
+		f.tables.Unlock()
+	default: // offsets must not be copied, or given back, before the deletions
+		f.pending, f.away = nil, true
+		return false, nil
 	}
-	topicsChanged, tablesErr := f.copyTables(ctx, master)
-	err = errors.Join(err, tablesErr)
-	// A deletion that comes to light on the way spoils the copy, and the offsets
+	// A deletion that comes to light on the way spoils part of the copy, and the offsets
 	// that it forgot should not stay unknown for a round.
 	for tries, again := 0, true; again && err == nil && tries < 2; tries++ {
 		again, err = f.copyProgress(ctx, master, tableAt)
@@ -90,9 +114,15 @@ func (f *Follower) Round(ctx context.Context, addr string) (topicsChanged bool, 
 }
 
 func (f *Follower) copyTables(ctx context.Context, master peer) (topicsChanged bool, err error) {
+	if !f.listless {
+		var listed bool
+		listed, _, err = f.forgetDeleted(ctx, master.addr, nil)
+		f.listless = err == nil && !listed
+	}
+	f.Progress.MissReaders(true)
 	topics, groups := f.Topics.All(), f.Groups.All()
-	topicsChanged, err = master.copyTopics(ctx)
-	err = errors.Join(err, master.copyGroups(ctx), master.copyModes(ctx))
+	topicsChanged, topicsErr := master.copyTopics(ctx)
+	err = errors.Join(err, topicsErr, master.copyGroups(ctx), master.copyModes(ctx))
 	if now := f.Topics.All(); f.listless && follows(now.DataVersion, topics.DataVersion) {
 		noteMissing(f.suspects, topics.Topics, now.Topics)
 	}
@@ -103,7 +133,7 @@ func (f *Follower) copyTables(ctx context.Context, master peer) (topicsChanged b
 }
 
 func (f *Follower) copyProgress(ctx context.Context, master peer, tableAt int64) (spoilt bool, err error) {
-	if f.pending == nil || f.pending.changes != f.Deletions.changeCount() {
+	if f.pending == nil {
 		if f.pending, err = f.fetchProgress(ctx, master); err != nil {
 			return false, err
 		}
@@ -129,13 +159,12 @@ func (f *Follower) copyProgress(ctx context.Context, master peer, tableAt int64)
 	return spoilt, err
 }
 
-func (f *Follower) fetchProgress(ctx context.Context, master peer) (*progress, error) {
-	changes := f.Deletions.changeCount()
+func (f *Follower) fetchProgress(ctx context.Context, master peer) (*standing, error) {
+	f.Deletions.beginCopy()
 	got, err := master.progress(ctx)
 	if err != nil {
 		return nil, err
 	}
-	got.changes = changes
 	if !f.listless {
 		return got, nil
 	}
@@ -160,10 +189,10 @@ type commit struct {
 	offset int64
 }
 
-func (f *Follower) adopt(ctx context.Context, master peer, got *progress) (spoilt bool, err error) {
+func (f *Follower) adopt(ctx context.Context, master peer, got *standing) (spoilt bool, err error) {
 	own, spoilt, err := f.adoptOffsets(got)
-	if spoilt || err != nil {
-		return spoilt, err
+	if err != nil {
+		return false, err
 	}
 	for _, c := range own {
 		if err := f.giveBack(ctx, master, c); refused(err) {
@@ -178,22 +207,20 @@ func (f *Follower) adopt(ctx context.Context, master peer, got *progress) (spoil
 			return false, err
 		}
 	}
-	return false, f.Delays.Adopt(&got.delays)
+	return spoilt, f.Delays.Adopt(&got.delays)
 }
 
-// adoptOffsets takes the master's, except in the places that it returns.
-func (f *Follower) adoptOffsets(got *progress) (own []commit, spoilt bool, err error) {
+// adoptOffsets takes the master's, except in the places that it returns. spoilt says that
+// some were outdated, and were left out too.
+func (f *Follower) adoptOffsets(got *standing) (own []commit, spoilt bool, err error) {
 	d := f.Deletions
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if got.changes != d.changes {
-		return nil, true, nil
-	}
 	// A master that has been away may have lost offsets. One that has not has removed them.
 	removed := map[offsets.Key]bool{}
 	for _, key := range f.Offsets.Keys() {
 		_, has := got.offsets.Offsets[key.String()]
-		if _, had := f.masters[key.String()]; !has && (had && !f.away || f.goneGroups[key.Group]) {
+		if _, had := f.masters[key.String()]; !has && !d.outdated.has(key) && (had && !f.away || f.goneGroups[key.Group]) {
 			removed[key] = true
 		}
 	}
@@ -209,14 +236,20 @@ func (f *Follower) adoptOffsets(got *progress) (own []commit, spoilt bool, err e
 	}
 	clear(f.goneGroups)
 	f.omitLeftovers(&got.offsets)
+	for name := range got.offsets.Offsets {
+		if d.outdated.has(offsets.ParseKey(name)) {
+			delete(got.offsets.Offsets, name)
+			spoilt = true
+		}
+	}
 	if f.away {
-		own = f.ownCommits(got.offsets.Offsets)
+		own = slices.DeleteFunc(f.ownCommits(got.offsets.Offsets), func(c commit) bool { return d.outdated.has(c.Key) })
 	}
 	for _, c := range own {
 		delete(got.offsets.Offsets[c.String()], c.queue)
 	}
 	f.Offsets.Merge(&got.offsets, func(_ offsets.Key, _ int32, _, theirs int64) int64 { return theirs })
-	return own, false, nil
+	return own, spoilt, nil
 }
 
 // ownCommits returns the offsets that consumers have moved past the master's. It may

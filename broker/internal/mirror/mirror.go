@@ -2,6 +2,9 @@
 // another: topics, groups and request modes, and the progress of consumers, delays
 // and timers. It also has a slave forget what its master deleted: see [Deletions].
 //
+// From a Goddard master a [Subscriber] copies the tables by change. From Java's, a
+// [Follower] copies them whole, in the rounds in which it copies any master's progress.
+//
 // Progress speaks of records, so it is taken only once the log here holds all that
 // the other's did. A promotion can then repeat work, but not skip any.
 package mirror
@@ -14,10 +17,12 @@ import (
 	"maps"
 	"time"
 
+	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/broker/internal/delay"
 	"github.com/goddard-mq/goddard/broker/internal/groups"
 	"github.com/goddard-mq/goddard/broker/internal/modes"
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
+	"github.com/goddard-mq/goddard/broker/internal/progress"
 	"github.com/goddard-mq/goddard/broker/internal/timer"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
 	"github.com/goddard-mq/goddard/protocol"
@@ -35,17 +40,19 @@ const (
 
 // Metadata is the state that is copied to.
 type Metadata struct {
-	Client  *remoting.Client
-	Log     *slog.Logger
-	Store   *store.Store
-	Topics  *topics.Table
-	Groups  *groups.Table
-	Modes   *modes.Table
-	Offsets *offsets.Table
-	Delays  *delay.Levels
-	Timers  *timer.Timers
+	Client   *remoting.Client
+	Log      *slog.Logger
+	Store    *store.Store
+	Topics   *topics.Table
+	Groups   *groups.Table
+	Modes    *modes.Table
+	Offsets  *offsets.Table
+	Progress *progress.Table
+	Delays   *delay.Levels
+	Timers   *timer.Timers
 
 	Deletions *Deletions
+	Changes   *changes.Log
 }
 
 // peer is the broker that is copied from.
@@ -162,17 +169,16 @@ func unlessUnsupported(err error) error {
 	return err
 }
 
-// progress is how far a broker had come at one time.
-type progress struct {
+// standing is how far a broker had come at one time.
+type standing struct {
 	offsets body.OffsetTable
 	delays  body.DelayOffsets
 	timers  timer.Progress // without a checkpoint if it has none
 	logEnd  int64          // read last; 0 if the broker does not say
-	changes int64          // of a Follower's Deletions, before it asked
 }
 
-func (p peer) progress(ctx context.Context) (*progress, error) {
-	var got progress
+func (p peer) progress(ctx context.Context) (*standing, error) {
+	var got standing
 	if _, err := p.fetch(ctx, protocol.GetAllConsumerOffset, nil, &got.offsets); err != nil {
 		return nil, err
 	}

@@ -13,7 +13,7 @@ import (
 func (b *Metadata) Reclaim(ctx context.Context, addr string, delivered bool) error {
 	// The list comes first, so that it promises no more than the offsets keep.
 	slave := peer{b, addr}
-	list, err := slave.deletions(ctx, "")
+	list, err := slave.deletions(ctx, "", nil)
 	if err != nil {
 		return err
 	}

@@ -35,3 +35,31 @@ func (t *Table) Merge(other *body.OffsetTable, choose func(key Key, queue int32,
 		t.version = other.DataVersion
 	}
 }
+
+// Lower takes a key's offsets back to another broker's where they are ahead, and removes
+// those that the other lacks. It reports whether that changed any.
+func (t *Table) Lower(key Key, theirs map[int32]int64) (changed bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	ours := t.committed.offsets[key]
+	for queue, offset := range ours {
+		switch limit, has := theirs[queue]; {
+		case !has:
+			delete(ours, queue)
+			t.committed.entries--
+		case offset > limit:
+			ours[queue] = limit
+		default:
+			continue
+		}
+		changed = true
+	}
+	if !changed {
+		return false
+	}
+	if len(ours) == 0 {
+		delete(t.committed.offsets, key)
+	}
+	t.changes++
+	return true
+}

@@ -17,13 +17,14 @@ import (
 // maxDeletedReaders limits the readers of deleted topics. The oldest are forgotten.
 const maxDeletedReaders = 50_000
 
-// stale says that consumers may hold offsets of a queue that was deleted.
+// stale says that consumers may hold offsets of a queue that was deleted or cut back, or
+// from before a reset.
 type stale struct {
-	// End is where the deleted queue ended.
-	End int64
+	// End is where the queue ended.
+	End int64 `fastjson:"end"`
 	// Members have not yet pulled the new queue from a sound offset. They are the
 	// client ids of a group that broadcasts, or one empty string for any other group.
-	Members []string `json:",omitempty"`
+	Members []string `json:",omitempty" fastjson:"members,omitzero"`
 }
 
 // Members returns the client ids of a group that broadcasts, and nil for any other.

@@ -17,6 +17,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
@@ -138,6 +139,7 @@ func (t *Table) record(r *reader, queues ...int32) {
 	t.journal.pending = appendLine(t.journal.pending, l)
 	t.journal.changes++
 	r.change = t.journal.changes
+	t.cfg.Changes.Record(changes.Key{Kind: changes.Reader, Topic: r.key.Topic, Group: r.key.Group})
 }
 
 // save waits until a change is durable. Consumers must go on when the disk is

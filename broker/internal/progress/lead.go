@@ -3,6 +3,8 @@ package progress
 // What happens to readers when the broker becomes master, or its log is cut.
 
 import (
+	"time"
+
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/store"
 )
@@ -15,7 +17,7 @@ func (t *Table) Lead(cut bool) error {
 		inherited[queue.QueueID] = queue.End
 	}
 	t.mu.Lock()
-	t.inherited, t.cut = inherited, cut
+	t.inherited, t.cut, t.ledSince = inherited, cut, time.Now()
 	for r := range t.all() {
 		r.isNew = false
 		for id, c := range r.cursors {

@@ -9,7 +9,10 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
+	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/broker/internal/skips"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -33,6 +36,10 @@ type Config struct {
 	Master func() bool
 	// SoleSource reports whether consumers can have read from no other broker.
 	SoleSource func() bool
+	// Changes hears of each change to a master's readers, and WaitCopied waits until those
+	// are as safe as a send.
+	Changes    *changes.Log
+	WaitCopied func() error
 }
 
 // Table knows each reader, which is one group in one topic, and has a cursor for each of
@@ -57,9 +64,9 @@ type Config struct {
 //
 // These invariants hold:
 //
-//   - A join, a start, and the doubt that comes of a deletion are in the journal before the
-//     reply that depends on them. Only a failing disk breaks this: consumers then go on, and
-//     Flush tries again.
+//   - A join, a start, and the doubt that comes of a deletion are in the journal, and on the
+//     slaves that a send waits for, before the reply that depends on them. Only a failing disk
+//     or slave breaks this: consumers then go on, and the change is saved and copied later.
 //   - What a cursor has accounted for only grows, until its queue is deleted or the broker
 //     becomes master anew. So a skipped message is counted once for each group.
 //   - Only a master counts skips.
@@ -73,6 +80,7 @@ type Config struct {
 type Table struct {
 	cfg     Config
 	journal journal
+	copied  atomic.Int64 // the journal's last change whose copying nobody need wait for
 
 	mu      sync.Mutex
 	readers map[string]map[string]*reader // by topic and group
@@ -81,9 +89,11 @@ type Table struct {
 	// have read up to there without this process having seen it.
 	inherited map[store.QueueID]int64
 	// cut says that the log may have lost messages which consumers had read.
-	cut       bool
-	deleting  map[string]int // topics, with the number of deletions under way
-	deletions int64          // so far, which orders the readers of deleted topics
+	cut           bool
+	missesReaders bool
+	ledSince      time.Time
+	deleting      map[string]int // topics, with the number of deletions under way
+	deletions     int64          // so far, which orders the readers of deleted topics
 }
 
 // reader is one group's reading of one topic.
@@ -201,7 +211,7 @@ func (t *Table) cursor(r *reader, queue int32) *cursor {
 }
 
 // with runs work on a reader under the lock, and returns once the reader's
-// changes are durable. The group joins the topic if it has not.
+// changes are durable and copied. The group joins the topic if it has not.
 func (t *Table) with(key offsets.Key, tracked bool, work func(*reader) error) error {
 	t.mu.Lock()
 	if t.deleting[key.Topic] > 0 {
@@ -217,5 +227,6 @@ func (t *Table) with(key offsets.Key, tracked bool, work func(*reader) error) er
 	change := r.change
 	t.mu.Unlock()
 	t.save(change)
+	t.awaitCopy(change)
 	return err
 }

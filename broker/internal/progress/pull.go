@@ -16,6 +16,9 @@ import (
 // committed, by a member that is giving the queue up.
 const lateCommits = time.Minute
 
+// staleRoutes is how long after a failover consumers may still come from the old master.
+const staleRoutes = 2 * time.Minute
+
 // ErrDoubted is for a commit that was ignored.
 var ErrDoubted = errors.New("the offset was ignored: the queue has been deleted or cut back since, or never reached it")
 
@@ -87,6 +90,7 @@ func (p *place) pullTracked(offset int64, beyond bool) (moved bool) {
 	if p.start == choosing && p.committed < 0 && !beyond {
 		p.begin(offset, true)
 	}
+	p.beginCarried(offset)
 	if !p.decided() {
 		return false
 	}
@@ -131,13 +135,36 @@ func (p place) doubts(offset int64, beyond, pulled bool) bool {
 		return false
 	case p.stale != nil && slices.Contains(p.stale.Members, ""):
 		p.doubt(offset, 1)
-	case t.cut && !p.reader.isNew && !p.hasRequested && offset > inherited:
+	case offset > inherited && p.mayBeCarried():
 		p.doubt(offset, inherited+1)
 	}
 	if p.doubted == 0 || offset < p.doubted {
 		return false
 	}
 	return p.doubtEnds.IsZero() || !pulled && time.Now().Before(p.doubtEnds)
+}
+
+// mayBeCarried reports whether a client may bring an offset of messages that the log has
+// lost. Soon after a failover that holds even once another member of its group has come.
+func (p place) mayBeCarried() bool {
+	t := p.table
+	if !t.cut {
+		return false
+	}
+	soon := time.Since(t.ledSince) < staleRoutes
+	if p.reader.isNew {
+		return soon && t.missesReaders && !p.hasRequested
+	}
+	return !p.hasRequested || soon && p.doubted == 0
+}
+
+// beginCarried starts a group that pulls or commits without having asked where it starts, as one does
+// that comes from the old master. What was stored since the failover is new to it.
+func (p *place) beginCarried(offset int64) {
+	inherited := p.table.inherited[p.reader.queue(p.id)]
+	if p.start == undecided && p.committed < 0 && offset > inherited && p.table.cfg.Master() && p.mayBeCarried() {
+		p.begin(inherited, false)
+	}
 }
 
 // doubt puts the offsets from one on in doubt, because a client has brought one of them.
@@ -159,6 +186,7 @@ func (t *Table) Commit(key offsets.Key, queue int32, offset int64) error {
 			return nil
 		}
 		p := t.place(r, queue)
+		p.beginCarried(offset)
 		if p.isChecked() && p.doubts(offset, beyond, false) {
 			return ErrDoubted
 		}

@@ -106,10 +106,31 @@ func (t *Table) Reset(key offsets.Key, targets map[int32]int64, reset func() err
 		return err
 	}
 	t.mu.Lock()
-	defer t.mu.Unlock()
 	for i, p := range places {
 		p.report(before[i].pass(targets[p.id]), skips.Reset)
 		p.account(span{0, targets[p.id]})
 	}
+	change := t.noteReset(key, places, targets)
+	t.mu.Unlock()
+	t.save(change)
 	return err
+}
+
+// noteReset has the slaves copy a reset, and returns the journal's number for it. A
+// consumer may still hold its offset from before, and only this process knows that it must
+// be told. So that a restart or a failover does not undo the reset, the offset is stale.
+func (t *Table) noteReset(key offsets.Key, places []place, targets map[int32]int64) int64 {
+	r := t.find(key)
+	if r == nil {
+		return 0
+	}
+	var ids []int32
+	for _, p := range places {
+		if targets[p.id] < p.end && r.cursors[p.id] == p.cursor {
+			p.stale = staleCursor(p.cursor, p.end, nil).stale
+			ids = append(ids, p.id)
+		}
+	}
+	t.record(r, ids...)
+	return r.change
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/broker/internal/pop"
 	"github.com/goddard-mq/goddard/broker/internal/progress"
@@ -22,6 +23,7 @@ type Config struct {
 	Pops     *pop.Pops
 	Pulls    *waiters.Pulls
 	Meters   *rate.Meters
+	Changes  *changes.Log
 	// Broadcasters lists the members of a group that keep their own offsets.
 	Broadcasters progress.Members
 }
@@ -50,6 +52,7 @@ func (p *Purger) Topics(names []string) error {
 	return p.topics(names, func() (err error) {
 		for _, name := range names {
 			err = errors.Join(err, p.cfg.Store.DeleteTopic(name))
+			p.cfg.Changes.Record(changes.Key{Kind: changes.TopicDeletion, Topic: name})
 		}
 		return err
 	})

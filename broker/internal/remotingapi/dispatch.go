@@ -158,7 +158,7 @@ func (a *API) dispatchTable() map[protocol.Code]route {
 		protocol.GetBrokerEpochCache:     admin(a.epochCache),
 		protocol.NotifyBrokerRoleChanged: admin(headed(a.roleChanged)),
 		mirror.GetDeletions:              admin(bodied(a.listDeletions)),
-		mirror.NotifyDeletion:            admin(a.deletionNoticed),
+		mirror.GetChanges:                admin(bodied(a.pollChanges)),
 	}
 }
 
@@ -166,6 +166,6 @@ func (a *API) dispatchTable() map[protocol.Code]route {
 func Codes() []protocol.Code {
 	routes := new(API).dispatchTable()
 	delete(routes, mirror.GetDeletions)
-	delete(routes, mirror.NotifyDeletion)
+	delete(routes, mirror.GetChanges)
 	return slices.Sorted(maps.Keys(routes))
 }

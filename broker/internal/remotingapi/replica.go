@@ -1,7 +1,7 @@
 package remotingapi
 
 // What the brokers of a group, their name servers and their controller ask of each other.
-// The two requests about deletions are Goddard's own.
+// The requests for changes and deletions are Goddard's own.
 
 import (
 	"github.com/goddard-mq/goddard/broker/internal/mirror"
@@ -70,6 +70,7 @@ func (a *API) listDeletions(r *request, proof *mirror.LogProof) (*protocol.Frame
 	return replyJSON(a.core.Replicas.Deletions(&r.Caller, proof))
 }
 
-func (a *API) deletionNoticed(r *request) (*protocol.Frame, error) {
-	return done(a.core.Replicas.MasterDeleted(&r.Caller))
+func (a *API) pollChanges(r *request, poll *mirror.Poll) (*protocol.Frame, error) {
+	answer := r.later()
+	return nil, a.core.Replicas.Changes(&r.Caller, poll, func(batch *mirror.Batch, err error) { answer(replyJSON(batch, err)) })
 }

@@ -134,6 +134,7 @@ func (f *fixed) masterRegistered(master addresses) {
 	if *old != master || f.unlinked.Load() {
 		f.follower.slave.Moved(f.haAddrOf(&master))
 		signal(f.follower.mirrorNow)
+		signal(f.follower.subscribeNow)
 	}
 }
 

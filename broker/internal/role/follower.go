@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/broker/internal/ha"
 	"github.com/goddard-mq/goddard/broker/internal/mirror"
 	"github.com/goddard-mq/goddard/broker/internal/registrar"
@@ -35,6 +36,9 @@ type follower struct {
 	master    atomic.Pointer[addresses]
 	mirrorNow chan struct{}
 
+	subscriber   *mirror.Subscriber
+	subscribeNow chan struct{}
+
 	// The mode sets these before Run. beside runs for the term, and afterRound after each
 	// copy of the metadata. Either may be nil.
 	beside     func(context.Context)
@@ -50,7 +54,16 @@ func newFollower(p *parts, term *Term, masterAddr string, link ha.SlaveConfig) *
 	f := &follower{log: p.Log, topics: p.Topics, registrar: p.Registrar, ownAddr: p.Addr, term: term, mirrorNow: make(chan struct{}, 1)}
 	f.master.Store(&addresses{Addr: masterAddr})
 	f.metadata = mirror.Follow(p.Metadata, f.exclusive)
-	link.Dial = p.Wire.Dial
+	elected, self := link.Epochs != nil, changes.Slave{ID: link.ID}
+	if !elected {
+		self.Addr = p.Addr()
+	}
+	f.subscribeNow = make(chan struct{}, 1)
+	f.subscriber = f.metadata.Subscribe(mirror.SubscriberConfig{
+		Self: self, Wire: p.Wire, Master: f.masterAddr, Electable: elected,
+		TopicsChanged: p.Registrar.Prompt, Subscribed: func() { signal(f.mirrorNow) },
+	})
+	link.Dial, link.Locate = p.Wire.Dial, f.announcing(link.Locate, elected)
 	link.Cut = func(offset int64) error {
 		return term.Cut(func() error {
 			defer p.Deletions.Cut()
@@ -69,7 +82,9 @@ func (f *follower) exclusive(change func(ahead bool) error) error {
 // Run implements Follower.
 func (f *follower) Run(ctx context.Context) {
 	var running sync.WaitGroup
+	defer f.subscriber.Close()
 	defer running.Wait()
+	running.Go(func() { f.copyChanges(ctx) })
 	running.Go(func() { f.slave.Run(ctx) })
 	if f.beside != nil {
 		running.Go(func() { f.beside(ctx) })
@@ -100,9 +115,17 @@ func (f *follower) copyMetadata(ctx context.Context) {
 	}
 }
 
+// masterAddr returns "" unless another broker is known to be the master.
+func (f *follower) masterAddr() string {
+	if addr := f.master.Load().Addr; addr != f.ownAddr() {
+		return addr
+	}
+	return ""
+}
+
 func (f *follower) round(ctx context.Context) error {
-	addr := f.master.Load().Addr
-	if addr == "" || addr == f.ownAddr() {
+	addr := f.masterAddr()
+	if addr == "" {
 		return nil
 	}
 	topicsChanged, err := f.metadata.Round(ctx, addr)
@@ -119,16 +142,6 @@ func (f *follower) Copied(ends []store.QueueEnd) {
 			signal(f.mirrorNow)
 		}
 	}
-}
-
-// ForgetDeleted implements Follower.
-func (f *follower) ForgetDeleted(ctx context.Context) error {
-	addr := f.master.Load().Addr
-	if addr == "" {
-		return errors.New("this slave knows of no master")
-	}
-	_, err := f.metadata.ForgetDeleted(ctx, addr, f.exclusive)
-	return err
 }
 
 // Status implements Follower.

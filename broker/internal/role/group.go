@@ -7,10 +7,10 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/appender"
+	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/broker/internal/cluster"
 	"github.com/goddard-mq/goddard/broker/internal/forward"
 	"github.com/goddard-mq/goddard/broker/internal/ha"
@@ -25,9 +25,8 @@ import (
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
-// noticePatience bounds what slaves can add to a deletion. One that misses the
-// notice learns of the deletion in its next round.
-const noticePatience = time.Second
+// spreadPatience bounds what a slave that no send waits for can add to a deletion.
+const spreadPatience = time.Second
 
 // A mode is one way of replication. It tells the Machine which role to take, and gives
 // it a Leader or a Follower for each term.
@@ -57,6 +56,7 @@ type Config struct {
 	FS      vfs.FS
 	Log     *slog.Logger
 	Store   *store.Store
+	Changes *changes.Log
 	Current *Current
 	// Settings are those of the start, and Addr returns the broker's address as it is now.
 	Settings *conf.Broker
@@ -107,7 +107,7 @@ func StartsAsMaster(cfg *conf.Broker) bool {
 func Open(cfg Config) (_ *Group, err error) {
 	g := &Group{parts: parts{Config: cfg, startEnd: cfg.Store.End()}}
 	cfg.Store.Follow(!StartsAsMaster(cfg.Settings))
-	replica := ha.Replica{Store: cfg.Store, Settings: &cfg.Settings.Replication, Log: cfg.Log, SyncFlush: cfg.Settings.FlushDiskType == conf.SyncFlush}
+	replica := ha.Replica{Store: cfg.Store, Changes: cfg.Changes, Settings: &cfg.Settings.Replication, Log: cfg.Log, SyncFlush: cfg.Settings.FlushDiskType == conf.SyncFlush}
 	if cfg.Settings.EnableControllerMode {
 		g.mode, err = openController(cfg, replica)
 	} else {
@@ -196,27 +196,31 @@ func (g *Group) Status() body.HAStatus {
 // Epochs returns the stretches of the log that each master wrote.
 func (g *Group) Epochs() ([]body.EpochEntry, error) { return g.mode.epochs() }
 
-// SpreadDeletions waits, for a moment, until a master's slaves have carried out its deletions.
-func (g *Group) SpreadDeletions() {
-	if leader := g.parts.Current.Leader(); leader == nil || len(leader.Status().Slaves) == 0 {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), noticePatience)
-	defer cancel()
-	var calls sync.WaitGroup
-	for _, slave := range g.parts.Cluster.Slaves(ctx) {
-		calls.Go(func() { _ = g.parts.Cluster.NotifyDeletion(ctx, slave) }) // it has its next round
-	}
-	calls.Wait()
+// ServeChanges answers a slave's poll, as [mirror.Metadata.Serve] does.
+func (g *Group) ServeChanges(poll *mirror.Poll, owner any, answer func(*mirror.Batch, error)) {
+	g.parts.Metadata.Serve(poll, owner, answer)
 }
 
-// FetchDeletions is a slave's side of SpreadDeletions.
-func (g *Group) FetchDeletions() error {
-	follower := g.parts.Current.Follower()
-	if follower == nil {
-		return nil
+// ChangesCopied waits until every change to the metadata is as safe as a send. A slave that
+// the config file has made one has nobody to wait for.
+func (g *Group) ChangesCopied() error {
+	if leader := g.parts.Current.Leader(); leader != nil {
+		return leader.ChangesCopied()
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), noticePatience)
-	defer cancel()
-	return follower.ForgetDeleted(ctx)
+	if g.parts.Settings.EnableControllerMode {
+		return appender.ErrDeposed
+	}
+	return nil
+}
+
+// SpreadDeletions waits, for a moment, until all of a master's slaves have carried out its
+// deletions, also those that no send waits for: consumers may come to read there.
+func (g *Group) SpreadDeletions() {
+	last := g.parts.Changes.Last()
+	lacks := func(mark changes.Mark) bool { return mark.Change < last }
+	for deadline := time.Now().Add(spreadPatience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		if !slices.ContainsFunc(g.parts.Changes.AppendMarks(nil), lacks) {
+			return
+		}
+	}
 }

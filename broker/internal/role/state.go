@@ -37,6 +37,8 @@ type Leader interface {
 	Status() body.HAStatus
 	// Fenced reports whether this master may have been replaced, and cannot find out.
 	Fenced() bool
+	// ChangesCopied waits until every change to the metadata is as safe as a send.
+	ChangesCopied() error
 	// Drain waits, up to patience, until the slaves have the whole log.
 	Drain(patience time.Duration)
 	// Stop ends the links and fails the waits. It may be called again.
@@ -49,8 +51,6 @@ type Follower interface {
 	Run(ctx context.Context)
 	// Copied takes the queues that have grown. It does not block.
 	Copied(ends []store.QueueEnd)
-	// ForgetDeleted carries out the master's deletions now.
-	ForgetDeleted(ctx context.Context) error
 	Status() body.HAStatus
 }
 

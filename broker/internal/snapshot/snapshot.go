@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/internal/statefile"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
 	"github.com/goddard-mq/goddard/store/vfs"
@@ -39,6 +40,22 @@ func (f *File[T]) Get() *T { return f.current.Load() }
 // Update replaces the value with what change makes of it, or leaves it if that is
 // nil. If change or the disk fails, nothing has happened.
 func (f *File[T]) Update(change func(old *T) (*T, error)) (changed bool, err error) {
+	return f.update(change, func(next *T) { f.current.Store(next) })
+}
+
+// Change is Update for a change that slaves are to copy. change also returns the keys of
+// what it has changed, which are in log before the value is seen.
+func (f *File[T]) Change(log *changes.Log, change func(old *T) (*T, []changes.Key, error)) (changed bool, err error) {
+	var keys []changes.Key
+	return f.update(func(old *T) (next *T, err error) {
+		next, keys, err = change(old)
+		return next, err
+	}, func(next *T) {
+		log.Publish(keys, func() { f.current.Store(next) })
+	})
+}
+
+func (f *File[T]) update(change func(old *T) (*T, error), show func(next *T)) (changed bool, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	next, err := change(f.Get())
@@ -48,6 +65,6 @@ func (f *File[T]) Update(change func(old *T) (*T, error)) (changed bool, err err
 	if err := statefile.Save(f.fs, f.path, fastjson.Pretty.Marshal(next)); err != nil {
 		return false, err
 	}
-	f.current.Store(next)
+	show(next)
 	return true, nil
 }

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
@@ -38,15 +39,16 @@ func (t *Table) Delete(names []string, clean func() error) (changed bool, err er
 		return false, fmt.Errorf("save %s: %w", t.deletionPath, err)
 	}
 	t.unfinished = pending
-	changed, err = t.file.Update(func(old *body.TopicTable) (*body.TopicTable, error) {
+	changed, err = t.file.Change(t.changes, func(old *body.TopicTable) (_ *body.TopicTable, keys []changes.Key, _ error) {
 		next := successor(old)
 		for _, name := range names {
 			delete(next.Topics, name)
+			keys = append(keys, Key(name))
 		}
 		if len(next.Topics) == len(old.Topics) {
-			return nil, nil
+			return nil, nil, nil
 		}
-		return next, nil
+		return next, keys, nil
 	})
 	if err != nil {
 		return false, err

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/attribute"
+	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/broker/internal/retrytopic"
 	"github.com/goddard-mq/goddard/broker/internal/snapshot"
 	"github.com/goddard-mq/goddard/internal/conf"
@@ -33,6 +34,7 @@ const (
 // Table is the topics. A change is on disk before it is seen.
 type Table struct {
 	file       *snapshot.File[body.TopicTable]
+	changes    *changes.Log
 	log        *slog.Logger
 	builtIn    map[string]body.TopicConfig
 	autoCreate atomic.Bool
@@ -46,8 +48,8 @@ type Table struct {
 }
 
 // Open loads the table. As in Java, the file overrides the built-in topics.
-func Open(fs vfs.FS, log *slog.Logger, cfg *conf.Broker) (*Table, error) {
-	t := &Table{log: log, builtIn: builtIn(cfg), rules: attribute.Rules{
+func Open(fs vfs.FS, log *slog.Logger, cfg *conf.Broker, changed *changes.Log) (*Table, error) {
+	t := &Table{log: log, changes: changed, builtIn: builtIn(cfg), rules: attribute.Rules{
 		"queue.type":     {Fixed: true, Check: attribute.OneOf([]string{"SimpleCQ"}, "BatchCQ")},
 		"cleanup.policy": {Fixed: true, Check: attribute.OneOf([]string{"DELETE"}, "COMPACTION")},
 		"message.type": {Check: attribute.OneOf(
@@ -98,7 +100,7 @@ func CheckName(name string) error {
 func (t *Table) put(pick func(topics map[string]body.TopicConfig) ([]body.TopicConfig, error)) (changed bool, err error) {
 	t.deleting.RLock()
 	defer t.deleting.RUnlock()
-	stored, err := entries().Put(t.file, func(old map[string]body.TopicConfig) ([]body.TopicConfig, error) {
+	stored, err := entries().Put(t.file, t.changes, func(old map[string]body.TopicConfig) ([]body.TopicConfig, error) {
 		picked, err := pick(old)
 		return slices.DeleteFunc(picked, func(topic body.TopicConfig) bool { return same(old[topic.Name], topic) }), err
 	})
@@ -111,7 +113,7 @@ func (t *Table) put(pick func(topics map[string]body.TopicConfig) ([]body.TopicC
 
 func entries() snapshot.Entries[body.TopicTable, body.TopicConfig] {
 	return snapshot.Entries[body.TopicTable, body.TopicConfig]{
-		Plural: "topics", Max: MaxTopics, Successor: successor,
+		Plural: "topics", Max: MaxTopics, Successor: successor, Key: Key,
 		Of:   func(table *body.TopicTable) map[string]body.TopicConfig { return table.Topics },
 		Name: func(topic body.TopicConfig) string { return topic.Name },
 	}
@@ -224,23 +226,4 @@ func (t *Table) MarkOrdered(names map[string]string) (changed bool, err error) {
 		}
 		return picked, nil
 	})
-}
-
-// Replace makes a master's table this one.
-func (t *Table) Replace(table body.TopicTable) error {
-	_, err := t.file.Update(func(old *body.TopicTable) (*body.TopicTable, error) {
-		table.Unknown = old.Unknown
-		return &table, nil
-	})
-	return err
-}
-
-// AdvanceVersion gives the table a new version, of a master's epoch.
-func (t *Table) AdvanceVersion(epoch int64) error {
-	_, err := t.file.Update(func(old *body.TopicTable) (*body.TopicTable, error) {
-		next := successor(old)
-		next.DataVersion.StateVersion = epoch
-		return next, nil
-	})
-	return err
 }
