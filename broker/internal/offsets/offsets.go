@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/goddard-mq/goddard/internal/longlock"
 	"github.com/goddard-mq/goddard/internal/statefile"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
@@ -94,8 +95,8 @@ type Table struct {
 	waitDurable func() error
 	unknown     []fastjson.Member
 
-	flushing sync.Mutex // taken before mu
-	saved    int64      // the value of changes that is on disk
+	flushing longlock.Mutex // taken before mu
+	saved    int64          // the value of changes that is on disk
 
 	mu        sync.Mutex
 	committed offsetMap

@@ -12,6 +12,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/broker/internal/retrytopic"
 	"github.com/goddard-mq/goddard/internal/clock"
+	"github.com/goddard-mq/goddard/internal/longlock"
 	"github.com/goddard-mq/goddard/internal/statefile"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
@@ -93,8 +94,8 @@ type orders struct {
 	path    string
 	unknown []fastjson.Member
 
-	flushing sync.Mutex // taken before mu
-	saved    int64      // the value of changes that is on disk
+	flushing longlock.Mutex // taken before mu
+	saved    int64          // the value of changes that is on disk
 
 	mu      sync.Mutex
 	last    map[Place]orderedPop

@@ -29,6 +29,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/waiters"
 	"github.com/goddard-mq/goddard/internal/clock"
 	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/internal/longlock"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
 	"github.com/goddard-mq/goddard/store/vfs"
@@ -68,7 +69,7 @@ type Pops struct {
 	floor           atomic.Int64 // the log before this offset is about to be deleted
 
 	seed   maphash.Seed
-	groups [256]sync.Mutex // held from reading a group's offset to moving it
+	groups [256]longlock.Mutex // held from reading a group's offset to moving it
 }
 
 // Open loads the pops that are in flight.

@@ -11,11 +11,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/internal/longlock"
 	"github.com/goddard-mq/goddard/store"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
@@ -64,7 +64,7 @@ type Cleaner struct {
 	requested atomic.Int32
 	wake      chan struct{}
 
-	copying sync.Mutex      // held while records are copied forward
+	copying longlock.Mutex  // held while records are copied forward
 	master  context.Context // of AllowCopyForward, or nil
 
 	// These belong to Run.

@@ -10,7 +10,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,6 +18,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/retrytopic"
 	"github.com/goddard-mq/goddard/broker/internal/snapshot"
 	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/internal/longlock"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -41,7 +41,7 @@ type Table struct {
 	allowMixed atomic.Bool
 	rules      attribute.Rules
 
-	deleting     sync.RWMutex // taken before the file's lock
+	deleting     longlock.RWMutex // taken before the file's lock
 	fs           vfs.FS
 	deletionPath string
 	unfinished   []string // the topics that the file at that path names
