@@ -1,0 +1,71 @@
+package cluster
+
+// The test itself: its flags, and the course of one seed.
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+var (
+	seedCount = flag.Int("seeds", 0, "how many seeds to run")
+	firstSeed = flag.Uint64("seed", 1, "the first seed")
+	showTrace = flag.Bool("trace", false, "print the trace of a seed that passes too")
+)
+
+// hangLimit is the real time after which a seed's clock is taken to have stopped.
+const hangLimit = 2 * time.Minute
+
+func TestClusterAccounting(t *testing.T) {
+	debug.SetGCPercent(400) // the heap is small
+	var mu sync.Mutex
+	totals := map[string]int{}
+	t.Cleanup(func() {
+		for _, event := range slices.Sorted(maps.Keys(totals)) {
+			t.Logf("%9d %s", totals[event], event)
+		}
+	})
+	for i := range uint64(*seedCount) {
+		seed := *firstSeed + i
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			defer time.AfterFunc(hangLimit, func() { reportHang(seed) }).Stop()
+			dir := memoryDir(t)
+			synctest.Test(t, func(t *testing.T) {
+				w := newWorld(seed, dir)
+				w.run((*actor).play)
+				w.report(t)
+
+				mu.Lock()
+				defer mu.Unlock()
+				for event, count := range w.events {
+					totals[event] += count
+				}
+			})
+		})
+	}
+}
+
+func reportHang(seed uint64) {
+	debug.SetTraceback("all")
+	panic(fmt.Sprintf("seed %d hangs: virtual time stops while a goroutine waits for a sync.Mutex, or spins", seed))
+}
+
+// play is the part of the first actor, which starts all the others.
+func (a *actor) play() {
+	a.startCluster()
+	a.createTopicsAndGroups()
+	a.startClients()
+	a.sleepUpTo(3 * time.Second)
+	for range 2 + a.random.IntN(3) {
+		a.runEpisode()
+	}
+	a.reckon()
+}

@@ -1,0 +1,117 @@
+package cluster
+
+// A broker's disk: crashes in the middle of its work, and failures.
+
+import (
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/goddard-mq/goddard/store/vfs/crashfs"
+)
+
+// diskState is the part of a run that the server's own goroutines use.
+type diskState struct {
+	disk    *crashfs.FS // nil unless the server is a broker
+	failing atomic.Bool // every change to the disk fails
+
+	fuse     atomic.Int64 // the changes to the disk that are left before a crash
+	powerCut atomic.Bool
+	struck   chan struct{}
+	once     sync.Once
+	image    *crashfs.FS // the disk as the process left it
+}
+
+func (r *run) mount(disk *crashfs.FS) {
+	r.disk, r.struck = disk, make(chan struct{})
+	disk.Inject(func(op crashfs.Op, _ string) error {
+		if op == crashfs.OpRead {
+			return nil
+		}
+		if r.fuse.Add(-1) == 0 {
+			r.strike(r.powerCut.Load())
+		}
+		if r.failing.Load() {
+			return syscall.EROFS
+		}
+		return nil
+	})
+}
+
+// strike ends the process, unless it has ended. Whatever peers have heard from it, it had
+// done before the image was taken.
+func (r *run) strike(powerCut bool) {
+	r.once.Do(func() {
+		if powerCut {
+			r.process.PowerOff()
+		} else {
+			r.process.Kill()
+		}
+		switch {
+		case r.disk == nil:
+		case powerCut:
+			r.image = r.disk.Crash()
+		default:
+			r.image = r.disk.Kill()
+		}
+		r.dead.Store(true)
+		if r.disk != nil {
+			close(r.struck)
+		}
+	})
+}
+
+// crash kills a process or cuts its power, now or before one of its next changes to the
+// disk. With ASYNC_FLUSH nothing is promised of a power cut, so there is none.
+func (a *actor) crash(m *machine, powerCut bool) {
+	r := m.run
+	powerCut = powerCut && (a.syncFlush || r.disk == nil)
+	if r.disk != nil && a.oneIn(2) {
+		r.powerCut.Store(powerCut)
+		r.fuse.Store(1 + a.random.Int64N(12))
+		a.sleepUntil(r.struck, time.Second)
+	}
+	r.strike(powerCut)
+	a.bury(m)
+	if powerCut {
+		m.forgot = time.Now()
+		a.logf("%v has a POWER CUT", m)
+		a.count("power cuts")
+	} else {
+		a.logf("%v is KILLED", m)
+		a.count("kills")
+	}
+}
+
+// halt ends a process in any of the three ways.
+func (a *actor) halt(m *machine) {
+	if a.oneIn(3) {
+		a.stop(m)
+	} else {
+		a.crash(m, a.oneIn(2))
+	}
+}
+
+// replaceDisk gives a stopped broker a copy of another disk.
+func (a *actor) replaceDisk(m *machine, with *crashfs.FS, what string) {
+	m.disk, m.forgot = with.Kill(), time.Now()
+	a.logf("%v gets %s", m, what)
+}
+
+func (a *actor) wipe(m *machine) {
+	a.replaceDisk(m, crashfs.New(a.random.Uint64()), "an EMPTY DISK")
+	a.count("wiped brokers")
+}
+
+func (a *actor) restore(m *machine) {
+	a.replaceDisk(m, pick(a.world, m.backups...), "a BACKUP")
+	a.count("restored backups")
+}
+
+// takeBackups takes a snapshot of each running broker's disk.
+func (a *actor) takeBackups() {
+	for _, m := range a.brokers {
+		m.backups = append(m.backups, m.disk.Kill())
+	}
+}

@@ -1,0 +1,87 @@
+package cluster
+
+// Faults that destroy a store. Each begins with a whole group, and spares the other
+// brokers' disks, so one complete copy is always left.
+
+import (
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// outgrowBackups has the master confirm a message that no backup holds, and tell the
+// controllers so in a heartbeat. Without that, nobody could tell a backup from the real thing.
+func (a *actor) outgrowBackups() {
+	a.awaitSends(time.Second, "the group was whole")
+	a.sleep(2500 * time.Millisecond)
+}
+
+// loseStore brings one broker back with an empty disk or a backup, perhaps before it was missed.
+func (a *actor) loseStore() {
+	a.outgrowBackups()
+	m := pick(a.world, a.master(), a.master(), a.slave())
+	a.halt(m)
+	pick(a.world, a.wipe, a.restore)(m)
+	a.sleepUpTo(pick(a.world, 100*time.Millisecond, 2*a.patience))
+	a.start(m)
+}
+
+// restoreMasterFirst stops all brokers, and leaves the old master alone with its backup for a while.
+func (a *actor) restoreMasterFirst() {
+	a.outgrowBackups()
+	master := a.master()
+	// The slaves must not leave the in-sync set, or the master would have the only complete copy.
+	heal := a.cut(master, hostsOf(a.quorum), bothWays)
+	var parts []func(*actor)
+	for _, m := range a.brokers {
+		parts = append(parts, func(a *actor) { a.crash(m, a.oneIn(2)) })
+	}
+	a.together(parts...)
+	for _, c := range a.quorum {
+		a.network.Reset(master.host, c.host)
+	}
+	heal()
+	pick(a.world, a.restore, a.restore, a.restore, a.wipe)(master)
+	a.sleepUpTo(2 * a.patience)
+	a.start(master)
+	a.sleep(time.Second + a.upTo(3*a.patience))
+	for _, m := range without(a.brokers, master) {
+		a.start(m)
+		a.sleepUpTo(2 * time.Second)
+	}
+}
+
+// wipeControllers starts the quorum on empty stores. The brokers may run on, or be
+// stopped so that one has a shorter log, which then starts first.
+func (a *actor) wipeControllers() {
+	var stopped []*machine
+	if a.oneIn(2) {
+		stopped = append(stopped, a.slave())
+		a.halt(stopped[0])
+		if len(a.brokers) > a.minInSync {
+			a.awaitSends(slaveLimit, "a slave failed")
+		}
+	}
+	for _, m := range a.quorum {
+		a.crash(m, a.oneIn(2))
+	}
+	if len(stopped) > 0 && a.oneIn(2) {
+		for _, m := range without(a.brokers, stopped[0]) {
+			a.halt(m)
+			stopped = append(stopped, m)
+		}
+	}
+	for _, m := range a.quorum {
+		closed := m.run.closed
+		a.await(func() { <-closed })
+		a.must(os.RemoveAll(filepath.Join(a.dir, m.name)))
+	}
+	a.logf("the controllers get EMPTY STORES")
+	for _, m := range a.quorum {
+		a.start(m)
+	}
+	for _, m := range stopped {
+		a.start(m)
+		a.sleepUpTo(3 * a.patience)
+	}
+}
