@@ -138,6 +138,8 @@ type Broker struct {
 	stopTasks context.CancelFunc
 	tasks     sync.WaitGroup
 	close     func() error
+	unhurried context.Context // ends at Hurry
+	hurry     context.CancelFunc
 }
 
 // Start opens the store, registers with the name servers and serves. It takes
@@ -201,6 +203,7 @@ func newBroker(cfg *conf.Broker, opts Options) *Broker {
 		b.fs = vfs.OS()
 	}
 	b.role.OnChange = b.roleChanged
+	b.unhurried, b.hurry = context.WithCancel(context.Background())
 	b.close = sync.OnceValue(b.stop)
 	return b
 }
@@ -214,7 +217,8 @@ func (b *Broker) roleChanged() {
 // Addr returns the address that the broker gives to name servers.
 func (b *Broker) Addr() string { return b.live.Addr() }
 
-// Close unregisters, answers the requests that it has read, syncs and stops.
+// Close hands the role of an elected master over, unregisters, answers the requests that
+// it has read, syncs and stops.
 func (b *Broker) Close() error { return b.close() }
 
 func (b *Broker) stop() error {
@@ -225,6 +229,7 @@ func (b *Broker) stop() error {
 	}
 	b.metrics.Withdraw()
 	defer b.metrics.Close()
+	b.resign()
 	b.finder.Stop()
 	b.registrar.Stop()
 	if cfg := b.live.Get(); cfg.EnableShutdownGracefully {

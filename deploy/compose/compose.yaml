@@ -11,6 +11,7 @@ x-server: &server
 x-broker: &broker
   <<: *server
   command: sh mqbroker -c /etc/goddard/broker.conf
+  stop_grace_period: 60s # a master hands over, and forwards sends for up to 35 s
   depends_on: [namesrv0, namesrv1, namesrv2]
 
 services:

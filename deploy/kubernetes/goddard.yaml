@@ -146,6 +146,7 @@ spec:
       labels: {app: goddard-broker-a}
       annotations: {prometheus.io/scrape: "true", prometheus.io/port: "5557"}
     spec:
+      terminationGracePeriodSeconds: 60 # a master hands over, and forwards sends for up to 35 s
       securityContext: {runAsNonRoot: true, fsGroup: 3000, fsGroupChangePolicy: OnRootMismatch}
       topologySpreadConstraints:
         - {maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {app: goddard-broker-a}}}

@@ -37,8 +37,8 @@ type Process struct {
 }
 
 // Current returns this process, and takes over the signals that stop a JVM. One
-// that arrives during the start waits for it, and repeats change nothing. It
-// also sets the process's time zone, so call it first.
+// that arrives during the start waits for it, and a repeat only hurries the stop.
+// It also sets the process's time zone, so call it first.
 func Current() Process {
 	if zone, _ := conf.TimeZone(os.Getenv); zone != nil { // loading the settings reports a bad one
 		time.Local = zone
@@ -202,10 +202,25 @@ func (p *program) boot(line string) {
 
 func (p *program) stop(s Server, cause os.Signal) int {
 	p.log.Info("stopping", "signal", cause.String())
-	if err := s.Close(); err != nil {
+	if err := p.close(s); err != nil {
 		return p.fail(exitFailure, fmt.Errorf("the stop was not clean: %w", err))
 	}
 	p.log.Info("stopped")
 	number, _ := cause.(syscall.Signal)
 	return exitSignal + int(number)
+}
+
+// close passes a second signal on to a server whose stop may wait for its clients.
+func (p *program) close(s Server) error {
+	closed := make(chan error, 1)
+	go func() { closed <- s.Close() }()
+	select {
+	case err := <-closed:
+		return err
+	case <-p.Stop:
+	}
+	if patient, ok := s.(interface{ Hurry() }); ok {
+		patient.Hurry()
+	}
+	return <-closed
 }

@@ -32,3 +32,26 @@ func TestFailedStopIsNotReportedAsClean(t *testing.T) {
 	assert.Equal(t, 255, code)
 	assert.Contains(t, stderr.String(), `mqbroker: the stop was not clean: sync \x1b[2J: input/output error`)
 }
+
+// patientServer stops only when it is hurried.
+type patientServer chan struct{}
+
+func (patientServer) Addr() string { return "127.0.0.1:10911" }
+func (s patientServer) Hurry()     { close(s) }
+func (s patientServer) Close() error {
+	<-s
+	return nil
+}
+
+func TestSecondSignalHurriesTheStop(t *testing.T) {
+	stop := make(chan os.Signal, 2)
+	stop <- syscall.SIGTERM
+	stop <- syscall.SIGINT
+	code := Broker{Start: func(*conf.Broker, *slog.Logger) (Server, error) { return make(patientServer), nil }}.Run(Process{
+		Getenv: func(name string) string {
+			return map[string]string{"JAVA_OPT": "-Dtls.server.mode=disabled -Duser.home=" + t.TempDir()}[name]
+		},
+		Stdout: new(strings.Builder), Stderr: new(strings.Builder), Stop: stop,
+	})
+	assert.Equal(t, 143, code)
+}

@@ -30,9 +30,32 @@ const (
 	handOverPatience, hangUpPatience = 900 * time.Millisecond, time.Second
 	// routesPatience limits step 5, in which the name servers are asked every routesPeriod.
 	routesPatience, routesPeriod = 3 * time.Second, 100 * time.Millisecond
-	// requestsPeriod is how often the old master looks whether requests are still at work.
-	requestsPeriod = time.Millisecond
+	// electionPatience is how long a master that resigns waits for its next role.
+	electionPatience = 5 * time.Second
+	// lookPeriod is how often the old master looks whether a step has ended.
+	lookPeriod = time.Millisecond
 )
+
+// Resign is for a broker that is to stop. A master under a controller has one of its
+// slaves elected, and returns once that has replaced it in the routes.
+func (g *Group) Resign(ctx context.Context) {
+	c, isElected := g.mode.(*controller)
+	if !isElected {
+		return
+	}
+	if c.Current.IsMaster() {
+		electing, cancel := context.WithTimeout(ctx, electionPatience)
+		defer cancel()
+		if err := c.member.Resign(electing); err != nil {
+			c.Log.Info("this master stops without handing over", "cause", err)
+			return
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, routesPatience)
+	defer cancel()
+	for c.listedAsMaster.Load() && !c.Current.IsMaster() && pause(ctx, lookPeriod) {
+	}
+}
 
 // HandOver has a master finish its work before its term ends. It does nothing in another
 // state. copyLog returns once the next master has all of the log, or reports that it will not.
@@ -44,7 +67,7 @@ func (m *Machine) HandOver(ctx context.Context, copyLog func() bool) {
 		}
 		current.enter(HandingOver)
 		copyLog() // a request at work may be waiting for a copy
-		for current.atWork.Load() > 0 && pause(ctx, requestsPeriod) {
+		for current.atWork.Load() > 0 && pause(ctx, lookPeriod) {
 		}
 		if !copyLog() {
 			return nil

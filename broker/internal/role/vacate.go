@@ -8,6 +8,7 @@ func (m *Machine) Vacate() {
 // vacate is for a broker that can neither lead nor follow. It stays in the routes under
 // its own id, so that consumers can read what it has.
 func (c *controller) vacate(id int64) {
+	c.Forwarder.Elected(c.Addr(), c.Current.IsMaster()) // so requests wait a little for the next master
 	c.machine.Vacate()
 	c.registerAs(id)
 }
