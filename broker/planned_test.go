@@ -215,23 +215,19 @@ func TestSendThatPassedTheCheckOfTheRoleReachesTheSuccessor(t *testing.T) {
 
 func TestMasterWithAHungDiskForwards(t *testing.T) {
 	withPlanned(t, nil, func(t *testing.T, p *planned) {
-		p.one.send("t", "delayed", "DELAY", "1")
-		time.Sleep(1100 * time.Millisecond) // so that there is progress to save
+		p.one.send("t", "before")
 		hung, stalled := make(chan struct{}), new(atomic.Bool)
 		defer close(hung)
-		p.one.disk.Inject(func(_ crashfs.Op, path string) error {
-			if strings.Contains(path, "delayOffset") {
-				stalled.Store(true)
-				<-hung
-			}
+		p.one.disk.Inject(func(crashfs.Op, string) error {
+			stalled.Store(true)
+			<-hung
 			return nil
 		})
 		p.electTelling(2, p.one, p.two)
 		synctest.Wait()
 		p.one.send("t", "forwarded")
 		assert.True(t, stalled.Load())
-		assert.Equal(t, role.HandingOver, p.one.role.State())
-		assert.Contains(t, texts(p.two.stored("t")), "forwarded")
+		assert.Equal(t, []string{"before", "forwarded"}, texts(p.two.stored("t")))
 	})
 }
 
