@@ -33,7 +33,9 @@ const (
 // lostPair is a master and a slave that asks it through a relay, which can be cut.
 type lostPair struct {
 	*pair
-	cut atomic.Bool
+	cut    atomic.Bool
+	delay  atomic.Int64 // of each reply
+	copied atomic.Int64 // bytes of replies
 }
 
 // withOldTopic gives T five messages in queue 0, all read, and one in queue 1.
@@ -60,6 +62,8 @@ func withOldTopic(t *testing.T, kind masterKind, test func(*testing.T, *lostPair
 					if req.Code == protocol.GetAllConsumerOffset && kind == java4Master {
 						resp.Body = bytes.Replace(resp.Body, []byte("pullOffsetTable"), []byte("unknown"), 1)
 					}
+					p.copied.Add(int64(len(resp.Body)))
+					time.Sleep(time.Duration(p.delay.Load()))
 					return protocol.NewResponse(resp.Code, resp.Fields, resp.Body)
 				}
 			}
