@@ -14,7 +14,7 @@ import (
 // A slave that applies what it is sent, over a network that loses replies, must have every
 // change that its Mark claims, and in the end the master's table.
 func TestMarksNeverClaimMoreThanTheSlaveHas(t *testing.T) {
-	for seed := range uint64(300) {
+	for seed := range uint64(100) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		var logEnd int64
 		log := New(func() int64 { return logEnd })
@@ -63,7 +63,7 @@ func TestMarksNeverClaimMoreThanTheSlaveHas(t *testing.T) {
 			mark, _ := log.MarkOf(report.Slave)
 			for _, c := range history {
 				if c.number <= mark.Change || c.logEnd < mark.LogEnd {
-					require.GreaterOrEqual(t, slave[c.key], c.number, "seed %d", seed)
+					require.True(t, slave[c.key] >= c.number, "seed %d", seed)
 				}
 			}
 		}

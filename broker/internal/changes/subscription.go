@@ -34,7 +34,11 @@ type change struct {
 // restart forgets what the slave has.
 func (s *subscription) restart() {
 	s.wake()
-	*s = subscription{run: s.run, owner: s.owner, heard: s.heard, unsettled: &Mark{Since: time.Now()}}
+	since := time.Now()
+	if mark := s.mark(); !mark.IsComplete() {
+		since = mark.Since
+	}
+	*s = subscription{run: s.run, owner: s.owner, heard: s.heard, unsettled: &Mark{Since: since}}
 }
 
 func (s *subscription) wake() {

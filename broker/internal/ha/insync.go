@@ -75,7 +75,7 @@ func (m *Master) kept(f *feed) {
 		return
 	}
 	if _, joining := s.joining[f.id]; !joining {
-		if mark := m.markOf(f); mark.Change == 0 || !mark.IsComplete() && time.Since(mark.Since) > reviewPeriod {
+		if mark := m.markOf(f); mark.Change == 0 || !mark.IsComplete() && time.Since(mark.Since) > m.Settings.SlaveTimeout {
 			return
 		}
 		s.joining[f.id] = joiner{}

@@ -125,7 +125,9 @@ func (s *Subscriber) Run(ctx context.Context, addr string) (worked bool, err err
 			s.report.Session, s.report.Received, s.whole = batch.Session, 0, nil
 		}
 		if err := s.apply(ctx, addr, batch); err != nil {
-			s.report.Session = "" // the first batches may be half gathered
+			if batch.Whole { // which may be half gathered
+				s.report.Session = ""
+			}
 			return false, err
 		}
 		s.report.Received, s.report.Resend = batch.Position, nil
