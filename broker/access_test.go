@@ -16,6 +16,7 @@ import (
 
 	"github.com/goddard-mq/goddard/broker/internal/acl"
 	"github.com/goddard-mq/goddard/broker/internal/clients"
+	"github.com/goddard-mq/goddard/broker/internal/cluster"
 	"github.com/goddard-mq/goddard/broker/internal/core"
 	"github.com/goddard-mq/goddard/broker/internal/mirror"
 	"github.com/goddard-mq/goddard/broker/internal/remotingapi"
@@ -74,6 +75,7 @@ func touchedBy() map[protocol.Code]int {
 			protocol.UpdateAndCreateACLConfig, protocol.DeleteACLConfig, protocol.UpdateGlobalWhiteAddrsConfig, protocol.AuthCreateUser,
 			protocol.AuthUpdateUser, protocol.AuthDeleteUser, protocol.AuthCreateACL, protocol.AuthUpdateACL, protocol.AuthDeleteACL,
 			protocol.NotifyMinBrokerIDChange, protocol.ExchangeBrokerHAInfo, mirror.GetChanges, protocol.NotifyBrokerRoleChanged,
+			cluster.CopyProgress,
 		},
 	} {
 		for _, code := range codes {

@@ -14,6 +14,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/forward"
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/message"
 )
@@ -91,12 +92,33 @@ func TestConsumerWithAStaleRouteLosesNothing(t *testing.T) {
 	})
 }
 
+func TestOrderlyConsumerWithAStaleRouteKeepsItsLock(t *testing.T) {
+	withPlanned(t, nil, func(t *testing.T, p *planned) {
+		queues := []body.MessageQueue{{Topic: "t", BrokerName: "broker-a"}}
+		ask := func(on *rig, code protocol.Code, id string) *protocol.Frame {
+			return on.ask(code, nil, &body.LockRequest{Group: "g", ClientID: id, Queues: queues})
+		}
+		granted := func(on *rig, id string) bool {
+			return len(decoded[body.LockReply](t, ask(on, protocol.LockBatchMQ, id)).Granted) > 0
+		}
+		require.True(t, granted(p.one, "holder"))
+		p.electTelling(2, p.one)
+		for range 4 {
+			synctest.Wait()
+			assert.True(t, granted(p.one, "holder"))
+			assert.False(t, granted(p.two, "rival"))
+			time.Sleep(25 * time.Second)
+		}
+		require.NoError(t, ask(p.one, protocol.UnlockBatchMQ, "holder").Err())
+		assert.True(t, granted(p.two, "rival"))
+	})
+}
+
 func TestPopsWithAStaleRouteAreServedByTheNewMaster(t *testing.T) {
 	withPlanned(t, nil, func(t *testing.T, p *planned) {
 		p.one.send("t", "before")
 		before := p.one.take(popping(1, 10*time.Second))
 		require.Len(t, before, 1)
-		time.Sleep(mirrorPeriod)
 		p.handOver(t)
 		p.one.settle(before[0])
 
@@ -145,6 +167,11 @@ func TestAnySlaveForwardsAnOperatorsRequest(t *testing.T) {
 		require.NoError(t, p.three.ask(protocol.InvokeBrokerToResetOffset, &reset, nil).Err())
 		committed, _ := p.one.offsets.Get(offsets.Key{Topic: "t", Group: "g"}, 0)
 		assert.EqualValues(t, 1, committed)
+
+		require.NoError(t, p.three.createTopic("made").Err())
+		p.two.removeTopic("t")
+		assert.Contains(t, p.one.topics.All().Topics, "made")
+		assert.NotContains(t, p.one.topics.All().Topics, "t")
 	})
 }
 
@@ -211,4 +238,3 @@ func TestClientCannotClaimAnotherAddress(t *testing.T) {
 		assert.Equal(t, []string{"proved"}, texts(r.stored("Theirs")))
 	})
 }
-

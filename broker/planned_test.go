@@ -20,6 +20,7 @@ import (
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/header"
+	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store/vfs/crashfs"
 )
 
@@ -210,6 +211,24 @@ func TestSendThatPassedTheCheckOfTheRoleReachesTheSuccessor(t *testing.T) {
 		time.Sleep(time.Second)
 		require.True(t, p.two.role.IsMaster())
 		assert.Equal(t, []string{"slow"}, texts(p.two.stored("new")))
+	})
+}
+
+func TestHandoverRepeatsNothing(t *testing.T) {
+	withPlanned(t, nil, func(t *testing.T, p *planned) {
+		require.NoError(t, p.one.createTopic("T").Err())
+		p.one.send("T", "first")
+		p.one.consumedTo(0)
+		p.one.send("T", "delayed", "DELAY", "1")
+		p.one.send("T", "timer", message.PropTimerDelayMs, "1000")
+		for len(p.one.stored("T")) < 3 {
+			time.Sleep(10 * time.Millisecond)
+		}
+		p.one.consumedTo(3)
+		p.handOver(t)
+		assert.EqualValues(t, 3, p.two.committedOffset())
+		time.Sleep(time.Minute)
+		assert.ElementsMatch(t, []string{"first", "delayed", "timer"}, texts(p.two.stored("T")))
 	})
 }
 

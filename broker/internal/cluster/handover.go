@@ -14,3 +14,13 @@ func (c *Client) NotifyElection(ctx context.Context, addr string, master *header
 	_, err := c.call(ctx, addr, protocol.NewRequest(protocol.NotifyBrokerRoleChanged, header.Encode(master), fastjson.Marshal(inSync)), nil)
 	return err
 }
+
+// CopyProgress is Goddard's own request, by which a master that hands over has its
+// successor copy its progress once more.
+const CopyProgress protocol.Code = 30020
+
+// OfferProgress returns once the slave at addr has copied this broker's progress.
+func (c *Client) OfferProgress(ctx context.Context, addr string) error {
+	_, err := c.call(ctx, addr, protocol.NewRequest(CopyProgress, nil, nil), nil)
+	return err
+}

@@ -145,7 +145,7 @@ func (co *Consumer) Unlock(c *Caller, req *body.LockRequest) error {
 
 func deniedIfNotGranting(err error) error {
 	if errors.Is(err, locks.ErrNotGranting) {
-		return &Denied{protocol.Errorf(protocol.ServiceNotAvailable, "%v", err)}
+		return &Denied{&notMaster{protocol.Errorf(protocol.ServiceNotAvailable, "%v", err)}}
 	}
 	return err
 }

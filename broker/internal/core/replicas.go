@@ -21,6 +21,7 @@ type Replication interface {
 	MasterStarted(addr, haAddr string)
 	MembersChanged()
 	RoleChanged()
+	CopyProgress() error
 
 	ServeChanges(poll *mirror.Poll, owner any, answer func(*mirror.Batch, error))
 	ChangesCopied() error
@@ -130,6 +131,14 @@ func (r *Replicas) MembersChanged(c *Caller) error { return r.notice(c, Replicat
 
 // RoleChanged takes a controller's notice that the group has another master.
 func (r *Replicas) RoleChanged(c *Caller) error { return r.notice(c, Replication.RoleChanged) }
+
+// CopyProgress has a slave copy its master's progress now.
+func (r *Replicas) CopyProgress(c *Caller) error {
+	if err := r.admitToManage(c); err != nil {
+		return err
+	}
+	return r.replication.CopyProgress()
+}
 
 func (r *Replicas) notice(c *Caller, take func(Replication)) error {
 	if err := r.admitToManage(c); err != nil {

@@ -18,6 +18,7 @@ var notOpen = [...]struct {
 	// Goddard's.
 	{protocol.ServiceNotAvailable, "only a master serves"},
 	{protocol.ServiceNotAvailable, "the message was not stored"},
+	{protocol.ServiceNotAvailable, "keeps no queue locks"},
 	// Java's.
 	{protocol.SystemBusy, "[REJECTREQUEST]"},
 	{protocol.ServiceNotAvailable, "service not available now"},

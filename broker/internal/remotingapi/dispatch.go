@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/goddard-mq/goddard/broker/internal/cluster"
 	"github.com/goddard-mq/goddard/broker/internal/mirror"
 	"github.com/goddard-mq/goddard/broker/internal/stats"
 	"github.com/goddard-mq/goddard/protocol"
@@ -158,6 +159,7 @@ func (a *API) dispatchTable() map[protocol.Code]route {
 		protocol.GetBrokerEpochCache:     admin(a.epochCache),
 		protocol.NotifyBrokerRoleChanged: admin(headed(a.roleChanged)),
 		mirror.GetDeletions:              admin(bodied(a.listDeletions)),
+		cluster.CopyProgress:             admin(a.copyProgress),
 		mirror.GetChanges:                admin(bodied(a.pollChanges)),
 	}
 }
@@ -167,5 +169,6 @@ func Codes() []protocol.Code {
 	routes := new(API).dispatchTable()
 	delete(routes, mirror.GetDeletions)
 	delete(routes, mirror.GetChanges)
+	delete(routes, cluster.CopyProgress)
 	return slices.Sorted(maps.Keys(routes))
 }

@@ -1,7 +1,7 @@
 package remotingapi
 
 // What the brokers of a group, their name servers and their controller ask of each other.
-// The requests for changes and deletions are Goddard's own.
+// The requests for changes, for deletions and to copy progress are Goddard's own.
 
 import (
 	"github.com/goddard-mq/goddard/broker/internal/mirror"
@@ -64,6 +64,10 @@ func (a *API) epochCache(r *request) (*protocol.Frame, error) {
 
 func (a *API) roleChanged(r *request, _ *header.Master) (*protocol.Frame, error) {
 	return done(a.core.Replicas.RoleChanged(&r.Caller))
+}
+
+func (a *API) copyProgress(r *request) (*protocol.Frame, error) {
+	return done(a.core.Replicas.CopyProgress(&r.Caller))
 }
 
 func (a *API) listDeletions(r *request, proof *mirror.LogProof) (*protocol.Frame, error) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/broker/internal/ha"
+	"github.com/goddard-mq/goddard/broker/internal/mailbox"
 	"github.com/goddard-mq/goddard/broker/internal/mirror"
 	"github.com/goddard-mq/goddard/broker/internal/registrar"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
@@ -35,6 +36,8 @@ type follower struct {
 	metadata  *mirror.Follower
 	master    atomic.Pointer[addresses]
 	mirrorNow chan struct{}
+	// extraRounds runs them on the goroutine that makes the others.
+	extraRounds mailbox.Mailbox
 
 	subscriber   *mirror.Subscriber
 	subscribeNow chan struct{}
@@ -52,6 +55,7 @@ type follower struct {
 // newFollower completes link, in which the mode has said how the master is found.
 func newFollower(p *parts, term *Term, masterAddr string, link ha.SlaveConfig) *follower {
 	f := &follower{log: p.Log, topics: p.Topics, registrar: p.Registrar, ownAddr: p.Addr, term: term, mirrorNow: make(chan struct{}, 1)}
+	f.extraRounds = make(mailbox.Mailbox)
 	f.master.Store(&addresses{Addr: masterAddr})
 	f.metadata = mirror.Follow(p.Metadata, f.exclusive)
 	elected, self := link.Epochs != nil, changes.Slave{ID: link.ID}
@@ -103,14 +107,8 @@ func (f *follower) copyMetadata(ctx context.Context) {
 		if f.afterRound != nil {
 			f.afterRound()
 		}
-		if !pause(ctx, mirrorGap) {
+		if !f.rest(ctx, mirrorGap, nil) || !f.rest(ctx, mirrorPeriod-mirrorGap, f.mirrorNow) {
 			return
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-f.mirrorNow:
-		case <-time.After(mirrorPeriod - mirrorGap):
 		}
 	}
 }

@@ -6,7 +6,8 @@ package role
 //  1. The old master hears of the election. It enters HandingOver, and from then on its
 //     front end forwards requests, which wait until the new master takes them.
 //  2. The requests that were at work reach its log, and the successor copies the log. The
-//     sends that waited for copies are acknowledged. The services stop.
+//     sends that waited for copies are acknowledged. The services stop, and the successor
+//     copies their progress and the consumers' offsets.
 //  3. The old master ends its term, and so hangs up on its slaves.
 //  4. The slaves have gone on copying until then, the successor among them. Now they take
 //     their new roles. They do not wait for a master to which they have no link, nor for
@@ -111,6 +112,9 @@ func (c *controller) handOver(next ha.Term) {
 		complete = master.HandOver(next.Master, time.Until(deadline))
 		return complete
 	})
+	if complete {
+		_ = c.Cluster.OfferProgress(ctx, next.MasterAddr) // one that declines, as Java does, repeats more
+	}
 	c.Log.Info("this broker has handed over, and passes requests on to the new master", "master", next.MasterAddr, "copiedInFull", complete)
 }
 
