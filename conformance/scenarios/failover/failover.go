@@ -36,6 +36,7 @@ func Scenarios() []suite.Scenario {
 		{Name: "failover/controllers-down", Run: controllersDown},
 		{Name: "failover/quorum-replaced", Run: quorumReplaced},
 	}
+	scenarios = append(scenarios, plannedScenarios()...)
 	for i := range scenarios {
 		scenarios[i].On, scenarios[i].Java, scenarios[i].Timeout = suite.OwnCluster, suite.Versions{From: "5.1.1"}, 8*time.Minute
 	}
