@@ -53,7 +53,7 @@ func TestElectedMasterLetsOnlyTheHolderLock(t *testing.T) {
 
 			c.with(func() { c.elect(2) })
 			tell(one, two)
-			one.refusesLock("a")
+			assert.Empty(t, one.lockAs("b", 0, 1), "the former master asks the new one")
 			assert.Equal(t, []int32{2, 3}, two.lockAs("b", 0, 1, 2, 3))
 			assert.Equal(t, []int32{0}, two.lockAs("a", 0, 2))
 
