@@ -17,6 +17,7 @@ import (
 
 	"github.com/goddard-mq/goddard/broker/internal/acl"
 	"github.com/goddard-mq/goddard/broker/internal/appender"
+	"github.com/goddard-mq/goddard/broker/internal/backfill"
 	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/broker/internal/clients"
 	"github.com/goddard-mq/goddard/broker/internal/cluster"
@@ -104,6 +105,7 @@ type Broker struct {
 	lag       *lag.Calculator
 	purger    *purge.Purger
 	deletions *mirror.Deletions
+	backfill  *backfill.Tables
 	accounts  *acl.Accounts // nil unless ACL 1.0 is on
 	users     *acl.Users    // nil unless the broker keeps users
 

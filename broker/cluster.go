@@ -63,11 +63,11 @@ func (b *Broker) joinGroup(wire remoting.Config) {
 		Cluster: b.cluster, Registrar: b.registrar, Forwarder: b.forwarder, Wire: wire, Listener: b.ports.replication,
 		Services: &role.MessageServices{
 			Log: b.log, Delays: b.delays, Timers: b.timers, Transactions: b.transactions, Pops: b.pops, Retention: b.retention,
-			Progress: b.progress, Lag: b.lag, Locks: b.granter,
+			Progress: b.progress, Lag: b.lag, Backfill: b.backfill, Locks: b.granter,
 		},
 		Metadata: mirror.Metadata{
 			Client: b.calls, Log: b.log, Store: b.store, Topics: b.topics, Groups: b.groups, Modes: b.modes, Offsets: b.offsets,
-			Delays: b.delays, Timers: b.timers, Deletions: b.deletions, Progress: b.progress, Changes: b.changes,
+			Delays: b.delays, Timers: b.timers, Deletions: b.deletions, Backfill: b.backfill, Progress: b.progress, Changes: b.changes,
 		},
 	}
 	if b.accounts != nil {

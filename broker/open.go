@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/goddard-mq/goddard/broker/internal/appender"
+	"github.com/goddard-mq/goddard/broker/internal/backfill"
 	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/broker/internal/groups"
 	"github.com/goddard-mq/goddard/broker/internal/lag"
@@ -38,7 +39,7 @@ func (b *Broker) open(wire remoting.Config) error {
 	if err := b.openStore(); err != nil {
 		return err
 	}
-	err := inTurn(b.openGroup, b.openTables, b.openAccess)
+	err := inTurn(b.openGroup, b.openTables, b.openBackfill, b.openAccess)
 	if err == nil {
 		b.newRegistrar(wire) // the parts that follow may make topics, which it announces
 		err = inTurn(b.openProgress, b.openTimers, b.openPops, b.openDeletions, b.openDelays)
@@ -130,6 +131,20 @@ func (b *Broker) openTables() error {
 	b.offsets, failed[2] = offsets.Open(b.fs, b.log, root, b.appender.WaitDurable)
 	b.modes, failed[3] = modes.Open(b.fs, b.log, root, b.changes)
 	return errors.Join(failed[:]...)
+}
+
+func (b *Broker) openBackfill() (err error) {
+	b.backfill, err = backfill.Open(backfill.Config{
+		FS: b.fs, Root: b.cfg.StorePathRootDir, Log: b.log, Store: b.store, Relay: b.relay, Topics: b.topics, Groups: b.groups,
+	})
+	if err != nil || !role.StartsAsMaster(&b.cfg) {
+		return err
+	}
+	// Consumers must be served even from a full disk, where this may fail.
+	if err := b.backfill.Lead(); err != nil {
+		b.log.Error("cannot create the topics that the log has messages for; the next start tries again", "error", err)
+	}
+	return nil
 }
 
 func (b *Broker) openProgress() (err error) {

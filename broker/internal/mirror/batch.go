@@ -49,6 +49,9 @@ type Batch struct {
 	TopicVersion body.DataVersion `fastjson:"topicVersion"`
 	GroupVersion body.DataVersion `fastjson:"groupVersion"`
 
+	// CurrentTo is a log offset. With Last, the tables account for every record before it.
+	CurrentTo int64 `fastjson:"currentTo"`
+
 	Topics  []body.TopicConfig `fastjson:"topics,omitzero"`
 	Groups  []groups.Copy      `fastjson:"groups,omitzero"`
 	Modes   []body.ModeSetting `fastjson:"modes,omitzero"`
@@ -109,6 +112,7 @@ func (b *Metadata) keys() []changes.Key {
 func (b *Metadata) batch(r *changes.Report) (*Batch, error) {
 	// The versions are read first, so that they promise no change that the slave lacks.
 	batch := &Batch{Session: r.Session, Position: r.Received, TopicVersion: b.Topics.All().DataVersion, GroupVersion: b.Groups.All().DataVersion}
+	batch.CurrentTo = b.Backfill.Current()
 	run, err := b.Changes.Next(r, maxBatchKeys)
 	if err != nil {
 		return nil, err

@@ -97,6 +97,9 @@ func (f *Follower) Round(ctx context.Context, addr string) (topicsChanged bool, 
 		f.listless = false
 	case f.source.Load() == wholeTables && f.tables.TryLock():
 		topicsChanged, err = f.copyTables(ctx, master)
+		if err == nil {
+			f.Backfill.Copied(tableAt)
+		}
 		f.tables.Unlock()
 	default: // offsets must not be copied, or given back, before the deletions
 		f.pending, f.away = nil, true

@@ -17,6 +17,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/goddard-mq/goddard/broker/internal/backfill"
 	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/broker/internal/delay"
 	"github.com/goddard-mq/goddard/broker/internal/groups"
@@ -53,6 +54,7 @@ type Metadata struct {
 
 	Deletions *Deletions
 	Changes   *changes.Log
+	Backfill  *backfill.Tables
 }
 
 // peer is the broker that is copied from.

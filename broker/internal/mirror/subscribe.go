@@ -131,6 +131,9 @@ func (s *Subscriber) Run(ctx context.Context, addr string) (worked bool, err err
 			return false, err
 		}
 		s.report.Received, s.report.Resend = batch.Position, nil
+		if batch.Last && !batch.Whole { // whose keys may have been listed before CurrentTo
+			f.Backfill.Copied(batch.CurrentTo)
+		}
 		if s.whole == nil && f.source.Swap(byChange) != byChange {
 			f.Progress.MissReaders(false)
 			s.cfg.Subscribed()

@@ -39,6 +39,7 @@ type follower struct {
 	// extraRounds runs them on the goroutine that makes the others.
 	extraRounds mailbox.Mailbox
 
+	undeleter    *mirror.Undeleter
 	subscriber   *mirror.Subscriber
 	subscribeNow chan struct{}
 
@@ -58,6 +59,8 @@ func newFollower(p *parts, term *Term, masterAddr string, link ha.SlaveConfig) *
 	f.extraRounds = make(mailbox.Mailbox)
 	f.master.Store(&addresses{Addr: masterAddr})
 	f.metadata = mirror.Follow(p.Metadata, f.exclusive)
+	f.undeleter = f.metadata.Undeleter(term.Cut)
+	p.Metadata.Backfill.Follow()
 	elected, self := link.Epochs != nil, changes.Slave{ID: link.ID}
 	if !elected {
 		self.Addr = p.Addr()
@@ -67,10 +70,11 @@ func newFollower(p *parts, term *Term, masterAddr string, link ha.SlaveConfig) *
 		Self: self, Wire: p.Wire, Master: f.masterAddr, Electable: elected,
 		TopicsChanged: p.Registrar.Prompt, Subscribed: func() { signal(f.mirrorNow) },
 	})
-	link.Dial, link.Locate = p.Wire.Dial, f.announcing(link.Locate, elected)
+	link.Dial, link.Locate = p.Wire.Dial, f.undeleting(f.announcing(link.Locate, elected))
 	link.Cut = func(offset int64) error {
 		return term.Cut(func() error {
 			defer p.Deletions.Cut()
+			defer p.Metadata.Backfill.Follow()
 			return errors.Join(p.Store.Truncate(offset), p.Progress.TakeBack())
 		})
 	}
@@ -130,7 +134,10 @@ func (f *follower) round(ctx context.Context) error {
 	if topicsChanged {
 		f.registrar.Prompt()
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return f.undeleter.Run(ctx, addr)
 }
 
 // Copied implements Follower. It has a topic that is new to this slave looked up at once.

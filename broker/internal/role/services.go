@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"sync"
 
+	"github.com/goddard-mq/goddard/broker/internal/backfill"
 	"github.com/goddard-mq/goddard/broker/internal/delay"
 	"github.com/goddard-mq/goddard/broker/internal/lag"
 	"github.com/goddard-mq/goddard/broker/internal/locks"
@@ -27,12 +28,16 @@ type MessageServices struct {
 	Retention    *retention.Cleaner
 	Progress     *progress.Table
 	Lag          *lag.Calculator
+	Backfill     *backfill.Tables
 	Locks        *locks.Granter
 }
 
 // Reload implements Services.
 func (s *MessageServices) Reload(state State) error {
 	if state == Master {
+		if err := s.Backfill.Lead(); err != nil {
+			return err
+		}
 		// An elected master's log may lack messages that consumers have read.
 		if err := s.Progress.Lead(true); err != nil {
 			s.Log.Error("cannot save consumer offsets", "error", err)

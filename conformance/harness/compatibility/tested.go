@@ -12,6 +12,14 @@ var testedDifferences = [][]string{
 		"Java truncates the log at the damage, which also discards the good records after it. See [Storage](storage.md).",
 	},
 	{
+		"A broker that cuts messages from its commit log after a failover first keeps them in a file.",
+		"Java discards them. See [Storage](storage.md#messages-that-are-cut-from-the-log).",
+	},
+	{
+		"A new master creates the topics, queues and consumer groups that its newest messages need and its tables lack.",
+		"A Java slave copies those tables only every few seconds, and as the master it cannot serve such messages. See [High availability](high-availability.md).",
+	},
+	{
 		"A PROXY header is accepted only from `trustedProxies`, and its address also becomes the message's born host.",
 		"Java 5.x lets any peer claim any address. See [Networks](networks.md).",
 	},

@@ -33,6 +33,8 @@ func Scenarios() []suite.Scenario {
 		{Name: "failover/goddard-alone", Run: func(t *suite.T) {
 			masterKilled(t, t.AddNameServersWithControllers(t.Goddard(), 3, nil), t.Goddard(), t.Goddard(), t.Goddard())
 		}},
+		{Name: "failover/java-master-ahead-of-its-tables", Run: javaMasterAheadOfItsTables},
+		{Name: "failover/cut-under-java", Run: cutUnderJava},
 		{Name: "failover/controllers-down", Run: controllersDown},
 		{Name: "failover/quorum-replaced", Run: quorumReplaced},
 	}
