@@ -42,7 +42,7 @@ type group struct {
 	consumed map[*sent]bool
 	// excused messages need not be consumed, because the group was deleted while it held them.
 	excused   map[*sent]bool
-	handed    map[entry]time.Time // when the group was last given each record
+	handed    map[int64]time.Time // when the group was last given each record, by its offset in the log
 	sendBacks map[*sent][]answer
 	reached   map[queueName]int64 // the furthest offset that the group may have had
 	moves     []move
@@ -52,7 +52,7 @@ func (w *world) chooseGroups() {
 	for i, name := range []string{"billing", "mail", "search"}[:2+w.random.IntN(2)] {
 		g := &group{
 			name: name, style: pick(w, javaPush, goPush), topics: []string{mainTopic}, deletable: i == 2,
-			consumed: map[*sent]bool{}, excused: map[*sent]bool{}, handed: map[entry]time.Time{},
+			consumed: map[*sent]bool{}, excused: map[*sent]bool{}, handed: map[int64]time.Time{},
 			sendBacks: map[*sent][]answer{}, reached: map[queueName]int64{},
 		}
 		if i > 0 {
@@ -169,7 +169,7 @@ func (a *actor) receive(g *group, r answer) (all []delivery) {
 		if earlier, found := a.shown[e.position]; found && earlier.sent != e.sent {
 			a.failf("%s shows %v, where %s showed %v at %s s", r.from, e, earlier.by, earlier.entry, a.stamp(earlier.when))
 		}
-		a.shown[e.position], g.handed[e] = sighting{e, r.from, r.ended}, r.ended
+		a.shown[e.position], g.handed[e.position] = sighting{e, r.from, r.ended}, r.ended
 		all = append(all, delivery{e, record})
 		a.logf("%s:   gets %v", g.name, e)
 		a.count("deliveries to " + string(g.style))

@@ -142,7 +142,9 @@ func (a *actor) debtTo(g *group, arrivals, copies []entry) string {
 		slices.ContainsFunc(g.sendBacks[m], func(r answer) bool { return a.mayBeLost(r.from, r.span) })
 	for _, e := range arrivals {
 		maySkip, againAfter := g.dues(e)
-		if g.handed[e].Before(againAfter) {
+		// If the reply to a pop is lost, the message comes as a retry.
+		given := func(c entry) bool { return !g.handed[c.position].Before(againAfter) }
+		if !given(e) && (g.style != popping || !slices.ContainsFunc(copies, given)) {
 			return fmt.Sprintf("group %s was reset at %s s, and has not been given %v since", g.name, a.stamp(againAfter), e)
 		}
 		settled = settled || maySkip

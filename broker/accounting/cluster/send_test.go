@@ -71,6 +71,8 @@ func fateOf(r answer) fate {
 		return acknowledged
 	case r.Frame == nil || r.wasStored() || bytes.Contains(r.Remark, []byte("may be lost")):
 		return inDoubt
+	case bytes.Contains(r.Remark, []byte("may have carried it out")): // the broker passed it on, and heard nothing
+		return inDoubt
 	}
 	return refused
 }
