@@ -117,6 +117,21 @@ func (a *Appender) WaitSafe() error {
 	return replicator.Copied(end)
 }
 
+// WaitVisible is WaitSafe for a caller that is to read its records back. With
+// allAckInSyncStateSet=false, a record is safe before it is confirmed and so can be read.
+func (a *Appender) WaitVisible() error {
+	replicator, end := a.target.Load().replicator, a.cfg.Store.End()
+	if err := a.WaitSafe(); err != nil || replicator == nil {
+		return err
+	}
+	return replicator.Confirmed(end)
+}
+
+// IsHidden reports whether an offset is in the log, but cannot be read yet.
+func (a *Appender) IsHidden(logOffset int64) bool {
+	return logOffset >= a.cfg.Store.Marks().Visible && logOffset < a.cfg.Store.End()
+}
+
 // WaitDurable waits until all that has been appended will outlive a power cut, and a failover.
 func (a *Appender) WaitDurable() error {
 	replicator, end := a.target.Load().replicator, a.cfg.Store.End()

@@ -27,6 +27,15 @@ type TransactionEnd struct {
 	Unknown bool
 }
 
+// AwaitHalf returns nil unless the half message at an offset cannot be read yet, as when
+// it was acknowledged before its slaves had it. The caller runs wait before EndTransaction.
+func (p *Producer) AwaitHalf(logOffset int64) (wait func() error) {
+	if !p.appender.IsHidden(logOffset) {
+		return nil
+	}
+	return p.appender.WaitVisible
+}
+
 // EndTransaction commits or rolls back. It does not wait until that is safe: waitSafe,
 // unless nil, does.
 func (p *Producer) EndTransaction(c *Caller, end TransactionEnd) (waitSafe func() error, err error) {

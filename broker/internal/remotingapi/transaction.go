@@ -19,13 +19,18 @@ func (a *API) endTransaction(r *request, h *header.EndTransaction) (*protocol.Fr
 	if outcome != 0 && outcome != message.Committed && outcome != message.RolledBack {
 		r.reject(protocol.Errorf(protocol.SystemError, "header field commitOrRollback is %d, which is not 0, 8 or 12", h.Outcome))
 	}
-	waitSafe, err := a.core.Producer.EndTransaction(&r.Caller, core.TransactionEnd{
+	end := core.TransactionEnd{
 		Outcome: txn.Outcome{
 			LogOffset: h.LogOffset, QueueOffset: h.QueueOffset, ProducerGroup: h.ProducerGroup,
 			Commit: outcome == message.Committed, FromCheck: h.FromCheck,
 		},
 		Topic: r.frame.Fields.Get("topic"), Unknown: outcome == 0,
-	})
+	}
+	if wait := a.core.Producer.AwaitHalf(h.LogOffset); wait != nil && !end.Unknown {
+		r.session.answerInPool(*r, func(r *request) (*protocol.Frame, error) { return a.endAfter(wait, r, end) }, stats.ForTransactions)
+		return nil, nil
+	}
+	waitSafe, err := a.core.Producer.EndTransaction(&r.Caller, end)
 	switch {
 	case outcome == 0 && (err == nil || core.IsNotMaster(err) && r.hasStaleRoute()): // which Java does not answer
 		return nil, nil
@@ -34,6 +39,16 @@ func (a *API) endTransaction(r *request, h *header.EndTransaction) (*protocol.Fr
 	}
 	r.session.answerInPool(*r, func(*request) (*protocol.Frame, error) { return done(waitSafe()) }, stats.ForTransactions)
 	return nil, nil
+}
+
+// endAfter ends a transaction in the pool, once its half message can be read.
+func (a *API) endAfter(wait func() error, r *request, end core.TransactionEnd) (*protocol.Frame, error) {
+	_ = wait() // if the half is still hidden, EndTransaction says so
+	waitSafe, err := a.core.Producer.EndTransaction(&r.Caller, end)
+	if waitSafe != nil && !r.frame.IsOneWay() {
+		err = waitSafe()
+	}
+	return done(err)
 }
 
 func (a *API) resumeCheck(r *request, h *header.ResumeCheck) (*protocol.Frame, error) {

@@ -81,7 +81,7 @@ func (t *Transactions) checkAll(ctx context.Context) error {
 			candidates = candidates[1:]
 		}
 		// A producer's answer names the new copy, which must be readable by then.
-		err = t.cfg.Appender.WaitSafe()
+		err = t.cfg.Appender.WaitVisible()
 		for _, check := range checks {
 			check()
 		}
