@@ -63,7 +63,7 @@ func (b *Broker) joinGroup(wire remoting.Config) {
 		Cluster: b.cluster, Registrar: b.registrar, Forwarder: b.forwarder, Wire: wire, Listener: b.ports.replication,
 		Services: &role.MessageServices{
 			Log: b.log, Delays: b.delays, Timers: b.timers, Transactions: b.transactions, Pops: b.pops, Retention: b.retention,
-			Progress: b.progress, Lag: b.lag, Backfill: b.backfill, Locks: b.granter,
+			Progress: b.progress, Lag: b.lag, Backfill: b.backfill, Locks: b.granter, Store: b.store,
 		},
 		Metadata: mirror.Metadata{
 			Client: b.calls, Log: b.log, Store: b.store, Topics: b.topics, Groups: b.groups, Modes: b.modes, Offsets: b.offsets,

@@ -121,9 +121,12 @@ func (r *Replicas) AsMaster(c *Caller) (*Master, error) {
 	return &Master{cfg.Addr(), cfg.HAAddr(), startEnd}, nil
 }
 
-// MasterStarted takes the greeting of a master that has just started.
-func (r *Replicas) MasterStarted(c *Caller, addr, haAddr string) error {
-	return r.notice(c, func(g Replication) { g.MasterStarted(addr, haAddr) })
+// MasterStarted takes the greeting of a master that has just started, with a log that ends at logEnd.
+func (r *Replicas) MasterStarted(c *Caller, addr, haAddr string, logEnd int64) error {
+	return r.notice(c, func(g Replication) {
+		g.MasterStarted(addr, haAddr)
+		r.timers.MasterReturns(logEnd)
+	})
 }
 
 // MembersChanged takes a name server's notice that the group's lowest broker id is another.

@@ -51,9 +51,9 @@ func (g *Granter) Inherit() error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	queue, logged := store.QueueID{Topic: topics.LockTopic}, New(g.cfg.Table.lifetime)
-	from, err := g.cfg.Store.OffsetAt(queue, g.cfg.Clock.Now().Add(-logged.lifetime).UnixMilli(), false)
-	if err != nil { // the search met a damaged record, which a scan passes over
-		from = 0
+	from, err := g.cfg.Relay.OffsetAt(queue, g.cfg.Clock.Now().Add(-logged.lifetime).UnixMilli())
+	if err != nil {
+		return fmt.Errorf("find the queue locks of the last master: %w", err)
 	}
 	unreadable := func(offset int64, cause error) error {
 		g.cfg.Log.Error("a record of queue locks cannot be read, so its queues may go to other consumers", "offset", offset, "error", cause)

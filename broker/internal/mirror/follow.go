@@ -178,8 +178,8 @@ func (f *Follower) fetchProgress(ctx context.Context, master peer) (*standing, e
 			f.suspects[key.Topic] = true
 		}
 	}
-	// The records that are still to come may show a deletion, and 4.x has not said where they end.
-	if got.logEnd == 0 && (f.away || len(f.suspects) > 0) {
+	// The progress may rest on records that are still to come, and 4.x has not said where they end.
+	if got.logEnd == 0 {
 		got.logEnd, err = master.figure(ctx, "commitLogMaxOffset")
 	}
 	return got, err

@@ -17,14 +17,19 @@ type identity struct {
 	key            unique.Handle[offsets.Key]
 	start, popTime int64
 	queue          int32
+	broker         unique.Handle[string] // zero unless the pop was in another broker group
 }
 
 func (s *subject) identity() identity {
-	return identity{unique.Make(offsets.Key{Topic: s.Topic, Group: s.Group}), s.Start, s.PopTime, s.Queue}
+	id := identity{key: unique.Make(offsets.Key{Topic: s.Topic, Group: s.Group}), start: s.Start, popTime: s.PopTime, queue: s.Queue}
+	if s.escaped {
+		id.broker = unique.Make(s.BrokerName)
+	}
+	return id
 }
 
 func (h *Handle) identity() identity {
-	return identity{unique.Make(h.Key), h.Start, h.PopTime, h.Queue}
+	return identity{key: unique.Make(h.Key), start: h.Start, popTime: h.PopTime, queue: h.Queue}
 }
 
 // checkpoint is a pop from one queue, with a message that is not acknowledged.

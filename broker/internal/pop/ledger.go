@@ -67,7 +67,8 @@ const (
 //
 // A crash leaves the start of what was appended, and offsets that may be older. A start
 // replays each queue from its saved offset. A message may then come twice, because its ack
-// was lost or the group's offset was not saved, but none fails to come.
+// was lost or the group's offset was not saved, but none fails to come. For a cut of the log
+// see cut.go, and for the checkpoints of other broker groups, escaped.go.
 type ledger struct {
 	cfg   *Config
 	topic string
@@ -157,7 +158,11 @@ func (l *ledger) queueOf(queue int32) *reviveQueue {
 
 func (l *ledger) subject(id identity) subject {
 	key := id.key.Value()
-	return subject{key.Topic, key.Group, id.queue, id.start, id.popTime, l.cfg.Settings.BrokerName}
+	about := subject{key.Topic, key.Group, id.queue, id.start, id.popTime, l.cfg.Settings.BrokerName, id.isEscaped()}
+	if about.escaped {
+		about.BrokerName = id.broker.Value()
+	}
+	return about
 }
 
 // catchUp applies the records that others have appended. l.mu is held.
@@ -181,7 +186,7 @@ func (l *ledger) catchUp(in *reviveQueue) error {
 		earliest := l.cfg.steady() + ackWait
 		for i := range records {
 			r := &records[i]
-			e, err := decodeEntry(string(r.Properties.Get(message.PropTags)), r.Body)
+			e, err := l.decode(r)
 			if err != nil {
 				l.skipDamaged(in, r.QueueOffset, err)
 			} else {

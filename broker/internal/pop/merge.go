@@ -18,8 +18,8 @@ type mergedPop struct {
 	acked   []int64
 }
 
-func (m mergedPops) add(r *message.Record, queueID int32) {
-	e, err := decodeEntry(string(r.Properties.Get(message.PropTags)), r.Body)
+func (m mergedPops) add(l *ledger, r *message.Record, queueID int32) {
+	e, err := l.decode(r)
 	if err != nil {
 		return // the reviver reports it
 	}
@@ -57,6 +57,6 @@ func (p *Pops) readWheel(ctx context.Context, wheel Wheel) (mergedPops, error) {
 	m := mergedPops{}
 	return m, wheel(ctx, p.ledger.topic, func(r *message.Record) {
 		queue, _ := protocol.ParseInt(r.Properties.Get(message.PropRealQueue))
-		m.add(r, int32(min(queue, math.MaxInt32)))
+		m.add(p.ledger, r, int32(min(queue, math.MaxInt32)))
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/goddard-mq/goddard/internal/statefile"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
+	"github.com/goddard-mq/goddard/store"
 )
 
 // orderLife is how many milliseconds Java remembers a queue's last ordered pop.
@@ -117,6 +118,11 @@ func openOrders(cfg *Config) (*orders, error) {
 		topic, group, _ := strings.Cut(name, "@")
 		for queue, o := range queues {
 			if len(o.Offsets) > 0 && len(o.Offsets) <= MaxCount {
+				// Java may have saved a pop and lost the end of its log. Its acks must not
+				// count for the messages that come to lie there.
+				if slices.Max(o.offsets()) >= cfg.Store.Stored(store.QueueID{Topic: topic, Queue: queue}) {
+					o.PopTime, o.VisibleAt = 0, nil
+				}
 				// A pop in the future means that the clock has been set back since.
 				o.clock = max(cfg.offset(), o.LastUse-cfg.steady())
 				t.put(Place{offsets.Key{Topic: topic, Group: group}, queue}, o)

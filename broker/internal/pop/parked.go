@@ -14,6 +14,9 @@ import (
 // countUnacked adds a checkpoint's unacknowledged messages to its queue's count, or with
 // sign -1 takes them off. l.mu is held.
 func (l *ledger) countUnacked(c *checkpoint, sign int64) {
+	if c.isEscaped() {
+		return
+	}
 	at := Place{c.key.Value(), c.queue}
 	l.unacked[at] += sign * int64(len(c.distances)-bits.OnesCount32(c.acked&c.all()))
 	if l.unacked[at] == 0 {

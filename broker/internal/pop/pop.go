@@ -54,6 +54,7 @@ type Config struct {
 	Skips    *skips.Counter
 	HasGroup func(name string) bool
 	Wheel    Wheel
+	Remote   Remote
 	// EnsureTopic creates a retry topic, unless it exists.
 	EnsureTopic func(name string) error
 	// Postpone readdresses a record to the timer wheel, unless it is due.
@@ -67,6 +68,8 @@ type Pops struct {
 	orders          *orders
 	nextReviveQueue atomic.Uint32
 	floor           atomic.Int64 // the log before this offset is about to be deleted
+	remoteFailedAt  int64        // in steady time; it belongs to Run
+	following       atomic.Bool
 
 	seed   maphash.Seed
 	groups [256]longlock.Mutex // held from reading a group's offset to moving it
@@ -87,6 +90,14 @@ func (p *Pops) lock(group string) (unlock func()) {
 	mu := &p.groups[maphash.String(p.seed, group)%uint64(len(p.groups))]
 	mu.Lock()
 	return mu.Unlock
+}
+
+// awaitTakes returns once the pops that are under way have ended.
+func (p *Pops) awaitTakes() {
+	for i := range p.groups {
+		p.groups[i].Lock()
+		p.groups[i].Unlock() //nolint:staticcheck // a barrier
+	}
 }
 
 // Grew takes the queues that have more messages, and wakes Run if one is of the revive
@@ -121,10 +132,18 @@ func (p *Pops) Run(ctx context.Context) error {
 }
 
 // Reload forgets all but what is stored, for a new role. Run must not be running.
-// A slave is not told of ordered pops, so what it knew of them would go stale.
+//
+// A slave is not told of ordered pops, so what it knew of them would go stale. They end on disk
+// too, or a restart would bring them back, to block their queues and to take acks for offsets
+// that have been reset or cut since.
 func (p *Pops) Reload(following bool) error {
+	p.following.Store(following)
 	if following {
+		p.awaitTakes()
 		p.orders.remove(func(Place) bool { return true })
+		if err := p.Flush(); err != nil { // the periodic flush tries again
+			p.cfg.Log.Error("cannot save the end of ordered pops", "error", err)
+		}
 	}
 	return p.ledger.load(following)
 }

@@ -5,6 +5,7 @@ package pop
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -68,6 +69,8 @@ type subject struct {
 	Start      int64  `fastjson:"so"`
 	PopTime    int64  `fastjson:"pt"`
 	BrokerName string `fastjson:"bn"`
+
+	escaped bool // the pop was in another broker group
 }
 
 // checkpointBody says that messages were popped.
@@ -92,6 +95,13 @@ type ackBody struct {
 type entry struct {
 	checkpoint *checkpointBody
 	ack        *ackBody
+}
+
+func (e entry) subject() *subject {
+	if e.ack != nil {
+		return &e.ack.subject
+	}
+	return &e.checkpoint.subject
 }
 
 func ackOf(about subject, acked []int64) entry {
@@ -163,6 +173,9 @@ func leftWheel(r *message.Record) bool { return r.Properties.Get(message.PropRea
 // has read for the present, so that is now unless the record is postponed.
 func (l *ledger) record(e entry, queue int32) *message.Record {
 	r := &message.Record{Topic: l.topic, Queue: queue, BornTime: l.cfg.wall(), BornHost: l.cfg.Host, StoreHost: l.cfg.Host}
+	if e.subject().escaped { // which decode must find again
+		r.BornHost = netip.AddrPortFrom(l.cfg.Host.Addr(), 0)
+	}
 	tag := checkpointTag
 	switch {
 	case e.checkpoint != nil:

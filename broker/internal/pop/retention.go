@@ -26,10 +26,7 @@ func (p *Pops) OldestNeeded(ctx context.Context, below int64, reviving bool, whe
 	if below <= p.cfg.Store.Marks().Start {
 		return below, nil
 	}
-	for i := range p.groups { // a pop that has not seen the floor ends first
-		p.groups[i].Lock()
-		p.groups[i].Unlock() //nolint:staticcheck // a barrier
-	}
+	p.awaitTakes() // which have not seen the floor
 	// A checkpoint may be moving from the topic to the wheel, or back.
 	oldest := oldestOffsets{}
 	if err := p.noteTopic(oldest, reviving); err != nil {
@@ -72,7 +69,7 @@ func (f oldestOffsets) add(queue store.QueueID, offset int64) {
 func (p *Pops) noteUnacked(oldest oldestOffsets, c *checkpoint) {
 	first, _ := p.cfg.Store.Bounds(c.queueID())
 	for _, offset := range c.unacked() {
-		if offset >= first {
+		if offset >= first && !c.isEscaped() {
 			oldest.add(c.queueID(), offset)
 		}
 	}
@@ -97,7 +94,7 @@ func (p *Pops) noteTopic(oldest oldestOffsets, reviving bool) error {
 			continue
 		}
 		_, end := p.cfg.Store.Bounds(l.queueID(in))
-		_, err := p.cfg.Relay.Scan(l.queueID(in), handled+1, end, func(r *message.Record) { replayed.add(r, in.id) }, relay.IgnoreDamage)
+		_, err := p.cfg.Relay.Scan(l.queueID(in), handled+1, end, func(r *message.Record) { replayed.add(l, r, in.id) }, relay.IgnoreDamage)
 		if err != nil {
 			return err
 		}
@@ -164,7 +161,7 @@ func (p *Pops) CopyForward(ctx context.Context, below int64, wheel Wheel) (bytes
 		return 0, err
 	}
 	for _, c := range parked.open(p.ledger) {
-		if c.due <= p.cfg.steady()+maxSegmentWait {
+		if c.due <= p.cfg.steady()+maxSegmentWait || c.isEscaped() {
 			continue
 		}
 		size, err := p.copyCheckpoint(c, below)

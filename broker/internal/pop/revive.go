@@ -113,6 +113,9 @@ func (l *ledger) moveToWheel(c *checkpoint) error {
 
 // fetch reads a message of a checkpoint, or says why it is no longer to be had.
 func (p *Pops) fetch(c *checkpoint, offset int64) (*message.Record, skips.Reason, error) {
+	if c.isEscaped() {
+		return p.fetchEscaped(c, offset)
+	}
 	key, s := c.key.Value(), p.cfg.Store
 	switch first, _ := s.Bounds(c.queueID()); {
 	case !p.hasTopic(key.Topic), c.since < max(s.DeletedAt(key.Topic), retrytopic.PoppedDeletedAt(s, key.Topic, key.Group)):

@@ -11,6 +11,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/relay"
 	"github.com/goddard-mq/goddard/broker/internal/retrytopic"
 	"github.com/goddard-mq/goddard/broker/internal/skips"
+	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
 )
@@ -176,6 +177,9 @@ func (p *Pops) readQueues(req *Request, wanted *filter.Filter, result *Result) (
 // Take pops up to req.MaxCount messages, which is from 1 to MaxCount.
 func (p *Pops) Take(req *Request, wanted *filter.Filter) (result Result, err error) {
 	defer p.lock(req.Group)()
+	if p.following.Load() { // the role has changed since the pop was admitted
+		return result, protocol.Errorf(protocol.ServiceNotAvailable, "this broker is no longer the master")
+	}
 	reads, err := p.readQueues(req, wanted, &result)
 	if err != nil {
 		return result, err

@@ -6,6 +6,7 @@
 package relay
 
 import (
+	"errors"
 	"log/slog"
 
 	"github.com/goddard-mq/goddard/broker/internal/appender"
@@ -75,6 +76,17 @@ func (r *Relay) Scan(queue store.QueueID, from, before int64, visit func(*messag
 			from = records[i].QueueOffset + 1
 		}
 	}
+}
+
+// OffsetAt returns a queue's first offset that was stored at or after a time. If damage
+// hides that, it returns the queue's first.
+func (r *Relay) OffsetAt(queue store.QueueID, millis int64) (int64, error) {
+	offset, err := r.cfg.Store.OffsetAt(queue, millis, false)
+	if errors.Is(err, store.ErrDamaged) {
+		first, _ := r.cfg.Store.Bounds(queue)
+		return first, nil
+	}
+	return offset, err
 }
 
 // IgnoreDamage is for a Scan of a queue whose damage another reader reports.

@@ -44,7 +44,7 @@ func (a *API) lowestIDChanged(r *request, _ *header.MinBrokerIDChange) (*protoco
 // exchangeAddresses is a master's greeting if it has a replication address, and otherwise a slave's question.
 func (a *API) exchangeAddresses(r *request, h *header.MasterAddresses) (*protocol.Frame, error) {
 	if h.HAAddr != "" {
-		return withFields(done(a.core.Replicas.MasterStarted(&r.Caller, h.Addr, h.HAAddr)))
+		return withFields(done(a.core.Replicas.MasterStarted(&r.Caller, h.Addr, h.HAAddr, h.FlushOffset.Value)))
 	}
 	master, err := a.core.Replicas.AsMaster(&r.Caller)
 	if master == nil {

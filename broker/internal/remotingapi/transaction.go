@@ -22,7 +22,7 @@ func (a *API) endTransaction(r *request, h *header.EndTransaction) (*protocol.Fr
 	end := core.TransactionEnd{
 		Outcome: txn.Outcome{
 			LogOffset: h.LogOffset, QueueOffset: h.QueueOffset, ProducerGroup: h.ProducerGroup,
-			Commit: outcome == message.Committed, FromCheck: h.FromCheck,
+			Commit: outcome == message.Committed, FromCheck: h.FromCheck, MessageID: r.frame.Fields.Get("msgId"),
 		},
 		Topic: r.frame.Fields.Get("topic"), Unknown: outcome == 0,
 	}

@@ -73,6 +73,9 @@ func newFollower(p *parts, term *Term, masterAddr string, link ha.SlaveConfig) *
 	link.Dial, link.Locate = p.Wire.Dial, f.undeleting(f.announcing(link.Locate, elected))
 	link.Cut = func(offset int64) error {
 		return term.Cut(func() error {
+			if err := p.Services.Rewind(offset); err != nil {
+				return err
+			}
 			defer p.Deletions.Cut()
 			defer p.Metadata.Backfill.Follow()
 			return errors.Join(p.Store.Truncate(offset), p.Progress.TakeBack())

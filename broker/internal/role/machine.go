@@ -37,6 +37,9 @@ type Appender interface {
 type Services interface {
 	// Reload forgets all but what is stored. The services are not running.
 	Reload(State) error
+	// Rewind takes back the progress that rests on the log from an offset on, before that
+	// is cut off. The services are not running.
+	Rewind(logOffset int64) error
 	// Start runs those that a state has. stop ends them, and saves their progress.
 	Start(State) (stop func() error)
 }

@@ -79,6 +79,8 @@ func (a fakeAppender) Follow()                              { a.note("appends: n
 
 type fakeServices struct{ *world }
 
+func (fakeServices) Rewind(int64) error { return nil }
+
 func (s fakeServices) Reload(state State) error {
 	s.note("reload as %s", name(state))
 	return s.reloadErr

@@ -15,12 +15,14 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/retention"
 	"github.com/goddard-mq/goddard/broker/internal/timer"
 	"github.com/goddard-mq/goddard/broker/internal/txn"
+	"github.com/goddard-mq/goddard/store"
 )
 
 // MessageServices are a broker's [Services]. Each resumes from stored state alone, so
 // that it can start and stop with the role.
 type MessageServices struct {
 	Log          *slog.Logger
+	Store        *store.Store
 	Delays       *delay.Levels
 	Timers       *timer.Timers
 	Transactions *txn.Transactions

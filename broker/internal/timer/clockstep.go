@@ -193,7 +193,7 @@ func (t *Timers) rewind(ctx context.Context) error {
 		return err
 	}
 	for slot, waiting := t.wheel.first(); waiting; slot, waiting = t.wheel.first() {
-		if err := t.deliver(slot); err != nil || ctx.Err() != nil {
+		if err := t.deliver(slot, allUnits); err != nil || ctx.Err() != nil {
 			return err
 		}
 	}
@@ -209,6 +209,7 @@ func (t *Timers) rewind(ctx context.Context) error {
 	}
 	next := t.next
 	t.forget()
+	clear(t.overdue)
 	t.read, t.next, t.dirty = t.slotOf(t.now())-t.precision, next, true
 	t.log.Info("the timer wheel was set to the clock, and its messages were stored again")
 	t.Grew()

@@ -23,21 +23,24 @@ const (
 // A slotDelivery is a slot that is being delivered. Its chain leads from the newest unit
 // to the oldest, and messages leave in the order in which they came.
 type slotDelivery struct {
-	heads     []int64 // where each run that is left starts, the newest first
-	run       []unit  // what is left of the current one, the oldest first
-	cancelled map[[sha256.Size]byte]bool
+	heads      []int64 // where each run that is left starts, the newest first
+	run        []unit  // what is left of the current one, the oldest first
+	cancelled  map[[sha256.Size]byte]bool
+	selection  selection
+	passedOver bool // a unit was not selected
 
 	unread      int64                   // messages whose units are damaged
 	formerSlots map[int64]*slotDelivery // the slots that its messages have moved from
 }
 
 // deliver forwards the first slot of the wheel. After a failure it resumes where it stopped.
-func (t *Timers) deliver(slot int64) (err error) {
+func (t *Timers) deliver(slot int64, selected selection) (err error) {
 	if t.delivering == nil {
 		t.delivering, err = t.beginDelivery(slot)
 		if err != nil {
 			return err
 		}
+		t.delivering.selection = selected
 	}
 	d := t.delivering
 	for len(d.run)+len(d.heads) > 0 {
@@ -59,7 +62,8 @@ func (t *Timers) deliver(slot int64) (err error) {
 	if len(t.wheel.waiting) == 0 {
 		t.counts.replace(nil) // whatever a lost record or an old file has left
 	}
-	t.read, t.delivering, t.dirty = slot+t.precision, nil, true
+	t.moveOn(slot, d)
+	t.delivering, t.dirty = nil, true
 	return nil
 }
 
@@ -180,6 +184,10 @@ func (t *Timers) deliverBatch(d *slotDelivery) error {
 	rest, now := d.run, t.now()
 	for size := 0; len(rest) > 0 && size < batchBytes; rest = rest[1:] {
 		u := rest[0]
+		if !t.selects(d.selection, u) {
+			d.passedOver = true
+			continue
+		}
 		record, err := t.addToBatch(b, u)
 		if err != nil {
 			return err

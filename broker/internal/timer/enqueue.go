@@ -77,12 +77,14 @@ func (t *Timers) addUnit(record *message.Record) error {
 	if slot, waiting := t.wheel.first(); waiting {
 		reached = min(reached, slot)
 	}
-	t.read = max(t.read, reached)
+	if t.passed == 0 {
+		t.read = max(t.read, reached)
+	}
 
 	// The window starts at read and not at the clock, so that after a long stop
 	// the wheel turns as it would have, and meets each recall before its message.
 	u := unit{
-		flags: flagBase, enqueued: t.read, slot: max(t.slotOf(due), t.read),
+		flags: flagBase, enqueued: t.read, slot: max(t.slotOf(due), t.read, t.passed),
 		logOffset: record.LogOffset, size: int32(record.Size()), topicHash: message.Hash(destination(record)),
 	}
 	if beyond := (u.slot-t.read)/t.precision - t.window; beyond >= 0 {
@@ -93,6 +95,9 @@ func (t *Timers) addUnit(record *message.Record) error {
 		if beyond < max(t.window/3, 1) { // a roll keeps well clear of the due time
 			u.slot = t.read + t.window/2*t.precision
 		}
+	}
+	if earliest, noted := t.overdue[u.slot]; due < u.slot && (!noted || due < earliest) && !t.following {
+		t.overdue[u.slot] = t.slotOf(due)
 	}
 	if record.Properties.Get(relay.PropCancels) != nil {
 		u.flags, t.unsavedRecall = u.flags|flagMarker, true

@@ -5,6 +5,7 @@ package timer
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
 	"math"
 
@@ -22,14 +23,24 @@ type Progress struct {
 type published struct {
 	checkpoint
 	waiting int64
+	// overdue is the earliest slot that a unit was due in which waits in a later one. Another
+	// broker goes by the due time, and must not take that message for delivered.
+	overdue int64
 }
 
 func (t *Timers) publish() {
-	p := published{t.saved, math.MaxInt64}
+	p := published{t.saved, math.MaxInt64, math.MaxInt64}
+	for slot, due := range t.overdue {
+		if slot < t.saved.read {
+			delete(t.overdue, slot)
+		} else {
+			p.overdue = min(p.overdue, due)
+		}
+	}
 	if slot, waiting := t.wheel.first(); waiting {
 		p.waiting = slot
 	}
-	if t.dirty || t.following {
+	if t.dirty || t.following || t.passed != 0 {
 		p.waiting = p.read
 	}
 	t.published.Store(&p)
@@ -41,7 +52,16 @@ func (t *Timers) Checkpoint() []byte {
 	c := p.checkpoint
 	// Nothing moves read while the wheel is idle, and Java's slave would keep every slot since.
 	c.read = max(c.read, min(p.waiting, t.slotOf(t.now())-t.precision))
-	return c.bytes()[:checkpointSize]
+	c.read = min(c.read, p.overdue)
+	stood := t.stood.Load()
+	if stood != nil && stood.outdated {
+		c.read = min(c.read, stood.from)
+	}
+	data := c.bytes()[:checkpointSize]
+	if stood != nil && !stood.outdated && stood.passed > c.read { // see acting.go
+		data = binary.BigEndian.AppendUint64(data, uint64(min(stood.passed, p.overdue)))
+	}
+	return data
 }
 
 // Adopt has Run move on to another broker's progress. This one's log must hold all
@@ -66,7 +86,11 @@ func (t *Timers) Reload(following bool) error {
 
 func (t *Timers) adopt(ctx context.Context, p *Progress) error {
 	c := parseCheckpoint(p.Checkpoint)
-	c.read = t.slotOf(min(c.read, t.now()))
+	if len(p.Checkpoint) == checkpointSize+8 && !t.following { // see acting.go
+		c.read = int64At(p.Checkpoint, checkpointSize)
+	}
+	c.read = t.slotOf(min(max(c.read, 0), t.now(), t.firstUnseenBy(c)))
+	t.stood.Store(nil)
 	if _, end := t.store.Bounds(queue()); t.unused && end == 0 || c.read == 0 {
 		return nil
 	}
@@ -77,6 +101,11 @@ func (t *Timers) adopt(ctx context.Context, p *Progress) error {
 	}
 	if err := t.enqueue(ctx, 0, nil); err != nil { // which makes the files, the first time
 		return err
+	}
+	if !t.following {
+		if err := t.deliverPops(c.read); err != nil {
+			return err
+		}
 	}
 	for slot, waiting := t.wheel.first(); waiting && slot < c.read; slot, waiting = t.wheel.first() {
 		t.wheel.dropFirst()
@@ -92,6 +121,18 @@ func (t *Timers) adopt(ctx context.Context, p *Progress) error {
 		t.counts.replace(counts)
 	}
 	return err
+}
+
+// firstUnseenBy returns a time before the slots of the records that are on this wheel, and that
+// another broker had not enqueued. Its checkpoint says nothing of those, whatever slot it has reached.
+func (t *Timers) firstUnseenBy(c checkpoint) int64 {
+	first, _ := t.store.Bounds(queue())
+	unseen := max(c.next, first)
+	if unseen >= t.next {
+		return math.MaxInt64
+	}
+	stored, _ := t.store.StoreTimeAt(queue(), unseen) // without it, nothing is adopted
+	return max(0, stored-max(t.precision, 1000))
 }
 
 // deliveredBy returns a test for the records that a checkpoint shows to be delivered.

@@ -42,6 +42,8 @@ type Config struct {
 	Appender *appender.Appender
 	Relay    *relay.Relay
 	Settings conf.Timers
+	// ReviveTopic is where the checkpoints and acks of pops go.
+	ReviveTopic string
 }
 
 // Timers parks timer messages, and delivers each when its time has come. All times are
@@ -68,7 +70,8 @@ type Config struct {
 //
 // A unit can also be void, because its message has been copied forward: see void.go. For
 // what happens when the wall clock is set, see clockstep.go. A slave delivers nothing, and
-// follows its master's checkpoint: see follow.go.
+// follows its master's checkpoint: see follow.go. For an acting master see acting.go, and for
+// a cut of the log, cut.go.
 //
 // Run's goroutine owns the wheel, and keeps these invariants:
 //
@@ -95,21 +98,24 @@ type Timers struct {
 	appender *appender.Appender
 	relay    *relay.Relay
 
-	precision int64 // the length of a slot
-	window    int64 // in slots
-	grew      chan struct{}
-	calls     mailbox.Mailbox
-	counts    topicCounts
+	reviveTopic string
+	precision   int64 // the length of a slot
+	window      int64 // in slots
+	grew        chan struct{}
+	calls       mailbox.Mailbox
+	counts      topicCounts
 
 	published     atomic.Pointer[published]
 	publishedNext atomic.Int64             // a copy of next
 	offered       atomic.Pointer[Progress] // for Run to adopt
+	stood         atomic.Pointer[standIn]  // or nil
 
 	// The rest belongs to Run.
 	units         unitLog
 	wheel         wheel
 	scan          logScan
 	read          int64 // the first slot that may have something to deliver
+	passed        int64 // not 0 while read stays behind for pops: the first slot that may have anything else
 	next          int64 // the first offset of the topic that has not been enqueued
 	rolled        int64 // the offset after the last record that has rolled
 	saved         checkpoint
@@ -120,6 +126,7 @@ type Timers struct {
 	delivering    *slotDelivery   // the slot at read, if a failure left it half delivered
 	recalls       map[recall]bool // all that the wheel had when the rewind began
 	rewinding     bool            // slots are emptied into the topic, and nothing is enqueued
+	overdue       map[int64]int64 // by waiting slot, the earliest that one of its units was due in, if that is another
 	checkedStep   store.Step      // the last step of the clock that is known to need no rewind
 }
 
@@ -130,7 +137,7 @@ func Open(cfg Config) (*Timers, error) {
 		settings: settings, fs: cfg.FS, root: cfg.Root, log: cfg.Log,
 		store: cfg.Store, clock: cfg.Clock, meters: cfg.Meters, appender: cfg.Appender, relay: cfg.Relay,
 		precision: settings.TimerPrecision.Milliseconds(), window: int64(settings.TimerRollWindowSlot),
-		grew: make(chan struct{}, 1), calls: make(mailbox.Mailbox),
+		grew: make(chan struct{}, 1), calls: make(mailbox.Mailbox), reviveTopic: cfg.ReviveTopic, overdue: map[int64]int64{},
 	}
 	t.counts.clock = cfg.Clock
 	t.units = unitLog{fs: cfg.FS, dir: filepath.Join(cfg.Root, "timerlog"), fileSize: settings.MappedFileSizeTimerLog}
@@ -242,10 +249,14 @@ func (t *Timers) work(ctx context.Context) error {
 	} else if needed {
 		return t.rewind(ctx)
 	}
-	if slot, waiting := t.wheel.first(); waiting && slot+t.precision <= now {
-		return t.deliver(slot)
+	slot, waiting := t.wheel.first()
+	switch {
+	case !waiting || slot+t.precision > now:
+		return nil
+	case t.appender.Escapes():
+		return t.deliver(slot, allButPops)
 	}
-	return nil
+	return t.deliver(slot, allUnits)
 }
 
 // awaitsCopies reports whether records have rolled and are not back on the wheel. A copy

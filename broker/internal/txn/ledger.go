@@ -104,11 +104,13 @@ func (t *Transactions) replay() error {
 	open := map[identity]half{}
 	next, err := t.cfg.Relay.Scan(halfQueue(), firstHalf, math.MaxInt64, func(record *message.Record) {
 		id := identify(record)
-		at, isNamed := named[record.QueueOffset]
-		if at > 0 {
-			endedAt[id] = at
+		// An op record that is older than the half is of another that had its offset. A slave
+		// that began to copy in mid-log may have the one and not the other.
+		ops := named[record.QueueOffset]
+		if ops.ended > record.LogOffset {
+			endedAt[id] = ops.ended
 		}
-		if isNamed || record.LogOffset < endedAt[id] {
+		if ops.last > record.LogOffset || record.LogOffset < endedAt[id] {
 			delete(open, id)
 		} else {
 			t.addHalf(open, record, firstOp)
@@ -126,12 +128,17 @@ func (t *Transactions) replay() error {
 	return err
 }
 
+// naming is where in the log the op records are that name one half.
+type naming struct {
+	last  int64
+	ended int64 // 0 for a copy that was only replaced
+}
+
 // readOutcomes returns where in the log each half ended: by offset for those from
-// firstHalf on, with 0 for a copy that was only replaced, and by identity for the
-// earlier. Java names the copy that the producer answered for, and not the latest,
-// so an outcome ends every copy that the log has before it.
-func (t *Transactions) readOutcomes(firstOp, firstHalf int64) (named map[int64]int64, earlier map[identity]int64, err error) {
-	named, earlier = map[int64]int64{}, map[identity]int64{}
+// firstHalf on, and by identity for the earlier. Java names the copy that the producer
+// answered for, and not the latest, so an outcome ends every copy that the log has before it.
+func (t *Transactions) readOutcomes(firstOp, firstHalf int64) (named map[int64]naming, earlier map[identity]int64, err error) {
+	named, earlier = map[int64]naming{}, map[identity]int64{}
 	_, err = t.cfg.Relay.Scan(opQueue(), firstOp, math.MaxInt64, func(op *message.Record) {
 		at := op.LogOffset
 		if op.Properties.Get(propReplaced) != nil {
@@ -142,7 +149,7 @@ func (t *Transactions) readOutcomes(firstOp, firstHalf int64) (named map[int64]i
 			switch offset, ok := protocol.ParseInt(text); {
 			case !ok || string(op.Properties.Get(message.PropTags)) != endedTag:
 			case offset >= firstHalf:
-				named[offset] = max(named[offset], at)
+				named[offset] = naming{op.LogOffset, max(named[offset].ended, at)}
 			case at > 0:
 				// A half that can't be read only has its producer asked again.
 				if found, _ := t.cfg.Relay.Read(halfQueue(), offset, 1); len(found) > 0 && found[0].QueueOffset == offset {

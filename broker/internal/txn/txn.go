@@ -101,7 +101,7 @@ type Config struct {
 //
 // A crash leaves the start of what was appended, and offsets that may be older, from which
 // the replay starts. A transaction whose op record was lost is open again, and its producer
-// is asked, unless the key index shows that its commit was stored.
+// is asked, unless the key index shows that its commit was stored. For a cut of the log, see cut.go.
 type Transactions struct {
 	cfg Config
 
@@ -184,6 +184,20 @@ type Outcome struct {
 	ProducerGroup          string
 	Commit                 bool // or else roll back
 	FromCheck              bool // it answers a Check
+	// MessageID is the half's unique key or its offset id, if the producer gives either.
+	MessageID string
+}
+
+// isForAnother reports whether an outcome is of a half that was cut from the log, and whose
+// place this one has taken. It does not doubt the answer to a check, so a client that
+// writes ids in its own way still ends its transactions.
+func (o *Outcome) isForAnother(half *message.Record) bool {
+	key := half.Properties.Get(message.PropUniqKey)
+	if o.FromCheck || len(o.MessageID) != len(key) || o.MessageID == string(key) {
+		return false
+	}
+	id, err := message.ParseOffsetID(o.MessageID)
+	return err != nil || id.LogOffset != half.LogOffset
 }
 
 // End commits or rolls back a half. It does not wait for a sync.
@@ -201,6 +215,8 @@ func (t *Transactions) End(outcome Outcome) error {
 		return protocol.Errorf(protocol.SystemError, "the half message is not of producerGroup %.255q", outcome.ProducerGroup)
 	case record.QueueOffset != outcome.QueueOffset:
 		return protocol.Errorf(protocol.SystemError, "the half message's tranStateTableOffset is %d, not %d", record.QueueOffset, outcome.QueueOffset)
+	case outcome.isForAnother(&record):
+		return protocol.Errorf(protocol.SystemError, "the half message at commitLogOffset %d is not msgId %.255q", outcome.LogOffset, outcome.MessageID)
 	}
 	id := identify(&record)
 	var failure error
