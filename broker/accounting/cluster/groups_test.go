@@ -34,6 +34,7 @@ type group struct {
 	style  style
 	topics []string
 	tag    string // the only one that it wants, if any
+	bySQL  bool
 	// deletable groups start at the first message. Others ask to start at the end of
 	// mainTopic, which no broker may let them do, since they joined it when it was empty.
 	deletable bool
@@ -64,7 +65,7 @@ func (w *world) chooseGroups() {
 			}
 		}
 		if w.oneIn(4) {
-			g.tag = "red"
+			g.tag, g.bySQL = "red", w.oneIn(2)
 		}
 		w.groups = append(w.groups, g)
 		w.logf("group %s is %s of %v, with the tag %q", name, g.style, g.topics, g.tag)
@@ -89,11 +90,14 @@ func (g *group) subscribed() []string {
 	return append(slices.Clone(g.topics), g.retryTopic())
 }
 
-func (g *group) filter(topic string) string {
-	if g.tag == "" || topic == g.retryTopic() {
-		return "*"
+func (g *group) filter(topic string) (kind, expression string) {
+	switch {
+	case g.tag == "" || topic == g.retryTopic():
+		return "TAG", "*"
+	case g.bySQL:
+		return "SQL92", "TAGS = '" + g.tag + "'"
 	}
-	return g.tag
+	return "TAG", g.tag
 }
 
 func (g *group) heartbeat() *body.Heartbeat {
@@ -102,7 +106,8 @@ func (g *group) heartbeat() *body.Heartbeat {
 		data.ConsumeType = body.ConsumePop
 	}
 	for _, topic := range g.subscribed() {
-		sub := body.SubscriptionData{Topic: topic, ExpressionType: "TAG", Expression: g.filter(topic)}
+		sub := body.SubscriptionData{Topic: topic}
+		sub.ExpressionType, sub.Expression = g.filter(topic)
 		if sub.Expression == g.tag {
 			sub.Tags, sub.Codes = []string{g.tag}, []int32{message.Hash(g.tag)}
 		}

@@ -16,9 +16,10 @@ type history struct {
 	clientNames []string
 	messages    []*sent
 	// shown has every record that a consumer was given, by its offset in the commit log.
-	shown     map[int64]sighting
-	deletions []span // of scratchTopic, each from the first try to the acknowledgement
-	tables    map[tableKey]*setting
+	shown      map[int64]sighting
+	deletions  []span // of scratchTopic, each from the first try to the acknowledgement
+	tables     map[tableKey]*setting
+	unanswered map[string]bool // by address, whether the operator's last request got no reply
 	// whole lists the times at which every broker was known to have the whole log.
 	whole     []time.Time
 	log       []entry       // the commit log that has survived, as far as the reckoning has read it
@@ -27,7 +28,9 @@ type history struct {
 }
 
 func newHistory() history {
-	return history{shown: map[int64]sighting{}, tables: map[tableKey]*setting{}, reckoning: make(chan struct{})}
+	return history{
+		shown: map[int64]sighting{}, tables: map[tableKey]*setting{}, unanswered: map[string]bool{}, reckoning: make(chan struct{}),
+	}
 }
 
 // A fate is what a producer was told of its message.

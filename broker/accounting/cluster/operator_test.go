@@ -3,6 +3,7 @@ package cluster
 // What the operator does to topics, groups and offsets, whatever state the cluster is in.
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/goddard-mq/goddard/protocol"
@@ -33,6 +34,9 @@ func (a *actor) createTopicsAndGroups() {
 func (a *actor) startClients() {
 	a.startProducer("p1")
 	a.startProducer("p2")
+	if a.oneIn(2) {
+		a.startRivals()
+	}
 	for _, g := range a.groups {
 		if !a.oneIn(4) {
 			a.startConsumer(g)
@@ -45,6 +49,7 @@ func (a *actor) operate() {
 	choose(a.world, []choice[func()]{
 		{6, a.resizeTopic}, {1, a.changeTopicPermission}, {3, a.deleteTopic}, {2, a.changeSpares},
 		{1, a.changeGroupPermission}, {1, a.deleteGroup}, {4, a.resetOffsets}, {1, a.copyOffsets}, {3, a.restartConsumer},
+		{1, a.changeBrokerPermission}, {1, a.clean},
 	})()
 	close(a.cue)
 	a.cue = make(chan struct{})
@@ -69,9 +74,28 @@ func (a *actor) changeTopicPermission() {
 
 func (a *actor) changeGroupPermission() { a.putGroup(a.groups[a.random.IntN(2)].name, a.oneIn(2)) }
 
+// changeBrokerPermission closes one broker to sends or to consumers for a moment.
+func (a *actor) changeBrokerPermission() {
+	m := pick(a.world, a.brokers...)
+	set := func(perm body.Perm) answer {
+		r := a.order(m.addr, protocol.NewRequest(protocol.UpdateBrokerConfig, nil, fmt.Append(nil, "brokerPermission=", int(perm))))
+		a.logf("operator: sets brokerPermission=%d: %v", perm, r)
+		return r
+	}
+	set(pick(a.world, body.PermRead, body.PermWrite))
+	a.sleepUpTo(300 * time.Millisecond)
+	a.insist("reopen a broker", func() answer { return set(body.PermReadWrite) })
+}
+
+// clean asks any broker to clean up, which must delete nothing, since no message is old.
+func (a *actor) clean() {
+	req := request(pick(a.world, protocol.DeleteExpiredCommitLog, protocol.CleanExpiredConsumeQueue, protocol.CleanUnusedTopic), nil, nil)
+	a.logf("operator: sends %s: %v", req.Name(), a.order(pick(a.world, a.brokers...).addr, req))
+}
+
 func (a *actor) changeSpares() {
 	for range 1 + a.random.IntN(3) {
-		switch a.random.IntN(4) {
+		switch a.random.IntN(5) {
 		case 0:
 			a.putTopic(spareTopic, 1+a.random.Int32N(16), 1, body.PermReadWrite)
 		case 1:
@@ -80,6 +104,8 @@ func (a *actor) changeSpares() {
 			a.putGroup(spareGroup, true)
 		case 3:
 			a.removeGroup(spareGroup)
+		case 4:
+			a.putMode(auditGroup)
 		}
 	}
 }

@@ -18,7 +18,7 @@ func (a *actor) popForEver(c *consumer, topic string) {
 	for {
 		h := &header.Pop{MaxCount: pick[int32](a.world, 4, 32), InvisibleMillis: a.invisibility()}
 		h.PopQueue, h.Order = header.PopQueue{Group: c.name, Topic: topic, Queue: -1}, c.style == poppingInOrder
-		h.ExpressionType, h.Expression = "TAG", c.filter(topic)
+		h.ExpressionType, h.Expression = c.filter(topic)
 		h.BornTime, h.PollMillis = time.Now().UnixMilli(), 5000
 		if c.startsAtEnd(topic) {
 			h.InitMode = 1

@@ -52,7 +52,8 @@ func (a *actor) readForEver(c *consumer, q queueName) {
 
 // findOffset is what a client does when it is given a queue.
 func (a *actor) findOffset(c *consumer, q queueName) (offset int64, found bool) {
-	if c.style == orderly && !a.lock(c.client, c.name, q) {
+	lock := &body.LockRequest{Group: c.name, ClientID: c.name, Queues: []body.MessageQueue{q.named()}}
+	if c.style == orderly && !a.lock(c.client, lock) {
 		return 0, false
 	}
 	h := &header.QueryConsumerOffset{Group: c.name, Queue: header.Queue{Topic: q.topic, ID: q.id}}
@@ -77,8 +78,9 @@ func (a *actor) readFrom(c *consumer, q queueName, offset int64) {
 		c.reached[q] = max(c.reached[q], offset)
 		h := &header.Pull{
 			Group: c.name, Topic: q.topic, Queue: q.id, QueueOffset: offset, MaxCount: pick[int32](a.world, 3, 32, 32),
-			SysFlag: header.PullMayWait | header.PullSubscribes, WaitMillis: pollTime.Milliseconds(), ExpressionType: "TAG", Subscription: c.filter(q.topic),
+			SysFlag: header.PullMayWait | header.PullSubscribes, WaitMillis: pollTime.Milliseconds(),
 		}
+		h.ExpressionType, h.Subscription = c.filter(q.topic)
 		if offset > 0 && c.master() != "" && !a.oneIn(4) {
 			h.SysFlag, h.CommitOffset = h.SysFlag|header.PullCommits, offset
 		}
@@ -151,20 +153,4 @@ func (a *actor) sendBack(c *consumer, d delivery) bool {
 		c.sendBacks[d.sent] = append(c.sendBacks[d.sent], r)
 	}
 	return r.ok() || r.Frame != nil && c.style == goPush // it takes any reply for success
-}
-
-func (q queueName) named() body.MessageQueue {
-	return body.MessageQueue{Topic: q.topic, BrokerName: brokerName, QueueID: q.id}
-}
-
-// lock asks the master for a queue's lock, and reports whether it was granted.
-func (a *actor) lock(c *client, group string, q queueName) bool {
-	req := &body.LockRequest{Group: group, ClientID: c.name, Queues: []body.MessageQueue{q.named()}}
-	r := a.ask(c, c.routes[mainTopic].master(), protocol.LockBatchMQ, nil, req)
-	var reply body.LockReply
-	if r.ok() {
-		a.decodeBody(r, &reply)
-	}
-	a.logf("%s: locks %v: %v, granted=%v", c.name, q, r, len(reply.Granted) > 0)
-	return len(reply.Granted) > 0
 }

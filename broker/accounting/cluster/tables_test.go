@@ -43,7 +43,21 @@ func describeGroup(c body.GroupConfig) string {
 
 // administer sends a request to the master in a fresh route, as mqadmin does.
 func (a *actor) administer(req *protocol.Frame) answer {
-	return a.call(a.operator, a.lookUp(a.operator, "TBW102").master(), req, 2*callTimeout)
+	return a.order(a.lookUp(a.operator, "TBW102").master(), req)
+}
+
+// order sends one of the operator's requests. A paused broker would carry out two that
+// await it in either order, so after a timeout the operator first sees whether it answers.
+func (a *actor) order(addr string, req *protocol.Frame) answer {
+	if a.unanswered[addr] {
+		if r := a.ask(a.operator, addr, protocol.GetBrokerEpochCache, nil, nil); r.Frame == nil {
+			return r
+		}
+		a.sleep(time.Millisecond)
+	}
+	r := a.call(a.operator, addr, req, 2*callTimeout)
+	a.unanswered[addr] = r.Frame == nil
+	return r
 }
 
 // insist repeats a request until it is acknowledged.
@@ -95,13 +109,23 @@ func (a *actor) removeGroup(name string) answer {
 	return a.change(tableKey{"group", name}, absent, request(protocol.DeleteSubscriptionGroup, h, nil))
 }
 
-// readTables returns a broker's topics and groups.
+func (a *actor) putMode(group string) answer {
+	mode := body.ModeSetting{Topic: mainTopic, Group: group, Mode: body.ModePop, Share: a.random.Int32N(1000)}
+	return a.change(tableKey{"consume mode", group}, fmt.Sprint(mode.Share), request(protocol.SetMessageRequestMode, nil, &mode))
+}
+
+// readTables returns a broker's topics, groups and consume modes.
 func (a *actor) readTables(m *machine) map[tableKey]string {
 	var topics body.TopicAndMappingTable
 	var groups body.GroupTable
+	var modes body.ModeTable
 	a.decodeBody(a.inspect(m, protocol.GetAllTopicConfig, nil), &topics)
 	a.decodeBody(a.inspect(m, protocol.GetAllSubscriptionGroupConfig, nil), &groups)
+	a.decodeBody(a.inspect(m, protocol.GetAllMessageRequestMode, nil), &modes)
 	rows := map[tableKey]string{}
+	for group, mode := range modes.Modes[mainTopic] {
+		rows[tableKey{"consume mode", group}] = fmt.Sprint(mode.Share)
+	}
 	for name, config := range topics.Topics {
 		rows[tableKey{"topic", name}] = describeTopic(config)
 	}

@@ -73,7 +73,7 @@ func (w *world) chooseSettings() {
 		"enableControllerMode": "true", "controllerAddr": strings.Join(addrsOf(w.quorum), ";"),
 		"mappedFileSizeCommitLog": strconv.Itoa(segmentSize), "mappedFileSizeConsumeQueue": "2000",
 		"maxHashSlotNum": "16", "maxIndexNum": "1000", "mappedFileSizeTimerLog": "4096",
-		"recallMessageEnable": "true", "messageDelayLevel": delayLevels, "reviveQueueNum": "2",
+		"recallMessageEnable": "true", "enablePropertyFilter": "true", "messageDelayLevel": delayLevels, "reviveQueueNum": "2",
 		"transactionTimeOut": millis(transactionTimeout), "transactionCheckInterval": "4000", "transactionCheckMax": "1000",
 	}
 	set := func(when bool, key, value string) {
@@ -87,6 +87,10 @@ func (w *world) chooseSettings() {
 	set(w.minInSync > 1, "minInSyncReplicas", strconv.Itoa(w.minInSync))
 	set(w.oneIn(2), "accessMessageInMemoryMaxRatio", "0")
 	set(w.oneIn(8), "enableRetryTopicV2", "true")
+	if w.oneIn(6) {
+		set(true, "lockInStrictMode", "true")
+		set(true, "totalReplicas", strconv.Itoa(len(w.brokers)))
+	}
 	if !w.oneIn(4) {
 		w.patience = 4 * time.Second
 		set(true, "controllerHeartBeatTimeoutMills", millis(w.patience))
