@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
+	"github.com/goddard-mq/goddard/internal/longlock"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/header"
@@ -38,7 +38,7 @@ type Follower struct {
 
 	source atomic.Int32
 	// tables is held by whichever of the two is copying the tables.
-	tables sync.Mutex
+	tables longlock.Mutex
 	// unsaved says that offsets were lowered and could not be saved. It belongs to the Subscriber.
 	unsaved bool
 

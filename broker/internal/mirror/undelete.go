@@ -5,8 +5,8 @@ import (
 	"crypto/sha256"
 	"errors"
 	"maps"
-	"sync"
 
+	"github.com/goddard-mq/goddard/internal/longlock"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/header"
@@ -32,7 +32,7 @@ type Undeleter struct {
 	// stopped runs a change while the broker stays a slave, and no service runs.
 	stopped func(change func() error) error
 
-	mu     sync.Mutex
+	mu     longlock.Mutex
 	judged map[string]int64 // the deletions that the master has been asked about
 }
 
