@@ -28,6 +28,15 @@ func (m *Mutex) Lock() {
 	m.held = true
 }
 
+// TryLock takes the mutex if it is free, and reports whether it did.
+func (m *Mutex) TryLock() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	wasFree := !m.held
+	m.held = true
+	return wasFree
+}
+
 // Unlock frees the mutex, which must be held.
 func (m *Mutex) Unlock() {
 	m.mu.Lock()

@@ -29,6 +29,8 @@ func TestHoldersTakeTurnsWhileVirtualTimeRuns(t *testing.T) {
 		var m Mutex
 		assert.Equal(t, 5*time.Second, timeToHold(5, m.Lock, m.Unlock))
 		assert.Panics(t, m.Unlock)
+		assert.True(t, m.TryLock())
+		assert.False(t, m.TryLock())
 	})
 }
 
