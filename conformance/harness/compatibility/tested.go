@@ -105,8 +105,22 @@ var testedDifferences = [][]string{
 	},
 	{
 		"A slave deletes the topics and offsets that its master has deleted.",
-		"Deletions are not in the commit log, so Goddard's brokers exchange them with two requests that Java does not have, codes 30001 and 30002. " +
-			"See [High availability](high-availability.md).",
+		"Deletions are not in the commit log, so Goddard's brokers exchange them with a request that Java does not have, code 30001. " +
+			"See [High availability](high-availability.md#deletions).",
+	},
+	{
+		"A master answers a change to a topic, a group or a group's offsets only once the Goddard slaves that a send waits for have it. " +
+			"Those slaves copy each change with a request that Java does not have, code 30003.",
+		"Java's slaves copy whole tables every few seconds, so a failover can undo a change, and hide the messages that depend on it.",
+	},
+	{
+		"A slave with `SYNC_FLUSH` reports to its master only what it has flushed.",
+		"Java's slave reports what it has written, so it can be elected without a message that was acknowledged before a power cut.",
+	},
+	{
+		"With `allAckInSyncStateSet=false`, consumers see only what the in-sync set has. A master that cannot reach the controller waits for that set, " +
+			"and one that cannot reach the set either refuses sends with `SERVICE_NOT_AVAILABLE` (14).",
+		"Java's master goes on acknowledging after it has been replaced, and its consumers carry their offsets over to other messages on the new master.",
 	},
 	{
 		"Delays, transaction checks and invisible times keep their length when the system clock jumps.",
