@@ -304,3 +304,36 @@ func TestOffsetFromAJavaMasterSkipsNothingThatCameAfterTheFailover(t *testing.T)
 		})
 	}
 }
+
+func TestOffsetFromTheLostMasterSkipsNothingOnASlavePromotedByHand(t *testing.T) {
+	withPair(t, nil, func(t *testing.T, p *pair) {
+		p.master.send("T", "copied")
+		p.master.consumedTo(1)
+		time.Sleep(2 * mirrorPeriod)
+		require.NoError(t, p.slave.Close())
+		p.master.send("T", "read, and lost with the master")
+		require.NoError(t, p.master.Close())
+
+		r := p.slave
+		r.settings["brokerRole"], r.settings["brokerId"] = "ASYNC_MASTER", "0"
+		require.NoError(t, r.start())
+		r.send("T", "after 1")
+		r.send("T", "after 2")
+		resp := r.ask(protocol.PullMessage, pulling("T", 2, "*"), nil)
+		assert.Equal(t, protocol.PullOffsetMoved, resp.Code)
+		assert.Equal(t, "1", resp.Fields.Get("nextBeginOffset"))
+	})
+}
+
+func TestSlaveKeepsItsTablesFromAMasterThatCameBackFromABackup(t *testing.T) {
+	withPair(t, nil, func(t *testing.T, p *pair) {
+		p.master.send("T", "in the backup")
+		backup := p.master.disk.Kill()
+		require.NoError(t, p.master.createTopic("later").Err())
+		p.master.send("later", "only on the slave")
+		time.Sleep(time.Second)
+		p.master.restartOn(backup)
+		time.Sleep(time.Minute)
+		assert.Equal(t, []string{"only on the slave"}, p.slave.read("later"))
+	})
+}

@@ -155,9 +155,11 @@ func (b *Broker) openProgress() (err error) {
 	if err != nil || !role.StartsAsMaster(&b.cfg) {
 		return err
 	}
-	// With SYNC_FLUSH, Goddard shows consumers only what a power cut cannot take.
+	// With SYNC_FLUSH, Goddard shows consumers only what a power cut cannot take. A slave
+	// that is promoted by hand may lack what they read from its master.
 	last := b.store.LastRun()
-	if err := b.progress.Lead(!last.Clean && (!last.Ours || b.cfg.FlushDiskType != conf.SyncFlush)); err != nil {
+	mayHaveLostTail := !last.Clean && (!last.Ours || b.cfg.FlushDiskType != conf.SyncFlush)
+	if err := b.progress.Lead(mayHaveLostTail || b.backfill.WasSlave()); err != nil {
 		b.log.Error("cannot save consumer offsets", "error", err)
 	}
 	return nil

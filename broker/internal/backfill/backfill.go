@@ -68,6 +68,8 @@ type Tables struct {
 	cfg  Config
 	path string
 
+	wasSlave bool
+
 	mu   sync.Mutex
 	mark *mark // nil on a master
 	// saved is what the file holds, and savedWith the tables' versions when it was written.
@@ -93,10 +95,13 @@ func Open(cfg Config) (*Tables, error) {
 		t.mark = &mark{markVersion, max(0, end-maxJavaBytes), cfg.Topics.All().DataVersion.Timestamp}
 		t.save()
 	default:
-		t.mark = new(t.saved)
+		t.mark, t.wasSlave = new(t.saved), t.saved.Time == 0
 	}
 	return t, nil
 }
+
+// WasSlave reports whether Goddard last served the store as a slave.
+func (t *Tables) WasSlave() bool { return t.wasSlave }
 
 // Follow is for a broker that is about to copy a master's log on from where its own ends.
 func (t *Tables) Follow() {

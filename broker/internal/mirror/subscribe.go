@@ -52,7 +52,8 @@ type Subscriber struct {
 	report changes.Report
 	whole  *Batch // the tables of a subscription's first batches, until the last has come
 	// unsettled says that a deletion may not have been carried out.
-	unsettled bool
+	unsettled  bool
+	logsDiffer bool // when they were last compared
 }
 
 // Subscribe returns a Subscriber, which must be closed.
@@ -106,6 +107,11 @@ func (s *Subscriber) Run(ctx context.Context, addr string) (worked bool, err err
 			f.source.Store(wholeTables)
 		}
 	}()
+	if s.logsDiffer {
+		if err := s.compareLogs(ctx, addr); err != nil {
+			return false, err
+		}
+	}
 	for recheck := firstRecheck; s.cfg.Master() == addr; worked = true {
 		wait := pollWait
 		if s.unsettled {
@@ -123,6 +129,10 @@ func (s *Subscriber) Run(ctx context.Context, addr string) (worked bool, err err
 		}
 		if batch.Session != s.report.Session {
 			s.report.Session, s.report.Received, s.whole = batch.Session, 0, nil
+			if err := s.compareLogs(ctx, addr); err != nil {
+				s.report.Session = ""
+				return false, err
+			}
 		}
 		if err := s.apply(ctx, addr, batch); err != nil {
 			if batch.Whole { // which may be half gathered
@@ -140,6 +150,21 @@ func (s *Subscriber) Run(ctx context.Context, addr string) (worked bool, err err
 		}
 	}
 	return worked, nil
+}
+
+// compareLogs fails unless the master has this slave's newest record. A master that came
+// back from a backup has not, and its old tables must not replace the newer ones here. Nor
+// has the successor of a former master, until that has cut its log.
+func (s *Subscriber) compareLogs(ctx context.Context, addr string) error {
+	list, err := peer{&s.follower.Metadata, addr}.deletions(ctx, "", new(DeletionNames))
+	if err != nil {
+		return err
+	}
+	s.logsDiffer = list != nil && !list.SameLog
+	if s.logsDiffer {
+		return errors.New("the master's log lacks this slave's newest record, so this slave keeps its own topics, groups and offsets")
+	}
+	return nil
 }
 
 // apply carries out deletions first, since the rest may be of what has taken their place.

@@ -76,6 +76,7 @@ func newFollower(p *parts, term *Term, masterAddr string, link ha.SlaveConfig) *
 			if err := p.Services.Rewind(offset); err != nil {
 				return err
 			}
+			defer signal(f.subscribeNow) // the logs no longer differ
 			defer p.Deletions.Cut()
 			defer p.Metadata.Backfill.Follow()
 			return errors.Join(p.Store.Truncate(offset), p.Progress.TakeBack())
