@@ -42,6 +42,13 @@ func Scenarios() (scenarios []suite.Scenario) {
 		add(ends.name+"-sync", ends.from, func(t *suite.T) { pairing(t, ends.master(t), ends.slave(t), true) })
 		add(ends.name+"-acting", "5", func(t *suite.T) { acting(t, ends.master(t), ends.slave(t)) })
 	}
+	for _, ends := range []struct {
+		name          string
+		master, slave func(*suite.T) oracle.Server
+	}{{"java-master", java, (*suite.T).Goddard}, {"java-slave", (*suite.T).Goddard, java}, {"java-pair", java, java}} {
+		parts[ends.name+"-acting-pops"] = suite.FullOnly
+		add(ends.name+"-acting-pops", "5", func(t *suite.T) { actingPops(t, ends.master(t), ends.slave(t)) })
+	}
 	add("java-master-deletes", "", func(t *suite.T) { deletion(t, t.Java()) })
 	return scenarios
 }
