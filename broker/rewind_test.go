@@ -1,9 +1,11 @@
 package broker
 
 import (
+	"encoding/binary"
 	"fmt"
 	"io"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -11,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
+	"github.com/goddard-mq/goddard/broker/internal/pop"
 	"github.com/goddard-mq/goddard/broker/internal/role"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
 	"github.com/goddard-mq/goddard/protocol"
@@ -212,6 +215,28 @@ func TestOrderedPopEndsWithTheRoleOnDiskToo(t *testing.T) {
 	})
 }
 
+// mockLogOfMaster serves a slave its own log, and nothing more.
+func (r *rig) mockLogOfMaster() {
+	log := r.wholeLog()
+	l, err := r.network.Listen(masterHAAddr)
+	require.NoError(r.t, err)
+	r.t.Cleanup(func() { _ = l.Close() })
+	go func() {
+		for {
+			conn, err := l.Accept()
+			if err != nil {
+				return
+			}
+			var from int64
+			if binary.Read(conn, binary.BigEndian, &from) == nil {
+				frame := wire.Frame{Stream: wire.Classic, Kind: wire.Transfer, Offset: from, Data: log[from:]}
+				_, _ = conn.Write(frame.AppendTo(nil))
+				_, _ = io.Copy(io.Discard, conn)
+			}
+		}
+	}()
+}
+
 // A 4.x master gives its progress without the end of its log, and does not wait for its slaves.
 func TestSlaveWaitsForTheRecordsBehindA4xMastersProgress(t *testing.T) {
 	withPair(t, nil, func(t *testing.T, p *pair) {
@@ -220,6 +245,7 @@ func TestSlaveWaitsForTheRecordsBehindA4xMastersProgress(t *testing.T) {
 		logEnd := p.master.store.End()
 		require.NoError(t, p.master.Close())
 		began := time.Now()
+		p.slave.mockLogOfMaster()
 		p.master.mock(masterAddr, func(req *protocol.Frame) *protocol.Frame {
 			delivered := min(int64(time.Since(began)/time.Minute), 1)
 			switch req.Code {
@@ -251,5 +277,39 @@ func TestOrderedPopOfMessagesThatTheLogHasLostIsOver(t *testing.T) {
 		ordered := popping(1, time.Minute)
 		ordered.Order = true
 		assert.Len(t, r.take(ordered), 1)
+	})
+}
+
+func TestSlaveTakesNoProgressFromAMasterWithAnotherLog(t *testing.T) {
+	withPair(t, keys{"serverChannelMaxIdleTimeSeconds": "0"}, func(t *testing.T, p *pair) {
+		p.master.send("T", "delayed", message.PropDelayLevel, "4")
+		p.master.send("T", "timer", message.PropTimerDelaySec, "30")
+		time.Sleep(5 * time.Second)
+		backup := p.master.disk.Kill()
+		p.master.send("T", strings.Repeat("x", 2000))
+		time.Sleep(5 * time.Second)
+		p.master.restartOn(backup)
+		time.Sleep(time.Minute)
+		require.Len(t, p.master.stored("T"), 2, "it has delivered them to its own log")
+		require.NoError(t, p.master.Close())
+
+		p.slave.settings["brokerRole"] = "ASYNC_MASTER"
+		p.slave.restartOn(p.slave.disk)
+		time.Sleep(2 * time.Second)
+		assert.ElementsMatch(t, []string{"delayed", "timer"}, texts(p.slave.stored("T")[1:]))
+	})
+}
+
+// A Java slave believes its master's offsets at once, and may then be elected.
+func TestMasterGivesNoOffsetWhoseCheckpointIsNotConfirmed(t *testing.T) {
+	withGroup(t, nil, func(t *testing.T, c *scripted, one, two *rig) {
+		require.NoError(t, one.createTopic("t").Err())
+		one.send("t", "popped")
+		require.NoError(t, one.ask(protocol.GetAllConsumerOffset, nil, nil).Err())
+		c.with(func() { c.down = true })
+		require.NoError(t, two.Close())
+		_, err := one.pops.Take(&pop.Request{Key: offsets.Key{Topic: "t", Group: "g"}, MaxCount: 1, InvisibleMillis: 60_000, FromFirst: true}, nil)
+		require.NoError(t, err)
+		assert.ErrorContains(t, one.ask(protocol.GetAllConsumerOffset, nil, nil).Err(), "a failover would lose")
 	})
 }

@@ -141,6 +141,14 @@ func (a *Appender) WaitDurable() error {
 	return replicator.Confirmed(end)
 }
 
+// WaitConfirmed waits until no failover can cut off what has been appended.
+func (a *Appender) WaitConfirmed() error {
+	if replicator := a.target.Load().replicator; replicator != nil {
+		return replicator.Confirmed(a.cfg.Store.End())
+	}
+	return nil
+}
+
 // WaitCopied waits until the slaves have all that has been appended, if sends wait for them.
 func (a *Appender) WaitCopied() error {
 	if replicator := a.target.Load().replicator; replicator != nil {

@@ -54,7 +54,10 @@ func copiedProgress[P any](r *Replicas, c *Caller, read func() P) (progress P, e
 		return progress, err
 	}
 	progress = read()
-	_ = r.appender.WaitCopied() // a slave that lags so far is not elected
+	if err := r.appender.WaitConfirmed(); err != nil {
+		return progress, protocol.Errorf(protocol.SystemError, "the progress may rest on records that a failover would lose: %v", err)
+	}
+	_ = r.appender.WaitCopied() // without a controller, a slave that lags must still hear of it
 	return progress, nil
 }
 

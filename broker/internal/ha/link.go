@@ -40,6 +40,7 @@ func (l *link) begin() error {
 	}
 	end := l.Store.End()
 	l.at = min(end, max(end-overlap, l.Store.SegmentStart(end), floor))
+	l.matches.Store(end == l.Store.Marks().Start) // an idle master would not say so before its next heartbeat
 	return l.reporter.first(l.at)
 }
 
@@ -162,6 +163,7 @@ func (l *link) apply(data []byte) (_ []byte, err error) {
 	if !l.working {
 		l.Log.Info("copying the master's log", "master", l.frames.conn.RemoteAddr(), "from", l.at)
 	}
+	l.matches.Store(true)
 	if l.Epochs != nil {
 		// An epoch is on disk before its bytes, or they would pass for the one before's.
 		if reached := upTo(l.epochs, l.at+int64(len(fresh))); len(reached) > 0 {

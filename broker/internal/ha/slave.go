@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/goddard-mq/goddard/protocol/body"
@@ -32,8 +33,9 @@ type SlaveConfig struct {
 // Slave copies a master's log.
 type Slave struct {
 	SlaveConfig
-	redial chan struct{}
-	meter  meter
+	redial  chan struct{}
+	meter   meter
+	matches atomic.Bool
 
 	mu     sync.Mutex
 	status body.MasterLink
@@ -61,6 +63,9 @@ func (s *Slave) Moved(addr string) {
 	}
 	nudge(s.redial)
 }
+
+// Matches reports whether there is a link, and it has found this log to be a part of the master's.
+func (s *Slave) Matches() bool { return s.matches.Load() }
 
 // Status describes the link.
 func (s *Slave) Status() body.HAStatus {
@@ -133,6 +138,7 @@ func (s *Slave) attempt(ctx context.Context) (copied bool, err error) {
 	if err = l.begin(); err == nil {
 		err = l.run()
 	}
+	s.matches.Store(false)
 	if errors.Is(err, errDiverged) {
 		err = l.resync(err)
 	}

@@ -35,6 +35,9 @@ const (
 type Follower struct {
 	Metadata
 	exclusive Exclusive
+	// LogMatches reports whether the log here is known to be a part of the master's. The
+	// progress of a master with another log would pass over messages that it never had.
+	LogMatches func() bool
 
 	source atomic.Int32
 	// tables is held by whichever of the two is copying the tables.
@@ -146,6 +149,9 @@ func (f *Follower) copyProgress(ctx context.Context, master peer, tableAt int64)
 			return false, nil //nolint:nilerr // the next round looks again
 		}
 	}
+	for deadline := time.Now().Add(logPatience); !f.LogMatches() && ctx.Err() == nil && time.Now().Before(deadline); {
+		time.Sleep(10 * time.Millisecond)
+	}
 	got := f.pending
 	f.pending = nil
 	if f.listless {
@@ -154,7 +160,7 @@ func (f *Follower) copyProgress(ctx context.Context, master peer, tableAt int64)
 		}
 	}
 	err = f.exclusive(func(ahead bool) (err error) {
-		if !ahead {
+		if !ahead && f.LogMatches() {
 			spoilt, err = f.adopt(ctx, master, got)
 		}
 		return err

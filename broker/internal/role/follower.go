@@ -83,6 +83,7 @@ func newFollower(p *parts, term *Term, masterAddr string, link ha.SlaveConfig) *
 		})
 	}
 	f.slave = ha.NewSlave(link)
+	f.metadata.LogMatches = f.slave.Matches
 	return f
 }
 
