@@ -111,7 +111,7 @@ func (b *Broker) replicaKeys() table {
 			honour("enableSlaveActingMaster", boolean(&b.EnableSlaveActingMaster), "false",
 				"While the master is down, let the slave with the lowest id act as master for consumers."),
 			honour("enableRemoteEscape", boolean(&b.EnableRemoteEscape), "false",
-				"Let an acting master deliver delayed and timer messages, by sending them to the master of another broker group."),
+				"Let an acting master deliver delayed and timer messages, by sending them to the master of another broker group. It [leaves pops](features.md#pops-and-an-acting-master) to its own master."),
 			honour("brokerHeartbeatInterval", millis(&b.BrokerHeartbeatInterval, 1), "1000",
 				"Milliseconds between the broker's heartbeats, in controller mode and with `enableSlaveActingMaster`."),
 			honour("brokerNotActiveTimeoutMillis", longMillis(&b.BrokerNotActiveTimeout, 1), "10000",

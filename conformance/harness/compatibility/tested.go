@@ -56,6 +56,30 @@ var testedDifferences = [][]string{
 		"The outcomes of transactions and pops must be written to the master's commit log.",
 	},
 	{
+		"An acting master leaves the checkpoints and acks of pops on its timer wheel, and a returning master delivers those that its slave passed.",
+		"Java sends them to another broker group, and loses the messages if that group cannot revive them. See [Message features](features.md#pops-and-an-acting-master).",
+	},
+	{
+		"In controller mode, only the master grants queue locks, and it writes each grant to the topic `rmq_sys_GODDARD_QUEUE_LOCKS` before it answers.",
+		"Without `lockInStrictMode`, Java's new master gives a queue to one consumer while another still holds it. See [Message features](features.md#queue-locks).",
+	},
+	{
+		"With `enableSlaveActingMaster`, a slave grants queue locks to clients only while it has the group's lowest id.",
+		"Java's slave goes on renewing locks after its master has returned.",
+	},
+	{
+		"With `lockInStrictMode`, a broker answers as soon as it has a majority, and gives up a new lock for which it finds none.",
+		"Java waits for a broker that is down for as long as the client waits for the answer. It also keeps the failed lock, which shuts out the queue's real holder.",
+	},
+	{
+		"Before a broker cuts its commit log, it takes back the progress of delays, timers, transactions and pops that rests on the records it cuts.",
+		"Java keeps that progress, and skips messages if it is elected before it has copied the new master's. See [Message features](features.md#after-a-failover).",
+	},
+	{
+		"A commit or rollback whose `msgId` is that of another message is refused.",
+		"After a failover, another half message may lie at the offsets that the producer names, and Java ends that one.",
+	},
+	{
 		"A query by key returns only messages that have the key.",
 		"Java compares only the hashes of keys, so it can return other messages too.",
 	},

@@ -46,7 +46,6 @@ func acting(t *suite.T, master, slave oracle.Server) {
 	p.master.Kill(t)
 
 	p.awaitRoute(p.slave)
-	assert.Empty(t, p.lock(p.slave, "b", false, 0, 1), "locks without a majority")
 	p.consumeTo(p.slave, 3)
 	t.Within(healing, "the delayed message to reach the other group", func() error {
 		if held(other) == 0 {
@@ -54,6 +53,8 @@ func acting(t *suite.T, master, slave oracle.Server) {
 		}
 		return nil
 	})
+
+	assert.Empty(t, p.lock(p.slave, "b", false, 0, 1), "locks without a majority")
 
 	p.master.Start(t, master)
 	p.awaitRoute(p.master)
