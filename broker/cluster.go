@@ -58,6 +58,7 @@ func (b *Broker) joinGroup(wire remoting.Config) {
 	b.calls = remoting.NewClient(wire, nil)
 	b.cluster = cluster.New(b.calls, wire, b.live, b.registrar.NameServers)
 	b.newGranter()
+	b.pops.UseRemote(b.cluster.Fetch)
 	parts := role.Parts{
 		Appender: b.appender, Topics: b.topics, Progress: b.progress, Deletions: b.deletions,
 		Cluster: b.cluster, Registrar: b.registrar, Forwarder: b.forwarder, Wire: wire, Listener: b.ports.replication,

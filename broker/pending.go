@@ -13,7 +13,6 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/topics"
 	"github.com/goddard-mq/goddard/broker/internal/txn"
 	"github.com/goddard-mq/goddard/protocol/message"
-	"github.com/goddard-mq/goddard/store"
 )
 
 func (b *Broker) openTimers() (err error) {
@@ -46,10 +45,6 @@ func (b *Broker) openPops() (err error) {
 		FS: b.fs, Log: b.log, Store: b.store, Clock: b.clock, Meters: b.meters, Appender: b.appender, Reader: b.reader, Relay: b.relay,
 		Settings: &b.cfg, Host: b.live.Get().StoreHost, Topics: b.topics, Offsets: b.offsets, Progress: b.progress, Skips: b.skips, Waiters: b.heldPops,
 		Wheel: b.timers.Waiting, Postpone: b.timers.ParkFor, HasGroup: b.groups.Has, EnsureTopic: b.ownTopics.EnsureNamed,
-		// The broker joins its cluster later, and before any pop is revived.
-		Remote: func(brokerName string, queue store.QueueID, offset int64) (*message.Record, error) {
-			return b.cluster.Fetch(brokerName, queue, offset)
-		},
 	})
 	return err
 }

@@ -17,6 +17,9 @@ import (
 // A Remote reads a message from another broker group. It returns nil if that no longer has it.
 type Remote func(brokerName string, queue store.QueueID, offset int64) (*message.Record, error)
 
+// UseRemote says how other groups are read. It must come before Run.
+func (p *Pops) UseRemote(remote Remote) { p.remote = remote }
+
 // decode reads a record of the revive topic. One that a broker wrote to its own log is never
 // another group's, since the broker may have had another name then.
 func (l *ledger) decode(r *message.Record) (entry, error) {
@@ -40,7 +43,7 @@ func (p *Pops) fetchEscaped(c *checkpoint, offset int64) (*message.Record, skips
 	case now < p.remoteFailedAt+backOff/2:
 		return nil, "", fmt.Errorf("the messages are in broker group %.255q, and a request to another group has just failed", broker)
 	}
-	record, err := p.cfg.Remote(broker, c.queueID(), offset)
+	record, err := p.remote(broker, c.queueID(), offset)
 	if err != nil && now < c.due+p.cfg.Settings.FileReservedTime.Milliseconds() {
 		p.remoteFailedAt = p.cfg.steady()
 		return nil, "", fmt.Errorf("read from broker group %.255q: %w", broker, err)

@@ -54,7 +54,6 @@ type Config struct {
 	Skips    *skips.Counter
 	HasGroup func(name string) bool
 	Wheel    Wheel
-	Remote   Remote
 	// EnsureTopic creates a retry topic, unless it exists.
 	EnsureTopic func(name string) error
 	// Postpone readdresses a record to the timer wheel, unless it is due.
@@ -68,7 +67,8 @@ type Pops struct {
 	orders          *orders
 	nextReviveQueue atomic.Uint32
 	floor           atomic.Int64 // the log before this offset is about to be deleted
-	remoteFailedAt  int64        // in steady time; it belongs to Run
+	remote          Remote
+	remoteFailedAt  int64 // in steady time; it belongs to Run
 	following       atomic.Bool
 
 	seed   maphash.Seed

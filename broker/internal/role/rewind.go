@@ -30,7 +30,7 @@ func (s *MessageServices) Rewind(logOffset int64) error {
 	if logOffset >= s.Store.End() {
 		return nil
 	}
-	cuts := []cut{s.Delays.CutAt(logOffset), s.Timers.CutAt(logOffset), s.Transactions.CutAt(logOffset), s.Pops.CutAt(logOffset)}
+	cuts := []cut{s.Delays.CutAt(logOffset), s.Timers.BeginCut(), s.Transactions.CutAt(logOffset), s.Pops.CutAt(logOffset)}
 	err := s.Store.VisitTail(logOffset, func(record *message.Record) {
 		for _, c := range cuts {
 			c.Note(record)

@@ -22,8 +22,8 @@ type Cut struct {
 	moved bool
 }
 
-// CutAt begins a cut of the log. Run must not be running, and Reload must follow the cut.
-func (t *Timers) CutAt(int64) *Cut { return &Cut{timers: t, slot: math.MaxInt64, next: math.MaxInt64} }
+// BeginCut begins a cut of the log. Run must not be running, and Reload must follow the cut.
+func (t *Timers) BeginCut() *Cut { return &Cut{timers: t, slot: math.MaxInt64, next: math.MaxInt64} }
 
 // Note takes a record that is to be cut off.
 func (c *Cut) Note(record *message.Record) {
