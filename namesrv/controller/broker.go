@@ -28,6 +28,9 @@ func (s *session) metadata(*protocol.Frame) (*protocol.Frame, error) {
 }
 
 func (s *session) nextID(h *header.BrokerGroup, _ *protocol.Frame) (*protocol.Frame, error) {
+	if err := s.learn(h.BrokerName); err != nil {
+		return nil, err
+	}
 	answer := header.NextBrokerIDReply{BrokerGroup: *h}
 	err := s.read(func(t *election.Table, _ election.View) {
 		answer.NextBrokerID = election.NextID(t.Groups[h.BrokerName])
@@ -36,8 +39,8 @@ func (s *session) nextID(h *header.BrokerGroup, _ *protocol.Frame) (*protocol.Fr
 }
 
 func (s *session) claimID(h *header.ApplyBrokerID, _ *protocol.Frame) (*protocol.Frame, error) {
-	_, refusal, err := s.decide(h.BrokerName, func(g *election.Group, _ election.View) (*election.Group, error) {
-		return election.Claim(g, h)
+	_, refusal, err := s.decide(h.BrokerName, func(g *election.Group, live election.View) (*election.Group, error) {
+		return election.Claim(election.Learn(g, h.BrokerName, live), h)
 	})
 	s.explain("refused a broker an id", h.BrokerName, refusal, err)
 	return reply(refusal, &h.BrokerGroup, nil), err
@@ -46,6 +49,7 @@ func (s *session) claimID(h *header.ApplyBrokerID, _ *protocol.Frame) (*protocol
 func (s *session) register(h *header.RegisterReplica, _ *protocol.Frame) (*protocol.Frame, error) {
 	var masterAlive bool
 	g, refusal, err := s.decide(h.BrokerName, func(g *election.Group, live election.View) (*election.Group, error) {
+		g = election.Learn(g, h.BrokerName, live)
 		masterAlive = g != nil && live.Alive(g, g.Master)
 		return election.Register(g, h)
 	})
@@ -77,18 +81,38 @@ func (s *session) heartbeat(h *header.BrokerHeartbeat, _ *protocol.Frame) (_ *pr
 		return nil, protocol.Errorf(protocol.ControllerInvalidRequest, "a heartbeat to a controller needs a brokerId")
 	}
 	s.beats = true
+	orphaned := false
 	s.withLiveness(func(live *election.Liveness, now time.Time) {
-		s.member.Read(func(t *election.Table) { err = live.Beat(h, t.Groups[h.BrokerName], s.conn, now) })
+		s.member.Read(func(t *election.Table) {
+			g := t.Groups[h.BrokerName]
+			err = live.Beat(h, g, s.conn, now)
+			orphaned = g != nil && g.Master == h.BrokerID.Value && election.Orphaned(g, live.At(now))
+		})
 	})
-	if err != nil { // and it is one-way
-		s.log.Warn("refused a heartbeat", "broker", h.BrokerName, "peer", s.conn.RemoteAddr(), "cause", err)
-		return nil, protocol.Errorf(protocol.ControllerInvalidRequest, "%v", err)
+	if orphaned {
+		s.alert()
 	}
-	return reply(nil, nil, nil), nil
+	if err == nil {
+		s.refused = ""
+		return reply(nil, nil, nil), nil
+	}
+	if err.Error() != s.refused { // most are one-way
+		s.refused = err.Error()
+		s.log.Warn("refused a heartbeat", "broker", h.BrokerName, "peer", s.conn.RemoteAddr(), "cause", err)
+	}
+	if _, coded := errors.AsType[*protocol.Error](err); !coded {
+		err = protocol.Errorf(protocol.ControllerInvalidRequest, "%v", err)
+	}
+	return nil, err
 }
 
 func (s *session) elect(h *header.ElectMaster, _ *protocol.Frame) (*protocol.Frame, error) {
-	g, refusal, err := s.decide(h.BrokerName, s.election(h))
+	if h.EndedEpoch.Set {
+		s.withLiveness(func(live *election.Liveness, now time.Time) {
+			s.member.Read(func(t *election.Table) { live.End(t.Groups[h.BrokerName], h.EndedEpoch.Value, now) })
+		})
+	}
+	g, refusal, err := s.holdElection(h)
 	if err != nil {
 		return nil, err
 	}
@@ -110,9 +134,15 @@ func (s *session) elect(h *header.ElectMaster, _ *protocol.Frame) (*protocol.Fra
 }
 
 func (s *session) replicaInfo(h *header.GetReplicaInfo, _ *protocol.Frame) (*protocol.Frame, error) {
-	var g *election.Group
-	if err := s.read(func(t *election.Table, _ election.View) { g = t.Groups[h.BrokerName] }); err != nil {
-		return nil, err
+	g, refusal, err := s.decide(h.BrokerName, func(g *election.Group, live election.View) (*election.Group, error) {
+		if g = election.Learn(g, h.BrokerName, live); g != nil && g.Recovering {
+			// To hear of no master would stop one that is serving.
+			return g, protocol.Errorf(protocol.ControllerBrokerMetadataNotExist, "%s", election.Recovery(g, live))
+		}
+		return g, nil
+	})
+	if err != nil || refusal != nil {
+		return reply(refusal, new(header.Master), nil), err
 	}
 	if g == nil {
 		return reply(protocol.Errorf(protocol.ControllerBrokerMetadataNotExist, "there is no group %.200q", h.BrokerName), new(header.Master), nil), nil
@@ -132,7 +162,7 @@ func (s *session) alter(h *header.AlterSyncStateSet, req *protocol.Frame) (*prot
 	set.Members = slices.Compact(set.Members)
 	set.Members = set.Members[:min(len(set.Members), election.MaxMembers+1)]
 	g, refusal, err := s.decide(h.BrokerName, func(g *election.Group, live election.View) (*election.Group, error) {
-		return election.Alter(g, h, set, live)
+		return election.Alter(election.Learn(g, h.BrokerName, live), h, set, live)
 	})
 	if err != nil || refusal != nil {
 		return reply(refusal, new(header.AlterSyncStateSetReply), nil), err

@@ -64,8 +64,9 @@ type Server struct {
 
 	mu      sync.Mutex
 	live    election.Liveness
-	awake   time.Time     // when this process was last seen to be running
-	suspect chan struct{} // says that a broker's connection has closed
+	awake   time.Time         // when this process was last seen to be running
+	suspect chan struct{}     // says that a group may need an election
+	waiting map[string]string // what each group without a master was last logged to wait for
 
 	life    context.Context
 	stop    context.CancelFunc
@@ -110,7 +111,7 @@ func Start(cfg *conf.Controller, opts Options) (*Server, error) {
 	s := &Server{
 		log: opts.Log, addr: listener.Addr().String(), member: member, port: port, updating: opts.Updating,
 		brokers: remoting.NewClient(wire, nil), notices: make(chan struct{}, maxNotices),
-		turn: make(chan struct{}, 1), suspect: make(chan struct{}, 1), awake: time.Now(),
+		turn: make(chan struct{}, 1), suspect: make(chan struct{}, 1), awake: time.Now(), waiting: map[string]string{},
 	}
 	s.cfg.Store(cfg)
 	s.life, s.stop = context.WithCancel(context.Background())
@@ -129,6 +130,7 @@ func Start(cfg *conf.Controller, opts Options) (*Server, error) {
 		}
 	}
 	s.workers.Go(s.watch)
+	s.workers.Go(s.keepMarks)
 	s.remoting.Serve(listener)
 	port.Serve(s.source())
 	return s, nil
@@ -160,7 +162,8 @@ func (s *Server) Addr() string { return s.addr }
 func (s *Server) Close() error { return s.close() }
 
 func (s *Server) shutDown() error {
-	// First, so that our own hanging up deposes no master.
+	s.saveLastMarks()
+	// Before the rest, so that our own hanging up deposes no master.
 	s.stop()
 	s.port.Close()
 	resigning, cancel := context.WithTimeout(context.Background(), closeTimeout)

@@ -84,7 +84,8 @@ type session struct {
 	conn     *remoting.Conn
 	requests map[protocol.Code]route
 	// beats spares the table of heartbeats a search when mqadmin hangs up.
-	beats bool
+	beats   bool
+	refused string // why the last heartbeat was, if it was
 }
 
 // Request implements remoting.Handler.
@@ -120,8 +121,5 @@ func (s *session) Closed(error) {
 		return
 	}
 	s.withLiveness(func(live *election.Liveness, now time.Time) { live.Close(s.conn, now) })
-	select {
-	case s.suspect <- struct{}{}:
-	default:
-	}
+	s.alert()
 }

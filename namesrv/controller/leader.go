@@ -2,21 +2,16 @@ package controller
 
 import (
 	"context"
-	"errors"
-	"slices"
 	"time"
 
 	"github.com/goddard-mq/goddard/namesrv/controller/internal/election"
 	"github.com/goddard-mq/goddard/namesrv/controller/internal/quorum"
 	"github.com/goddard-mq/goddard/protocol"
-	"github.com/goddard-mq/goddard/protocol/header"
 )
 
 const (
 	// decideTimeout bounds a request's wait for its turn and for the quorum.
 	decideTimeout = 5 * time.Second
-	// watchInterval is how late the leader may notice that heartbeats have stopped.
-	watchInterval = 250 * time.Millisecond
 	// stall is a gap in this process's running after which heartbeats may lie unread.
 	stall = 2 * time.Second
 )
@@ -135,81 +130,4 @@ func (s *Server) decide(name string, d decision) (after *election.Group, refusal
 		err = s.member.Confirm(ctx, term)
 	}
 	return after, refusal, err
-}
-
-// announce follows a committed change.
-func (s *Server) announce(before, after *election.Group) {
-	if after == nil {
-		s.log.Info("removed a group", "broker", before.Name)
-		return
-	}
-	log := s.log.With("broker", after.Name, "epoch", after.Epoch)
-	switch {
-	case before == nil || !slices.Equal(before.Members, after.Members):
-		log.Info("a group's brokers changed", "ids", after.IDs(), "master", after.Master)
-	case after.Epoch == before.Epoch:
-		log.Info("the in-sync set changed", "from", before.InSync, "to", after.InSync)
-	case after.Master == 0:
-		log.Warn("a group has no master, and waits for a broker of its in-sync set", "inSync", after.InSync)
-	default:
-		log.Info("elected a master", "id", after.Master, "addr", after.Addr(after.Master), "was", before.Master)
-		if before.Epoch > 0 && !slices.Contains(before.InSync, after.Master) {
-			log.Warn("the new master was not in sync, so acknowledged messages may be lost", "inSync", before.InSync)
-		}
-		s.withLiveness(func(live *election.Liveness, now time.Time) { live.Expect(after, now) })
-		s.notify(after)
-	}
-}
-
-// watch replaces masters that are gone, until the server stops.
-func (s *Server) watch() {
-	ticker := time.NewTicker(watchInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-s.life.Done():
-			return
-		case leads := <-s.member.Changes():
-			if !leads {
-				s.log.Info("this controller is no longer the leader")
-			}
-		case <-s.suspect:
-		case <-ticker.C:
-		}
-		// Whatever fails is tried again at the next tick.
-		if err := s.replaceMasters(); err != nil && !errors.Is(err, quorum.ErrNotLeader) && s.life.Err() == nil {
-			s.log.Error("cannot hold elections", "cause", err)
-		}
-	}
-}
-
-func (s *Server) replaceMasters() error {
-	ctx, cancel := context.WithTimeout(s.life, decideTimeout)
-	defer cancel()
-	var orphans []string
-	errs := s.asLeader(ctx, func(uint64) error {
-		s.look(func(t *election.Table, live election.View) {
-			for name, g := range t.Groups {
-				if election.Orphaned(g, live) {
-					orphans = append(orphans, name)
-				}
-			}
-		})
-		return nil
-	})
-	for _, name := range orphans {
-		h := &header.ElectMaster{BrokerGroup: header.BrokerGroup{BrokerName: name}, BrokerID: header.AnyBroker}
-		_, _, err := s.decide(name, s.election(h))
-		if _, thisGroupOnly := errors.AsType[*protocol.Error](err); err != nil && !thisGroupOnly {
-			return err
-		}
-		errs = errors.Join(errs, err)
-	}
-	return errs
-}
-
-func (s *Server) election(h *header.ElectMaster) decision {
-	return func(g *election.Group, live election.View) (*election.Group, error) {
-		return election.Elect(g, h, live, s.cfg.Load().ElectUncleanMaster)
-	}
 }

@@ -35,6 +35,7 @@ func (s *Server) Collect(scrape *metrics.Scrape) {
 			}
 			labels := []string{"broker_name", g.Name, "cluster", g.Cluster}
 			scrape.Gauge("goddard_controller_master_epoch", "Grows whenever a group's master changes.").Add(float64(g.Epoch), labels...)
+			scrape.Gauge("goddard_controller_has_master", "1 if a group has a master.").Add(metrics.Flag(g.Master != 0), labels...)
 			scrape.Gauge("goddard_controller_in_sync_brokers", "The size of a group's in-sync set.").Add(float64(len(g.InSync)), labels...)
 			scrape.Gauge("goddard_controller_live_brokers", "Brokers of a group whose heartbeats arrive.").Add(float64(alive), labels...)
 		}

@@ -16,6 +16,31 @@ type BrokerHeartbeat struct {
 	TimeoutMillis Optional[int64] // how long the broker counts as alive without another
 	// ElectionPriority decides between brokers with equal logs. The lowest wins.
 	ElectionPriority Optional[int32]
+	BrokerCondition
+}
+
+// BrokerCondition is what Goddard's brokers add to a heartbeat. Java's controller ignores it.
+type BrokerCondition struct {
+	// Restarted says that the broker has had no role since it started.
+	Restarted Optional[bool]
+	// Unfit says that it cannot write to its disk.
+	Unfit Optional[bool]
+	// DeclinedEpoch is one for which it was elected, and which it will never begin.
+	DeclinedEpoch Optional[int32]
+	// TermEpoch is the latest that it knows of.
+	TermEpoch Optional[int32]
+	// InSync and SetEpoch are a master's in-sync set, with the ids parted by semicolons.
+	InSync   string
+	SetEpoch Optional[int32]
+}
+
+func (h *BrokerCondition) bind(b *binder) {
+	opt(b, "goddardRestarted", &h.Restarted)
+	opt(b, "goddardUnfit", &h.Unfit)
+	opt(b, "goddardDeclinedEpoch", &h.DeclinedEpoch)
+	opt(b, "goddardTermEpoch", &h.TermEpoch)
+	may(b, "goddardSyncStateSet", &h.InSync)
+	opt(b, "goddardSyncStateSetEpoch", &h.SetEpoch)
 }
 
 func (h *BrokerHeartbeat) bind(b *binder) {
@@ -28,6 +53,7 @@ func (h *BrokerHeartbeat) bind(b *binder) {
 	opt(b, "confirmOffset", &h.ConfirmOffset)
 	opt(b, "heartbeatTimeoutMills", &h.TimeoutMillis)
 	opt(b, "electionPriority", &h.ElectionPriority)
+	h.BrokerCondition.bind(b)
 }
 
 // BrokerGroup names a master and its slaves. It is the header of
@@ -125,6 +151,9 @@ type ElectMaster struct {
 	// BrokerID is the broker that asks, or with Designate the one that must win.
 	BrokerID  int64
 	Designate bool
+	// EndedEpoch is Goddard's own. The master of that epoch sends it to say that it will
+	// not lead in it again. Java's controller finds that out from its silence.
+	EndedEpoch Optional[int32]
 }
 
 func (h *ElectMaster) bind(b *binder) {
@@ -134,6 +163,7 @@ func (h *ElectMaster) bind(b *binder) {
 	h.BrokerGroup.bind(b)
 	may(b, "brokerId", &h.BrokerID)
 	may(b, "designateElect", &h.Designate)
+	opt(b, "goddardEndedEpoch", &h.EndedEpoch)
 }
 
 // GetReplicaInfo is the header of CONTROLLER_GET_REPLICA_INFO.

@@ -1,7 +1,6 @@
 package election
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/goddard-mq/goddard/protocol"
@@ -19,64 +18,94 @@ func Elect(g *Group, h *header.ElectMaster, live View, unclean bool) (*Group, er
 		return nil, protocol.Errorf(protocol.ControllerBrokerNeedToBeRegistered, "there is no group %.200q", h.BrokerName)
 	}
 	anyone := h.BrokerID == header.AnyBroker
-	if g.Epoch == 0 && !anyone { // nothing has been written, so the first to ask will do
+	switch {
+	case g.Recovering:
+		return appoint(g, h, live)
+	case g.Epoch == 0 && !anyone: // nothing has been written, so the first to ask will do
 		if !g.Has(h.BrokerID) {
 			return g, unregistered(g.Name, h.BrokerID)
 		}
-		return g.ledBy(h.BrokerID), nil
+		return g.ledBy(h.BrokerID, live), nil
+	case h.Designate && !anyone:
+		return designate(g, h.BrokerID, live, unclean)
 	}
-	pick := func(ids []int64) int64 {
-		ids = slices.DeleteFunc(slices.Clone(ids), func(id int64) bool {
-			return !live.counts(g, id) || (h.Designate && id != h.BrokerID)
-		})
-		switch {
-		case len(ids) == 0:
-			return 0
-		case slices.Contains(ids, g.Master):
-			return g.Master
+	b := newBallot(g, live)
+	if live.reigns(g) {
+		if Orphaned(g, live) {
+			return g.ledBy(b.successor(), live), nil
 		}
-		return slices.MinFunc(ids, func(a, b int64) int { return rank(live.report(g, a), live.report(g, b)) })
+		return g, stillMaster(g)
 	}
-	winner, from := pick(g.InSync), "the in-sync set"
-	if winner == 0 && unclean {
-		winner, from = pick(g.IDs()), "the brokers"
+	winner, awaited := int64(0), "it has never had one"
+	if g.Epoch > 0 {
+		winner, awaited = b.choose(unclean)
 	}
 	switch {
-	case winner != 0 && winner == g.Master:
-		return g, protocol.Errorf(protocol.ControllerMasterStillExist, "broker %d is still the master of group %q", winner, g.Name)
 	case winner != 0:
-		return g.ledBy(winner), nil
-	case h.Designate && !anyone:
-		return g, protocol.Errorf(protocol.ControllerElectMasterFailed, "broker %d is not alive, or not among %s of group %q", h.BrokerID, from, g.Name)
+		return g.ledBy(winner, live), nil
 	case !anyone:
-		return g, protocol.Errorf(protocol.ControllerElectMasterFailed, "nobody among %s of group %q is alive", from, g.Name)
+		return g, protocol.Errorf(protocol.ControllerElectMasterFailed, "group %q has no master: %s", g.Name, awaited)
 	}
 	next := g
-	if g.Master != 0 && !live.counts(g, g.Master) {
-		next = g.clone()
-		next.Master, next.Epoch = 0, g.Epoch+1
+	if g.Master != 0 {
+		next = Marked(g, live).clone()
+		next.Master, next.Epoch, next.Former = 0, g.Epoch+1, nil
+		if !slices.Equal(b.trusted, g.InSync) {
+			next.InSync, next.SetEpoch = b.trusted, g.SetEpoch+1
+		}
 	}
-	return next, protocol.Errorf(protocol.ControllerMasterNotAvailable, "nobody among %s of group %q can be master", from, g.Name)
+	return next, protocol.Errorf(protocol.ControllerMasterNotAvailable, "group %q has no master: %s", g.Name, awaited)
 }
 
-// rank puts first the broker with the latest and longest log.
-func rank(a, b Report) int {
-	return cmp.Or(cmp.Compare(b.Epoch, a.Epoch), cmp.Compare(b.MaxOffset, a.MaxOffset), cmp.Compare(a.Priority, b.Priority))
+func designate(g *Group, id int64, live View, unclean bool) (*Group, error) {
+	refuse := func(why string) (*Group, error) {
+		return g, protocol.Errorf(protocol.ControllerElectMasterFailed, "broker %d of group %q %s", id, g.Name, why)
+	}
+	switch b := newBallot(g, live); {
+	case id == g.Master && live.reigns(g):
+		return g, stillMaster(g)
+	case !g.Has(id) || !b.alive(id):
+		return refuse("is not alive")
+	case !b.fit(id):
+		return refuse("cannot write to its disk")
+	case !unclean && !slices.Contains(b.trusted, id):
+		return refuse("is not in the in-sync set")
+	case !unclean && !b.whole(id):
+		return refuse("came back with less than was confirmed")
+	}
+	return g.ledBy(id, live), nil
 }
 
-// ledBy leaves the master alone in sync, since the others may hold what it lacks.
-func (g *Group) ledBy(master int64) *Group {
-	next := g.clone()
+func stillMaster(g *Group) error {
+	return protocol.Errorf(protocol.ControllerMasterStillExist, "broker %d is still the master of group %q", g.Master, g.Name)
+}
+
+// ledBy leaves the master alone in sync, since the others may hold what it lacks. What it
+// is not known to hold is no longer part of the mark.
+func (g *Group) ledBy(master int64, live View) *Group {
+	b, next := newBallot(g, live), Marked(g, live).clone()
 	next.Master, next.Epoch = master, g.Epoch+1
-	next.InSync, next.SetEpoch = []int64{master}, g.SetEpoch+1
+	next.InSync, next.SetEpoch, next.Former = []int64{master}, g.SetEpoch+1, nil
+	if slices.Contains(b.trusted, master) {
+		next.Former = those(b.trusted, func(id int64) bool { return id != master })
+	}
+	if p := b.heard(master); p != nil && !p.covers(next.Mark) {
+		next.Mark = Mark{max(p.Epoch, 0), max(p.MaxOffset, 0)}
+	}
 	return next
 }
 
-// Orphaned reports whether g needs an election because its master is gone. A group
-// that has never been heard from keeps its master, as after a restart of everything.
+// Orphaned reports whether g needs an election: its master is gone or short, or is unfit
+// and has a successor. A group that has never been heard from keeps its master, as after
+// a restart of everything.
 func Orphaned(g *Group, live View) bool {
-	return g.Master != 0 && !live.counts(g, g.Master) &&
-		slices.ContainsFunc(g.Members, func(m Member) bool { return live.knows(g, m.ID) })
+	switch {
+	case g == nil || g.Master == 0:
+		return false
+	case live.reigns(g):
+		return live.Alive(g, g.Master) && live.lastHeartbeat(g, g.Master).unfit && newBallot(g, live).successor() != 0
+	}
+	return slices.ContainsFunc(g.Members, func(m Member) bool { return live.lastHeartbeat(g, m.ID) != nil })
 }
 
 // Alter replaces the in-sync set at its master's request. The checks come in Java's
@@ -109,7 +138,7 @@ func Alter(g *Group, h *header.AlterSyncStateSet, set body.SyncStateSet, live Vi
 	if !slices.Contains(ids, g.Master) {
 		return refuse(protocol.ControllerAlterSyncStateSetFailed, "the in-sync set of group %q must hold its master, %d", g.Name, g.Master)
 	}
-	next := g.clone()
-	next.InSync, next.SetEpoch = ids, g.SetEpoch+1
+	next := Marked(g, live).clone()
+	next.InSync, next.SetEpoch, next.Former = ids, g.SetEpoch+1, nil
 	return next, nil
 }

@@ -69,7 +69,7 @@ func TestAnySequenceOfRequestsKeepsThePromises(t *testing.T) {
 				require.True(t, slices.Equal(next.InSync, g.InSync) || next.SetEpoch > g.SetEpoch)
 				if next.Master != g.Master && next.Master != 0 && g.Epoch > 0 {
 					elections++
-					require.Contains(t, g.InSync, next.Master)
+					require.True(t, slices.Contains(g.InSync, next.Master) || len(g.InSync) == 0, "seed %d", seed)
 					require.True(t, view.Alive(g, next.Master))
 				}
 			}

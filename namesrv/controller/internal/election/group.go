@@ -39,6 +39,17 @@ type Group struct {
 	// InSync holds members' ids, in order. SetEpoch grows whenever it is set.
 	InSync   []int64 `json:"inSync"`
 	SetEpoch int32   `json:"inSyncEpoch"`
+
+	// Earlier releases ignore the rest, and drop it when they lead.
+
+	Mark Mark `json:"mark,omitzero"`
+	// Former holds the rest of the in-sync set from which the master was elected, until
+	// the set changes. They can still be elected if the master never begins its term.
+	Former []int64 `json:"formerInSync,omitempty"`
+	// Learned says that an earlier quorum gave ids in this group, which brokers may still
+	// bring. Recovering says that the group's master is not yet known. See recover.go.
+	Learned    bool `json:"learned,omitempty"`
+	Recovering bool `json:"recovering,omitempty"`
 }
 
 // A Member is a broker that has been given an id.
@@ -86,7 +97,7 @@ func (g *Group) SyncStateSet() body.SyncStateSet {
 
 func (g *Group) clone() *Group {
 	next := *g
-	next.Members, next.InSync = slices.Clone(g.Members), slices.Clone(g.InSync)
+	next.Members, next.InSync, next.Former = slices.Clone(g.Members), slices.Clone(g.InSync), slices.Clone(g.Former)
 	return &next
 }
 
@@ -113,6 +124,12 @@ func (g *Group) Check() error {
 		return fmt.Errorf("master %d is not in the in-sync set", g.Master)
 	case g.Epoch < 0 || g.SetEpoch < 0 || g.NextID < body.FirstReplicaID:
 		return errors.New("an epoch or the next broker id is out of range")
+	case g.Mark.Epoch < 0 || g.Mark.Offset < 0:
+		return errors.New("the mark is out of range")
+	case len(g.Former) > MaxMembers || slices.ContainsFunc(g.Former, func(id int64) bool { return !g.Has(id) }):
+		return errors.New("a former in-sync id is no member's")
+	case g.Recovering && g.Master != 0:
+		return errors.New("a group that is recovering has a master")
 	case g.Epoch == 0 && len(g.InSync) > 0:
 		return errors.New("brokers are in sync before the first election")
 	}

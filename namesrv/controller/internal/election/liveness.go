@@ -7,6 +7,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/header"
 )
 
@@ -30,12 +31,20 @@ type Report struct {
 }
 
 type key struct {
-	cluster, name string
-	id            int64
+	cluster string
+	id      int64
 }
 
 type lastHeartbeat struct {
 	Report
+	condition
+	addr          string
+	earlierOffset int64     // MaxOffset, a heartbeat before on this connection
+	confirmed     Mark      // the most that the broker has seen confirmed, also before a restart
+	owed          Mark      // what was confirmed when it connected, until it has shown that much
+	ended         bool      // it is a master that has given up its epoch
+	connected     time.Time // of the first heartbeat on conn
+
 	conn    any // of the latest heartbeat
 	timeout time.Duration
 	heard   time.Time // zero for a master that was elected before its first heartbeat
@@ -46,7 +55,8 @@ type lastHeartbeat struct {
 // Liveness is one controller's record of heartbeats, which is not replicated: brokers send
 // them to every controller. The zero value is empty.
 type Liveness struct {
-	heartbeats map[key]*lastHeartbeat
+	heartbeats map[string]map[key]*lastHeartbeat // by the group's name
+	size       int
 	// since is when this controller's silence from a broker began to mean something.
 	since time.Time
 }
@@ -54,45 +64,90 @@ type Liveness struct {
 // Beat records a heartbeat. conn stands for its connection, and must be comparable. g
 // is the group that it names, which a follower may not know yet.
 func (l *Liveness) Beat(h *header.BrokerHeartbeat, g *Group, conn any, now time.Time) error {
-	if err := cmp.Or(CheckName("clusterName", h.ClusterName), CheckName("brokerName", h.BrokerName)); err != nil {
+	if err := cmp.Or(CheckName("clusterName", h.ClusterName), CheckName("brokerName", h.BrokerName), checkText("brokerAddr", h.BrokerAddr)); err != nil {
 		return err
 	}
 	millis := h.TimeoutMillis.Or(defaultTimeout.Milliseconds())
 	if millis <= 0 {
 		return errors.New("heartbeatTimeoutMills is not positive")
 	}
-	k := key{h.ClusterName, h.BrokerName, h.BrokerID.Value}
-	if member := g.Has(k.id) && g.Cluster == k.cluster; !member && l.heartbeats[k] == nil && len(l.heartbeats) >= maxStrangers {
+	id, view := h.BrokerID.Value, l.At(now)
+	member, last := g.Has(id) && g.Cluster == h.ClusterName, l.get(h.ClusterName, h.BrokerName, id)
+	if !member && last == nil && l.size >= maxStrangers {
 		return fmt.Errorf("the controller holds its limit of %d brokers' heartbeats", maxStrangers)
 	}
 	// Java keeps the first connection and the longest log that it has heard of, although
 	// a broker may have dialled again or cut its log back.
-	l.put(k, &lastHeartbeat{
-		Report: Report{h.Epoch.Or(-1), h.MaxOffset.Or(-1), h.ElectionPriority.Or(math.MaxInt32)},
-		conn:   conn, heard: now, timeout: time.Duration(min(millis, maxTimeout.Milliseconds())) * time.Millisecond,
-	})
+	p := &lastHeartbeat{
+		Report:    Report{h.Epoch.Or(-1), h.MaxOffset.Or(-1), h.ElectionPriority.Or(math.MaxInt32)},
+		condition: conditionOf(&h.BrokerCondition), addr: h.BrokerAddr, earlierOffset: math.MaxInt64,
+		conn: conn, connected: now, heard: now, timeout: time.Duration(min(millis, maxTimeout.Milliseconds())) * time.Millisecond,
+	}
+	p.confirmed = Mark{p.Epoch, min(h.ConfirmOffset.Value, p.MaxOffset)}
+	switch {
+	case !view.arriving(last):
+	case last.conn == conn:
+		p.connected, p.earlierOffset = last.connected, last.MaxOffset
+	case last.addr != p.addr && (Mark{p.Epoch, p.MaxOffset}).compare(Mark{last.Epoch, last.MaxOffset}) <= 0:
+		return protocol.Errorf(protocol.ControllerBrokerIDInvalid, "the broker at %q has id %d too, and a log that is no shorter: "+
+			"stop one of the two, or delete this one's file brokerIdentity and restart it", last.addr, id)
+	}
+	if member {
+		// A group that has been removed and made anew owes nothing to the old one's log.
+		if last != nil && last.confirmed.Epoch <= g.Epoch && last.confirmed.compare(p.confirmed) > 0 {
+			p.confirmed = last.confirmed
+		}
+		p.owed = view.owed(g, id, p, last)
+	}
+	l.put(h.ClusterName, h.BrokerName, id, p)
 	return nil
 }
 
-func (l *Liveness) put(k key, p *lastHeartbeat) {
+func (l *Liveness) get(cluster, name string, id int64) *lastHeartbeat {
+	return l.heartbeats[name][key{cluster, id}]
+}
+
+func (l *Liveness) put(cluster, name string, id int64, p *lastHeartbeat) {
 	if l.heartbeats == nil {
-		l.heartbeats = map[key]*lastHeartbeat{}
+		l.heartbeats = map[string]map[key]*lastHeartbeat{}
 	}
-	l.heartbeats[k] = p
+	if l.heartbeats[name] == nil {
+		l.heartbeats[name] = map[key]*lastHeartbeat{}
+	}
+	if l.get(cluster, name, id) == nil {
+		l.size++
+	}
+	l.heartbeats[name][key{cluster, id}] = p
 }
 
 // Expect gives g's new master time for its first heartbeat.
 func (l *Liveness) Expect(g *Group, now time.Time) {
 	if !l.At(now).Alive(g, g.Master) {
-		l.put(key{g.Cluster, g.Name, g.Master}, &lastHeartbeat{elected: now, timeout: defaultTimeout})
+		l.put(g.Cluster, g.Name, g.Master, &lastHeartbeat{elected: now, timeout: defaultTimeout})
 	}
+}
+
+// End records that the master of an epoch will not lead in it again. The connection of
+// its last run may still seem to be open. g may be nil.
+func (l *Liveness) End(g *Group, epoch int32, now time.Time) {
+	if g == nil || g.Master == 0 || g.Epoch != epoch {
+		return
+	}
+	p := l.get(g.Cluster, g.Name, g.Master)
+	if p == nil {
+		p = new(lastHeartbeat)
+		l.put(g.Cluster, g.Name, g.Master, p)
+	}
+	p.ended, p.conn, p.heard, p.closed = true, nil, now, now
 }
 
 // Close records the end of a connection.
 func (l *Liveness) Close(conn any, now time.Time) {
-	for _, p := range l.heartbeats {
-		if p.conn == conn {
-			p.conn, p.closed = nil, now
+	for _, group := range l.heartbeats {
+		for _, p := range group {
+			if p.conn == conn {
+				p.conn, p.closed = nil, now
+			}
 		}
 	}
 }
@@ -103,9 +158,15 @@ func (l *Liveness) RestartTimeouts(now time.Time) { l.since = now }
 
 // Forget drops the brokers that are long dead.
 func (l *Liveness) Forget(now time.Time) {
-	for k, p := range l.heartbeats {
-		if now.Sub(later(p.heard, p.elected)) > p.timeout+memory || (!p.closed.IsZero() && now.Sub(p.closed) > memory) {
-			delete(l.heartbeats, k)
+	for name, group := range l.heartbeats {
+		for k, p := range group {
+			if now.Sub(later(p.heard, p.elected)) > p.timeout+memory || (!p.closed.IsZero() && now.Sub(p.closed) > memory) {
+				delete(group, k)
+				l.size--
+			}
+		}
+		if len(group) == 0 {
+			delete(l.heartbeats, name)
 		}
 	}
 }
@@ -127,28 +188,32 @@ type View struct {
 func (l *Liveness) At(now time.Time) View { return View{l, now} }
 
 func (v View) lastHeartbeat(g *Group, id int64) *lastHeartbeat {
-	return v.live.heartbeats[key{g.Cluster, g.Name, id}]
+	return v.live.get(g.Cluster, g.Name, id)
 }
 
-func (v View) knows(g *Group, id int64) bool { return v.lastHeartbeat(g, id) != nil }
-
-func (v View) report(g *Group, id int64) Report { return v.lastHeartbeat(g, id).Report }
-
 // Alive reports whether a broker's heartbeats are arriving.
-func (v View) Alive(g *Group, id int64) bool {
-	p := v.lastHeartbeat(g, id)
+func (v View) Alive(g *Group, id int64) bool { return v.arriving(v.lastHeartbeat(g, id)) }
+
+func (v View) arriving(p *lastHeartbeat) bool {
 	return p != nil && p.conn != nil && v.now.Sub(p.heard) <= p.timeout
 }
 
-// counts is Alive, but gives the master the benefit of the doubt. Any other broker
+// reigns reports whether g has a master that may go on in its epoch.
+func (v View) reigns(g *Group) bool {
+	return g.Master != 0 && v.present(g, g.Master) && !v.short(g, g.Master) && !v.declined(g)
+}
+
+// present is Alive, but gives the master the benefit of the doubt. Any other broker
 // must prove that it is alive, and a master must be proved dead.
-func (v View) counts(g *Group, id int64) bool {
+func (v View) present(g *Group, id int64) bool {
 	if alive := v.Alive(g, id); alive || id != g.Master {
 		return alive
 	}
 	switch p, since := v.lastHeartbeat(g, id), v.live.since; {
 	case p == nil:
 		return v.now.Sub(since) <= defaultTimeout
+	case p.ended:
+		return false
 	case p.closed.IsZero():
 		return v.now.Sub(later(since, p.elected)) <= p.timeout
 	default: // before that time, it may have hung up on a controller that was cut off

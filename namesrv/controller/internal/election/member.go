@@ -65,6 +65,9 @@ func (g *Group) checkCluster(cluster string) error {
 
 // Register notes the present address of a broker that has an id.
 func Register(g *Group, h *header.RegisterReplica) (*Group, error) {
+	if g != nil && g.Learned && g.Cluster == h.ClusterName {
+		g = g.adopt(h.BrokerID, h.BrokerAddr)
+	}
 	if !g.Has(h.BrokerID) {
 		return g, unregistered(h.BrokerName, h.BrokerID)
 	}
@@ -78,7 +81,8 @@ func Register(g *Group, h *header.RegisterReplica) (*Group, error) {
 }
 
 func unregistered(name string, id int64) error {
-	return protocol.Errorf(protocol.ControllerBrokerNeedToBeRegistered, "this controller gave no broker id %d in group %.200q", id, name)
+	return protocol.Errorf(protocol.ControllerBrokerNeedToBeRegistered, "this controller gave no broker id %d in group %.200q: "+
+		"import the state of the quorum that did, or delete the broker's file brokerIdentity and restart it", id, name)
 }
 
 // Clean removes some brokers of g, or all of it.
@@ -104,7 +108,7 @@ func Clean(g *Group, h *header.CleanBrokerData, live View) (*Group, error) {
 			return refuse("%.64q is not a list of broker ids such as 1;2", h.BrokerIDs)
 		case !g.Has(id) || slices.Contains(ids, id):
 			continue
-		case !h.CleanLiving && live.counts(g, id):
+		case !h.CleanLiving && live.present(g, id):
 			return refuse("broker %d of group %q is still alive", id, g.Name)
 		}
 		ids = append(ids, id)
@@ -115,14 +119,15 @@ func Clean(g *Group, h *header.CleanBrokerData, live View) (*Group, error) {
 	case len(g.Members):
 		return nil, nil
 	}
-	next := g.clone()
+	next := Marked(g, live).clone()
+	next.Former = slices.DeleteFunc(next.Former, func(id int64) bool { return slices.Contains(ids, id) })
 	next.Members = slices.DeleteFunc(next.Members, func(m Member) bool { return slices.Contains(ids, m.ID) })
 	next.InSync = slices.DeleteFunc(next.InSync, func(id int64) bool { return slices.Contains(ids, id) })
 	if len(next.InSync) != len(g.InSync) {
 		next.SetEpoch++ // or the master would never learn of it
 	}
 	if slices.Contains(ids, g.Master) {
-		next.Master, next.Epoch = 0, g.Epoch+1
+		next.Master, next.Epoch, next.Former = 0, g.Epoch+1, nil
 	}
 	return next, nil
 }

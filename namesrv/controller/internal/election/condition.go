@@ -1,0 +1,43 @@
+package election
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/goddard-mq/goddard/protocol/header"
+)
+
+// condition is what only Goddard's brokers say in a heartbeat. header.BrokerCondition explains it.
+type condition struct {
+	restarted, unfit    bool
+	declined            int32
+	termEpoch, setEpoch int32
+	leads               []int64 // the in-sync set, from a master
+}
+
+func conditionOf(h *header.BrokerCondition) condition {
+	return condition{
+		restarted: h.Restarted.Value, unfit: h.Unfit.Value, declined: h.DeclinedEpoch.Value,
+		termEpoch: h.TermEpoch.Value, setEpoch: h.SetEpoch.Value, leads: parseSet(h.InSync),
+	}
+}
+
+// parseSet returns the ids of a list such as 1;2 in order, or nil if no group could have them.
+func parseSet(list string) (ids []int64) {
+	for word := range strings.SplitSeq(list, ";") {
+		id, err := strconv.ParseInt(word, 10, 64)
+		if err != nil || len(ids) == MaxMembers {
+			return nil
+		}
+		ids = append(ids, id)
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+// declined reports whether g's master has promised never to begin its term.
+func (v View) declined(g *Group) bool {
+	p := v.lastHeartbeat(g, g.Master)
+	return g.Master != 0 && p != nil && p.declined == g.Epoch
+}
