@@ -42,7 +42,7 @@ func (b *Broker) checkAccess() (err error) {
 // openAccess needs the store's lock.
 func (b *Broker) openAccess() (err error) {
 	if b.cfg.KeepsUsers() {
-		b.users, err = acl.OpenUsers(b.fs, b.log, &b.cfg, b.accounts)
+		b.users, err = acl.OpenUsers(b.bareFS, b.log, &b.cfg, b.accounts)
 	}
 	if !b.cfg.ACLEnable {
 		b.accounts = nil // they were only to be migrated

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -26,6 +27,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/discovery"
 	"github.com/goddard-mq/goddard/broker/internal/forward"
 	"github.com/goddard-mq/goddard/broker/internal/groups"
+	"github.com/goddard-mq/goddard/broker/internal/health"
 	"github.com/goddard-mq/goddard/broker/internal/lag"
 	"github.com/goddard-mq/goddard/broker/internal/locks"
 	"github.com/goddard-mq/goddard/broker/internal/mirror"
@@ -81,6 +83,8 @@ type Broker struct {
 	live     *settings.Live
 	log      *slog.Logger
 	fs       vfs.FS
+	bareFS   vfs.FS       // fs without the watch, for files that only their owner may read
+	health   *health.Disk // nil outside controller mode
 	clock    *clock.Clock
 	counters *stats.Counters
 	meters   *rate.Meters
@@ -203,6 +207,11 @@ func newBroker(cfg *conf.Broker, opts Options) *Broker {
 	}
 	if b.fs == nil {
 		b.fs = vfs.OS()
+	}
+	b.bareFS = b.fs
+	if cfg.EnableControllerMode {
+		b.health = health.Watch(b.fs, filepath.Join(cfg.StorePathRootDir, "goddard"))
+		b.fs = b.health.FS()
 	}
 	b.role.OnChange = b.roleChanged
 	b.unhurried, b.hurry = context.WithCancel(context.Background())

@@ -64,6 +64,8 @@ func (c *scripted) answer(req *protocol.Frame) *protocol.Frame {
 		c.addrs[who.BrokerID], h = who.BrokerAddr, &who.BrokerGroup
 	case req.Code == protocol.ControllerElectMaster && c.master == 0:
 		c.elect(1)
+	case req.Code == protocol.ControllerElectMaster && req.Fields.Get("goddardEndedEpoch") != "":
+		c.elect(c.master)
 	case req.Code == protocol.ControllerGetReplicaInfo:
 		h, content = &header.Master{BrokerID: header.Some(c.master), Addr: c.addrs[c.master], Epoch: header.Some(c.epoch)}, &c.set
 	case req.Code == protocol.ControllerAlterSyncStateSet:
@@ -126,7 +128,7 @@ func TestOldMasterIsCutBackAndNeverShowsWhatItLoses(t *testing.T) {
 		assert.Equal(t, two.wholeLog(), one.wholeLog())
 		assert.Equal(t, []string{"kept", "after"}, texts(one.stored("T")))
 		assert.Equal(t, two.epochs(), one.epochs())
-		assert.EqualValues(t, 2, two.topics.All().DataVersion.StateVersion)
+		assert.EqualValues(t, 3, two.topics.All().DataVersion.StateVersion, "it ends the epoch that began while it was down")
 		identity, err := vfs.ReadFile(one.disk, "/store/brokerIdentity")
 		require.NoError(t, err)
 		assert.Equal(t, "DefaultCluster#broker-a#1", string(identity))

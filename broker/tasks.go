@@ -3,6 +3,7 @@ package broker
 // The periodic tasks that run in every role.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -35,6 +36,9 @@ func (b *Broker) startTasks() {
 	})
 	b.tasks.Go(func() { b.retention.Run(ctx) })
 	b.tasks.Go(func() { b.granter.Run(ctx) })
+	if b.health != nil {
+		b.tasks.Go(func() { b.health.Run(ctx) })
+	}
 	b.reporter.Sample()
 	every(time.Second, b.reporter.Sample)
 	if b.accounts != nil {
@@ -45,5 +49,8 @@ func (b *Broker) startTasks() {
 		b.locks.Sweep()
 	})
 }
+
+// unfit says why a broker in controller mode should not be the master, or returns nil.
+func (b *Broker) unfit() error { return cmp.Or(b.store.Err(), b.retention.Refusal(), b.health.Err()) }
 
 func (b *Broker) saveOffsets() error { return errors.Join(b.offsets.Flush(), b.progress.Flush()) }

@@ -76,7 +76,7 @@ func (s *session) explain(message, name string, refusal, err error) {
 	}
 }
 
-func (s *session) heartbeat(h *header.BrokerHeartbeat, _ *protocol.Frame) (_ *protocol.Frame, err error) {
+func (s *session) heartbeat(h *header.BrokerHeartbeat, req *protocol.Frame) (_ *protocol.Frame, err error) {
 	if !h.BrokerID.Set {
 		return nil, protocol.Errorf(protocol.ControllerInvalidRequest, "a heartbeat to a controller needs a brokerId")
 	}
@@ -96,9 +96,12 @@ func (s *session) heartbeat(h *header.BrokerHeartbeat, _ *protocol.Frame) (_ *pr
 		s.refused = ""
 		return reply(nil, nil, nil), nil
 	}
-	if err.Error() != s.refused { // most are one-way
+	if err.Error() != s.refused {
 		s.refused = err.Error()
 		s.log.Warn("refused a heartbeat", "broker", h.BrokerName, "peer", s.conn.RemoteAddr(), "cause", err)
+	}
+	if req.Flag&protocol.FlagOneWay != 0 { // so that it is not logged again
+		return reply(nil, nil, nil), nil
 	}
 	if _, coded := errors.AsType[*protocol.Error](err); !coded {
 		err = protocol.Errorf(protocol.ControllerInvalidRequest, "%v", err)

@@ -21,7 +21,7 @@ type BrokerHeartbeat struct {
 
 // BrokerCondition is what Goddard's brokers add to a heartbeat. Java's controller ignores it.
 type BrokerCondition struct {
-	// Restarted says that the broker has had no role since it started.
+	// Restarted says that the broker has neither led nor copied from a master since it started.
 	Restarted Optional[bool]
 	// Unfit says that it cannot write to its disk.
 	Unfit Optional[bool]

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/goddard-mq/goddard/internal/statefile"
@@ -28,6 +29,11 @@ type Epochs struct {
 	fs   vfs.FS
 	path string
 	list atomic.Pointer[[]wire.Epoch]
+	// current says that the list has been a master's in this run: this broker's, or one that it copies.
+	current atomic.Bool
+
+	mu              sync.Mutex // never held while the disk is used
+	begun, declined int32      // the last of each in this run
 }
 
 // OpenEpochs reads the file, if there is one.
@@ -104,18 +110,45 @@ func (e *Epochs) Begin(number int32, end int64) error {
 	if len(list) == 0 || list[len(list)-1].Number < number {
 		list = append(slices.Clip(list), wire.Epoch{Number: number, Start: end})
 	}
-	return e.set(list)
+	if err := e.set(list); err != nil {
+		return err
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.declined == number && number > 0 {
+		return errDeclined
+	}
+	e.begun = number
+	return nil
+}
+
+// decline makes Begin fail for an epoch, even if it is under way. It reports false if it is too late.
+func (e *Epochs) decline(number int32) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.begun == number {
+		return false
+	}
+	e.declined = number
+	return true
+}
+
+func (e *Epochs) hasDeclined(number int32) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.declined == number
 }
 
 func (e *Epochs) set(list []wire.Epoch) error {
-	if list = list[max(0, len(list)-maxEpochs):]; slices.Equal(list, e.All()) {
-		return nil
+	list = list[max(0, len(list)-maxEpochs):]
+	if !slices.Equal(list, e.All()) {
+		if err := statefile.Save(e.fs, e.path, formatEpochs(list)); err != nil {
+			return err
+		}
+		saved := slices.Clone(list)
+		e.list.Store(&saved)
 	}
-	if err := statefile.Save(e.fs, e.path, formatEpochs(list)); err != nil {
-		return err
-	}
-	list = slices.Clone(list)
-	e.list.Store(&list)
+	e.current.Store(true)
 	return nil
 }
 

@@ -101,3 +101,27 @@ func (m *Member) obtainID(ctx context.Context) error {
 	m.Log.Info("the controller gave this broker an id", "id", m.claim.id)
 	return m.FS.Remove(path + claimSuffix)
 }
+
+// loseID is for a broker whose id the controller does not know, or which another broker has
+// taken. With nothing in its log it claims a new one. Otherwise an operator must choose.
+func (m *Member) loseID(taken bool) error {
+	if m.self.Load() == 0 {
+		return nil
+	}
+	empty := m.Store.End() == 0
+	if (taken || empty) && m.seat.Load().Master != 0 {
+		m.vacate()
+	}
+	if !empty {
+		return nil
+	}
+	if err := errors.Join(m.Epochs.set(nil), m.FS.Remove(m.Settings.StorePathBrokerIdentity)); err != nil {
+		return err
+	}
+	m.Log.Warn("this broker's log is empty, so it gives up its id and claims another", "id", m.self.Load())
+	m.audible.Store(false)
+	m.self.Store(0)
+	m.claim, m.registered, m.startEpoch = identity{}, "", -1
+	m.take(Term{}, nil)
+	return nil
+}

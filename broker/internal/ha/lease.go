@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/remoting"
 )
 
@@ -40,6 +41,13 @@ func (l *lease) holdFor(master *Master, epoch int32) {
 func (l *lease) waive() (end func()) {
 	l.revokeAnd(func() { l.waivers++ })
 	return func() { l.revokeAnd(func() { l.waivers-- }) }
+}
+
+// holder returns the master for which leases are kept, or nil.
+func (l *lease) holder() *Master {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.master
 }
 
 func (l *lease) revoke() { l.revokeAnd(func() {}) }
@@ -99,6 +107,9 @@ func (m *Member) renewLease(ctx context.Context, length time.Duration) error {
 	asked := time.Now()
 	term, err := m.consult(ctx)
 	switch {
+	case codeOf(err) == protocol.ControllerBrokerIDInvalid: // another broker has taken the id
+		m.lease.revoke()
+		m.Poke()
 	case err != nil:
 	case term.Epoch == epoch && term.Master == term.Self:
 		grant(asked.Add(length))

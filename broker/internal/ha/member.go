@@ -1,7 +1,6 @@
 package ha
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -42,12 +41,15 @@ type MemberConfig struct {
 	Assume func(Term) (*Master, error)
 	// Vacate ends the broker's part in a term when no other follows. id is the broker's own.
 	Vacate func(id int64)
+	// Unfit says why the broker cannot write to its disk, or returns nil. It must not block.
+	Unfit func() error
 }
 
 // Member is a broker's seat in a group under a controller. It believes only what
 // the controller's leader answers, and without one it changes nothing.
 type Member struct {
 	MemberConfig
+	wire        remoting.Config
 	client      *remoting.Client
 	poke        chan struct{}
 	controllers atomic.Pointer[[]string]
@@ -56,23 +58,42 @@ type Member struct {
 	leader      atomic.Pointer[string] // nil until it has been sought
 	seat        atomic.Pointer[seat]   // only Run replaces it
 	lease       lease
+	turnedDown  atomic.Bool // the controller has refused something
+
+	// What heartbeats say.
+	audible  atomic.Bool   // they are being sent; see restart.go
+	news     chan struct{} // one may be worth sending now
+	unfit    atomic.Bool
+	declined atomic.Int32            // an epoch, until the broker is fit again
+	attempt  atomic.Pointer[attempt] // nil unless a term as master is being begun
 
 	// The rest belongs to Run.
+	startEpoch int32 // the last in the log when the broker started
 	claim      identity
 	registered string    // the address that the controller has
 	unanswered time.Time // when a proposal last got no answer
 }
 
-// A seat is the broker's part in a term. It never changes.
+// A seat is the broker's part in a term.
 type seat struct {
 	Term
-	master *Master       // nil unless that is the part
-	left   chan struct{} // closed when the broker has its next part
+	master *Master                           // nil unless that is the part
+	vacant bool                              // it has left its part, and has no other
+	set    atomic.Pointer[body.SyncStateSet] // a master's, as the controller last gave it
+	left   chan struct{}                     // closed when the broker has its next part
+}
+
+// settle is Master.settle, for heartbeats too.
+func (s *seat) settle(set body.SyncStateSet, refused bool) {
+	if set.Epoch > s.set.Load().Epoch {
+		s.set.Store(&set)
+	}
+	s.master.settle(set, refused)
 }
 
 // NewMember reads the broker's identity, and does nothing else until Run.
 func NewMember(cfg MemberConfig) (*Member, error) {
-	m := &Member{MemberConfig: cfg, poke: make(chan struct{}, 1)}
+	m := &Member{MemberConfig: cfg, poke: make(chan struct{}, 1), news: make(chan struct{}, 1), startEpoch: cfg.Epochs.Last()}
 	m.lease.due = make(chan struct{}, 1)
 	m.seat.Store(&seat{left: make(chan struct{})})
 	return m, m.loadIdentity()
@@ -81,20 +102,22 @@ func NewMember(cfg MemberConfig) (*Member, error) {
 // Poke says that the term may have changed. It does not block.
 func (m *Member) Poke() { nudge(m.poke) }
 
-// Reached reports whether any controller has ever answered.
-func (m *Member) Reached() bool { return m.reached.Load() }
+// ExpectsRole reports whether a controller has answered, and has not yet refused anything.
+func (m *Member) ExpectsRole() bool { return m.reached.Load() && !m.turnedDown.Load() }
 
 // Run follows the controller until ctx ends. It then hangs up, which starts an
 // election if this broker is the master.
 func (m *Member) Run(ctx context.Context, wire remoting.Config) {
-	m.client = remoting.NewClient(wire, m.lease.watch)
+	m.wire, m.client = wire, remoting.NewClient(wire, m.lease.watch)
 	defer m.client.Close() //nolint:errcheck // it never fails
+	defer m.sayFarewell()
 	addrs := m.lookUp(ctx)
 	m.controllers.Store(&addrs)
 	var beating sync.WaitGroup
 	defer beating.Wait()
 	beating.Go(func() { m.beat(ctx) })
 	beating.Go(func() { m.keepLease(ctx) })
+	beating.Go(func() { m.watchFitness(ctx) })
 
 	var askAt time.Time
 	for retry, complaint := firstRetry, ""; ; {
@@ -113,6 +136,7 @@ func (m *Member) Run(ctx context.Context, wire remoting.Config) {
 		} else if ctx.Err() == nil {
 			if err.Error() != complaint && retry > firstRetry { // one retry is usual, as a heartbeat may lag
 				complaint = err.Error()
+				m.turnedDown.Store(true)
 				m.Log.Warn("the controller is not settling this broker's role; trying until it does", "cause", err)
 			}
 			askAt, wait, changed, retry = time.Time{}, retry, nil, min(2*retry, lastRetry)
@@ -128,82 +152,6 @@ func (m *Member) Run(ctx context.Context, wire remoting.Config) {
 	}
 }
 
-// refresh learns the term, and acts on it.
-func (m *Member) refresh(ctx context.Context) error {
-	if m.self.Load() == 0 {
-		if err := m.obtainID(ctx); err != nil {
-			return err
-		}
-	}
-	self, addr := m.self.Load(), m.Addr()
-	if m.registered != addr {
-		h := header.RegisterReplica{BrokerGroup: m.Group, BrokerID: self, BrokerAddr: addr}
-		var reply header.RegisterReplicaReply
-		if err := m.ask(ctx, protocol.ControllerRegisterBroker, &h, nil, &reply, nil); err != nil {
-			return err
-		}
-		// The controller may still name a master that it knows to be dead, such as this one's last run.
-		if !reply.Master.BrokerID.Set {
-			if err := m.elect(ctx); err != nil {
-				return err
-			}
-		}
-		m.registered = addr
-	}
-	term, err := m.consult(ctx)
-	switch seat := m.seat.Load(); {
-	case codeOf(err) == protocol.ControllerBrokerMetadataNotExist:
-		m.registered = ""
-		return err
-	case err != nil:
-		return err
-	case term.Master == 0:
-		if seat.master != nil && term.Epoch > seat.Epoch {
-			m.vacate()
-		}
-		return cmp.Or(m.elect(ctx), errors.New("the group has no master yet"))
-	case term.Epoch > seat.Epoch || term.Epoch == seat.Epoch && term.MasterAddr != seat.MasterAddr:
-		return m.assume(term)
-	case term.Epoch == seat.Epoch && seat.master != nil:
-		seat.master.settle(term.InSync, false)
-	}
-	return nil
-}
-
-func (m *Member) assume(term Term) error {
-	m.lease.holdFor(nil, 0)
-	master, err := m.Assume(term)
-	if err != nil {
-		m.take(m.seat.Load().Term, nil)
-		return err
-	}
-	m.take(term, master)
-	return nil
-}
-
-func (m *Member) vacate() {
-	m.Log.Warn("this broker is no longer the master, and the group has no other")
-	m.lease.holdFor(nil, 0)
-	m.Vacate(m.self.Load())
-	m.take(m.seat.Load().Term, nil)
-}
-
-func (m *Member) take(term Term, master *Master) {
-	m.lease.holdFor(master, term.Epoch)
-	close(m.seat.Swap(&seat{term, master, make(chan struct{})}).left)
-}
-
-func (m *Member) elect(ctx context.Context) error {
-	if err := m.ask(ctx, protocol.BrokerHeartbeat, m.report(), nil, nil, nil); err != nil {
-		return err
-	}
-	err := m.ask(ctx, protocol.ControllerElectMaster, &header.ElectMaster{BrokerGroup: m.Group, BrokerID: m.self.Load()}, nil, nil, nil)
-	if codeOf(err) == protocol.ControllerMasterStillExist {
-		return nil
-	}
-	return err
-}
-
 // review has the controller change the in-sync set, if that is due.
 func (m *Member) review(ctx context.Context, seat *seat) error {
 	proposal, ok := seat.master.propose()
@@ -212,10 +160,10 @@ func (m *Member) review(ctx context.Context, seat *seat) error {
 	}
 	var set body.SyncStateSet
 	h := header.AlterSyncStateSet{BrokerName: m.Group.BrokerName, MasterBrokerID: seat.Self, MasterEpoch: seat.Epoch}
-	err := m.ask(ctx, protocol.ControllerAlterSyncStateSet, &h, &proposal, nil, &set)
+	err := m.askAfterHeartbeat(ctx, protocol.ControllerAlterSyncStateSet, &h, &proposal, nil, &set)
 	switch {
 	case err == nil:
-		seat.master.settle(set, false)
+		seat.settle(set, false)
 	case !isVerdict(err):
 		m.unanswered = time.Now()
 	default:
@@ -225,7 +173,7 @@ func (m *Member) review(ctx context.Context, seat *seat) error {
 			return errors.Join(err, failed)
 		}
 		if master.Epoch.Value == seat.Epoch {
-			seat.master.settle(set, time.Since(m.unanswered) >= doubtPeriod)
+			seat.settle(set, time.Since(m.unanswered) >= doubtPeriod)
 		}
 	}
 	return err

@@ -1,6 +1,6 @@
 package ha
 
-// How a Member reaches the controllers: heartbeats go to each, and questions to the leader.
+// How a Member finds the controllers' leader, and asks it questions.
 
 import (
 	"context"
@@ -50,48 +50,6 @@ func (m *Member) lookUp(ctx context.Context) (addrs []string) {
 		}
 	}
 	return addrs
-}
-
-// beat sends heartbeats until ctx ends. Each controller has its own goroutine for
-// a round, so that one that is slow to dial delays no other.
-func (m *Member) beat(ctx context.Context) {
-	var sends sync.WaitGroup
-	defer sends.Wait()
-	for looked, tick := time.Now(), time.Tick(m.Settings.BrokerHeartbeatInterval); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-		}
-		if len(*m.controllers.Load()) == 0 || time.Since(looked) >= lookupPeriod {
-			if found := m.lookUp(ctx); len(found) > 0 {
-				m.controllers.Store(&found)
-			}
-			looked = time.Now()
-		}
-		for _, addr := range *m.controllers.Load() {
-			sends.Go(func() { m.heartbeat(ctx, addr) })
-		}
-	}
-}
-
-func (m *Member) heartbeat(ctx context.Context, addr string) {
-	if m.self.Load() == 0 {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	// A missed one shows when the controller acts on it.
-	_ = m.client.Notify(ctx, addr, protocol.NewRequest(protocol.BrokerHeartbeat, header.Encode(m.report()), nil))
-}
-
-func (m *Member) report() *header.BrokerHeartbeat {
-	s, marks := m.Settings, m.Store.Marks()
-	return &header.BrokerHeartbeat{
-		ClusterName: m.Group.ClusterName, BrokerName: m.Group.BrokerName, BrokerAddr: m.Addr(), BrokerID: header.Some(m.self.Load()),
-		Epoch: header.Some(m.Epochs.Last()), MaxOffset: header.Some(marks.Written), ConfirmOffset: header.Some(marks.Visible),
-		TimeoutMillis: header.Some(s.ControllerHeartbeatTimeout.Milliseconds()), ElectionPriority: header.Some(int32(s.BrokerElectionPriority)),
-	}
 }
 
 // seek asks every controller at once. It takes the first that says that it leads,
@@ -169,16 +127,27 @@ func (m *Member) ask(ctx context.Context, code protocol.Code, h header.Header, c
 	})
 }
 
-// consult asks the leader for the group's term, once that has answered a heartbeat on the
-// same connection. The term's Master is 0 if the group has none.
-func (m *Member) consult(ctx context.Context) (term Term, err error) {
-	var master header.Master
-	err = m.withLeader(ctx, func(ctx context.Context, conn *remoting.Conn) error {
+// askAfterHeartbeat is ask, once the leader has answered a heartbeat on the same connection.
+func (m *Member) askAfterHeartbeat(ctx context.Context, code protocol.Code, h header.Header, content any, replyHeader header.Header, replyBody any) error {
+	return m.withLeader(ctx, func(ctx context.Context, conn *remoting.Conn) error {
 		if err := call(ctx, conn, request(protocol.BrokerHeartbeat, m.report(), nil), nil, nil); err != nil {
 			return err
 		}
-		return call(ctx, conn, request(protocol.ControllerGetReplicaInfo, &header.GetReplicaInfo{BrokerName: m.Group.BrokerName}, nil), &master, &term.InSync)
+		return call(ctx, conn, request(code, h, content), replyHeader, replyBody)
 	})
+}
+
+// lookUpTerm asks the leader for the group's term. Its Master is 0 if the group has none.
+func (m *Member) lookUpTerm(ctx context.Context) (Term, error) { return m.termBy(ctx, m.ask) }
+
+// consult is lookUpTerm after a heartbeat.
+func (m *Member) consult(ctx context.Context) (Term, error) {
+	return m.termBy(ctx, m.askAfterHeartbeat)
+}
+
+func (m *Member) termBy(ctx context.Context, ask func(context.Context, protocol.Code, header.Header, any, header.Header, any) error) (term Term, err error) {
+	var master header.Master
+	err = ask(ctx, protocol.ControllerGetReplicaInfo, &header.GetReplicaInfo{BrokerName: m.Group.BrokerName}, nil, &master, &term.InSync)
 	term.Epoch, term.Self = master.Epoch.Value, m.self.Load()
 	if master.Addr != "" {
 		term.Master, term.MasterAddr = master.BrokerID.Value, master.Addr
@@ -189,20 +158,26 @@ func (m *Member) consult(ctx context.Context) (term Term, err error) {
 // Replicas returns the addresses of the group's brokers, as the controller's leader has
 // them. Any goroutine may call it, once Run has given the broker a role.
 func (m *Member) Replicas(ctx context.Context) (addrs []string, err error) {
+	replicas, err := m.replicas(ctx)
+	for _, replica := range replicas {
+		addrs = append(addrs, replica.Addr)
+	}
+	return addrs, err
+}
+
+func (m *Member) replicas(ctx context.Context) ([]body.Replica, error) {
 	leader, err := m.seek(ctx)
 	if err != nil {
 		return nil, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
 	var data body.SyncStateData
-	req := protocol.NewRequest(protocol.ControllerGetSyncStateData, nil, fastjson.Marshal([]string{m.Group.BrokerName}))
-	if err := m.call(ctx, leader, req, nil, &data); err != nil {
+	if err := m.call(ctx, leader, request(protocol.ControllerGetSyncStateData, nil, []string{m.Group.BrokerName}), nil, &data); err != nil {
 		return nil, err
 	}
 	group := data.Groups[m.Group.BrokerName]
-	for _, replica := range slices.Concat(group.InSync, group.NotInSync) {
-		addrs = append(addrs, replica.Addr)
-	}
-	return addrs, nil
+	return slices.Concat(group.InSync, group.NotInSync), nil
 }
 
 // isVerdict reports whether a leader has weighed a request and refused it.

@@ -41,7 +41,7 @@ func openController(cfg Config, replica ha.Replica) (_ *controller, err error) {
 	}
 	c := &controller{replica: replica}
 	c.member, err = ha.NewMember(ha.MemberConfig{
-		Replica: replica, FS: cfg.FS, Addr: cfg.Addr, Assume: c.assume, Vacate: c.vacate,
+		Replica: replica, FS: cfg.FS, Addr: cfg.Addr, Assume: c.assume, Vacate: c.vacate, Unfit: cfg.Unfit,
 		Group: header.BrokerGroup{ClusterName: cfg.Settings.BrokerClusterName, BrokerName: cfg.Settings.BrokerName},
 	})
 	return c, err
@@ -57,7 +57,7 @@ func (c *controller) start() {
 	c.cancel = cancel
 	c.running.Go(func() { c.member.Run(ctx, c.Wire) })
 	for began := time.Now(); c.Registrar.Identity().Withheld; time.Sleep(5 * time.Millisecond) {
-		if waited := time.Since(began); waited >= rolePatience || waited >= quorumPatience && !c.member.Reached() {
+		if waited := time.Since(began); waited >= rolePatience || waited >= quorumPatience && !c.member.ExpectsRole() {
 			c.Log.Warn("this broker has no role yet, and stays out of the routes until the controller gives it one")
 			return
 		}

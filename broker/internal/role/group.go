@@ -61,6 +61,8 @@ type Config struct {
 	// Settings are those of the start, and Addr returns the broker's address as it is now.
 	Settings *conf.Broker
 	Addr     func() string
+	// Unfit says why the broker cannot write to its disk, or returns nil.
+	Unfit func() error
 }
 
 // Parts are what a Group needs to take a role.

@@ -42,6 +42,8 @@ type lastHeartbeat struct {
 	earlierOffset int64     // MaxOffset, a heartbeat before on this connection
 	confirmed     Mark      // the most that the broker has seen confirmed, also before a restart
 	owed          Mark      // what was confirmed when it connected, until it has shown that much
+	vouched       bool      // a master has found it in sync since it connected
+	foreign       bool      // it has brought a log to a group that has none, under the id of a broker elsewhere
 	ended         bool      // it is a master that has given up its epoch
 	connected     time.Time // of the first heartbeat on conn
 
@@ -88,6 +90,8 @@ func (l *Liveness) Beat(h *header.BrokerHeartbeat, g *Group, conn any, now time.
 	case !view.arriving(last):
 	case last.conn == conn:
 		p.connected, p.earlierOffset = last.connected, last.MaxOffset
+		p.vouched, p.restarted = last.vouched, p.restarted && !last.vouched
+		p.foreign = last.foreign
 	case last.addr != p.addr && (Mark{p.Epoch, p.MaxOffset}).compare(Mark{last.Epoch, last.MaxOffset}) <= 0:
 		return protocol.Errorf(protocol.ControllerBrokerIDInvalid, "the broker at %q has id %d too, and a log that is no shorter: "+
 			"stop one of the two, or delete this one's file brokerIdentity and restart it", last.addr, id)
@@ -98,6 +102,9 @@ func (l *Liveness) Beat(h *header.BrokerHeartbeat, g *Group, conn any, now time.
 			p.confirmed = last.confirmed
 		}
 		p.owed = view.owed(g, id, p, last)
+		if last != nil && last.addr != "" && last.addr != p.addr && last.MaxOffset == 0 && p.MaxOffset > 0 {
+			p.foreign = view.Mark(g).Offset == 0
+		}
 	}
 	l.put(h.ClusterName, h.BrokerName, id, p)
 	return nil

@@ -95,6 +95,6 @@ func (v View) owed(g *Group, id int64, p, last *lastHeartbeat) Mark {
 // Vouch takes a master's word that a broker has caught up, which its heartbeats may not yet show.
 func (l *Liveness) Vouch(g *Group, id int64) {
 	if p := l.get(g.Cluster, g.Name, id); p != nil {
-		p.owed, p.restarted = Mark{}, false
+		p.owed, p.restarted, p.vouched = Mark{}, false, true
 	}
 }

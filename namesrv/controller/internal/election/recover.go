@@ -68,7 +68,7 @@ func (p *lastHeartbeat) ahead(g *Group, k key) bool {
 	case !g.Has(k.id) && !g.Learned:
 		return k.id >= g.NextID || p.epoch() > g.Epoch // otherwise an operator has removed it
 	}
-	return p.epoch() > g.Epoch || p.setEpoch > g.SetEpoch
+	return p.epoch() > g.Epoch || p.setEpoch > g.SetEpoch || p.foreign && !g.Learned
 }
 
 func (g *Group) recovering(name string, k key, p *lastHeartbeat) *Group {
@@ -110,7 +110,7 @@ func resume(g *Group, live View) *Group {
 	}
 	master := b.heard(serving[0])
 	unheard := func(id int64) bool { return !slices.Contains(alive, id) }
-	hasMore := func(id int64) bool { return b.heard(id).confirmed.Offset > master.MaxOffset }
+	hasMore := func(id int64) bool { return b.heard(id).MaxOffset > master.MaxOffset }
 	if slices.ContainsFunc(master.leads, unheard) || slices.ContainsFunc(alive, hasMore) {
 		return g
 	}
