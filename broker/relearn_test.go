@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/goddard-mq/goddard/store/vfs"
 )
 
 // failedOver returns a pair whose master is broker 2, in the second epoch.
@@ -51,7 +53,7 @@ func TestQuorumLearnsAGroupFromItsServingMaster(t *testing.T) {
 	}
 }
 
-func TestEmptyQuorumElectsNobodyOfBrokersThatRestart(t *testing.T) {
+func TestEmptyQuorumWaitsForTheFullestOfBrokersThatRestart(t *testing.T) {
 	withControllers(t, 1, nil, func(t *testing.T, s *site) {
 		one, two := failedOver(t, s)
 		one.stop()
@@ -64,11 +66,26 @@ func TestEmptyQuorumElectsNobodyOfBrokersThatRestart(t *testing.T) {
 		s.requireNotMaster(one, 30*time.Second)
 		assert.False(t, newcomer.role.IsMaster())
 		two.boot()
-		s.requireNotMaster(two, 5*time.Second)
-		assert.Contains(t, s.log.String(), "with mqadmin electMaster; of brokers [1 2 101], that is 2")
+		s.requireWhole(two, one, newcomer)
+	})
+}
+
+func TestOperatorEndsARecoveryWithoutRosters(t *testing.T) {
+	withControllers(t, 1, nil, func(t *testing.T, s *site) {
+		one, two := failedOver(t, s)
+		one.stop()
+		s.send(two, 5)
+		two.stop()
+		s.replaceControllers(t.TempDir())
+		require.NoError(t, vfs.WriteFile(two.disk, "/store/lock", []byte("lock"))) // as Java leaves it
+
+		one.boot()
+		two.boot()
+		s.requireNotMaster(two, 15*time.Second)
+		assert.Contains(t, s.log.String(), "with mqadmin electMaster; of brokers [1 2], that is 2")
 		assert.ErrorContains(t, s.electMaster(1), "has a longer log")
 		require.NoError(t, s.electMaster(2))
-		s.requireWhole(two, one, newcomer)
+		s.requireWhole(two, one)
 	})
 }
 

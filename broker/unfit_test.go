@@ -181,6 +181,24 @@ func TestBrokerThatCannotBeginItsTermDeclinesIt(t *testing.T) {
 	}
 }
 
+func TestBrokerThatHangsBeforeItHearsOfItsElectionDeclinesIt(t *testing.T) {
+	withControllers(t, 1, nil, func(t *testing.T, s *site) {
+		one, two := s.pair()
+		s.send(one, 5)
+		mend := hanging("roster")(t, two.disk)
+		three := s.add(3)
+		s.awaitInSync(3)
+		time.Sleep(5 * time.Second) // until broker 2 hears of broker 3
+		three.stop()
+		s.awaitInSync(2)
+		require.NoError(t, s.electMaster(2))
+		time.Sleep(time.Second)
+		s.awaitMaster(one, 14*time.Second)
+		mend()
+		s.requireWhole(one, two)
+	})
+}
+
 func TestLoneBrokerThatCannotBeginServesConsumersUntilItCan(t *testing.T) {
 	withControllers(t, 1, nil, func(t *testing.T, s *site) {
 		one := s.add(1)

@@ -32,6 +32,8 @@ type BrokerCondition struct {
 	// InSync and SetEpoch are a master's in-sync set, with the ids parted by semicolons.
 	InSync   string
 	SetEpoch Optional[int32]
+	// Roster lists, in the same way, the brokers that may have gone on with the log where this one left off.
+	Roster string
 }
 
 func (h *BrokerCondition) bind(b *binder) {
@@ -41,6 +43,7 @@ func (h *BrokerCondition) bind(b *binder) {
 	opt(b, "goddardTermEpoch", &h.TermEpoch)
 	may(b, "goddardSyncStateSet", &h.InSync)
 	opt(b, "goddardSyncStateSetEpoch", &h.SetEpoch)
+	may(b, "goddardRoster", &h.Roster)
 }
 
 func (h *BrokerHeartbeat) bind(b *binder) {

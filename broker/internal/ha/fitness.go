@@ -59,16 +59,31 @@ func (m *Member) watchFitness(ctx context.Context) {
 			endWaiver()
 			endWaiver, resigned = nil, false
 		}
-		if cause == nil {
-			continue
-		}
-		if attempt != nil && time.Since(attempt.since) >= unfitPatience && m.Epochs.decline(attempt.epoch) {
-			m.declined.Store(attempt.epoch)
-		}
-		if master := m.lease.holder(); master != nil && !resigned {
+		switch master := m.lease.holder(); {
+		case cause == nil:
+		case master == nil:
+			m.declineTerm(ctx, attempt)
+		case !resigned:
 			if successors := master.Successors(); len(successors) > 0 {
 				resigned = m.nominate(ctx, successors) == nil
 			}
 		}
+	}
+}
+
+// declineTerm gives up an unfit broker's attempt once its time is over. If there is none,
+// it looks whether there should be, since Run may be waiting for the disk.
+func (m *Member) declineTerm(ctx context.Context, a *attempt) {
+	switch {
+	case a == nil && m.audible.Load():
+		term, err := m.lookUpTerm(ctx)
+		if err == nil && term.Master == term.Self && !m.Epochs.hasDeclined(term.Epoch) && term.Epoch > m.Epochs.Last() {
+			m.attempt.CompareAndSwap(nil, &attempt{term.Epoch, time.Now()})
+		}
+	case a != nil && time.Since(a.since) >= unfitPatience:
+		if m.Epochs.decline(a.epoch) {
+			m.declined.Store(a.epoch)
+		}
+		m.attempt.CompareAndSwap(a, nil)
 	}
 }

@@ -2,8 +2,6 @@ package ha
 
 import (
 	"context"
-	"fmt"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -121,9 +119,10 @@ func (m *Member) report() *header.BrokerHeartbeat {
 	}
 	h.Restarted, h.Unfit = header.Some(m.restarted()), header.Some(m.unfit.Load())
 	h.TermEpoch, h.DeclinedEpoch = header.Some(max(seat.Epoch, m.Epochs.Last())), header.Some(m.declined.Load())
+	h.Roster = *m.roster.text.Load()
 	if seat.master != nil {
 		set := seat.set.Load()
-		h.InSync = strings.ReplaceAll(strings.Trim(fmt.Sprint(set.Members), "[]"), " ", ";")
+		h.InSync = joinIDs(set.Members)
 		h.SetEpoch = header.Some(set.Epoch)
 	}
 	return h

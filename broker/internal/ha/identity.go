@@ -115,7 +115,7 @@ func (m *Member) loseID(taken bool) error {
 	if !empty {
 		return nil
 	}
-	if err := errors.Join(m.Epochs.set(nil), m.FS.Remove(m.Settings.StorePathBrokerIdentity)); err != nil {
+	if err := errors.Join(m.Epochs.set(nil), m.roster.drop(), m.FS.Remove(m.Settings.StorePathBrokerIdentity)); err != nil {
 		return err
 	}
 	m.Log.Warn("this broker's log is empty, so it gives up its id and claims another", "id", m.self.Load())

@@ -3,6 +3,7 @@ package ha
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -34,6 +35,7 @@ type Term struct {
 type MemberConfig struct {
 	Replica
 	FS    vfs.FS
+	Root  string // of the store
 	Group header.BrokerGroup
 	Addr  func() string // the broker's, as name servers have it
 	// Assume takes the broker's part in a new term, and returns its Master if that is
@@ -57,6 +59,7 @@ type Member struct {
 	reached     atomic.Bool
 	leader      atomic.Pointer[string] // nil until it has been sought
 	seat        atomic.Pointer[seat]   // only Run replaces it
+	roster      roster
 	lease       lease
 	turnedDown  atomic.Bool // the controller has refused something
 
@@ -96,6 +99,9 @@ func NewMember(cfg MemberConfig) (*Member, error) {
 	m := &Member{MemberConfig: cfg, poke: make(chan struct{}, 1), news: make(chan struct{}, 1), startEpoch: cfg.Epochs.Last()}
 	m.lease.due = make(chan struct{}, 1)
 	m.seat.Store(&seat{left: make(chan struct{})})
+	if err := m.roster.load(cfg.FS, cfg.Root, !cfg.Store.LastRun().Ours); err != nil {
+		m.Log.Warn("cannot remove an outdated list of the group's brokers", "cause", err)
+	}
 	return m, m.loadIdentity()
 }
 
@@ -158,12 +164,16 @@ func (m *Member) review(ctx context.Context, seat *seat) error {
 	if !ok {
 		return nil
 	}
+	if members := seat.set.Load().Members; slices.ContainsFunc(proposal.Members, func(id int64) bool { return !slices.Contains(members, id) }) {
+		m.remember(members, proposal.Members)
+	}
 	var set body.SyncStateSet
 	h := header.AlterSyncStateSet{BrokerName: m.Group.BrokerName, MasterBrokerID: seat.Self, MasterEpoch: seat.Epoch}
 	err := m.askAfterHeartbeat(ctx, protocol.ControllerAlterSyncStateSet, &h, &proposal, nil, &set)
 	switch {
 	case err == nil:
 		seat.settle(set, false)
+		m.remember(seat.set.Load().Members)
 	case !isVerdict(err):
 		m.unanswered = time.Now()
 	default:

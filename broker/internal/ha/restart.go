@@ -111,6 +111,7 @@ func (m *Member) yield(ctx context.Context, term *Term, spare int64) error {
 	if !slices.Contains(term.InSync.Members, to.ID) {
 		h := header.AlterSyncStateSet{BrokerName: m.Group.BrokerName, MasterBrokerID: term.Self, MasterEpoch: term.Epoch}
 		wanted := body.SyncStateSet{Members: []int64{term.Self, to.ID}, Epoch: term.InSync.Epoch}
+		m.remember(m.roster.ids, wanted.Members)
 		if err := m.ask(ctx, protocol.ControllerAlterSyncStateSet, &h, &wanted, nil, &term.InSync); err != nil {
 			return fmt.Errorf("broker %d has more of the log, and cannot be given the term: %w", to.ID, err)
 		}

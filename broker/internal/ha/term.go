@@ -50,10 +50,16 @@ func (m *Member) refresh(ctx context.Context) error {
 		return m.lead(ctx, term)
 	case term.Master == term.Self:
 		seat.settle(term.InSync, false)
+		if time.Since(m.unanswered) >= doubtPeriod {
+			m.remember(seat.set.Load().Members)
+		}
 	case term.Epoch > seat.Epoch || term.MasterAddr != seat.MasterAddr:
-		return m.assume(term)
+		err = m.assume(term)
+		fallthrough
+	default:
+		m.remember(term.InSync.Members, []int64{term.Master})
 	}
-	return nil
+	return err
 }
 
 // join gets the broker an id, starts its heartbeats and gives the controller its address.
@@ -110,7 +116,11 @@ func (m *Member) lead(ctx context.Context, term Term) error {
 		}
 	}
 	m.attempt.CompareAndSwap(nil, &attempt{term.Epoch, time.Now()})
-	return m.assume(term)
+	err := m.assume(term)
+	if err == nil && m.roster.ids == nil { // an older one names more than it must, and can wait
+		m.remember(term.InSync.Members)
+	}
+	return err
 }
 
 func (m *Member) assume(term Term) error {

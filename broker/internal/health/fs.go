@@ -1,6 +1,10 @@
 package health
 
-import "github.com/goddard-mq/goddard/store/vfs"
+import (
+	"strings"
+
+	"github.com/goddard-mq/goddard/store/vfs"
+)
 
 // FS returns the file system whose writes are watched.
 func (d *Disk) FS() vfs.FS {
@@ -14,7 +18,7 @@ func (d *Disk) FS() vfs.FS {
 	return watched
 }
 
-// watchedFS does not time reads, Remove and SyncAll, which take as long as they have bytes to deal with.
+// watchedFS does not time reads, deletions and SyncAll, which take as long as they have bytes to deal with.
 type watchedFS struct {
 	vfs.FS
 	disk *Disk
@@ -56,6 +60,9 @@ func (w watchedFS) Rename(from, to string) error {
 }
 
 func (w watchedFS) Remove(path string) error {
+	if strings.HasSuffix(path, ".tmp") { // the first step of replacing a small file
+		defer w.disk.begin().Add(-1)
+	}
 	return w.disk.note(access{"remove", path}, w.FS.Remove(path))
 }
 

@@ -41,7 +41,7 @@ func openController(cfg Config, replica ha.Replica) (_ *controller, err error) {
 	}
 	c := &controller{replica: replica}
 	c.member, err = ha.NewMember(ha.MemberConfig{
-		Replica: replica, FS: cfg.FS, Addr: cfg.Addr, Assume: c.assume, Vacate: c.vacate, Unfit: cfg.Unfit,
+		Replica: replica, FS: cfg.FS, Root: cfg.Settings.StorePathRootDir, Addr: cfg.Addr, Assume: c.assume, Vacate: c.vacate, Unfit: cfg.Unfit,
 		Group: header.BrokerGroup{ClusterName: cfg.Settings.BrokerClusterName, BrokerName: cfg.Settings.BrokerName},
 	})
 	return c, err

@@ -48,6 +48,22 @@ var testedDifferences = [][]string{
 		"On Java, the older offsets of the returning master replace them.",
 	},
 	{
+		"A controller does not elect a broker that comes back with less than was confirmed, and elects the fullest broker if the whole in-sync set does. " +
+			"A master that has restarted leads only in a new epoch.",
+		"Java elects a restored or wiped broker, and the others then cut their logs to match. " +
+			"See [Controller](controller.md#a-broker-that-comes-back-with-less).",
+	},
+	{
+		"In controller mode, a master that cannot write to its disk steps down. " +
+			"Brokers tell the controller of their condition in heartbeat fields that Java ignores.",
+		"Java's master keeps its role and refuses every send. See [Controller](controller.md#a-broker-that-cannot-write).",
+	},
+	{
+		"A quorum that has lost its state learns ids and epochs from the brokers' heartbeats. It refuses the heartbeats of a second broker with the same id.",
+		"Java's refuses the brokers' ids, and begins again at epoch 1 with the first new broker. " +
+			"See [Controller](controller.md#a-quorum-that-has-lost-its-state).",
+	},
+	{
 		"When a broker is notified of a new role or master, it asks its controller or name servers instead of trusting the notification.",
 		"Java obeys the notification, whoever sent it.",
 	},

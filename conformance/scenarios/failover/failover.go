@@ -39,6 +39,7 @@ func Scenarios() []suite.Scenario {
 		{Name: "failover/quorum-replaced", Run: quorumReplaced},
 	}
 	scenarios = append(scenarios, plannedScenarios()...)
+	scenarios = append(scenarios, wipedScenarios()...)
 	for i := range scenarios {
 		scenarios[i].On, scenarios[i].Java, scenarios[i].Timeout = suite.OwnCluster, suite.Versions{From: "5.1.1"}, 8*time.Minute
 	}

@@ -22,7 +22,7 @@ import (
 //	elect 2           an operator names a master
 //	clean 2           an operator removes a broker
 //
-// The words are restarted, unfit, declined=EPOCH, confirmed=OFFSET, leads=1,2 and at=HOST.
+// The words are restarted, unfit, declined=EPOCH, confirmed=OFFSET, leads=1,2, roster=1,2 and at=HOST.
 // After each step the controller does what it would do unasked, or when a broker asks.
 type story struct {
 	t       *testing.T
@@ -87,6 +87,8 @@ func (s *story) beat(words []string) {
 			h.ConfirmOffset = header.Some(s.number(value))
 		case "leads":
 			h.InSync, h.TermEpoch, h.SetEpoch = strings.ReplaceAll(value, ",", ";"), h.Epoch, header.Some(int32(7))
+		case "roster":
+			h.Roster = strings.ReplaceAll(value, ",", ";")
 		case "at":
 			h.BrokerAddr = "h:" + value
 		default:
@@ -173,6 +175,10 @@ func TestWhatAnEmptyQuorumLearns(t *testing.T) {
 		"a master that has been replaced":    {steps: "1 4@80; down 1; 3 3@80; 2 3@90 leads=2,3"},
 		"a master with less than another":    {steps: "2 1@90 confirmed=0; 1 1@10 leads=1"},
 		"brokers that do not say who leads":  {steps: "1 3@90; 2 3@90; wait 18"},
+		"rosters that have all answered":     {steps: "1 3@50 roster=1,2; 2 3@90 roster=2", master: 2},
+		"rosters that lead further":          {steps: "1 3@50 roster=1,2; 2 3@90 roster=2,3; wait 18"},
+		"a roster that was lost":             {steps: "1 3@50 roster=1,2; 2 -1@0; wait 18"},
+		"equal logs":                         {steps: "1 3@90 roster=1,2; 2 3@90 roster=2", master: 2},
 		"an operator names the longest":      {steps: "1 3@90; 2 3@50; elect 1", master: 1},
 		"an operator names a shorter":        {steps: "1 3@90; 2 3@50; elect 2", refusal: "broker 1 of group \"a\" has a longer log"},
 		"a late broker leaves the master be": {steps: "1 3@90; elect 1; 7 4@95", master: 1},

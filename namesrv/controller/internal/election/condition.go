@@ -14,12 +14,13 @@ type condition struct {
 	declined            int32
 	termEpoch, setEpoch int32
 	leads               []int64 // the in-sync set, from a master
+	roster              []int64
 }
 
 func conditionOf(h *header.BrokerCondition) condition {
 	return condition{
 		restarted: h.Restarted.Value, unfit: h.Unfit.Value, declined: h.DeclinedEpoch.Value,
-		termEpoch: h.TermEpoch.Value, setEpoch: h.SetEpoch.Value, leads: parseSet(h.InSync),
+		termEpoch: h.TermEpoch.Value, setEpoch: h.SetEpoch.Value, leads: parseSet(h.InSync), roster: parseSet(h.Roster),
 	}
 }
 

@@ -8,8 +8,10 @@ package election
 //
 // Recovery ends by itself when a master says in which epoch it serves and who is in sync,
 // and all of those brokers have been heard with no later epoch, since only they could have
-// replaced it. Otherwise the controller cannot know whether a broker that is down has more,
-// and an operator names the master.
+// replaced it. If no master is serving, it ends when every broker on any roster has been
+// heard, and the one with the longest log is elected. A roster is a broker's own record of who
+// may have gone on after it. Otherwise the controller cannot know whether a broker that is
+// down has more, and an operator names the master.
 
 import (
 	"fmt"
@@ -105,7 +107,10 @@ func resume(g *Group, live View) *Group {
 	b := newBallot(g, live)
 	alive := those(g.IDs(), b.alive)
 	serving := those(alive, func(id int64) bool { return b.heard(id).leads != nil && b.heard(id).termEpoch == g.Epoch })
-	if len(serving) != 1 {
+	if len(serving) == 0 {
+		return electByRosters(b, alive)
+	}
+	if len(serving) > 1 {
 		return g
 	}
 	master := b.heard(serving[0])
@@ -123,6 +128,33 @@ func resume(g *Group, live View) *Group {
 	return next
 }
 
+// electByRosters ends a recovery if the rosters lead to no broker that is down.
+func electByRosters(b ballot, alive []int64) *Group {
+	named := map[int64]int{}
+	for _, id := range alive {
+		p := b.heard(id)
+		if p.roster == nil && p.MaxOffset > 0 {
+			return b.g
+		}
+		for _, other := range p.roster {
+			named[other]++
+		}
+	}
+	for id := range named {
+		// A broker that got its id from this quorum may not be the one that is meant.
+		if i, _ := b.g.find(id); !slices.Contains(alive, id) || b.heard(id).roster == nil || b.g.Members[i].CheckCode != "" {
+			return b.g
+		}
+	}
+	if len(named) == 0 {
+		return b.g
+	}
+	// Of equal logs, one that is on more rosters was in sync for longer, and has newer metadata.
+	best := b.heard(b.fullest(alive))
+	equals := those(alive, func(id int64) bool { return b.heard(id).Epoch == best.Epoch && b.heard(id).MaxOffset == best.MaxOffset })
+	return b.g.recoveredBy(slices.MaxFunc(equals, func(x, y int64) int { return named[x] - named[y] }), b.live)
+}
+
 // appoint answers a call for an election in a group that is recovering.
 func appoint(g *Group, h *header.ElectMaster, live View) (*Group, error) {
 	b := newBallot(g, live)
@@ -136,12 +168,16 @@ func appoint(g *Group, h *header.ElectMaster, live View) (*Group, error) {
 			return g, protocol.Errorf(protocol.ControllerElectMasterFailed, "broker %d of group %q has a longer log than broker %d", id, g.Name, h.BrokerID)
 		}
 	}
-	next := g.ledBy(h.BrokerID, live)
+	return g.recoveredBy(h.BrokerID, live), nil
+}
+
+func (g *Group) recoveredBy(master int64, live View) *Group {
+	next := g.ledBy(master, live)
 	next.Recovering, next.Epoch = false, g.Epoch+gap
 	// Java's brokers ignore a set whose epoch they have passed, and do not say which that is.
 	// The minutes since 1970 are more than any quorum has counted, a recovered one included.
 	next.SetEpoch = max(next.SetEpoch, int32(live.now.Unix()/int64(time.Minute/time.Second)))
-	return next, nil
+	return next
 }
 
 // Recovery says why a group that is recovering has no master, and what an operator can do.
@@ -152,7 +188,7 @@ func Recovery(g *Group, live View) string {
 	if len(alive) == 0 {
 		return text + ": start them"
 	}
-	return fmt.Sprintf("%s: once all have started, name the one with the longest log with mqadmin electMaster; of brokers %v, that is %d", text, alive, b.fullest(alive))
+	return fmt.Sprintf("%s: start any that are down, or name the one with the longest log with mqadmin electMaster; of brokers %v, that is %d", text, alive, b.fullest(alive))
 }
 
 // Names lists the groups that heartbeats have named, whether or not they exist.
