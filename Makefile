@@ -11,7 +11,7 @@ SEEDS ?= 200
 # Tests are compiled as the programs are, so each package is compiled once for both.
 export CGO_ENABLED = 0
 
-.PHONY: dist image image-full build run test race accounting lint conformance java-tests bench bench-scale pcaps
+.PHONY: dist image image-full build run test race accounting accounting-plants lint conformance java-tests bench bench-scale pcaps
 
 # The programs, in bin/.
 build:
@@ -42,12 +42,16 @@ test:
 race: export CGO_ENABLED = 1
 race: raced = $(shell go list ./internal/... | grep -vE '/tools/(pcap|compare)')
 race:
-	go test -race -cpu 1 -skip '^TestAccounting$$' $(ARGS) ./broker/... $(raced) ./namesrv/... ./protocol/... ./store/... ./conformance/harness/suite
-	go test -race -cpu 1 -run '^TestAccounting$$' $(ARGS) ./broker/accounting -seeds 3
+	go test -race -cpu 1 -skip '^Test(Cluster)?Accounting$$' $(ARGS) ./broker/... $(raced) ./namesrv/... ./protocol/... ./store/... ./conformance/harness/suite
+	go test -race -cpu 1 -run '^Test(Cluster)?Accounting$$' $(ARGS) ./broker/accounting/... -seeds 3
 
-# The accounting test, with more seeds than `make test` gives it.
+# The accounting tests, with more seeds than `make test` gives them.
 accounting:
-	go test ./broker/accounting -run '^TestAccounting$$' -timeout 0 $(ARGS) -seeds $(SEEDS)
+	go test ./broker/accounting/... -run '^Test(Cluster)?Accounting$$' -timeout 0 $(ARGS) -seeds $(SEEDS)
+
+# Takes safeguards out of the servers, and passes only if the cluster accounting test fails without each.
+accounting-plants:
+	go test ./broker/accounting/cluster -v -run '^TestPlantedFaultsAreFound$$' -timeout 0 -plant all $(ARGS)
 
 lint:
 	golangci-lint run
