@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
 
 	"github.com/goddard-mq/goddard/broker/internal/groups"
 	"github.com/goddard-mq/goddard/broker/internal/purge"
@@ -14,6 +13,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/txn"
 	"github.com/goddard-mq/goddard/internal/clock"
 	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/internal/longlock"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/store"
@@ -38,7 +38,7 @@ type BrokerAdmin struct {
 	figures      Figures
 	reregister   func(old, next *settings.Snapshot, topicsChanged bool)
 
-	changing sync.Mutex // held through a change of settings
+	changing longlock.Mutex // held through a change of settings
 }
 
 func newBrokerAdmin(cfg Config, g gate) *BrokerAdmin {
