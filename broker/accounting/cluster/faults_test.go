@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/header"
 )
 
@@ -152,8 +153,10 @@ func (a *actor) loseControllers() {
 	}
 }
 
-func (a *actor) electMaster() {
-	if members := a.replicas().InSync; len(members) > 0 {
+func (a *actor) electMaster() { a.electOneOf(a.replicas().InSync) }
+
+func (a *actor) electOneOf(members []body.Replica) {
+	if len(members) > 0 {
 		chosen := pick(a.world, members...)
 		h := &header.ElectMaster{BrokerGroup: header.BrokerGroup{ClusterName: clusterName, BrokerName: brokerName}, BrokerID: chosen.ID, Designate: true}
 		a.logf("operator: ELECTS %s", a.nameOf(chosen.Addr))

@@ -4,8 +4,10 @@ package cluster
 // brokers' disks, so one complete copy is always left.
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 )
 
@@ -84,4 +86,15 @@ func (a *actor) wipeControllers() {
 		a.start(m)
 		a.sleepUpTo(3 * a.patience)
 	}
+	// The quorum cannot know that every broker has returned, so the operator tells it by
+	// naming a master. The operator does not know which log is the longest.
+	a.sleep(3 * time.Second)
+	a.within(recoveryLimit, "the new quorum has no master", func() string {
+		group := a.replicas()
+		if group.MasterID == 0 {
+			a.electOneOf(slices.Concat(group.InSync, group.NotInSync))
+			return fmt.Sprintf("it has %+v", group)
+		}
+		return ""
+	})
 }
