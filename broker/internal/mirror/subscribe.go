@@ -239,16 +239,14 @@ func (f *Follower) adoptReaders(readers []progress.Copy, lower bool) error {
 	if len(readers) == 0 {
 		return nil
 	}
-	d, lowered := f.Deletions, false
-	d.mu.Lock()
-	for i := range readers {
-		if reader := &readers[i]; lower {
-			d.outdated.add(reader.Key())
-			lowered = f.Offsets.Lower(reader.Key(), reader.Offsets) || lowered
+	if d := f.Deletions; lower {
+		d.mu.Lock()
+		for i := range readers {
+			d.outdated.add(readers[i].Key())
 		}
+		d.mu.Unlock()
 	}
-	d.mu.Unlock()
-	err := f.Progress.Adopt(readers)
+	lowered, err := f.Progress.Adopt(readers, lower)
 	// After a failure, the offsets may have been lowered in memory alone.
 	if lowered || f.unsaved {
 		failed := f.Offsets.Flush()

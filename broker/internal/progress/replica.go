@@ -67,17 +67,20 @@ func (t *Table) Export(key offsets.Key) (c Copy, exists bool) {
 	return c, true
 }
 
-// Adopt makes a master's readers this slave's, on disk too. It leaves the offsets alone.
-func (t *Table) Adopt(copies []Copy) error {
+// Adopt makes a master's readers this slave's, on disk too. With lower it also goes back
+// to their offsets, in memory, before any commit can come between. lowered says that one moved.
+func (t *Table) Adopt(copies []Copy, lower bool) (lowered bool, err error) {
 	t.mu.Lock()
-	var err error
 	for i := range copies {
+		if lower && t.cfg.Offsets.Lower(copies[i].Key(), copies[i].Offsets) {
+			lowered = true
+		}
 		err = cmp.Or(err, t.adopt(&copies[i]))
 	}
 	change := t.journal.changes
 	t.mu.Unlock()
 	t.save(change)
-	return errors.Join(err, t.Flush())
+	return lowered, errors.Join(err, t.Flush())
 }
 
 func (t *Table) adopt(c *Copy) error {
@@ -102,6 +105,10 @@ func (t *Table) adopt(c *Copy) error {
 		if start, stale := c.Starts[id], c.Stale[id]; cursor.start != start || !reflect.DeepEqual(cursor.stale, stale) {
 			cursor.start, cursor.stale = start, stale
 			ids = append(ids, id)
+		}
+		// What this slave has handed out does not vouch for an offset from before a reset.
+		if s := cursor.stale; s != nil && slices.Contains(s.Members, "") {
+			cursor.accounted, cursor.ahead = 0, nil
 		}
 	}
 	if changed || len(ids) > 0 {
