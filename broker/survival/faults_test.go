@@ -1,0 +1,206 @@
+package survival
+
+// The table's columns and rows.
+
+import (
+	"errors"
+	"maps"
+	"syscall"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/header"
+	"github.com/goddard-mq/goddard/store/vfs/crashfs"
+)
+
+// A mode is a way to set a group up.
+type mode struct {
+	name, column string
+	brokers      byte
+	settings     keys
+}
+
+func (m mode) isElected() bool { return m.settings["enableControllerMode"] != "" }
+
+// modes has those with an acting master under the columns of those without.
+func modes() []mode {
+	elected := keys{"enableControllerMode": "true"}
+	acting := keys{"enableSlaveActingMaster": "true", "enableRemoteEscape": "true", "totalReplicas": "2"}
+	with := func(base, extra keys) keys {
+		settings := maps.Clone(base)
+		maps.Copy(settings, extra)
+		return settings
+	}
+	const async, sync = "`ASYNC_MASTER` and a slave", "`SYNC_MASTER` and a slave"
+	return []mode{
+		{"async", async, 2, keys{"brokerRole": "ASYNC_MASTER"}},
+		{"async-acting", async, 2, with(acting, keys{"brokerRole": "ASYNC_MASTER"})},
+		{"sync", sync, 2, keys{"brokerRole": "SYNC_MASTER"}},
+		{"sync-acting", sync, 2, with(acting, keys{"brokerRole": "SYNC_MASTER", "inSyncReplicas": "2"})},
+		{"sync-acting-one-copy", async, 2, with(acting, keys{"brokerRole": "SYNC_MASTER"})},
+		{"controller-one-ack", "Controller, two brokers, `allAckInSyncStateSet=false`", 2, with(elected, keys{"allAckInSyncStateSet": "false"})},
+		{"controller", "Controller, two brokers, the defaults", 2, elected},
+		{"controller-three", "Controller, three brokers, `minInSyncReplicas=2`", 3, with(elected, keys{"minInSyncReplicas": "2"})},
+	}
+}
+
+// Rows that have several faults, or that are judged apart.
+const (
+	killed      = "The master is killed, or loses power"
+	badDisk     = "The master's disk is lost or turns read-only"
+	restored    = "The master is restored from a backup"
+	partitioned = "The master is cut off from the other servers, but not from clients"
+	slaveDown   = "A slave is down"
+	planned     = "A planned change of master"
+)
+
+// A fault is one way in which a row of the table can happen.
+type fault struct {
+	name, row        string
+	needsControllers bool
+	// strike returns the function that ends the fault, or nil if nothing ends it.
+	strike func(*cluster) (end func())
+}
+
+func faults() []fault {
+	return []fault{
+		{"kill", killed, false, func(c *cluster) func() {
+			c.killMasterAheadOfSlaves()
+			return func() { c.startBroker(c.master) }
+		}},
+		{"power-off", killed, false, func(c *cluster) func() {
+			c.whileSlavesLag(func() { c.powerOff(c.master) })
+			return func() { c.startBroker(c.master) }
+		}},
+		{"power-cut", "All brokers lose power, and start again", false, (*cluster).cutPower},
+		{"disk-lost", badDisk, false, func(c *cluster) func() {
+			c.killMasterAheadOfSlaves()
+			c.master.disk = crashfs.New(9)
+			return nil
+		}},
+		{"disk-read-only", badDisk, false, func(c *cluster) func() {
+			c.master.disk.Inject(func(op crashfs.Op, _ string) error {
+				if op == crashfs.OpRead {
+					return nil
+				}
+				return syscall.EROFS
+			})
+			return nil
+		}},
+		{"backup", restored, false, func(c *cluster) func() {
+			backup := c.master.disk.Kill()
+			time.Sleep(backupAge)
+			c.killMasterAheadOfSlaves()
+			c.master.disk = backup
+			c.startBroker(c.master)
+			return nil
+		}},
+		{"backup-starts-first", restored, false, (*cluster).restoreMasterFirst},
+		{"partition", partitioned, false, func(c *cluster) func() {
+			return c.cutOff(c.servers()[1:])
+		}},
+		{"slave-killed", slaveDown, false, func(c *cluster) func() {
+			c.kill(c.slaves[0])
+			return func() { c.startBroker(c.slaves[0]) }
+		}},
+		{"slave-silent", slaveDown, false, func(c *cluster) func() {
+			c.powerOff(c.slaves[0])
+			return func() { c.startBroker(c.slaves[0]) }
+		}},
+		{"controllers-down", "Every controller is down", true, func(c *cluster) func() {
+			for _, m := range c.quorum {
+				c.powerOff(m)
+			}
+			return c.startControllers
+		}},
+		{"sigterm", planned, false, func(c *cluster) func() {
+			c.stop(c.master)
+			return nil
+		}},
+		{"elect-master", planned, true, (*cluster).electSlave},
+	}
+}
+
+const (
+	// lag is how far the slaves are behind when a master dies.
+	lag       = time.Second
+	backupAge = 30 * time.Second
+)
+
+// whileSlavesLag runs strike at the worst moment, and drops what the slaves had not received.
+func (c *cluster) whileSlavesLag(strike func()) {
+	heal := c.cutOff(c.slaves)
+	time.Sleep(lag)
+	strike()
+	for _, m := range c.slaves {
+		c.network.Reset(c.master.host, m.host)
+	}
+	heal()
+}
+
+func (c *cluster) killMasterAheadOfSlaves() { c.whileSlavesLag(func() { c.kill(c.master) }) }
+
+func (c *cluster) powerOffBrokers() {
+	c.whileSlavesLag(func() {
+		for _, m := range c.brokers() {
+			c.powerOff(m)
+		}
+	})
+	time.Sleep(5 * time.Second)
+}
+
+// restoreMasterFirst leaves the master alone with its backup for a while.
+func (c *cluster) restoreMasterFirst() func() {
+	backup := c.master.disk.Kill()
+	time.Sleep(backupAge)
+	c.powerOffBrokers()
+	c.master.disk = backup
+	c.startBroker(c.master)
+	time.Sleep(20 * time.Second)
+	for _, m := range c.slaves {
+		c.startBroker(m)
+	}
+	return nil
+}
+
+// cutPower starts the master last, so that a controller can elect another.
+func (c *cluster) cutPower() func() {
+	c.powerOffBrokers()
+	for _, m := range c.slaves {
+		c.startBroker(m)
+	}
+	time.Sleep(20 * time.Second)
+	c.startBroker(c.master)
+	return nil
+}
+
+func (c *cluster) electSlave() func() {
+	h := header.ElectMaster{BrokerGroup: header.BrokerGroup{ClusterName: "DefaultCluster", BrokerName: brokerName}, BrokerID: 2, Designate: true}
+	var refusals error
+	for _, m := range c.quorum {
+		_, err := c.ask(m.addr, protocol.ControllerElectMaster, &h)
+		if err == nil {
+			time.Sleep(5 * time.Second)
+			require.Equal(c.t, c.slaves[0].addr, c.routedMaster())
+			return nil
+		}
+		refusals = errors.Join(refusals, err)
+	}
+	require.NoError(c.t, refusals)
+	return nil
+}
+
+// promoteSlave is the operator's remedy where no controller elects. The old master comes
+// back as the slave, with an empty store.
+func (c *cluster) promoteSlave() {
+	slave := c.slaves[0]
+	if c.master.server != nil {
+		c.kill(c.master)
+	}
+	c.stop(slave)
+	slave.role, c.master.role, c.master.disk = nil, asSlave(), crashfs.New(8)
+	c.startBroker(slave)
+	c.startBroker(c.master)
+}
