@@ -24,26 +24,33 @@ import (
 func javaMasterAheadOfItsTables(t *suite.T) {
 	g := startGroup(t, t.AddNameServersWithControllers(t.Goddard(), 1, nil), t.Java(), t.Goddard())
 	master, slave := queueClient{t, g.nodes[0]}, queueClient{t, g.nodes[1]}
-	widened, shrunk, delayed, timed := t.Unique("widened"), t.Unique("shrunk"), t.Unique("delayed"), t.Unique("timed")
+	shrunk := t.Unique("shrunk")
 	master.setQueues(shrunk, 8)
 	require.NoError(t, master.send(shrunk, 7, "stranded"))
 	master.setQueues(shrunk, 2)
-	master.setQueues(widened, 2)
-	slave.awaitQueues(widened, 2)
-	// The table of the next round is asked for after the slave had the stranded message.
-	master.setQueues(delayed, 1)
-	master.setQueues(timed, 1)
-	slave.awaitQueues(timed, 1)
+	slave.awaitQueues(shrunk, 2)
 
-	for _, topic := range []string{widened, delayed, timed} {
-		master.setQueues(topic, 8)
-	}
-	sent := master.sendTen(widened, 7)
-	require.NoError(t, master.send(delayed, 7, "delayed", message.PropDelayLevel, "3"))
-	require.NoError(t, master.send(timed, 7, "timed", message.PropTimerDelaySec, "10"))
+	var widened, delayed, timed string
+	var sent []string
+	t.Within(healing, "the sends to fall between two of the slave's copies", func() error {
+		widened, delayed, timed = t.Unique("widened"), t.Unique("delayed"), t.Unique("timed")
+		for _, topic := range []string{delayed, timed, widened} {
+			master.setQueues(topic, 2)
+		}
+		slave.awaitQueues(widened, 2)
+		for _, topic := range []string{widened, delayed, timed} {
+			master.setQueues(topic, 8)
+		}
+		sent = master.sendTen(widened, 7)
+		require.NoError(t, master.send(delayed, 7, "delayed", message.PropDelayLevel, "3"))
+		require.NoError(t, master.send(timed, 7, "timed", message.PropTimerDelaySec, "10"))
+		count, err := slave.queues(widened)
+		if err == nil && count != 2 {
+			err = fmt.Errorf("the slave has copied the %d queues", count)
+		}
+		return err
+	})
 	master.node.Kill(t)
-	count, err := slave.queues(widened)
-	t.Logf("at its master's death, the slave's table had %d queues (%v)", count, err)
 
 	g.flowsThrough(slave.node)
 	slave.awaitMessages(widened, 7, sent...)
@@ -66,11 +73,12 @@ func cutUnderJava(t *suite.T) {
 	g.traffic.Stop()
 
 	controllers[0].Kill(t)
-	java.node.Stop(t)
+	java.node.CutOff(t)
 	require.Error(t, former.send(g.Topic, 0, "never copied"))
 	_, _ = former.ask(protocol.DeleteTopicInBroker, &header.TopicName{Topic: topic}) // no slave confirms it
 	require.NoDirExists(t, filepath.Join(former.node.StoreDir(), "consumequeue", topic))
 	former.node.Kill(t)
+	java.node.Kill(t)
 	controllers[0].Start(t, t.Goddard())
 	java.node.Start(t, t.Java())
 	t.Within(healing, "Java to take sends", func() error { return java.send(g.Topic, 0, "after") })
