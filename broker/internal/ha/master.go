@@ -274,6 +274,8 @@ func (m *Master) park(p parked) {
 	m.mu.Lock()
 	switch mark := m.sharedMark(); {
 	case !p.isSend && p.end <= m.confirmed && p.change == 0:
+	// A send comes here only after its sync, which a handover does not wait for.
+	case m.stopped && m.inSync != nil && m.inSync.successor != 0 && p.isSend && p.end <= min(m.confirmed, m.copied(mark)):
 	case m.stopped:
 		err = appender.ErrDeposed
 	case m.meets(&p, m.copied(mark), mark):
