@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"sync"
 	"testing"
 	"time"
 
@@ -169,10 +170,11 @@ func TestKilledMasterIsReplacedAtOnce(t *testing.T) {
 		for range 4 {
 			s.send(master, 5)
 			epoch := s.epoch()
-			go master.kill()
+			var killing sync.WaitGroup
+			killing.Go(master.kill)
 			s.awaitMaster(slave, 60*time.Millisecond)
 			assert.Equal(t, epoch+1, s.epoch())
-			time.Sleep(5 * time.Second)
+			killing.Wait()
 			s.send(slave, 5)
 			master.boot()
 			s.awaitInSync(2)

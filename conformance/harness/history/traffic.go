@@ -92,13 +92,14 @@ func (t *Traffic) sendTo(ctx context.Context, broker string, queue int32) {
 }
 
 func (t *Traffic) sendByRoute(ctx context.Context, queue int32) {
-	master := ""
+	master, routed := "", time.Now()
 	for wait := t.pace; pause(ctx, wait); {
 		var e Event
 		var err error
 		began := time.Now()
-		if master == "" {
+		if master == "" || began.Sub(routed) >= time.Second { // a former master passes sends on, and fails none
 			master, err = t.group.Routed(ctx)
+			routed = began
 		}
 		if err == nil {
 			e, err = t.send(ctx, master, queue)

@@ -103,8 +103,9 @@ func (b ballot) chooseAmongAll() (winner int64, awaited string) {
 	ids := b.g.IDs()
 	winner = b.fullest(those(ids, b.alive))
 	away := those(ids, b.away)
+	goodEnough := winner != 0 && b.heard(winner).covers(b.live.Mark(b.g)) && b.patienceOver(winner)
 	switch {
-	case winner == 0, len(away) > 0 && !(b.heard(winner).covers(b.live.Mark(b.g)) && b.patienceOver(winner)):
+	case winner == 0, len(away) > 0 && !goodEnough:
 		return 0, b.awaiting(away)
 	case !b.willing(winner):
 		return 0, fmt.Sprintf("broker %d has the longest log, and cannot write to its disk", winner)
