@@ -66,6 +66,11 @@ type master struct {
 	// staleUntil is when the last client should have learnt that this broker is not the master.
 	staleUntil time.Time
 
+	// vetting is a lock on the next two, which is held during a call.
+	vetting chan struct{}
+	vetted  bool
+	verdict error
+
 	mu         sync.Mutex
 	takesSends bool
 	// The first and the latest of a run of refusals.
@@ -88,7 +93,7 @@ func (f *Forwarder) Close() {
 // Elected takes the address of the master of a new epoch, which may be this broker.
 // wasMaster says that this broker served clients as the master until now.
 func (f *Forwarder) Elected(addr string, wasMaster bool) {
-	next := &master{addr: addr}
+	next := &master{addr: addr, vetting: make(chan struct{}, 1)}
 	if wasMaster {
 		next.staleUntil = time.Now().Add(staleRoutes)
 	} else if last := f.master.Load(); last != nil {
@@ -140,6 +145,9 @@ func (m *master) window(requests []Request) int {
 // try sends requests together, answers those that the master takes, and returns the rest.
 func (f *Forwarder) try(ctx context.Context, m *master, requests []Request) (refused []Request) {
 	conn, err := f.calls.Conn(ctx, m.addr)
+	if err == nil {
+		err = m.vet(ctx, conn)
+	}
 	calls := make([]remoting.Pending, 0, len(requests))
 	for err == nil && len(calls) < len(requests) {
 		var call remoting.Pending

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net/netip"
+	"slices"
 	"testing"
 	"testing/synctest"
 
@@ -15,14 +16,16 @@ import (
 	"github.com/goddard-mq/goddard/protocol/remoting"
 )
 
-// forwardTo passes the sends a, b and c to a master whose first reply is given, or which
-// hangs up if that is nil. It returns what the master got, and the codes that the client got.
-func forwardTo(t *testing.T, first error) (got string, codes []protocol.Code) {
+// forwardTo passes the sends a, b and c to a master whose settings and first reply are given,
+// or which hangs up if that is nil. It returns what the master got, and the codes that the client got.
+func forwardTo(t *testing.T, settings string, first error) (got string, codes []protocol.Code) {
 	synctest.Test(t, func(t *testing.T) {
 		network := new(memnet.Network)
 		master := remoting.NewServer(remoting.Config{}, remoting.Answer(func(conn *remoting.Conn, req *protocol.Frame) *protocol.Frame {
 			got += string(req.Body)
 			switch {
+			case req.Code == protocol.GetBrokerConfig:
+				return protocol.NewResponse(protocol.Success, nil, []byte(settings))
 			case len(got) > 1:
 				return protocol.NewResponse(protocol.Success, nil, nil)
 			case first == nil:
@@ -54,7 +57,7 @@ func TestSendThatWasNotStoredIsTriedAgainBeforeTheNext(t *testing.T) {
 		protocol.Errorf(protocol.SystemError, "in-sync replicas not enough"),
 		protocol.Errorf(protocol.ServiceNotAvailable, "only a master serves SEND_MESSAGE_V2"),
 	} {
-		got, codes := forwardTo(t, refusal)
+		got, codes := forwardTo(t, "aclEnable=false\n", refusal)
 		assert.Equal(t, "aabc", got, refusal)
 		assert.Equal(t, make([]protocol.Code, 3), codes, refusal)
 	}
@@ -66,10 +69,16 @@ func TestSendThatMayBeStoredIsNotTriedAgain(t *testing.T) {
 		protocol.Errorf(protocol.SlaveNotAvailable, ""):                          protocol.SlaveNotAvailable,
 		nil: protocol.ServiceNotAvailable,
 	} {
-		got, codes := forwardTo(t, reply)
+		got, codes := forwardTo(t, "", reply)
 		assert.Equal(t, "abc", got, reply)
 		assert.Equal(t, []protocol.Code{want, protocol.Success, protocol.Success}, codes, reply)
 	}
+}
+
+func TestNothingGoesToAMasterThatWouldJudgeItByOurAddress(t *testing.T) {
+	got, codes := forwardTo(t, "brokerId=0\naclEnable=true\n", nil)
+	assert.Empty(t, got)
+	assert.Equal(t, slices.Repeat([]protocol.Code{protocol.ServiceNotAvailable}, 3), codes)
 }
 
 func FuzzMark(f *testing.F) {

@@ -48,11 +48,11 @@ func plannedScenarios() []suite.Scenario {
 			p.electSecond()
 			p.end()
 			t.Differs(suite.Difference{
-				Name:   "planned change of master",
+				Name:   "A planned change of master fails no send",
 				Reason: "After `electMaster`, Java's former master refuses sends until their clients refresh their routes, which takes up to 30 s. Goddard's hands over, and forwards requests to the new master. It does the same at SIGTERM, so a stop can take 35 s.",
 			}, p.noneFailed)
 		}},
-		{Name: "failover/master-stopped", Default: suite.FullOnly, Run: func(t *suite.T) {
+		{Name: "failover/master-stopped", Run: func(t *suite.T) {
 			p := startPlanned(t, t.Goddard(), t.Goddard(), t.Goddard())
 			p.nodes[0].Stop(t)
 			p.endsWithNoFailure()
