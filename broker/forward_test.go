@@ -3,6 +3,7 @@ package broker
 // What a former master, or any slave, passes on to the master.
 
 import (
+	"errors"
 	"net/netip"
 	"testing"
 	"testing/synctest"
@@ -217,6 +218,17 @@ func TestForwardingWidensNobodysRights(t *testing.T) {
 					denied(t, old.do(signedBy("the-tenant", sending(topic, "refused"))), topic)
 					assert.Empty(t, next.stored(topic))
 				}
+				half := sending("Both", "committed", "TRAN_MSG", "true", "PGROUP", "p", "UNIQ_KEY", "k")
+				end := header.EndTransaction{Half: header.Half{LogOffset: next.store.End()}, ProducerGroup: "p", Outcome: int32(message.Committed)}
+				// The outcome comes before the former master has a copy of the half to judge it by.
+				outcome, err := old.conn.Start(signedBy("the-tenant", asking(protocol.EndTransaction, &end, nil)))
+				require.NoError(t, err)
+				synctest.Wait()
+				require.NoError(t, old.do(signedBy("the-tenant", with(half, "f", "4"))).Err())
+				resp, err := outcome.Wait(t.Context())
+				require.NoError(t, errors.Join(err, resp.Err()))
+				assert.Equal(t, []string{"allowed", "committed"}, texts(next.stored("Both")))
+
 				deletion := asking(protocol.DeleteTopicInBroker, &header.TopicName{Topic: "Both"}, nil)
 				denied(t, old.do(signedBy("the-tenant", deletion)))
 			})

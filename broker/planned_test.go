@@ -234,19 +234,28 @@ func TestHandoverRepeatsNothing(t *testing.T) {
 
 func TestMasterWithAHungDiskForwards(t *testing.T) {
 	withPlanned(t, nil, func(t *testing.T, p *planned) {
-		p.one.send("t", "before")
+		// The second delivery comes too soon after the first to be saved before the handover.
+		p.one.send("t", "first", "DELAY", "1")
+		time.Sleep(100 * time.Millisecond)
+		p.one.send("t", "second", "DELAY", "1")
+		for len(p.one.stored("t")) < 2 {
+			time.Sleep(10 * time.Millisecond)
+		}
 		hung, stalled := make(chan struct{}), new(atomic.Bool)
 		defer close(hung)
-		p.one.disk.Inject(func(crashfs.Op, string) error {
-			stalled.Store(true)
-			<-hung
+		p.one.disk.Inject(func(_ crashfs.Op, path string) error {
+			if strings.Contains(path, "delayOffset") {
+				stalled.Store(true)
+				<-hung
+			}
 			return nil
 		})
 		p.electTelling(2, p.one, p.two)
 		synctest.Wait()
 		p.one.send("t", "forwarded")
+		assert.Equal(t, role.HandingOver, p.one.role.State())
 		assert.True(t, stalled.Load())
-		assert.Equal(t, []string{"before", "forwarded"}, texts(p.two.stored("t")))
+		assert.Subset(t, texts(p.two.stored("t")), []string{"first", "second", "forwarded"})
 	})
 }
 

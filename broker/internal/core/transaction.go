@@ -6,6 +6,8 @@ package core
 // the message twice.
 
 import (
+	"time"
+
 	"github.com/goddard-mq/goddard/broker/internal/acl"
 	"github.com/goddard-mq/goddard/broker/internal/txn"
 )
@@ -34,6 +36,22 @@ func (p *Producer) AwaitHalf(logOffset int64) (wait func() error) {
 		return nil
 	}
 	return p.appender.WaitVisible
+}
+
+// AwaitCopyOfHalf is AwaitHalf for a former master, which may have forwarded the half
+// message and not have copied it yet.
+func (p *Producer) AwaitCopyOfHalf(logOffset int64) (wait func() error) {
+	const patience, period = time.Second, 2 * time.Millisecond
+	isCopied := func() bool { return logOffset < p.store.Marks().Visible }
+	if isCopied() {
+		return nil
+	}
+	return func() error {
+		for began := time.Now(); !isCopied() && time.Since(began) < patience; {
+			time.Sleep(period)
+		}
+		return nil
+	}
 }
 
 // EndTransaction commits or rolls back. It does not wait until that is safe: waitSafe,

@@ -26,7 +26,11 @@ func (a *API) endTransaction(r *request, h *header.EndTransaction) (*protocol.Fr
 		},
 		Topic: r.frame.Fields.Get("topic"), Unknown: outcome == 0,
 	}
-	if wait := a.core.Producer.AwaitHalf(h.LogOffset); wait != nil && !end.Unknown {
+	wait := a.core.Producer.AwaitHalf(h.LogOffset)
+	if r.OffMaster && r.hasStaleRoute() && !r.Principal.Unlimited() { // whose rights are judged by the half's topic
+		wait = a.core.Producer.AwaitCopyOfHalf(h.LogOffset)
+	}
+	if wait != nil && !end.Unknown {
 		r.session.answerInPool(*r, func(r *request) (*protocol.Frame, error) { return a.endAfter(wait, r, end) }, stats.ForTransactions)
 		return nil, nil
 	}
@@ -44,11 +48,14 @@ func (a *API) endTransaction(r *request, h *header.EndTransaction) (*protocol.Fr
 // endAfter ends a transaction in the pool, once its half message can be read.
 func (a *API) endAfter(wait func() error, r *request, end core.TransactionEnd) (*protocol.Frame, error) {
 	_ = wait() // if the half is still hidden, EndTransaction says so
-	waitSafe, err := a.core.Producer.EndTransaction(&r.Caller, end)
-	if waitSafe != nil && !r.frame.IsOneWay() {
-		err = waitSafe()
+	serve := func(r *request) (*protocol.Frame, error) {
+		waitSafe, err := a.core.Producer.EndTransaction(&r.Caller, end)
+		if waitSafe != nil && !r.frame.IsOneWay() {
+			err = waitSafe()
+		}
+		return done(err)
 	}
-	return done(err)
+	return a.forwardFromPool((*request).hasStaleRoute, clientPatience)(serve)(r)
 }
 
 func (a *API) resumeCheck(r *request, h *header.ResumeCheck) (*protocol.Frame, error) {

@@ -20,6 +20,14 @@ var testedDifferences = [][]string{
 		"A Java slave copies those tables only every few seconds, and as the master it cannot serve such messages. See [High availability](high-availability.md).",
 	},
 	{
+		"In controller mode, a slave forwards an operator's change of a topic, a group or offsets to the master.",
+		"Java's slave refuses some of these requests, and applies others to its own copy, which the master's then replaces. See [Security](security.md#forwarded-requests).",
+	},
+	{
+		"A change of role answers every pull, pop and notification that is waiting for a message.",
+		"The client asks again at once, and its request is judged by the broker's new role.",
+	},
+	{
 		"A PROXY header is accepted only from `trustedProxies`, and its address also becomes the message's born host.",
 		"Java 5.x lets any peer claim any address. See [Networks](networks.md).",
 	},
