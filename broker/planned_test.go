@@ -214,6 +214,26 @@ func TestSendThatPassedTheCheckOfTheRoleReachesTheSuccessor(t *testing.T) {
 	})
 }
 
+func TestSendThatWaitsForTheDiskIsAcknowledged(t *testing.T) {
+	withPlanned(t, keys{"flushDiskType": "SYNC_FLUSH"}, func(t *testing.T, p *planned) {
+		p.one.send("t", "first")
+		var once sync.Once
+		p.one.disk.Inject(func(op crashfs.Op, path string) error {
+			if op == crashfs.OpSync && strings.Contains(path, "commitlog") {
+				once.Do(func() {
+					p.electTelling(2, p.one, p.two)
+					time.Sleep(200 * time.Millisecond)
+				})
+			}
+			return nil
+		})
+		p.one.send("t", "slow")
+		time.Sleep(time.Second)
+		require.True(t, p.two.role.IsMaster())
+		assert.Equal(t, []string{"first", "slow"}, texts(p.two.stored("t")))
+	})
+}
+
 func TestHandoverRepeatsNothing(t *testing.T) {
 	withPlanned(t, nil, func(t *testing.T, p *planned) {
 		require.NoError(t, p.one.createTopic("T").Err())

@@ -66,6 +66,7 @@ func (s *session) commitSends() {
 	if b := s.sends; b != nil {
 		s.sends = nil
 		s.api.cfg.Forwarder.NoteSend()
+		s.api.cfg.Role.Extend() // until its sends have been answered
 		s.api.core.Producer.Commit(&b.batch, b)
 	}
 }
@@ -135,6 +136,7 @@ func (b *sendBatch) Blocked() { b.conn.Flush() }
 
 // Done implements core.Receiver.
 func (b *sendBatch) Done() {
+	b.api.cfg.Role.Leave()
 	if cap(b.text) <= maxKeptText {
 		b.conn, b.tickets = nil, b.tickets[:0]
 		b.api.sendBatches.Put(b)

@@ -67,7 +67,9 @@ func (m *Machine) HandOver(ctx context.Context, copyLog func() bool) {
 			return nil
 		}
 		current.enter(HandingOver)
-		copyLog() // a request at work may be waiting for a copy
+		if !copyLog() { // which comes first, since a request at work may be waiting for a copy
+			return nil
+		}
 		for current.atWork.Load() > 0 && pause(ctx, lookPeriod) {
 		}
 		if !copyLog() {

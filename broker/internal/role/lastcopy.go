@@ -18,7 +18,10 @@ func (g *Group) CopyProgress() error {
 	}
 	ctx, cancel := context.WithTimeout(f.term.ctx, handOverPatience)
 	defer cancel()
-	return f.extraRounds.Do(ctx, func() error { return f.round(ctx) })
+	if err := f.extraRounds.Do(ctx, func() error { return f.round(ctx) }); err != nil {
+		return err
+	}
+	return g.parts.Metadata.Timers.AwaitAdoption(ctx)
 }
 
 // rest is the wait between two rounds, during which extra rounds run. It ends after d or
