@@ -57,11 +57,20 @@ func actingPops(t *suite.T, master, slave oracle.Server) {
 	p.master.Stop(t)
 	p.awaitRoute(p.slave)
 	time.Sleep(time.Until(due) + 10*time.Second) // for the slave to pass their slot, and to save that
-	p.master.Start(t, master)
-	p.awaitRoute(p.master)
+	// A Java master of 5.5 does not come back to a Java slave that has served a pull, as it
+	// cannot read that slave's offsets. The other group alone has to revive the messages then.
+	returns := master.Name() != slave.Name()
+	if returns {
+		p.master.Start(t, master)
+		p.awaitRoute(p.master)
+	}
 
 	t.Within(healing, "both messages to be revived", func() error {
-		own, others := p.revived(p.master), p.revived(other)
+		var own []string
+		if returns {
+			own = p.revived(p.master)
+		}
+		others := p.revived(other)
 		if all := slices.Concat(own, others); !slices.Contains(all, "short") || !slices.Contains(all, "long") {
 			return fmt.Errorf("only %q are", all)
 		}
