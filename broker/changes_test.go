@@ -337,3 +337,18 @@ func TestSlaveKeepsItsTablesFromAMasterThatCameBackFromABackup(t *testing.T) {
 		assert.Equal(t, []string{"only on the slave"}, p.slave.read("later"))
 	})
 }
+
+func TestStalledSlaveHoldsUpNewGroupsOnlyOnce(t *testing.T) {
+	withEachSafeMode(t, nil, func(t *testing.T, master, slave *rig, _ func()) {
+		master.send("T", "x")
+		master.read("T") // so that the slave has the file
+		defer slave.stall(crashfs.OpSync, "readers.log")()
+		began := time.Now()
+		for i := range 10 {
+			pull := pulling("T", 0, "*")
+			pull.Group = fmt.Sprint("new", i)
+			require.NoError(t, master.ask(protocol.PullMessage, pull, nil).Err())
+		}
+		assert.Equal(t, time.Second, time.Since(began))
+	})
+}

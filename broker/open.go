@@ -150,7 +150,7 @@ func (b *Broker) openBackfill() (err error) {
 func (b *Broker) openProgress() (err error) {
 	b.progress, err = progress.Open(progress.Config{
 		FS: b.fs, Root: b.cfg.StorePathRootDir, Log: b.log, Store: b.store, Offsets: b.offsets, Skips: b.skips,
-		Master: b.role.IsMaster, SoleSource: b.role.IsSoleSource, Changes: b.changes, WaitCopied: b.group.ChangesCopied,
+		Master: b.role.IsMaster, SoleSource: b.role.IsSoleSource, Changes: b.changes, WaitCopied: b.role.PauseForChanges,
 	})
 	if err != nil || !role.StartsAsMaster(&b.cfg) {
 		return err

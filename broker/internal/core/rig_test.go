@@ -106,7 +106,7 @@ func (r *rig) open(cfg *conf.Broker) {
 	skipped, host := skips.New(log), c.Settings.Get().StoreHost
 	c.Progress = must(progress.Open(progress.Config{
 		FS: fs, Root: root, Log: log, Store: c.Store, Offsets: c.Offsets, Skips: skipped, Master: r.role.IsMaster, SoleSource: r.role.IsMaster,
-		Changes: c.Changes, WaitCopied: c.Replication.ChangesCopied,
+		Changes: c.Changes, WaitCopied: func() {},
 	}))
 	moves := relay.New(relay.Config{Store: c.Store, Appender: c.Appender, Clock: c.Clock, Log: log, Skips: skipped})
 	c.Delays = must(delay.Open(delay.Config{

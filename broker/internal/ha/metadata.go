@@ -14,6 +14,9 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/changes"
 )
 
+// consumerPatience is well within the 3 s after which clients give up.
+const consumerPatience = time.Second
+
 // markOf returns how much of the metadata a slave has, in controller mode. mu is held.
 func (m *Master) markOf(f *feed) changes.Mark {
 	mark, present := m.Changes.MarkOf(changes.Slave{ID: f.id})
@@ -84,4 +87,23 @@ func (m *Master) ChangesCopied() error {
 		return nil
 	}
 	return err
+}
+
+// PauseForChanges is ChangesCopied for a consumer's request, which must go on whatever the
+// slaves do, and holds up its connection. It waits only until the oldest change that a slave
+// lacks is consumerPatience old, so a slave that has stalled costs all consumers that once.
+func (m *Master) PauseForChanges() {
+	m.mu.Lock()
+	mark := m.sharedMark()
+	m.mu.Unlock()
+	left := consumerPatience - time.Since(mark.Since)
+	if mark.IsComplete() || mark.Since.IsZero() || left <= 0 {
+		return
+	}
+	copied := make(chan struct{})
+	m.park(parked{change: m.Changes.Last(), done: func(error) { close(copied) }})
+	select {
+	case <-copied:
+	case <-time.After(left):
+	}
 }

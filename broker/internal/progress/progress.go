@@ -36,10 +36,10 @@ type Config struct {
 	Master func() bool
 	// SoleSource reports whether consumers can have read from no other broker.
 	SoleSource func() bool
-	// Changes hears of each change to a master's readers, and WaitCopied waits until those
-	// are as safe as a send.
+	// Changes hears of each change to a master's readers, and WaitCopied gives the slaves a
+	// moment to copy them.
 	Changes    *changes.Log
-	WaitCopied func() error
+	WaitCopied func()
 }
 
 // Table knows each reader, which is one group in one topic, and has a cursor for each of

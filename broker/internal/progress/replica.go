@@ -126,7 +126,7 @@ func (t *Table) MissReaders(miss bool) {
 }
 
 // awaitCopy waits until the slaves have one of the journal's changes. Consumers must go on
-// when a slave does not answer, so it waits only once, and a failure is not reported. The
+// when a slave does not answer, so it waits only once, and not for long. The
 // messages that are acknowledged later wait for the change themselves.
 func (t *Table) awaitCopy(change int64) {
 	if t.copied.Load() >= change || !t.cfg.Master() {
@@ -135,7 +135,7 @@ func (t *Table) awaitCopy(change int64) {
 	t.mu.Lock()
 	last := t.journal.changes
 	t.mu.Unlock()
-	_ = t.cfg.WaitCopied()
+	t.cfg.WaitCopied()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.copied.Store(max(t.copied.Load(), last))

@@ -39,6 +39,8 @@ type Leader interface {
 	Fenced() bool
 	// ChangesCopied waits until every change to the metadata is as safe as a send.
 	ChangesCopied() error
+	// PauseForChanges is ChangesCopied for a caller that goes on after a moment in any case.
+	PauseForChanges()
 	// Drain waits, up to patience, until the slaves have the whole log.
 	Drain(patience time.Duration)
 	// Stop ends the links and fails the waits. It may be called again.
@@ -128,6 +130,13 @@ func (c *Current) IsSoleSource() bool {
 func (c *Current) Appended() {
 	if leader := c.Leader(); leader != nil {
 		leader.Grew()
+	}
+}
+
+// PauseForChanges gives a master's slaves a moment to copy the changes to its metadata.
+func (c *Current) PauseForChanges() {
+	if leader := c.Leader(); leader != nil {
+		leader.PauseForChanges()
 	}
 }
 
