@@ -217,6 +217,7 @@ func TestOffsetsDoNotGoBackWhenTheMasterReturns(t *testing.T) {
 			}
 			p.master.consumedTo(2)
 			time.Sleep(mirrorPeriod)
+			synctest.Wait() // a round may begin at this very moment
 			require.EqualValues(t, 2, p.slave.committedOffset())
 			require.NoError(t, p.master.Close())
 			if pulls {
