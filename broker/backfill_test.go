@@ -142,6 +142,23 @@ func TestNewMasterLeavesWhatTheOperatorRemoved(t *testing.T) {
 	})
 }
 
+func TestACommitDoesNotBringBackAQueueThatTheOperatorRemoved(t *testing.T) {
+	withEachMaster(t, func(t *testing.T, p *lostPair) {
+		p.master.resize("t", 8, 8)
+		resp := p.master.do(with(with(sending("t", "half", "TRAN_MSG", "true", "PGROUP", "p", "UNIQ_KEY", "half"), "f", "4"), "e", "7"))
+		id, err := message.ParseOffsetID(resp.Fields.Get("msgId"))
+		require.NoError(t, err)
+		time.Sleep(time.Millisecond)
+		p.master.resize("t", 2, 2)
+		p.freezeTables()
+		require.Equal(t, protocol.Success, p.master.end(header.Half{LogOffset: id.LogOffset}, message.Committed))
+		time.Sleep(time.Second)
+		p.promoteSlave()
+
+		assert.Equal(t, [2]int32{2, 2}, p.slave.queueCounts("t"))
+	})
+}
+
 func TestStoreOfAJavaSlaveIsJudgedByTheTimeOfItsTable(t *testing.T) {
 	withOldTopic(t, java5Master, func(t *testing.T, p *lostPair) {
 		p.master.resize("Shrunk", 8, 8)

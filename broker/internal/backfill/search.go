@@ -122,6 +122,9 @@ func isParkedAgain(r *message.Record) bool {
 // isDelivery reports whether a record is the copy of a message that has waited. A client
 // that sends a consumed message on keeps its properties, but gives it a new born time.
 func isDelivery(r *message.Record) bool {
+	if r.SysFlag&message.RolledBack == message.Committed { // the two bits of a transaction's state
+		return true
+	}
 	p := r.Properties
 	if string(p.Get(message.PropRealTopic)) == r.Topic && string(p.Get(message.PropRealQueue)) == strconv.Itoa(int(r.Queue)) {
 		return true
