@@ -115,6 +115,11 @@ func (s *session) elect(h *header.ElectMaster, _ *protocol.Frame) (*protocol.Fra
 			s.member.Read(func(t *election.Table) { live.End(t.Groups[h.BrokerName], h.EndedEpoch.Value, now) })
 		})
 	}
+	if h.Designate {
+		if refusal := s.endLease(h); refusal != nil {
+			return reply(refusal, new(header.Master), nil), nil
+		}
+	}
 	g, refusal, err := s.holdElection(h)
 	if err != nil {
 		return nil, err

@@ -25,6 +25,8 @@ type BrokerCondition struct {
 	Restarted Optional[bool]
 	// Unfit says that it cannot write to its disk.
 	Unfit Optional[bool]
+	// Leases says that as master it acknowledges sends on its lease alone, and takes WaiveLease.
+	Leases Optional[bool]
 	// DeclinedEpoch is one for which it was elected, and which it will never begin.
 	DeclinedEpoch Optional[int32]
 	// TermEpoch is the latest that it knows of.
@@ -39,6 +41,7 @@ type BrokerCondition struct {
 func (h *BrokerCondition) bind(b *binder) {
 	opt(b, "goddardRestarted", &h.Restarted)
 	opt(b, "goddardUnfit", &h.Unfit)
+	opt(b, "goddardLeases", &h.Leases)
 	opt(b, "goddardDeclinedEpoch", &h.DeclinedEpoch)
 	opt(b, "goddardTermEpoch", &h.TermEpoch)
 	may(b, "goddardSyncStateSet", &h.InSync)

@@ -119,6 +119,9 @@ func (m *Member) report() *header.BrokerHeartbeat {
 	}
 	h.Restarted, h.Unfit = header.Some(m.restarted()), header.Some(m.unfit.Load())
 	h.TermEpoch, h.DeclinedEpoch = header.Some(max(seat.Epoch, m.Epochs.Last())), header.Some(m.declined.Load())
+	if !s.AllAckInSyncStateSet {
+		h.Leases = header.Some(true)
+	}
 	h.Roster = *m.roster.text.Load()
 	if seat.master != nil {
 		set := seat.set.Load()

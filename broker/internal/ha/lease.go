@@ -13,6 +13,10 @@ import (
 // master whose connection it has lost, whatever that master's timeout is.
 const maxLease = 5 * time.Second
 
+// waiverLength is for how long a master takes no lease once a controller has asked that of
+// it. It is longer than the controller takes to commit an election or give it up.
+const waiverLength = 10 * time.Second
+
 // A lease is a Member's promise to its Master that the controller will not replace it.
 //
 // The leader replaces a master when its heartbeats have stopped for
@@ -22,6 +26,9 @@ const maxLease = 5 * time.Second
 //
 // The end of a connection to any controller revokes the lease, since that controller may
 // have become the leader. An answer counts only if no revocation has come since its question.
+//
+// An operator can have a live master replaced at any time, so Goddard's controller first
+// asks that master to waive its lease.
 type lease struct {
 	due chan struct{} // it should be renewed now
 
@@ -29,7 +36,8 @@ type lease struct {
 	master      *Master // nil while the broker has no term as master
 	epoch       int32
 	revocations int
-	waivers     int // while there is one, the broker wants to be replaced
+	waivers     int       // while there is one, the broker wants to be replaced
+	waivedUntil time.Time // at a controller's request
 }
 
 // holdFor revokes the lease, and keeps the next ones for a master, which may be nil.
@@ -75,7 +83,7 @@ func (l *lease) apply() (epoch int32, grant func(until time.Time)) {
 	return l.epoch, func(until time.Time) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		if l.revocations == asked && l.waivers == 0 {
+		if l.revocations == asked && l.waivers == 0 && !time.Now().Before(l.waivedUntil) {
 			l.master.Lease(until)
 		}
 	}
@@ -128,7 +136,15 @@ type controllerConn struct {
 }
 
 func (l *lease) watch(conn *remoting.Conn) remoting.Handler {
-	return controllerConn{remoting.Answer(refuseRequest)(conn), l}
+	return controllerConn{remoting.Answer(l.answer)(conn), l}
+}
+
+func (l *lease) answer(conn *remoting.Conn, req *protocol.Frame) *protocol.Frame {
+	if req.Code != protocol.WaiveLease {
+		return refuseRequest(conn, req)
+	}
+	l.revokeAnd(func() { l.waivedUntil = time.Now().Add(waiverLength) })
+	return protocol.NewResponse(protocol.Success, nil, nil)
 }
 
 // Closed implements remoting.Handler.

@@ -67,6 +67,10 @@ var testedDifferences = [][]string{
 		"Java's master keeps its role and refuses every send. See [Controller](controller.md#a-broker-that-cannot-write).",
 	},
 	{
+		"With `allAckInSyncStateSet=false`, a controller refuses `electMaster` unless a live Goddard master first gives up its lease. It asks with a request that Java does not have, code 30010.",
+		"A Java master that misses the notice goes on acknowledging sends that its successor may never get. See [Controller](controller.md#the-masters-lease).",
+	},
+	{
 		"A quorum that has lost its state learns ids and epochs from the brokers' heartbeats. It refuses the heartbeats of a second broker with the same id.",
 		"Java's refuses the brokers' ids, and begins again at epoch 1 with the first new broker. " +
 			"See [Controller](controller.md#a-quorum-that-has-lost-its-state).",

@@ -11,6 +11,7 @@ import (
 // condition is what only Goddard's brokers say in a heartbeat. header.BrokerCondition explains it.
 type condition struct {
 	restarted, unfit    bool
+	leases              bool
 	declined            int32
 	termEpoch, setEpoch int32
 	leads               []int64 // the in-sync set, from a master
@@ -19,7 +20,7 @@ type condition struct {
 
 func conditionOf(h *header.BrokerCondition) condition {
 	return condition{
-		restarted: h.Restarted.Value, unfit: h.Unfit.Value, declined: h.DeclinedEpoch.Value,
+		restarted: h.Restarted.Value, unfit: h.Unfit.Value, leases: h.Leases.Value, declined: h.DeclinedEpoch.Value,
 		termEpoch: h.TermEpoch.Value, setEpoch: h.SetEpoch.Value, leads: parseSet(h.InSync), roster: parseSet(h.Roster),
 	}
 }
@@ -41,4 +42,13 @@ func parseSet(list string) (ids []int64) {
 func (v View) declined(g *Group) bool {
 	p := v.lastHeartbeat(g, g.Master)
 	return g.Master != 0 && p != nil && p.declined == g.Epoch
+}
+
+// LeaseHolder returns the connection of g's master, if that may be acknowledging sends on
+// its lease alone, and otherwise nil.
+func (v View) LeaseHolder(g *Group) (conn any) {
+	if p := v.lastHeartbeat(g, g.Master); v.arriving(p) && p.leases {
+		return p.conn
+	}
+	return nil
 }
