@@ -44,3 +44,14 @@ func TestACheckWaitsUntilItsCopyIsConfirmed(t *testing.T) {
 		assert.Len(t, one.checks(), 1)
 	})
 }
+
+func TestARecallIsAnsweredOnlyOnceTheTimersCanSeeIt(t *testing.T) {
+	withGroup(t, keys{"allAckInSyncStateSet": "false", "recallMessageEnable": "true"}, func(t *testing.T, c *scripted, one, two *rig) {
+		require.NoError(t, one.createTopic("t").Err())
+		handle := one.sendAfter("recalled", time.Minute)
+		time.Sleep(10 * time.Millisecond)
+		holdConfirmation(t, c, two)
+		require.NoError(t, one.takeBack(handle).Err())
+		assert.Equal(t, one.store.End(), one.store.Marks().Visible)
+	})
+}

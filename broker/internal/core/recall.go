@@ -48,5 +48,5 @@ func (p *Producer) Recall(c *Caller, topic, producerGroup, recallHandle string) 
 	if err := p.appender.Append(append(p.timers.MarkerCopies(&marker), &marker)...); err != nil {
 		return "", err
 	}
-	return handle.UniqKey, p.appender.WaitSafe()
+	return handle.UniqKey, p.appender.WaitVisible() // the timers must have seen it before its slot begins
 }
