@@ -159,6 +159,22 @@ func TestACommitDoesNotBringBackAQueueThatTheOperatorRemoved(t *testing.T) {
 	})
 }
 
+func TestASlaveThatReturnsAfterAShrinkDoesNotUndoIt(t *testing.T) {
+	withEachSafeMode(t, nil, func(t *testing.T, master, slave *rig, failOver func()) {
+		master.resize("T", 8, 8)
+		require.NoError(t, slave.Close())
+		time.Sleep(time.Second)
+		master.do(with(sending("T", "wide"), "e", "7")) // a SYNC_MASTER stores it too
+		master.resize("T", 2, 2)
+		require.NoError(t, slave.start())
+		for slave.store.End() < master.store.End() || slave.queueCounts("T")[0] != 2 {
+			time.Sleep(10 * time.Millisecond)
+		}
+		failOver()
+		assert.Equal(t, [2]int32{2, 2}, slave.queueCounts("T"))
+	})
+}
+
 func TestStoreOfAJavaSlaveIsJudgedByTheTimeOfItsTable(t *testing.T) {
 	withOldTopic(t, java5Master, func(t *testing.T, p *lostPair) {
 		p.master.resize("Shrunk", 8, 8)

@@ -50,6 +50,7 @@ type Batch struct {
 	GroupVersion body.DataVersion `fastjson:"groupVersion"`
 
 	// CurrentTo is a log offset. With Last, the tables account for every record before it.
+	// Of the Whole batches, the first has it for all.
 	CurrentTo int64 `fastjson:"currentTo"`
 
 	Topics  []body.TopicConfig `fastjson:"topics,omitzero"`
@@ -69,7 +70,9 @@ func (b *Metadata) Serve(poll *Poll, owner any, answer func(*Batch, error)) {
 	}
 	poll.Resend = poll.Resend[:min(len(poll.Resend), maxBatchKeys)]
 	ready, err := b.Changes.Acknowledge(&poll.Report, owner)
+	var listedAt int64 // a log offset from before a new subscription's keys were listed
 	if errors.Is(err, changes.ErrNoSession) {
+		listedAt = b.Backfill.Current()
 		poll.Report = changes.Report{Slave: poll.Slave, Run: poll.Run}
 		poll.Session, err = b.Changes.Subscribe(&poll.Report, owner, b.keys)
 	}
@@ -77,14 +80,14 @@ func (b *Metadata) Serve(poll *Poll, owner any, answer func(*Batch, error)) {
 	case err != nil:
 		answer(nil, err)
 	case ready == nil:
-		answer(b.batch(&poll.Report))
+		answer(b.batch(&poll.Report, listedAt))
 	default:
 		go func() { // the slave's next poll ends it, so there is one for each slave
 			select {
 			case <-ready:
 			case <-time.After(time.Duration(min(poll.WaitMillis, pollWait.Milliseconds())) * time.Millisecond):
 			}
-			answer(b.batch(&poll.Report))
+			answer(b.batch(&poll.Report, listedAt))
 		}()
 	}
 }
@@ -109,7 +112,7 @@ func (b *Metadata) keys() []changes.Key {
 	return keys
 }
 
-func (b *Metadata) batch(r *changes.Report) (*Batch, error) {
+func (b *Metadata) batch(r *changes.Report, listedAt int64) (*Batch, error) {
 	// The versions are read first, so that they promise no change that the slave lacks.
 	batch := &Batch{Session: r.Session, Position: r.Received, TopicVersion: b.Topics.All().DataVersion, GroupVersion: b.Groups.All().DataVersion}
 	batch.CurrentTo = b.Backfill.Current()
@@ -118,6 +121,9 @@ func (b *Metadata) batch(r *changes.Report) (*Batch, error) {
 		return nil, err
 	}
 	batch.Whole, batch.Last = run.Whole, run.Last
+	if run.Whole {
+		batch.CurrentTo = listedAt
+	}
 	size := 0
 	for _, key := range run.Keys {
 		if size >= maxBatchBytes {

@@ -141,9 +141,6 @@ func (s *Subscriber) Run(ctx context.Context, addr string) (worked bool, err err
 			return false, err
 		}
 		s.report.Received, s.report.Resend = batch.Position, nil
-		if batch.Last && !batch.Whole { // whose keys may have been listed before CurrentTo
-			f.Backfill.Copied(batch.CurrentTo)
-		}
 		if s.whole == nil && f.source.Swap(byChange) != byChange {
 			f.Progress.MissReaders(false)
 			s.cfg.Subscribed()
@@ -199,7 +196,7 @@ func (s *Subscriber) apply(ctx context.Context, addr string, batch *Batch) error
 func (s *Subscriber) applyTables(batch *Batch) error {
 	if batch.Whole {
 		if s.whole == nil {
-			s.whole = &Batch{Whole: true, Last: true, TopicVersion: batch.TopicVersion, GroupVersion: batch.GroupVersion}
+			s.whole = &Batch{Whole: true, Last: true, TopicVersion: batch.TopicVersion, GroupVersion: batch.GroupVersion, CurrentTo: batch.CurrentTo}
 		}
 		all := s.whole
 		all.Topics, all.Groups, all.Modes = append(all.Topics, batch.Topics...), append(all.Groups, batch.Groups...), append(all.Modes, batch.Modes...)
@@ -216,9 +213,13 @@ func (s *Subscriber) applyTables(batch *Batch) error {
 	if topicsChanged {
 		s.cfg.TopicsChanged()
 	}
-	return errors.Join(err,
+	err = errors.Join(err,
 		f.Groups.Adopt(patchOf(batch, batch.Groups, changes.Group, batch.GroupVersion)),
 		f.Modes.Adopt(patchOf(batch, batch.Modes, changes.Mode, body.DataVersion{})))
+	if err == nil && batch.Last {
+		f.Backfill.Copied(batch.CurrentTo)
+	}
+	return err
 }
 
 func patchOf[E any](batch *Batch, put []E, kind changes.Kind, version body.DataVersion) changes.Patch[E] {
