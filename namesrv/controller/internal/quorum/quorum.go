@@ -10,6 +10,7 @@ import (
 	"maps"
 	"net"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -54,6 +55,8 @@ type Member struct {
 	raft  *raft.Raft
 	store *store
 	state *fsm
+	// futures counts the calls to Raft that have no outcome yet, even if nobody waits for one.
+	futures sync.WaitGroup
 }
 
 // Start runs a member on its store, which it creates if there is none.
@@ -119,7 +122,7 @@ func (m *Member) Term() uint64 {
 
 // CatchUp returns once the table holds all that earlier leaders decided.
 func (m *Member) CatchUp(ctx context.Context) error {
-	if err := await(ctx, m.raft.Barrier(callTimeout)); err != nil {
+	if err := m.await(ctx, m.raft.Barrier(callTimeout)); err != nil {
 		return err
 	}
 	m.state.mu.RLock()
@@ -129,7 +132,7 @@ func (m *Member) CatchUp(ctx context.Context) error {
 
 // Confirm asks a majority whether this member still leads in that term.
 func (m *Member) Confirm(ctx context.Context, term uint64) error {
-	if err := await(ctx, m.raft.VerifyLeader()); err != nil {
+	if err := m.await(ctx, m.raft.VerifyLeader()); err != nil {
 		return err
 	}
 	if m.Term() != term {
@@ -141,7 +144,7 @@ func (m *Member) Confirm(ctx context.Context, term uint64) error {
 // Commit returns once a change is on a majority's disks and in the table.
 func (m *Member) Commit(ctx context.Context, change election.Change) error {
 	future := m.raft.Apply(encodeChange(change), callTimeout)
-	if err := await(ctx, future); err != nil {
+	if err := m.await(ctx, future); err != nil {
 		return err
 	}
 	err, _ := future.Response().(error)
@@ -150,9 +153,9 @@ func (m *Member) Commit(ctx context.Context, change election.Change) error {
 
 // await is Error with a context. A leader without a majority fails its futures when it
 // steps down, but one on a stalled disk does not.
-func await(ctx context.Context, future raft.Future) error {
+func (m *Member) await(ctx context.Context, future raft.Future) error {
 	done := make(chan error, 1)
-	go func() { done <- future.Error() }()
+	m.futures.Go(func() { done <- future.Error() })
 	select {
 	case <-ctx.Done():
 		return fmt.Errorf("wait for the quorum: %w", ctx.Err())
@@ -176,12 +179,22 @@ func (m *Member) Read(read func(*election.Table)) {
 // Resign hands the lead to another member, which spares the quorum a timeout.
 func (m *Member) Resign(ctx context.Context) {
 	if len(m.store.Members) > 1 && m.Term() != 0 {
-		_ = await(ctx, m.raft.LeadershipTransfer()) // without a successor there is an election
+		_ = m.await(ctx, m.raft.LeadershipTransfer()) // without a successor there is an election
 	}
 }
 
-// Close stops the member and closes its store.
+// Close stops the member and closes its store. No other call may be under way.
 func (m *Member) Close() error {
+	// Raft never answers what is in its queues when it shuts down.
+	answered := make(chan struct{})
+	go func() {
+		m.futures.Wait()
+		close(answered)
+	}()
+	select {
+	case <-answered:
+	case <-time.After(callTimeout):
+	}
 	stopping := m.raft.Shutdown()
 	_ = m.Stream.Close() // which ends the calls that the stop waits for
 	return errors.Join(stopping.Error(), m.store.logs.Close())
