@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	seedCount = flag.Int("seeds", 0, "how many seeds to run")
+	seedCount = flag.Int("seeds", 50, "how many seeds to run")
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
 	showTrace = flag.Bool("trace", false, "print the trace of a seed that passes too")
 )

@@ -93,6 +93,13 @@ func (a *actor) halt(m *machine) {
 	}
 }
 
+// breakDisk makes every change to a broker's disk fail, until its process ends.
+func (a *actor) breakDisk(m *machine) {
+	a.logf("the DISK of %v FAILS", m)
+	a.count("dead disks")
+	m.run.failing.Store(true)
+}
+
 // replaceDisk gives a stopped broker a copy of another disk.
 func (a *actor) replaceDisk(m *machine, with *crashfs.FS, what string) {
 	m.disk, m.forgot = with.Kill(), time.Now()

@@ -32,7 +32,7 @@ func episodes() []choice[episode] {
 		{2, episode{"a disk dies", (*actor).loseDisk}},
 		{2, episode{"the operator elects a master", (*actor).electMaster}},
 		{2, episode{"a broker returns with less", (*actor).loseStore}},
-		{2, episode{"the restored master starts first", (*actor).restoreMasterFirst}},
+		{3, episode{"a restored broker starts first", (*actor).restoreAndStartFirst}},
 		{1, episode{"the controllers lose their stores", (*actor).wipeControllers}},
 		{1, episode{"every controller is down", (*actor).loseControllers}},
 		{1, episode{"everything loses power", (*actor).blackOut}},

@@ -29,11 +29,9 @@ func (a *actor) pause(m *machine) func() {
 	}
 }
 
-// failDisk makes every change to a broker's disk fail. The broker is restarted once the disk works.
+// failDisk restarts the broker once its disk works again.
 func (a *actor) failDisk(m *machine) func() {
-	a.logf("the DISK of %v FAILS", m)
-	a.count("dead disks")
-	m.run.failing.Store(true)
+	a.breakDisk(m)
 	return func() {
 		a.halt(m)
 		m.forgot = time.Now()

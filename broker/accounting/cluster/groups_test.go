@@ -47,6 +47,15 @@ type group struct {
 	sendBacks map[*sent][]answer
 	reached   map[queueName]int64 // the furthest offset that the group may have had
 	moves     []move
+	// firstHanded is like handed, and pulls says where a consumer has stood at each time.
+	firstHanded map[int64]time.Time
+	pulls       []position
+}
+
+// A position is an offset to which a pull has brought a consumer.
+type position struct {
+	place
+	when time.Time
 }
 
 func (w *world) chooseGroups() {
@@ -54,7 +63,7 @@ func (w *world) chooseGroups() {
 		g := &group{
 			name: name, style: pick(w, javaPush, goPush), topics: []string{mainTopic}, deletable: i == 2,
 			consumed: map[*sent]bool{}, excused: map[*sent]bool{}, handed: map[int64]time.Time{},
-			sendBacks: map[*sent][]answer{}, reached: map[queueName]int64{},
+			sendBacks: map[*sent][]answer{}, reached: map[queueName]int64{}, firstHanded: map[int64]time.Time{},
 		}
 		if i > 0 {
 			g.style = pick(w, javaPush, goPush, orderly, popping, popping, poppingInOrder)
@@ -175,6 +184,9 @@ func (a *actor) receive(g *group, r answer) (all []delivery) {
 			a.failf("%s shows %v, where %s showed %v at %s s", r.from, e, earlier.by, earlier.entry, a.stamp(earlier.when))
 		}
 		a.shown[e.position], g.handed[e.position] = sighting{e, r.from, r.ended}, r.ended
+		if g.firstHanded[e.position].IsZero() {
+			g.firstHanded[e.position] = r.ended
+		}
 		all = append(all, delivery{e, record})
 		a.logf("%s:   gets %v", g.name, e)
 		a.count("deliveries to " + string(g.style))

@@ -108,6 +108,9 @@ func (a *actor) readFrom(c *consumer, q queueName, offset int64) {
 		for _, d := range a.receive(c.group, r) {
 			a.consume(c, d)
 		}
+		if r.ok() {
+			c.pulls = append(c.pulls, position{place{q, reply.NextOffset}, r.ended})
+		}
 		offset = reply.NextOffset
 		if a.slips(6) {
 			a.commit(c, q, offset)

@@ -32,6 +32,7 @@ func (a *actor) reckon() {
 	a.checkTables()
 	a.checkSurvivors()
 	a.checkArrivals()
+	a.checkPulls()
 	a.checkSkips()
 	a.events["seconds of virtual time"] = int(time.Since(a.began).Seconds())
 }
@@ -153,6 +154,26 @@ func (a *actor) debtTo(g *group, arrivals, copies []entry) string {
 		return fmt.Sprintf("group %s has not consumed %v", g.name, arrivals[0])
 	}
 	return ""
+}
+
+// checkPulls finds a consumer that passed over a message, even if a later reset or
+// failover happened to bring the group back to it.
+func (a *actor) checkPulls() {
+	for _, e := range a.log {
+		if e.sent == nil || e.at.topic != e.topic || e.topic == scratchTopic {
+			continue
+		}
+		for _, g := range a.groups {
+			i := slices.IndexFunc(g.pulls, func(p position) bool { return p.queueName == e.at.queueName && p.offset > e.at.offset })
+			if i < 0 || !g.wants(e.sent) {
+				continue
+			}
+			passed, handed := g.pulls[i].when, g.firstHanded[e.position]
+			if maySkip, _ := g.dues(e); !maySkip && (handed.IsZero() || handed.After(passed)) {
+				a.failf("group %s passed over %v at %s s", g.name, e, a.stamp(passed))
+			}
+		}
+	}
 }
 
 // checkSkips wants the brokers to report only skips that the operator chose.

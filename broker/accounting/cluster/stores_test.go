@@ -22,17 +22,47 @@ func (a *actor) outgrowBackups() {
 func (a *actor) loseStore() {
 	a.outgrowBackups()
 	m := pick(a.world, a.master(), a.master(), a.slave())
+	if a.oneIn(4) {
+		a.breakDisk(m)
+		a.sleepUpTo(a.patience)
+	}
 	a.halt(m)
 	pick(a.world, a.wipe, a.restore)(m)
 	a.sleepUpTo(pick(a.world, 100*time.Millisecond, 2*a.patience))
 	a.start(m)
 }
 
-// restoreMasterFirst stops all brokers, and leaves the old master alone with its backup for a while.
-func (a *actor) restoreMasterFirst() {
+// restoreAndStartFirst stops all brokers, and leaves one alone with its backup for a while.
+// That is mostly the master. The controllers may be restarted meanwhile.
+func (a *actor) restoreAndStartFirst() {
 	a.outgrowBackups()
 	master := a.master()
-	// The slaves must not leave the in-sync set, or the master would have the only complete copy.
+	restored := pick(a.world, master, master, master, a.slave())
+	if a.oneIn(4) {
+		for _, m := range append([]*machine{master}, without(a.brokers, master)...) {
+			a.halt(m)
+		}
+	} else {
+		a.crashGroup(master)
+	}
+	pick(a.world, a.restore, a.restore, a.restore, a.wipe)(restored)
+	a.sleepUpTo(2 * a.patience)
+	if a.oneIn(4) {
+		for _, m := range a.quorum {
+			a.takeDown(m)()
+		}
+	}
+	a.start(restored)
+	a.sleep(time.Second + a.upTo(3*a.patience))
+	for _, m := range without(a.brokers, restored) {
+		a.start(m)
+		a.sleepUpTo(2 * time.Second)
+	}
+}
+
+// crashGroup ends every broker before the controllers can drop a slave from the in-sync
+// set, which would leave the master with the only complete copy.
+func (a *actor) crashGroup(master *machine) {
 	heal := a.cut(master, hostsOf(a.quorum), bothWays)
 	var parts []func(*actor)
 	for _, m := range a.brokers {
@@ -43,14 +73,6 @@ func (a *actor) restoreMasterFirst() {
 		a.network.Reset(master.host, c.host)
 	}
 	heal()
-	pick(a.world, a.restore, a.restore, a.restore, a.wipe)(master)
-	a.sleepUpTo(2 * a.patience)
-	a.start(master)
-	a.sleep(time.Second + a.upTo(3*a.patience))
-	for _, m := range without(a.brokers, master) {
-		a.start(m)
-		a.sleepUpTo(2 * time.Second)
-	}
 }
 
 // wipeControllers starts the quorum on empty stores. The brokers may run on, or be

@@ -1,0 +1,90 @@
+package cluster
+
+// The test of the test: with a safeguard taken out of the servers, some seed must fail.
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+var plantName = flag.String("plant", "", "build the servers with the named fault, or with each for \"all\", and pass only if a seed finds it")
+
+// A plant is a fault that the compiler lays over the sources, so the product has no switch for it.
+type plant struct {
+	name  string
+	edits []edit
+	// symptom matches the failure that the fault must cause.
+	symptom string
+}
+
+type edit struct{ file, old, new string }
+
+const lostMessage = "an acknowledged message is lost|a message that was shown is lost|shows .* where .* showed"
+
+func plants() []plant {
+	return []plant{
+		{"metadata", []edit{
+			{"broker/internal/remotingapi/dispatch.go", "mirror.GetChanges:  ", "mirror.GetChanges + 100:  "},
+			{"broker/internal/role/services.go", "s.Backfill.Lead()", "error(nil)"},
+		}, "a change is lost: topic"},
+		{"short-log", []edit{
+			{"namesrv/controller/internal/election/mark.go", "return (p.restarted ||", "return false && (p.restarted ||"},
+		}, lostMessage},
+		{"dead-disk", []edit{
+			{"broker/internal/ha/fitness.go", "m.Unfit()", "error(nil)"},
+		}, "sends have not resumed 15s after the master's disk died"},
+		{"lease", []edit{
+			{"broker/internal/ha/fence.go", "return time.Until(*m.lease.Load()) > 0", "return true"},
+		}, "an acknowledged message is lost"},
+		{"visibility", []edit{
+			{"broker/internal/ha/insync.go", "case alone:", "case alone || !m.Settings.AllAckInSyncStateSet:"},
+		}, "a message that was shown is lost|shows .* where .* showed"},
+	}
+}
+
+// overlay writes the changed sources, and returns the file for go's flag -overlay.
+func (p plant) overlay(t *testing.T) string {
+	dir, replace := t.TempDir(), map[string]string{}
+	for _, e := range p.edits {
+		path, err := filepath.Abs(filepath.Join("..", "..", "..", e.file))
+		require.NoError(t, err)
+		source, err := os.ReadFile(path)
+		require.NoError(t, err)
+		require.Equal(t, 1, strings.Count(string(source), e.old), "%s has changed, so plant %q must too: %q", e.file, p.name, e.old)
+		replace[path] = filepath.Join(dir, filepath.Base(path))
+		require.NoError(t, os.WriteFile(replace[path], []byte(strings.Replace(string(source), e.old, e.new, 1)), 0o644))
+	}
+	text, err := json.Marshal(map[string]any{"Replace": replace})
+	require.NoError(t, err)
+	path := filepath.Join(dir, "overlay.json")
+	require.NoError(t, os.WriteFile(path, text, 0o644))
+	return path
+}
+
+// TestPlantedFaultsAreFound checks only that each plant fits the sources, unless -plant names it.
+func TestPlantedFaultsAreFound(t *testing.T) {
+	known := *plantName == "" || *plantName == "all"
+	for _, p := range plants() {
+		known = known || *plantName == p.name
+		t.Run(p.name, func(t *testing.T) {
+			overlay := p.overlay(t)
+			if *plantName != "all" && *plantName != p.name {
+				return
+			}
+			run := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet", "off", "-count", "1", "-run", "^TestClusterAccounting$", ".")
+			output, _ := run.CombinedOutput() // it is meant to fail
+			failures := regexp.MustCompile(`(?m)^ *seed \d+, at .*(`+p.symptom+`).*`).FindAllString(string(output), -1)
+			require.NotEmpty(t, failures, "no seed found the fault:\n%s", output[max(0, len(output)-2000):])
+			t.Logf("%d seeds found the fault:\n%s", len(failures), strings.Join(failures, "\n"))
+		})
+	}
+	require.True(t, known, "there is no plant %q", *plantName)
+}
