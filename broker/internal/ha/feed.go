@@ -121,6 +121,7 @@ func (f *feed) greet(in *frames, first wire.Frame) (from int64, err error) {
 			return
 		}
 		f.streaming, f.id, f.learner, f.sent = true, hello.BrokerID, hello.AsyncLearner, from
+		m.fed.Store(true)
 		f.caughtUp, f.lapTime, f.lap = time.Now(), time.Now(), m.Store.End()
 		if m.inSync != nil {
 			m.supersede(f)

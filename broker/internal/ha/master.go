@@ -28,6 +28,7 @@ type Master struct {
 	Replica
 	feeds   atomic.Pointer[[]*feed]   // replaced under mu
 	lease   atomic.Pointer[time.Time] // its end; replaced under mu
+	fed     atomic.Bool
 	running sync.WaitGroup
 
 	mu      sync.Mutex
@@ -92,6 +93,9 @@ func (m *Master) Stop() {
 	}
 	m.running.Wait()
 }
+
+// HasFed reports whether a slave has begun to copy the log in this term.
+func (m *Master) HasFed() bool { return m.fed.Load() }
 
 // Grew says that the log has more. It does not block.
 func (m *Master) Grew() {

@@ -35,6 +35,8 @@ type Leader interface {
 	// Grew says that the log has more. It does not block.
 	Grew()
 	Status() body.HAStatus
+	// HasFed reports whether a slave has begun to copy the log in this term.
+	HasFed() bool
 	// Fenced reports whether this master may have been replaced, and cannot find out.
 	Fenced() bool
 	// ChangesCopied waits until every change to the metadata is as safe as a send.
@@ -120,10 +122,10 @@ func (c *Current) Follower() Follower {
 	return nil
 }
 
-// IsSoleSource reports whether the broker is a master to which no slave is connected.
+// IsSoleSource reports whether the broker is a master from which no slave has copied in this term.
 func (c *Current) IsSoleSource() bool {
 	leader := c.Leader()
-	return leader != nil && len(leader.Status().Slaves) == 0
+	return leader != nil && !leader.HasFed()
 }
 
 // Appended tells a master's links that the log has grown. It does not block.

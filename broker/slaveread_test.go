@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/goddard-mq/goddard/broker/internal/skips"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/header"
 )
@@ -23,5 +24,20 @@ func TestAConsumerThatReadsFromASlaveDoesNotUndoAReset(t *testing.T) {
 		assert.Equal(t, protocol.PullOffsetMoved, slave.ask(protocol.PullMessage, pulling("T", 5, "*"), nil).Code)
 		failOver()
 		assert.Equal(t, protocol.PullOffsetMoved, slave.ask(protocol.PullMessage, pulling("T", 5, "*"), nil).Code)
+	})
+}
+
+func TestWhatWasReadFromASlaveThatHasGoneIsNotCountedAsSkipped(t *testing.T) {
+	withGroup(t, nil, func(t *testing.T, _ *scripted, one, two *rig) {
+		one.consumedTo(0)
+		one.send("T", "read from the slave")
+		time.Sleep(time.Second)
+		require.Len(t, two.read("T"), 1)
+		require.NoError(t, two.Close())
+		time.Sleep(time.Second)
+
+		one.consumedTo(1)
+		assert.EqualValues(t, 1, one.committedOffset())
+		assert.Zero(t, one.skippedFor(skips.Commit))
 	})
 }
