@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -79,12 +80,24 @@ func TestPlantedFaultsAreFound(t *testing.T) {
 			if *plantName != "all" && *plantName != p.name {
 				return
 			}
-			run := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet", "off", "-count", "1", "-run", "^TestClusterAccounting$", ".")
-			output, _ := run.CombinedOutput() // it is meant to fail
-			failures := regexp.MustCompile(`(?m)^ *seed \d+, at .*(`+p.symptom+`).*`).FindAllString(string(output), -1)
-			require.NotEmpty(t, failures, "no seed found the fault:\n%s", output[max(0, len(output)-2000):])
-			t.Logf("%d seeds found the fault:\n%s", len(failures), strings.Join(failures, "\n"))
+			p.find(t, overlay)
 		})
 	}
 	require.True(t, known, "there is no plant %q", *plantName)
+}
+
+// find runs seeds, 50 at a time, until some fail with the plant's symptom.
+func (p plant) find(t *testing.T, overlay string) {
+	symptom := regexp.MustCompile(`seed \d+, at .*(` + p.symptom + `).*`)
+	var output []byte
+	for first := 1; first < 200; first += 50 {
+		run := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet", "off", "-count", "1",
+			"-run", "^TestClusterAccounting$", ".", "-seed", strconv.Itoa(first), "-seeds", "50")
+		output, _ = run.CombinedOutput() // it is meant to fail
+		if failures := symptom.FindAllString(string(output), -1); len(failures) > 0 {
+			t.Logf("%d of the first %d seeds found the fault:\n%s", len(failures), first+49, strings.Join(failures, "\n"))
+			return
+		}
+	}
+	t.Errorf("no seed found the fault:\n%s", output[max(0, len(output)-2000):])
 }

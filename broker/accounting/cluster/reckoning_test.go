@@ -180,7 +180,10 @@ func (a *actor) checkPulls() {
 func (a *actor) checkSkips() {
 	_, _, skips := a.logged()
 	for _, line := range skips {
-		if reason := line.attributes["reason"]; reason != "deleted" && reason != "reset" {
+		// A group that is new to autoTopic chooses its start. If it has begun on another
+		// broker, the next master takes the offset that it brings for that choice.
+		reason := line.attributes["reason"]
+		if reason != "deleted" && reason != "reset" && (reason != "start" || line.attributes["topic"] != autoTopic) {
 			a.failf("nobody chose a skip that %v logged at %s s: %s", line.from, a.stamp(line.at), line.text)
 		}
 	}

@@ -64,7 +64,7 @@ func newWorld(seed uint64, dir string) *world {
 }
 
 func (w *world) chooseSettings() {
-	w.allAck, w.syncFlush, w.minInSync, w.patience = !w.oneIn(4), !w.oneIn(5), 1, 10*time.Second
+	w.allAck, w.syncFlush, w.minInSync, w.patience = !w.oneIn(3), !w.oneIn(5), 1, 10*time.Second
 	if w.oneIn(6) || len(w.brokers) == 3 && w.oneIn(3) {
 		w.minInSync = 2
 	}
