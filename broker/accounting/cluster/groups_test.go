@@ -34,7 +34,9 @@ type group struct {
 	style  style
 	topics []string
 	tag    string // the only one that it wants, if any
-	bySQL  bool
+	// roams says that it pulls from slaves too, as with slaveReadEnable.
+	roams bool
+	bySQL bool
 	// deletable groups start at the first message. Others ask to start at the end of
 	// mainTopic, which no broker may let them do, since they joined it when it was empty.
 	deletable bool
@@ -61,7 +63,7 @@ type position struct {
 func (w *world) chooseGroups() {
 	for i, name := range []string{"billing", "mail", "search"}[:2+w.random.IntN(2)] {
 		g := &group{
-			name: name, style: pick(w, javaPush, goPush), topics: []string{mainTopic}, deletable: i == 2,
+			name: name, style: pick(w, javaPush, goPush), topics: []string{mainTopic}, deletable: i == 2, roams: w.oneIn(5),
 			consumed: map[*sent]bool{}, excused: map[*sent]bool{}, handed: map[int64]time.Time{},
 			sendBacks: map[*sent][]answer{}, reached: map[queueName]int64{}, firstHanded: map[int64]time.Time{},
 		}

@@ -37,6 +37,7 @@ type machine struct {
 	// These are a broker's.
 	disk    *crashfs.FS
 	backups []*crashfs.FS
+	ahead   time.Duration // its wall clock
 	// forgot is when it last lost data that it had written, with no way to report it.
 	forgot time.Time
 }
@@ -71,6 +72,13 @@ func (w *world) chooseMachines() {
 		m := add(fmt.Sprint("b", id+1), 1, id+1, 10911, (*actor).prepareBroker)
 		m.disk = crashfs.New(w.random.Uint64())
 		w.brokers = append(w.brokers, m)
+	}
+	if w.oneIn(4) {
+		w.skew = 2 * time.Second
+		for _, m := range w.brokers {
+			m.ahead = w.upTo(w.skew) - w.skew/2
+			w.logf("the clock of %v is %v ahead", m, m.ahead)
+		}
 	}
 	delay := pick(w, 0, time.Millisecond, 5*time.Millisecond, 40*time.Millisecond)
 	for _, from := range w.brokers {
@@ -123,8 +131,9 @@ func (a *actor) prepareBroker(m *machine, r *run) func() (io.Closer, error) {
 	a.must(err)
 	cfg.TimerWheelPlaces = 512 // Java's has 37 MiB
 	r.mount(m.disk)
+	now := func() time.Time { return time.Now().Add(m.ahead) }
 	return func() (io.Closer, error) {
-		return broker.Start(cfg, broker.Options{FS: r.disk, Listen: r.process.Listen, Dial: r.process.Dial, Log: r.log})
+		return broker.Start(cfg, broker.Options{FS: r.disk, Listen: r.process.Listen, Dial: r.process.Dial, Now: now, Log: r.log})
 	}
 }
 

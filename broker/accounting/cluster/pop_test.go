@@ -12,7 +12,13 @@ import (
 	"github.com/goddard-mq/goddard/protocol/message"
 )
 
-func (w *world) invisibility() int64 { return pick[int64](w, 5000, 5000, 8000, 12000) }
+// invisibility is in milliseconds.
+func (w *world) invisibility() int64 {
+	if w.slowPops && w.slips(10) {
+		return 70_000
+	}
+	return pick[int64](w, 5000, 5000, 8000, 12000)
+}
 
 func (a *actor) popForEver(c *consumer, topic string) {
 	for {

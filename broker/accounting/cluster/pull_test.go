@@ -4,6 +4,8 @@ package cluster
 // memory whatever happens to the brokers, and read from a slave while there is no master.
 
 import (
+	"maps"
+	"slices"
 	"strconv"
 	"time"
 
@@ -81,10 +83,14 @@ func (a *actor) readFrom(c *consumer, q queueName, offset int64) {
 			SysFlag: header.PullMayWait | header.PullSubscribes, WaitMillis: pollTime.Milliseconds(),
 		}
 		h.ExpressionType, h.Subscription = c.filter(q.topic)
-		if offset > 0 && c.master() != "" && !a.oneIn(4) {
+		source := c.source()
+		if addrs := c.client.routes[mainTopic].addrs; c.roams && a.slips(3) && len(addrs) > 0 {
+			source = pick(a.world, slices.Sorted(maps.Values(addrs))...)
+		}
+		if offset > 0 && source == c.master() && !a.oneIn(4) {
 			h.SysFlag, h.CommitOffset = h.SysFlag|header.PullCommits, offset
 		}
-		r := a.call(c.client, c.source(), request(protocol.PullMessage, h, nil), pollTime+callTimeout)
+		r := a.call(c.client, source, request(protocol.PullMessage, h, nil), pollTime+callTimeout)
 		if !r.ok() && !r.is(protocol.PullNotFound) && !r.is(protocol.PullRetryImmediately) && !r.is(protocol.PullOffsetMoved) {
 			a.logf("%s: pulls %v at %d: %v", c.name, q, offset, r)
 			a.sleep(backOff)

@@ -12,7 +12,7 @@ import (
 )
 
 // drainLimit is how long the consumers may take to finish, once the cluster is whole.
-const drainLimit = 100 * time.Second
+const drainLimit = 150 * time.Second
 
 func (a *actor) reckon() {
 	a.logf("THE RECKONING BEGINS")
@@ -99,7 +99,7 @@ func (a *actor) checkArrivals() {
 			a.failf("a message that was not committed appears: %v", e)
 		case a.isRecalled(e.sent):
 			a.failf("a recalled message appears: %v", e)
-		case e.stored().Before(e.began.Add(e.delay - 2*time.Millisecond)): // the broker counts in milliseconds
+		case e.stored().Before(e.began.Add(e.delay - a.skew - 2*time.Millisecond)): // the broker counts in milliseconds
 			a.failf("%v is %v early", e, e.began.Add(e.delay).Sub(e.stored()))
 		case e.at.topic != e.topic && !strings.HasPrefix(e.at.topic, "%"):
 			a.failf("%v was meant for topic %s", e, e.topic)
@@ -120,7 +120,7 @@ func (a *actor) findDebt() string {
 			continue
 		}
 		arrivals := slices.DeleteFunc(slices.Clone(copies[m]), func(e entry) bool { return e.at.topic != m.topic })
-		withdrawn := m.fate == refused || m.outcome == message.RolledBack || m.recall != nil && time.Since(m.began) > m.delay+2*time.Second
+		withdrawn := m.fate == refused || m.outcome == message.RolledBack || m.recall != nil && time.Since(m.began) > m.delay+a.skew+2*time.Second
 		if len(arrivals) == 0 && !withdrawn {
 			return fmt.Sprintf("%v still waits", copies[m][0])
 		}
@@ -180,10 +180,12 @@ func (a *actor) checkPulls() {
 func (a *actor) checkSkips() {
 	_, _, skips := a.logged()
 	for _, line := range skips {
-		// A group that is new to autoTopic chooses its start. If it has begun on another
+		// A group that is new to a topic chooses its start. If it has begun on another
 		// broker, the next master takes the offset that it brings for that choice.
-		reason := line.attributes["reason"]
-		if reason != "deleted" && reason != "reset" && (reason != "start" || line.attributes["topic"] != autoTopic) {
+		chooses := slices.ContainsFunc(a.groups, func(g *group) bool {
+			return g.name == line.attributes["group"] && !g.startsAtEnd(line.attributes["topic"])
+		})
+		if reason := line.attributes["reason"]; reason != "deleted" && reason != "reset" && (reason != "start" || !chooses) {
 			a.failf("nobody chose a skip that %v logged at %s s: %s", line.from, a.stamp(line.at), line.text)
 		}
 	}

@@ -150,5 +150,5 @@ func (a *actor) sendTimer(p *producer, m *sent) {
 // isRecalled reports whether a recall was certain to work, as it is before the timer's slot begins.
 func (w *world) isRecalled(m *sent) bool {
 	r := m.recall
-	return r != nil && r.ok() && m.began.Add(m.delay).Sub(r.ended) > 2*time.Second && !w.mayBeLost(r.from, r.span)
+	return r != nil && r.ok() && m.began.Add(m.delay).Sub(r.ended) > w.skew+2*time.Second && !w.mayBeLost(r.from, r.span)
 }

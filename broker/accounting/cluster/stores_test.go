@@ -18,7 +18,8 @@ func (a *actor) outgrowBackups() {
 	a.sleep(2500 * time.Millisecond)
 }
 
-// loseStore brings one broker back with an empty disk or a backup, perhaps before it was missed.
+// loseStore brings one broker back with an empty disk or a backup, perhaps before it was
+// missed, and perhaps in a storm.
 func (a *actor) loseStore() {
 	a.outgrowBackups()
 	m := pick(a.world, a.master(), a.master(), a.slave())
@@ -28,8 +29,16 @@ func (a *actor) loseStore() {
 	}
 	a.halt(m)
 	pick(a.world, a.wipe, a.restore)(m)
-	a.sleepUpTo(pick(a.world, 100*time.Millisecond, 2*a.patience))
-	a.start(m)
+	m.busy = true
+	parts := []func(*actor){func(a *actor) {
+		a.sleepUpTo(pick(a.world, 100*time.Millisecond, 2*a.patience))
+		a.start(m)
+		m.busy = false
+	}}
+	if a.oneIn(2) {
+		parts = append(parts, (*actor).storm)
+	}
+	a.together(parts...)
 }
 
 // restoreAndStartFirst stops all brokers, and leaves one alone with its backup for a while.

@@ -40,6 +40,8 @@ type world struct {
 	syncFlush  bool
 	minInSync  int
 	patience   time.Duration // controllerHeartBeatTimeoutMills
+	skew       time.Duration // the most by which two clocks differ
+	slowPops   bool          // some pops are hidden for so long that their checkpoints go to the timer wheel
 	network    *simnet.Network
 	dir        string // of the controllers' stores
 	brokers    []*machine
@@ -68,6 +70,7 @@ func (w *world) chooseSettings() {
 	if w.oneIn(6) || len(w.brokers) == 3 && w.oneIn(3) {
 		w.minInSync = 2
 	}
+	w.slowPops = w.oneIn(8)
 	w.settings = map[string]string{
 		"brokerName": brokerName, "storePathRootDir": "/store", "namesrvAddr": w.nameServer.addr,
 		"enableControllerMode": "true", "controllerAddr": strings.Join(addrsOf(w.quorum), ";"),
@@ -86,6 +89,7 @@ func (w *world) chooseSettings() {
 	set(!w.syncFlush, "flushDiskType", "ASYNC_FLUSH")
 	set(w.minInSync > 1, "minInSyncReplicas", strconv.Itoa(w.minInSync))
 	set(w.oneIn(2), "accessMessageInMemoryMaxRatio", "0")
+	set(w.oneIn(3), "timerRollWindowSlot", "5")
 	set(w.oneIn(8), "enableRetryTopicV2", "true")
 	if w.oneIn(6) {
 		set(true, "lockInStrictMode", "true")
