@@ -41,6 +41,9 @@ func (t *Timers) enqueue(ctx context.Context, before int64, skip func(*message.R
 			if err := t.voidOriginal(&records[i]); err != nil {
 				return err
 			}
+			if t.following {
+				t.rolls.note(&records[i])
+			}
 			if record := &records[i]; skip == nil || !skip(record) {
 				if err := t.addUnit(record); err != nil {
 					return err

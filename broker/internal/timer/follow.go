@@ -108,9 +108,13 @@ func (t *Timers) adopt(ctx context.Context, p *Progress) error {
 		}
 	}
 	for slot, waiting := t.wheel.first(); waiting && slot < c.read; slot, waiting = t.wheel.first() {
+		if err := t.keepUnrolled(slot, c.read); err != nil {
+			return err
+		}
 		t.wheel.dropFirst()
 		t.dirty = true
 	}
+	t.rolls.prune(c.read)
 	t.read = max(t.read, c.read)
 	err := t.enqueue(ctx, c.next, t.deliveredBy(c))
 	if p.Metrics != nil {

@@ -148,7 +148,7 @@ func (t *Timers) forget() {
 	t.units.synced, t.units.tail, t.wheel.changed, t.wheel.waiting = 0, nil, nil, nil
 	t.units.voided, t.scan = nil, logScan{}
 	t.rewinding, t.recalls, t.checkedStep = false, nil, store.Step{}
-	t.passed = 0
+	t.passed, t.rolls = 0, rolls{}
 	t.wheel.counts.clear()
 	t.counts.replace(nil)
 	t.read, t.next, t.rolled, t.saved, t.unused = 0, 0, 0, checkpoint{version: t.saved.version}, false

@@ -70,7 +70,7 @@ type Config struct {
 //
 // A unit can also be void, because its message has been copied forward: see void.go. For
 // what happens when the wall clock is set, see clockstep.go. A slave delivers nothing, and
-// follows its master's checkpoint: see follow.go. For an acting master see acting.go, and for
+// follows its master's checkpoint: see follow.go and rolls.go. For an acting master see acting.go, and for
 // a cut of the log, cut.go.
 //
 // Run's goroutine owns the wheel, and keeps these invariants:
@@ -118,6 +118,7 @@ type Timers struct {
 	passed        int64 // not 0 while read stays behind for pops: the first slot that may have anything else
 	next          int64 // the first offset of the topic that has not been enqueued
 	rolled        int64 // the offset after the last record that has rolled
+	rolls         rolls
 	saved         checkpoint
 	dirty         bool            // there is progress to save
 	unsavedRecall bool            // some of it is a marker
