@@ -186,9 +186,20 @@ func TestKilledMasterIsReplacedAtOnce(t *testing.T) {
 
 // Java's controller elects whichever in-sync broker asks, as Goddard's does when it has been
 // told nothing of the log.
-func TestElectedBrokerPassesTheTermToAFullerOne(t *testing.T) {
+func TestElectedBrokerPassesTheTermToAFullerOne(t *testing.T) { passTheTerm(t, false) }
+
+// The controller still lists the wiped broker's old id, at the same address.
+func TestElectedBrokerPassesTheTermToAFullerOneThatWasOnceWiped(t *testing.T) { passTheTerm(t, true) }
+
+func passTheTerm(t *testing.T, wiped bool) {
 	withControllers(t, 1, nil, func(t *testing.T, s *site) {
 		one, two := s.pair()
+		if wiped {
+			two.stop()
+			s.awaitInSync(1)
+			two.bootOn(crashfs.New(3))
+			s.awaitInSync(2)
+		}
 		s.stopControllers()
 		backup := one.disk.Kill()
 		s.send(one, 20)

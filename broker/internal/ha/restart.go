@@ -67,7 +67,7 @@ func (m *Member) fullestPeer(ctx context.Context, spare int64) (peer, error) {
 	peers := make([]peer, len(replicas))
 	var calls sync.WaitGroup
 	for i, replica := range replicas {
-		if replica.ID != m.self.Load() && replica.Addr != m.Addr() {
+		if replica.ID != m.self.Load() && replica.Addr != m.Addr() && !isSuperseded(replica, replicas) {
 			calls.Go(func() { peers[i] = m.askPeer(ctx, replica) })
 		}
 	}
@@ -78,6 +78,14 @@ func (m *Member) fullestPeer(ctx context.Context, spare int64) (peer, error) {
 		return peer{}, nil
 	}
 	return slices.MaxFunc(peers, func(a, b peer) int { return cmp.Or(cmp.Compare(a.epoch, b.epoch), cmp.Compare(a.end, b.end)) }), nil
+}
+
+// isSuperseded reports whether the broker at a replica's address has another id now, as one
+// has that was wiped. A broker's answer does not say which id it has.
+func isSuperseded(replica body.Replica, all []body.Replica) bool {
+	return !replica.Alive && slices.ContainsFunc(all, func(other body.Replica) bool {
+		return other.Addr == replica.Addr && (other.Alive || other.ID > replica.ID)
+	})
 }
 
 // askPeer returns the zero peer for one that does not answer.
