@@ -39,3 +39,19 @@ func TestATimerThatHasRolledIsNotRepeatedByAFailover(t *testing.T) {
 		assert.Equal(t, []string{"far off"}, texts(two.stored("t")))
 	})
 }
+
+func TestARecallThatRollsIsMetAfterAFailover(t *testing.T) {
+	for wait := 7 * time.Second; wait <= 14*time.Second; wait += time.Second {
+		withGroup(t, keys{"timerRollWindowSlot": "10", "recallMessageEnable": "true"}, func(t *testing.T, c *scripted, one, two *rig) {
+			require.NoError(t, one.createTopic("t").Err())
+			handle := one.sendAfter("recalled", 9*time.Second+wait)
+			time.Sleep(9 * time.Second)
+			require.NoError(t, one.takeBack(handle).Err())
+			time.Sleep(4 * time.Second)
+			c.with(func() { c.elect(2) })
+			tell(one, two)
+			time.Sleep(time.Minute)
+			assert.Empty(t, texts(two.stored("t")), "recalled %v before it was due", wait)
+		})
+	}
+}

@@ -92,7 +92,9 @@ func (t *Timers) addUnit(record *message.Record) error {
 	}
 	if beyond := (u.slot-t.read)/t.precision - t.window; beyond >= 0 {
 		u.flags, u.slot = u.flags|flagRoll, t.read+t.window*t.precision
-		if t.following { // its slot must not be dropped before the master has rolled it
+		// A slave's slot should not come before its master's. But a recall that rolled in
+		// the slot in which it is due would miss its message.
+		if t.following && beyond > 0 {
 			beyond += max(0, t.read-record.StoreTime)/t.precision + blankSlots
 		}
 		if beyond < max(t.window/3, 1) { // a roll keeps well clear of the due time
