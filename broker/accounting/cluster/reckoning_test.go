@@ -97,7 +97,7 @@ func (a *actor) checkArrivals() {
 			a.failf("a refused message appears: %v", e)
 		case e.half && e.outcome != message.Committed:
 			a.failf("a message that was not committed appears: %v", e)
-		case a.isRecalled(e.sent):
+		case a.isRecalled(e.sent) && !a.mayMissRecall(e.sent):
 			a.failf("a recalled message appears: %v", e)
 		case e.stored().Before(e.began.Add(e.delay - a.skew - 2*time.Millisecond)): // the broker counts in milliseconds
 			a.failf("%v is %v early", e, e.began.Add(e.delay).Sub(e.stored()))
@@ -106,6 +106,16 @@ func (a *actor) checkArrivals() {
 		}
 		ends[e.at.queueName] = e.at.offset + 1
 	}
+}
+
+// mayMissRecall is for a limit that docs/features.md states: a message that rolls when it
+// is already overdue can be parted from its recall by the next failover.
+func (a *actor) mayMissRecall(m *sent) bool {
+	elections, _, _ := a.logged()
+	return slices.ContainsFunc(a.log, func(e entry) bool {
+		rolledLate := e.sent == m && e.at.topic == message.TimerTopic && e.stored().After(m.began.Add(m.delay-a.skew-time.Second))
+		return rolledLate && slices.ContainsFunc(elections, func(next election) bool { return next.at.After(e.stored().Add(-a.skew)) })
+	})
 }
 
 // findDebt describes a message that has yet to reach its queue, or one of its groups.
