@@ -46,12 +46,13 @@ func (a *actor) loseStore() {
 func (a *actor) restoreAndStartFirst() {
 	a.outgrowBackups()
 	master := a.master()
-	restored := pick(a.world, master, master, master, a.slave())
-	if a.oneIn(4) {
+	restored := master
+	if a.oneIn(4) { // the last to stop may have the only complete copy
 		for _, m := range append([]*machine{master}, without(a.brokers, master)...) {
 			a.halt(m)
 		}
 	} else {
+		restored = pick(a.world, master, master, a.slave())
 		a.crashGroup(master)
 	}
 	pick(a.world, a.restore, a.restore, a.restore, a.wipe)(restored)
