@@ -106,7 +106,10 @@ func (a *actor) replaceDisk(m *machine, with *crashfs.FS, what string) {
 	a.logf("%v gets %s", m, what)
 }
 
+// wipe discards the broker's backups too. They hold the id that it is about to lose, and
+// the controller cannot tell a broker that returns with an earlier id from another broker.
 func (a *actor) wipe(m *machine) {
+	m.backups = nil
 	a.replaceDisk(m, crashfs.New(a.random.Uint64()), "an EMPTY DISK")
 	a.count("wiped brokers")
 }
