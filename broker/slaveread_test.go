@@ -41,3 +41,24 @@ func TestWhatWasReadFromASlaveThatHasGoneIsNotCountedAsSkipped(t *testing.T) {
 		assert.Zero(t, one.skippedFor(skips.Commit))
 	})
 }
+
+// A lagging or restored broker may serve the deleted queue while the group has no master.
+func TestAnOffsetOfADeletedQueueIsDoubtedAgainAfterAFailover(t *testing.T) {
+	withEachSafeMode(t, nil, func(t *testing.T, master, slave *rig, failOver func()) {
+		master.fillOldTopic()
+		require.NoError(t, master.ask(protocol.DeleteTopicInBroker, &header.TopicName{Topic: "T"}, nil).Err())
+		require.NoError(t, master.createTopic("T").Err())
+		for range 6 {
+			master.send("T", "new")
+		}
+		for range 2 { // its consumer has found the new queue, and has committed nothing
+			require.NoError(t, master.ask(protocol.PullMessage, pulling("T", 0, "*"), nil).Err())
+		}
+		time.Sleep(time.Second)
+		failOver()
+
+		resp := slave.ask(protocol.PullMessage, pulling("T", 3, "*"), nil)
+		assert.Equal(t, protocol.PullOffsetMoved, resp.Code)
+		assert.Equal(t, "0", resp.Fields.Get("nextBeginOffset"))
+	})
+}

@@ -47,6 +47,8 @@ func (p place) clearStale(member string) {
 		if member == "" {
 			p.doubted, p.doubtEnds = 1, time.Now().Add(lateCommits)
 		}
+	case member == "" && p.reader.tracked && p.resume() < s.End: // see doubts
+		return
 	case len(s.Members) == 0 && p.end >= s.End:
 		p.stale = nil
 	default:

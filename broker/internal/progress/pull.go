@@ -135,6 +135,9 @@ func (p place) doubts(offset int64, beyond, pulled bool) bool {
 		return false
 	case p.stale != nil && slices.Contains(p.stale.Members, ""):
 		p.doubt(offset, 1)
+	case p.stale != nil && offset <= p.stale.End && p.mayBeCarried():
+		// While there was no master, it may have read the old queue on a broker that is out of date.
+		p.doubt(offset, 1)
 	case offset > inherited && p.mayBeCarried():
 		p.doubt(offset, inherited+1)
 	}
