@@ -267,10 +267,14 @@ func (s *Store) cut(end int64) error {
 	st := s.currentState(position)
 	st.Digest = 0 // not known until the queues are cut
 	dropped := restartedFrom(s.restarted, end)
-	if len(dropped) > 0 {
+	late := s.lateStarts(end)
+	if len(dropped)+len(late) > 0 {
 		st.Digest = unmatchedDigest
 	}
 	if err := errors.Join(s.saveState(st), s.saveCheckpoint(0, 0, indexTime)); err != nil {
+		return err
+	}
+	if err := s.dropQueues(late); err != nil { // before the log, or a start would keep their offsets
 		return err
 	}
 	s.syncMu.Lock()

@@ -126,3 +126,30 @@ func restartedFrom(restarted map[string]int64, end int64) map[string]bool {
 	}
 	return topics
 }
+
+// lateStarts returns the topics that are deleted once the log ends at end, and have a queue
+// that does not start at 0. Undelete derives such a queue from records that a former master
+// wrote after its successor's deletion. Emptied by the cut, it would still go on from there.
+func (s *Store) lateStarts(end int64) (topics []string) {
+	startsLate := func(q *queue.Queue) bool {
+		first, _ := q.Bounds()
+		return first > 0
+	}
+	for topic, at := range s.deleted {
+		if at >= end && slices.ContainsFunc(s.queues.Of(topic), startsLate) {
+			topics = append(topics, topic)
+		}
+	}
+	return topics
+}
+
+// dropQueues durably removes the queues of topics. It runs under checkpointMu and appendMu.
+func (s *Store) dropQueues(topics []string) error {
+	if len(topics) == 0 {
+		return nil
+	}
+	for _, topic := range topics {
+		s.queues.Drop(topic)
+	}
+	return errors.Join(s.queues.Write(), s.queues.Sync())
+}

@@ -68,3 +68,24 @@ func TestACutBringsBackAQueueThatTheCutRecordsReplaced(t *testing.T) {
 		}
 	})
 }
+
+// The master deleted the topic where the logs part, and this store only after one more record.
+func TestACutToADeletionLeavesNoQueueThatStartsLate(t *testing.T) {
+	onFakeDisk(t, func(t *testing.T, s *Store, disk *crashfs.FS) {
+		fill(t, s, 4, queueA)
+		shared := s.End()
+		fill(t, s, 1, queueA)
+		require.NoError(t, s.DeleteTopic(queueA.Topic))
+		require.NoError(t, s.Undelete(map[string]Undeletion{queueA.Topic: {Earlier: shared, Requeue: true}}))
+		checkpointed()
+
+		images := crashImages(disk, func() { require.NoError(t, s.Truncate(shared)) })
+		assert.Zero(t, s.Stored(queueA))
+		for _, image := range images {
+			after := mustOpen(t, small(image, "/s"))
+			require.NoError(t, after.Truncate(shared))
+			assert.Zero(t, after.Stored(queueA))
+			require.NoError(t, after.Close())
+		}
+	})
+}
