@@ -48,7 +48,8 @@ func (s *Store) indexSome(target int64) (done bool, err error) {
 		return true, err
 	}
 	x.Advance(s.log.Start())
-	// After a Truncate and more appends, the target may lie in mid-record.
+	// After a Truncate and more appends, the target may lie in mid-record. The mark may also
+	// have gone back to before it.
 	limit, from := s.visible.Load(), x.Next()
 	if err := s.indexPending(limit); err != nil {
 		return true, s.classify(err)
@@ -57,7 +58,7 @@ func (s *Store) indexSome(target int64) (done bool, err error) {
 	}
 	in.scanner.MoveTo(from)
 	defer in.scanner.Close()
-	for stop := min(target, x.Next()+indexStep); x.Next() < stop; {
+	for stop := min(target, limit, x.Next()+indexStep); x.Next() < stop; {
 		v, err := in.scanner.Next(limit)
 		if v == nil && (errors.Is(err, commitlog.ErrNoRecord) || err == nil && in.scanner.Offset() < limit) {
 			err = s.skipDamage(limit)
