@@ -62,3 +62,24 @@ func TestAnOffsetOfADeletedQueueIsDoubtedAgainAfterAFailover(t *testing.T) {
 		assert.Equal(t, "0", resp.Fields.Get("nextBeginOffset"))
 	})
 }
+
+// The group joined the topic at a master that had already been cut off from its slave.
+func TestAGroupThatOnlyTheOldMasterKnewReadsARenewedTopicFromItsStart(t *testing.T) {
+	for _, commitsFirst := range []bool{false, true} {
+		withEachSafeMode(t, nil, func(t *testing.T, _, slave *rig, failOver func()) {
+			failOver()
+			require.NoError(t, slave.ask(protocol.DeleteTopicInBroker, &header.TopicName{Topic: "T"}, nil).Err())
+			require.NoError(t, slave.createTopic("T").Err())
+			for range 4 {
+				slave.send("T", "new")
+			}
+			if commitsFirst {
+				slave.consumedTo(3)
+			}
+			resp := slave.ask(protocol.PullMessage, pulling("T", 3, "*"), nil)
+			assert.Equal(t, protocol.PullOffsetMoved, resp.Code)
+			assert.Equal(t, "0", resp.Fields.Get("nextBeginOffset"))
+			assert.Equal(t, "4", slave.ask(protocol.PullMessage, pulling("T", 0, "*"), nil).Fields.Get("nextBeginOffset"))
+		})
+	}
+}

@@ -86,6 +86,9 @@ func (t *Table) Delete(topics []string, members Members, drop func() error) erro
 	changed := false
 	for _, topic := range topics {
 		t.deleting[topic]++
+		if t.cut && time.Since(t.ledSince) < staleRoutes {
+			t.deletedSoon[topic] = true
+		}
 		queues := t.cfg.Store.QueuesOf(topic)
 		for _, r := range t.readers[topic] {
 			t.markDeleted(r, queues, members(r.key.Group))

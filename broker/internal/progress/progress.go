@@ -92,8 +92,10 @@ type Table struct {
 	cut           bool
 	missesReaders bool
 	ledSince      time.Time
-	deleting      map[string]int // topics, with the number of deletions under way
-	deletions     int64          // so far, which orders the readers of deleted topics
+	// deletedSoon holds the topics that were deleted within staleRoutes of a failover.
+	deletedSoon map[string]bool
+	deleting    map[string]int // topics, with the number of deletions under way
+	deletions   int64          // so far, which orders the readers of deleted topics
 }
 
 // reader is one group's reading of one topic.

@@ -59,6 +59,9 @@ func (t *Table) Pull(key offsets.Key, queue int32, offset int64, member string) 
 		verdict.cursor = p.cursor
 		switch {
 		case !p.isChecked():
+		case p.isStranger(offset):
+			p.hasRequested = true
+			verdict.Next, verdict.Moved = p.first, true
 		case member != "" || !r.tracked:
 			verdict.Next, verdict.Moved = p.first, p.pullUntracked(offset, member, beyond)
 		default:
@@ -161,6 +164,15 @@ func (p place) mayBeCarried() bool {
 	return !p.hasRequested || soon && p.doubted == 0
 }
 
+// isStranger reports whether a group that this master has never heard of brings an offset in
+// a topic that it has just deleted. The group may have joined at the old master, after that
+// had lost its slaves, and then no deletion has marked its offsets as stale.
+func (p place) isStranger(offset int64) bool {
+	t := p.table
+	unknown := p.reader.isNew && !p.hasRequested && p.stale == nil && p.committed < 0
+	return unknown && offset > p.first && t.deletedSoon[p.reader.key.Topic] && time.Since(t.ledSince) < staleRoutes
+}
+
 // beginCarried starts a group that pulls or commits without having asked where it starts, as one does
 // that comes from the old master. What was stored since the failover is new to it.
 func (p *place) beginCarried(offset int64) {
@@ -189,6 +201,10 @@ func (t *Table) Commit(key offsets.Key, queue int32, offset int64) error {
 			return nil
 		}
 		p := t.place(r, queue)
+		if p.isStranger(offset) {
+			p.start, p.stale = 0, &stale{End: offset, Members: []string{""}}
+			t.record(r, queue)
+		}
 		p.beginCarried(offset)
 		if p.isChecked() && p.doubts(offset, beyond, false) {
 			return ErrDoubted
