@@ -103,7 +103,7 @@ func (a *actor) changeSpares() {
 		case 2:
 			a.putGroup(spareGroup, true)
 		case 3:
-			a.removeGroup(spareGroup)
+			a.removeGroup(spareGroup, a.oneIn(2))
 		case 4:
 			a.putMode(auditGroup)
 		}
@@ -126,14 +126,17 @@ func (a *actor) deleteTopic() {
 }
 
 // deleteGroup does as mqadmin does, which deletes the group's retry topic too. That gives
-// up the messages that the group has sent back or popped.
+// up the messages that the group has sent back.
 func (a *actor) deleteGroup() {
 	g := a.groups[len(a.groups)-1]
 	if !g.deletable {
 		return
 	}
 	a.killConsumer(g)
-	a.insist("delete a group", func() answer { return a.removeGroup(g.name) })
+	// Every try is the same. One with the offsets may drop the group's pops and keep its
+	// offsets, if a failover cuts it short, and only another such try finishes that.
+	withOffsets := a.oneIn(2)
+	a.insist("delete a group", func() answer { return a.removeGroup(g.name, withOffsets) })
 	a.insist("delete a retry topic", func() answer { return a.removeTopic(g.retryTopic()) })
 	delete(a.tables, tableKey{"group", g.name}) // its consumer creates both again
 	delete(a.tables, tableKey{"topic", g.retryTopic()})

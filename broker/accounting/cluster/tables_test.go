@@ -104,8 +104,8 @@ func (a *actor) putGroup(name string, mayConsume bool) answer {
 	return a.change(tableKey{"group", name}, describeGroup(config), request(protocol.UpdateAndCreateSubscriptionGroup, nil, &config))
 }
 
-func (a *actor) removeGroup(name string) answer {
-	h := &header.DeleteGroup{Group: name, CleanOffsets: a.oneIn(2)}
+func (a *actor) removeGroup(name string, withOffsets bool) answer {
+	h := &header.DeleteGroup{Group: name, CleanOffsets: withOffsets}
 	return a.change(tableKey{"group", name}, absent, request(protocol.DeleteSubscriptionGroup, h, nil))
 }
 
