@@ -88,7 +88,8 @@ func (f *Follower) Round(ctx context.Context, addr string) (topicsChanged bool, 
 	dialling, cancel := context.WithTimeout(ctx, logPatience)
 	defer cancel()
 	conn, err := f.Client.Conn(dialling, addr)
-	if conn != f.conn || err != nil {
+	isNew := conn != f.conn
+	if isNew || err != nil {
 		f.conn, f.pending, f.away, f.listless = conn, nil, true, false
 	}
 	if err != nil {
@@ -98,6 +99,12 @@ func (f *Follower) Round(ctx context.Context, addr string) (topicsChanged bool, 
 	switch {
 	case f.source.Load() == byChange:
 		f.listless = false
+		if isNew {
+			if err := master.checkSameLog(ctx); err != nil {
+				f.conn = nil // so that the next round checks again
+				return false, err
+			}
+		}
 	case f.source.Load() == wholeTables && f.tables.TryLock():
 		topicsChanged, err = f.copyTables(ctx, master)
 		if err == nil {
@@ -286,5 +293,15 @@ func (f *Follower) giveBack(ctx context.Context, master peer, c commit) error {
 	}
 	h := header.UpdateConsumerOffset{Topic: c.Topic, Group: c.Group, Queue: header.Some(c.queue), Offset: header.Some(c.offset)}
 	_, err = master.call(ctx, protocol.UpdateConsumerOffset, &h)
+	return err
+}
+
+// checkSameLog is for a new connection. After a power cut, a master may be back on a backup
+// before this slave's other connections have ended, and its old offsets could undo a reset.
+func (p peer) checkSameLog(ctx context.Context) error {
+	list, err := p.deletions(ctx, "", new(DeletionNames))
+	if err == nil && list != nil && !list.SameLog {
+		err = errors.New("the master's log lacks this slave's newest record")
+	}
 	return err
 }

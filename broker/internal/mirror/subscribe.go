@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/changes"
@@ -249,7 +250,9 @@ func (f *Follower) adoptReaders(readers []progress.Copy, lower bool) error {
 	}
 	lowered, err := f.Progress.Adopt(readers, lower)
 	// After a failure, the offsets may have been lowered in memory alone.
-	if lowered || f.unsaved {
+	// So may a reset's have been by a round, if that came first.
+	wasReset := slices.ContainsFunc(readers, func(r progress.Copy) bool { return len(r.Stale) > 0 && len(r.Offsets) > 0 })
+	if lowered || wasReset || f.unsaved {
 		failed := f.Offsets.Flush()
 		f.unsaved, err = failed != nil, errors.Join(err, failed)
 	}
