@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"io"
 	"maps"
 	"slices"
@@ -39,12 +40,15 @@ func planned(t *testing.T, defaultSet bool) []report.Result {
 
 func TestTheDefaultSetHasSomeOfEverything(t *testing.T) {
 	full, usual := planned(t, false), planned(t, true)
+	// These have only Java's servers, and each is the same scenario as one with Goddard.
+	withGoddard := map[string]string{
+		"order/restart-of-java":         "order/restart-of-goddard",
+		"failover/elect-master-on-java": "failover/elect-master",
+		"replica/java-pair-acting-pops": "replica/java-slave-acting-pops",
+	}
 	for what, key := range map[string]func(report.Result) string{
 		"each scenario in which Goddard takes part": func(j report.Result) string {
-			if j.Scenario == "order/restart-of-java" {
-				return "order/restart-of-goddard" // the same scenario
-			}
-			return j.Scenario
+			return cmp.Or(withGoddard[j.Scenario], j.Scenario)
 		},
 		"each kind of cluster with each version": func(j report.Result) string { return j.Target },
 		"each client":                            func(j report.Result) string { return j.Client },

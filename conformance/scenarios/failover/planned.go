@@ -37,12 +37,12 @@ func plannedScenarios() []suite.Scenario {
 			p.electSecond()
 			p.endsWithNoFailure()
 		}},
-		{Name: "failover/elect-master-under-java", Default: suite.FullOnly, Run: func(t *suite.T) {
+		{Name: "failover/elect-master-under-java", Run: func(t *suite.T) {
 			p := startPlanned(t, t.Java(), t.Goddard(), t.Goddard())
 			p.electSecond()
 			p.endsWithNoFailure()
 		}},
-		{Name: "failover/elect-master-to-java", Default: suite.FullOnly, Run: electJava},
+		{Name: "failover/elect-master-to-java", Run: electJava},
 		{Name: "failover/elect-master-on-java", Default: suite.FullOnly, Run: func(t *suite.T) {
 			p := startPlanned(t, t.Java(), t.Java(), t.Java())
 			p.electSecond()

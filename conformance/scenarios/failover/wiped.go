@@ -14,10 +14,10 @@ import (
 // a short broker of ours passes the term on.
 func wipedScenarios() []suite.Scenario {
 	return []suite.Scenario{
-		{Name: "failover/wiped-java-master", Default: suite.FullOnly, Run: func(t *suite.T) {
+		{Name: "failover/wiped-java-master", Run: func(t *suite.T) {
 			masterWiped(t, t.AddNameServersWithControllers(t.Goddard(), 1, nil), t.Java())
 		}},
-		{Name: "failover/wiped-master-under-java", Default: suite.FullOnly, Run: func(t *suite.T) {
+		{Name: "failover/wiped-master-under-java", Run: func(t *suite.T) {
 			t.AddNameServer(t.Goddard(), nil)
 			masterWiped(t, t.AddControllers(t.Java(), 1, nil), t.Goddard())
 		}},

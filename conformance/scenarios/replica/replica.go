@@ -23,7 +23,9 @@ import (
 func Scenarios() (scenarios []suite.Scenario) {
 	java := func(t *suite.T) oracle.Server { return t.Java() }
 	// In the default set each version is a master and a slave, and is in each mode.
-	parts := map[string]suite.Part{"java-master-async": suite.OldestJava, "java-slave-sync": suite.OldestJava}
+	parts := map[string]suite.Part{
+		"java-master-async": suite.OldestJava, "java-slave-sync": suite.OldestJava, "java-pair-acting-pops": suite.FullOnly,
+	}
 	add := func(name, from string, run func(*suite.T)) {
 		scenarios = append(scenarios, suite.Scenario{
 			Name: "replica/" + name, On: suite.OwnCluster, Java: suite.Versions{From: from}, Default: parts[name],
@@ -46,7 +48,6 @@ func Scenarios() (scenarios []suite.Scenario) {
 		name          string
 		master, slave func(*suite.T) oracle.Server
 	}{{"java-master", java, (*suite.T).Goddard}, {"java-slave", (*suite.T).Goddard, java}, {"java-pair", java, java}} {
-		parts[ends.name+"-acting-pops"] = suite.FullOnly
 		add(ends.name+"-acting-pops", "5", func(t *suite.T) { actingPops(t, ends.master(t), ends.slave(t)) })
 	}
 	add("java-master-deletes", "", func(t *suite.T) { deletion(t, t.Java()) })
