@@ -13,6 +13,7 @@ import (
 	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store/vfs"
+	"github.com/goddard-mq/goddard/store/vfs/crashfs"
 )
 
 func (c *client) resize(topic string, read, write int32) {
@@ -262,5 +263,32 @@ func TestFormerMasterKeepsWhatItCutsAndServesWhatItAloneDeleted(t *testing.T) {
 		assert.Equal(t, []string{"old"}, one.served("T", 1))
 		time.Sleep(2 * time.Minute)
 		assert.Equal(t, []string{"timer"}, one.served("Waiting", 0))
+	})
+}
+
+func TestFormerMasterTakesBackADeletionOfWhichOnlyTheTableHeard(t *testing.T) {
+	withGroup(t, nil, func(t *testing.T, c *scripted, one, two *rig) {
+		one.fillOldTopic()
+		c.with(func() { c.down = true })
+		resume := one.stall(crashfs.OpSync, "readers.log")
+		go one.dial(one.Addr()).ask(protocol.DeleteTopicInBroker, &header.TopicName{Topic: "T"}, nil)
+		time.Sleep(100 * time.Millisecond)
+		require.NotContains(t, two.topics.All().Topics, "T")
+		require.NoError(t, two.Close())
+		resume()
+		time.Sleep(10 * time.Second)
+		require.NotZero(t, one.store.DeletedAt("T"))
+		require.NoError(t, one.Close())
+
+		c.with(func() { c.down = false; c.elect(2) })
+		require.NoError(t, two.start())
+		require.Equal(t, []int64{5, 1}, two.queueEnds())
+		require.NoError(t, one.start())
+		time.Sleep(time.Second)
+		require.Equal(t, []int64{1, 2}, c.inSync())
+		assert.Equal(t, two.store.Queues(), one.store.Queues())
+
+		two.dropOldTopic()
+		assert.Empty(t, append(one.store.QueuesOf("T"), two.store.QueuesOf("T")...), "a second try finishes it")
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
@@ -175,6 +176,41 @@ func TestResetOutlivesARestart(t *testing.T) {
 		r.consumedTo(5)
 		assert.Equal(t, protocol.PullOffsetMoved, r.ask(protocol.PullMessage, pulling("T", 5, "*"), nil).Code)
 		assert.Len(t, r.read("T"), 5)
+	})
+}
+
+func TestSlaveSavesAResetThatARoundCopiedFirst(t *testing.T) {
+	withEachSafeMode(t, nil, func(t *testing.T, master, slave *rig, failOver func()) {
+		master.fillOldTopic()
+		time.Sleep(4 * mirrorPeriod)
+		require.NoError(t, slave.offsets.Flush())
+		require.True(t, slave.offsets.Lower(offsets.Key{Topic: "T", Group: "g"}, map[int32]int64{0: 0, 1: 0}))
+		require.NoError(t, master.ask(protocol.InvokeBrokerToResetOffset, &header.ResetOffset{Group: "g", Topic: "T"}, nil).Err())
+		failOver()
+		assert.Zero(t, slave.committedOffset())
+	})
+}
+
+// After a power cut nothing closes the slave's link for the log or its poll for changes, and only its
+// other connection finds out that the master is a new process.
+func TestSlaveKeepsAResetFromAMasterThatCameBackFromABackup(t *testing.T) {
+	withOldTopic(t, goddardMaster, func(t *testing.T, p *lostPair) {
+		require.NoError(t, p.master.offsets.Flush())
+		backup := p.master.disk.Kill()
+		require.NoError(t, p.master.ask(protocol.InvokeBrokerToResetOffset, &header.ResetOffset{Group: "g", Topic: "T"}, nil).Err())
+		p.master.send("T", "only on the slave")
+		time.Sleep(2 * mirrorPeriod)
+		require.Zero(t, p.slave.committedOffset())
+
+		twin := p.master.beside(30911, keys{"namesrvAddr": ""})
+		twin.restartOn(backup)
+		require.EqualValues(t, 5, twin.committedOffset())
+		p.twin.Store(twin)
+		conn, err := p.slave.calls.Conn(t.Context(), relayAddr)
+		require.NoError(t, err)
+		conn.Abort(syscall.ECONNRESET)
+		time.Sleep(time.Minute)
+		assert.Zero(t, p.slave.committedOffset())
 	})
 }
 

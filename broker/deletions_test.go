@@ -34,13 +34,16 @@ const (
 type lostPair struct {
 	*pair
 	cut    atomic.Bool
-	delay  atomic.Int64 // of each reply
-	copied atomic.Int64 // bytes of replies
+	twin   atomic.Pointer[rig] // if set, it answers in the master's place, except polls for changes
+	delay  atomic.Int64        // of each reply
+	copied atomic.Int64        // bytes of replies
 }
+
+// relayAddr is where the slave of a lostPair finds its master.
+const relayAddr = "127.0.0.1:40911"
 
 // withOldTopic gives T five messages in queue 0, all read, and one in queue 1.
 func withOldTopic(t *testing.T, kind masterKind, test func(*testing.T, *lostPair)) {
-	const relayAddr = "127.0.0.1:40911"
 	withRig(t, keys{"namesrvAddr": nameServerA, "mappedFileSizeCommitLog": "16384"}, func(t *testing.T, r *rig) {
 		p := &lostPair{pair: &pair{master: r}}
 		r.mock(nameServerA, func(req *protocol.Frame) *protocol.Frame {
@@ -56,9 +59,12 @@ func withOldTopic(t *testing.T, kind masterKind, test func(*testing.T, *lostPair
 			if (req.Code == mirror.GetDeletions || req.Code == mirror.GetChanges) && kind != goddardMaster || req.Code == protocol.GetBrokerHAStatus && kind == java4Master {
 				return remoting.NotSupported(req)
 			}
-			asked := req.Clone()
+			asked, addr := req.Clone(), masterAddr
+			if twin := p.twin.Load(); twin != nil && req.Code != mirror.GetChanges {
+				addr = twin.Addr()
+			}
 			if !p.cut.Load() {
-				if resp, err := upstream.Call(t.Context(), masterAddr, protocol.NewRequest(asked.Code, asked.Fields, asked.Body)); err == nil {
+				if resp, err := upstream.Call(t.Context(), addr, protocol.NewRequest(asked.Code, asked.Fields, asked.Body)); err == nil {
 					if req.Code == protocol.GetAllConsumerOffset && kind == java4Master {
 						resp.Body = bytes.Replace(resp.Body, []byte("pullOffsetTable"), []byte("unknown"), 1)
 					}

@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/hex"
@@ -59,6 +60,15 @@ type DeletionList struct {
 	Topics map[string]int64 `fastjson:"topics"`
 	// Groups gives a time that is new each time that a group is deleted with its offsets.
 	Groups map[string]int64 `fastjson:"groups"`
+	// Oldest gives the first record in the queues of each topic that was asked for by name,
+	// and was never deleted. The topic itself may have left the table.
+	Oldest map[string]RecordProof `fastjson:"oldest,omitzero"`
+}
+
+// A RecordProof names a record, so that a peer can tell whether it has the same one.
+type RecordProof struct {
+	Offset int64  `fastjson:"offset"`
+	Digest string `fastjson:"sha256"`
 }
 
 // deletedGroups is goddard/deletedgroups.json. It is history, so Java's running
@@ -143,9 +153,17 @@ func (d *Deletions) List(proof *LogProof) *DeletionList {
 	list := &DeletionList{Version: fmt.Sprintf("%s-%d-%d", d.run, d.store.DeletionCount(), latest), SameLog: same}
 	switch {
 	case proof.Only != nil:
-		list.Topics, list.Groups = map[string]int64{}, map[string]int64{}
+		list.Topics, list.Groups, list.Oldest = map[string]int64{}, map[string]int64{}, map[string]RecordProof{}
 		for _, topic := range proof.Only.Topics {
-			list.Topics[topic] = d.store.DeletedAt(topic)
+			if _, repeated := list.Topics[topic]; repeated {
+				continue
+			}
+			if list.Topics[topic] = d.store.DeletedAt(topic); list.Topics[topic] > 0 {
+				continue
+			}
+			if record, found := d.oldest(topic); found {
+				list.Oldest[topic] = record
+			}
 		}
 		for _, group := range proof.Only.Groups {
 			if when, deleted := times[group]; deleted {
@@ -156,6 +174,17 @@ func (d *Deletions) List(proof *LogProof) *DeletionList {
 		list.Topics, list.Groups = d.store.Deletions(), times
 	}
 	return list
+}
+
+// oldest returns the first record in a topic's queues, if one can be read.
+func (d *Deletions) oldest(topic string) (_ RecordProof, found bool) {
+	spans, err := d.store.Spans(topic)
+	if err != nil || len(spans) == 0 {
+		return RecordProof{}, false
+	}
+	first := slices.MinFunc(spans, func(a, b store.Span) int { return cmp.Compare(a.FirstRecord, b.FirstRecord) }).FirstRecord
+	digest, err := d.store.Digest(first)
+	return RecordProof{first, hex.EncodeToString(digest[:])}, err == nil
 }
 
 // deletions returns nil if the peer keeps no list.

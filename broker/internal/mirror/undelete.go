@@ -3,6 +3,7 @@ package mirror
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"maps"
 
@@ -113,6 +114,13 @@ func (w *witness) judge(ctx context.Context, topic string, at int64) (_ store.Un
 	if w.list != nil && w.list.Topics[topic] > 0 {
 		return store.Undeletion{Earlier: w.list.Topics[topic], Requeue: true}, w.list.Topics[topic] < at, nil
 	}
+	// A master that had heard only of the topic's removal from the table has its queues
+	// still, and shows them to no consumer.
+	if w.list != nil {
+		if record, has := w.list.Oldest[topic]; has && w.hadBefore(record, at) {
+			return store.Undeletion{Requeue: true}, true, nil
+		}
+	}
 	if err := w.measureLog(ctx); err != nil || at <= w.start {
 		return store.Undeletion{}, false, err
 	}
@@ -161,14 +169,20 @@ func (w *witness) holdsOlder(ctx context.Context, queue store.QueueID, offset, a
 		return false, err
 	}
 	theirs, err := message.Parse(resp.Body)
-	if err != nil || theirs.LogOffset() >= at {
+	if err != nil {
 		return false, err
 	}
-	if theirs.LogOffset() < w.Store.Marks().Start {
-		return true, nil
+	digest := sha256.Sum256(theirs)
+	return w.hadBefore(RecordProof{theirs.LogOffset(), hex.EncodeToString(digest[:])}, at), nil
+}
+
+// hadBefore reports whether the log here had one of the master's records before at.
+func (w *witness) hadBefore(theirs RecordProof, at int64) bool {
+	if theirs.Offset >= at {
+		return false
 	}
-	ours, err := w.Store.Digest(theirs.LogOffset())
-	return err == nil && ours == sha256.Sum256(theirs), nil
+	ours, err := w.Store.Digest(theirs.Offset)
+	return theirs.Offset < w.Store.Marks().Start || err == nil && hex.EncodeToString(ours[:]) == theirs.Digest
 }
 
 // isLastingRefusal reports whether asking again would get the same refusal.
