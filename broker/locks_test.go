@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"maps"
 	"sync"
 	"testing"
@@ -86,6 +87,19 @@ func TestReplacedMasterGrantsNoLockBeforeItKnows(t *testing.T) {
 		began = time.Now()
 		one.refusesLock("a")
 		assert.Zero(t, time.Since(began), "once it is fenced")
+	})
+}
+
+func TestNewMasterLeavesTheTopicOfLocksOutOfItsTable(t *testing.T) {
+	withGroup(t, nil, func(t *testing.T, c *scripted, one, two *rig) {
+		require.Equal(t, []int32{0}, one.lockAs("a", 0))
+		left := two.disk.Kill()
+		require.NoError(t, errors.Join(two.Close(), one.Close()))
+		c.with(func() { c.elect(2) })
+		two.disk = left
+		require.NoError(t, two.start())
+		assert.Equal(t, []int32{1}, two.lockAs("b", 0, 1))
+		assert.NotContains(t, two.topics.All().Topics, topics.LockTopic)
 	})
 }
 

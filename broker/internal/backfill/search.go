@@ -72,7 +72,7 @@ func isWaitingTopic(topic string) bool {
 func (f *findings) lacksQueue(queue store.QueueID) bool {
 	topic, exists := f.Topics.Get(queue.Topic)
 	if f.Topics.IsSystem(queue.Topic) {
-		return !exists && !isWaitingTopic(queue.Topic) && queue.Queue == 0
+		return !exists && !isWaitingTopic(queue.Topic) && queue.Topic != topics.LockTopic && queue.Queue == 0
 	}
 	return queue.Queue >= max(topic.ReadQueues, topic.WriteQueues)
 }
