@@ -21,8 +21,9 @@ const (
 	spareTopic = "spare"
 	spareGroup = "spares"
 
-	maxQueues = 6
-	absent    = "absent"
+	maxQueues   = 6
+	absent      = "absent"
+	topicFormat = "read=%d write=%d perm=%d"
 )
 
 func userTopics() []string { return []string{mainTopic, scratchTopic, autoTopic} }
@@ -34,7 +35,7 @@ type tableKey struct{ table, name string }
 type setting struct{ possible []string }
 
 func describeTopic(c body.TopicConfig) string {
-	return fmt.Sprintf("read=%d write=%d perm=%d", c.ReadQueues, c.WriteQueues, c.Perm)
+	return fmt.Sprintf(topicFormat, c.ReadQueues, c.WriteQueues, c.Perm)
 }
 
 func describeGroup(c body.GroupConfig) string {
@@ -90,8 +91,26 @@ func (a *actor) change(key tableKey, value string, req *protocol.Frame) answer {
 
 func (a *actor) putTopic(name string, read, write int32, perm body.Perm) answer {
 	h := &header.CreateTopic{Topic: name, ReadQueues: read, WriteQueues: write, Perm: int32(perm), FilterType: "SINGLE_TAG"}
-	value := describeTopic(body.TopicConfig{ReadQueues: read, WriteQueues: write, Perm: perm})
-	return a.change(tableKey{"topic", name}, value, request(protocol.UpdateAndCreateTopic, h, nil))
+	key, value := tableKey{"topic", name}, describeTopic(body.TopicConfig{ReadQueues: read, WriteQueues: write, Perm: perm})
+	r := a.change(key, value, request(protocol.UpdateAndCreateTopic, h, nil))
+	if !r.ok() && perm&body.PermWrite != 0 {
+		a.tables[key].mayBeWidened(write)
+	}
+	return r
+}
+
+// mayBeWidened is for a change that was not acknowledged, and may have let sends into the
+// first queues of a topic. A new master that lacks it makes just the queues that its log needs.
+func (s *setting) mayBeWidened(queues int32) {
+	for _, value := range s.possible {
+		old := body.TopicConfig{Perm: body.PermReadWrite}
+		_, _ = fmt.Sscanf(value, topicFormat, &old.ReadQueues, &old.WriteQueues, &old.Perm) // an absent topic has no queues
+		for count := max(old.ReadQueues, old.WriteQueues) + 1; count <= queues; count++ {
+			if widened := describeTopic(body.TopicConfig{ReadQueues: count, WriteQueues: count, Perm: old.Perm}); !slices.Contains(s.possible, widened) {
+				s.possible = append(s.possible, widened)
+			}
+		}
+	}
 }
 
 func (a *actor) removeTopic(name string) answer {
