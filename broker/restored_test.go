@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store/vfs"
 	"github.com/goddard-mq/goddard/store/vfs/crashfs"
 )
@@ -225,4 +226,22 @@ func passTheTerm(t *testing.T, wiped bool) {
 		s.requireWhole(two, one)
 		assert.Contains(t, s.log.String(), "has passed the term to another")
 	})
+}
+
+func TestRestartedBrokerCountsItsTimersBeforeItHasARole(t *testing.T) {
+	for pause := time.Duration(0); pause < 6*time.Second; pause += 700 * time.Millisecond {
+		withControllers(t, 1, nil, func(t *testing.T, s *site) {
+			one, two := s.pair()
+			one.send("T", "first", message.PropTimerDelaySec, "5")
+			time.Sleep(10 * time.Second)
+			one.send("T", "second", message.PropTimerDelaySec, "600")
+			time.Sleep(pause)
+			killAll(one, two)
+			one.boot()
+			two.boot()
+			time.Sleep(time.Minute)
+			assert.EqualValues(t, 1, one.timers.Metrics().Topics["T"].Count, pause)
+			assert.NotContains(t, s.log.String(), "may be wrong", pause)
+		})
+	}
 }

@@ -142,14 +142,14 @@ func (t *Timers) recount(from int64) error {
 			continue
 		}
 		if _, named := names[u.topicHash]; !named || known[u.topicHash] > 1 {
+			// A broker that has no role yet cannot read its records.
 			record, err := t.recordOf(u)
-			if err != nil {
-				return err
-			}
 			if record != nil {
 				names[u.topicHash] = string(destination(record))
 			} else if name, ok := t.counts.nameOf(u.topicHash); ok {
 				names[u.topicHash] = name
+			} else if err != nil {
+				return err
 			} else {
 				continue
 			}
