@@ -69,3 +69,23 @@ func TestMasterThatIsCutOffStopsAcknowledgingAndShowsNothingThatItWillLose(t *te
 		assert.Equal(t, want, read)
 	})
 }
+
+func TestForwardedChangeThatWasGivenUpDoesNotArriveLater(t *testing.T) {
+	dir := storeDir(t)
+	synctest.Test(t, func(t *testing.T) {
+		c := startCluster(t, mode{brokers: 2, settings: keys{"enableControllerMode": "true"}}, dir, slog.New(slog.DiscardHandler))
+		slave := c.slaves[0]
+		_, err := c.ask(slave.addr, protocol.DeleteTopicInBroker, &header.TopicName{Topic: "other"})
+		require.NoError(t, err, "the slave has a connection to forward on")
+
+		heal := c.network.Cut(slave.host, c.master.host)
+		began := time.Now()
+		_, err = c.ask(slave.addr, protocol.DeleteTopicInBroker, &header.TopicName{Topic: topic})
+		require.Error(t, err)
+		time.Sleep(time.Until(began.Add(5 * time.Second)))
+		heal()
+		time.Sleep(time.Minute)
+		_, err = c.ask(c.master.addr, protocol.GetTopicStatsInfo, &header.TopicName{Topic: topic})
+		assert.NoError(t, err)
+	})
+}

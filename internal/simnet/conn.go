@@ -34,6 +34,7 @@ type conn struct {
 	deadline time.Time
 	closed   bool
 	mute     bool // nothing more that this end writes will arrive
+	abortive bool // closing discards what is held back
 }
 
 func newConn(p *Process, addr netip.AddrPort) *conn {
@@ -163,10 +164,21 @@ func (c *conn) close(cause error) {
 	if c.closed {
 		return
 	}
+	if c.abortive {
+		c.peer.queue, cause = slices.DeleteFunc(c.peer.queue, segment.isHeld), errReset
+	}
 	c.peer.receive(segment{err: cause})
 	c.closed, c.queue = true, nil
 	delete(c.process.network.conns, c)
 	c.nudge()
+}
+
+// SetLinger is as for TCP, but tells only 0 from other times.
+func (c *conn) SetLinger(seconds int) error {
+	c.process.network.mu.Lock()
+	defer c.process.network.mu.Unlock()
+	c.abortive = seconds == 0
+	return nil
 }
 
 func (c *conn) LocalAddr() net.Addr  { return net.TCPAddrFromAddrPort(c.addr) }

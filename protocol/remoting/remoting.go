@@ -71,6 +71,9 @@ type Config struct {
 	Log     *slog.Logger
 	// Dial opens a TCP connection, or what stands in for one.
 	Dial func(ctx context.Context, addr string) (net.Conn, error)
+	// DiscardUnsent has the end of a dialled connection discard what has not reached the
+	// peer. Otherwise the kernel goes on sending it, and it may arrive minutes later.
+	DiscardUnsent bool
 	// Sign may change every outgoing request. It is given a copy.
 	Sign func(*protocol.Frame)
 	// Observe, unless nil, hears of every answered request. It must not block.
@@ -98,6 +101,14 @@ func (c Config) withDefaults() Config {
 		}
 	}
 	return c
+}
+
+func (c *Config) dial(ctx context.Context, addr string) (net.Conn, error) {
+	socket, err := c.Dial(ctx, addr)
+	if tcp, ok := socket.(interface{ SetLinger(seconds int) error }); ok && err == nil && c.DiscardUnsent {
+		_ = tcp.SetLinger(0) // it fails only if the connection has ended
+	}
+	return socket, err
 }
 
 // Handler serves the requests that arrive on one connection. Its methods run on

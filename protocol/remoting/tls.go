@@ -55,7 +55,7 @@ func (c Config) Open(ctx context.Context, addr string) (net.Conn, error) {
 
 func (c *Config) open(ctx context.Context, addr string) (socket, stream net.Conn, err error) {
 	if c.ClientTLS == nil {
-		socket, err = c.Dial(ctx, addr)
+		socket, err = c.dial(ctx, addr)
 		return socket, socket, err
 	}
 	config, err := c.ClientTLS()
@@ -66,7 +66,7 @@ func (c *Config) open(ctx context.Context, addr string) (socket, stream net.Conn
 		config = config.Clone()
 		config.ServerName, _, _ = net.SplitHostPort(addr) // Dial names a bad address
 	}
-	if socket, err = c.Dial(ctx, addr); err != nil {
+	if socket, err = c.dial(ctx, addr); err != nil {
 		return nil, nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, greetingTimeout)

@@ -30,6 +30,8 @@ type Request struct {
 	Frame *protocol.Frame
 	// Answer is called once, with the master's reply or with a refusal in its place.
 	Answer func(*protocol.Frame)
+	// IsChange marks an operator's request, which must be forwarded alone.
+	IsChange bool
 
 	refusal *protocol.Frame // of the last try
 }
@@ -47,12 +49,17 @@ type Request struct {
 // was done. So forwarding stores nothing twice. While the master may refuse sends, they go
 // one at a time, or a later one could be taken just after an earlier one was refused.
 //
+// An operator whose change fails repeats it, and goes on to others. If the first try then got
+// through a partition, it could undo those, as by deleting a topic that has been made again.
+// So changes have a connection of their own, which is reset when one is given up.
+//
 // The Forwarder has no queue. Its callers wait, and so their connections are not read.
 type Forwarder struct {
-	log   *slog.Logger
-	calls *remoting.Client
-	open  context.Context
-	close context.CancelFunc
+	log     *slog.Logger
+	calls   *remoting.Client
+	changes *remoting.Client
+	open    context.Context
+	close   context.CancelFunc
 
 	master atomic.Pointer[master] // nil until the controller has named one
 
@@ -80,6 +87,8 @@ type master struct {
 // New returns a Forwarder that knows of no master. wire must not sign requests.
 func New(wire remoting.Config, log *slog.Logger) *Forwarder {
 	f := &Forwarder{log: log, calls: remoting.NewClient(wire, nil), started: time.Now()}
+	wire.DiscardUnsent = true
+	f.changes = remoting.NewClient(wire, nil)
 	f.open, f.close = context.WithCancel(context.Background())
 	return f
 }
@@ -87,7 +96,7 @@ func New(wire remoting.Config, log *slog.Logger) *Forwarder {
 // Close refuses the requests that are on their way, and all later ones.
 func (f *Forwarder) Close() {
 	f.close()
-	_ = f.calls.Close() // it never fails
+	_, _ = f.calls.Close(), f.changes.Close() // they never fail
 }
 
 // Elected takes the address of the master of a new epoch, which may be this broker.
@@ -144,7 +153,11 @@ func (m *master) window(requests []Request) int {
 
 // try sends requests together, answers those that the master takes, and returns the rest.
 func (f *Forwarder) try(ctx context.Context, m *master, requests []Request) (refused []Request) {
-	conn, err := f.calls.Conn(ctx, m.addr)
+	client := f.calls
+	if requests[0].IsChange {
+		client = f.changes
+	}
+	conn, err := client.Conn(ctx, m.addr)
 	if err == nil {
 		err = m.vet(ctx, conn)
 	}
@@ -163,6 +176,9 @@ func (f *Forwarder) try(ctx context.Context, m *master, requests []Request) (ref
 		}
 		switch resp, err := calls[i].Wait(ctx); {
 		case err != nil:
+			if r.IsChange {
+				conn.Abort(err)
+			}
 			r.Answer(unavailable("the request was passed on to the master, which may have carried it out", err))
 		case isNotOpen(r.Frame.Code, resp):
 			r.refusal = resp

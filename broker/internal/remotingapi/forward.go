@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	// How long the master has to answer a client, which gives up after 3 s, an operator, and a long poll.
-	clientPatience, adminPatience, pollPatience = 2800 * time.Millisecond, 10 * time.Second, 2 * time.Minute
+	// How long the master has to answer a client, which gives up after 3 s, an operator's tool,
+	// which may after 5 s, and a long poll.
+	clientPatience, adminPatience, pollPatience = 2800 * time.Millisecond, 4500 * time.Millisecond, 2 * time.Minute
 
 	// A forwarded long poll counts as pollBytes and its own size, which allows about 1,000.
 	pollBytes, maxPollBytes = 32 << 10, 32 << 20
@@ -45,11 +46,11 @@ func (a *API) forwardRoutes() {
 	wrap(a.forwardInOrder,
 		protocol.SendMessage, protocol.SendMessageV2, protocol.SendBatchMessage, protocol.SendReplyMessage, protocol.SendReplyMessageV2,
 		protocol.EndTransaction, protocol.AckMessage, protocol.UpdateConsumerOffset, protocol.LockBatchMQ, protocol.UnlockBatchMQ)
-	wrap(a.forwardFromPool((*request).hasStaleRoute, clientPatience),
+	wrap(a.forwardFromPool,
 		protocol.ConsumerSendMsgBack, protocol.RecallMessage, protocol.BatchAckMessage, protocol.ChangeMessageInvisibleTime)
 	wrap(a.forwardPoll, protocol.PopMessage, protocol.Notification)
 	// Any slave forwards these, since Java's admin tools send some of them to every broker.
-	wrap(a.forwardFromPool((*request).mayBeForwarded, adminPatience),
+	wrap(a.forwardChange,
 		protocol.UpdateAndCreateTopic, protocol.UpdateAndCreateTopicList, protocol.DeleteTopicInBroker,
 		protocol.UpdateAndCreateSubscriptionGroup, protocol.UpdateAndCreateSubscriptionGroupList, protocol.DeleteSubscriptionGroup,
 		protocol.UpdateAndGetGroupForbidden, protocol.SetMessageRequestMode, protocol.InvokeBrokerToResetOffset, protocol.CloneGroupOffset,
@@ -124,23 +125,32 @@ func (a *API) asMaster(r *request, serve handler) (*protocol.Frame, error) {
 	return serve(r)
 }
 
-// forwardFromPool is for slow requests, which wait for the master in the pool.
-func (a *API) forwardFromPool(allowed func(*request) bool, patience time.Duration) func(handler) handler {
-	return func(serve handler) handler {
-		return func(r *request) (*protocol.Frame, error) {
-			resp, err := a.asMaster(r, serve)
-			if !core.IsNotMaster(err) || !allowed(r) {
-				return resp, err
-			}
-			return a.forwardOne(r.marked(), patience), nil
+// forwardFromPool is for clients' slow requests, which wait for the master in the pool.
+func (a *API) forwardFromPool(serve handler) handler {
+	return func(r *request) (*protocol.Frame, error) {
+		resp, err := a.asMaster(r, serve)
+		if !core.IsNotMaster(err) || !r.hasStaleRoute() {
+			return resp, err
 		}
+		return a.forwardOne(forward.Request{Frame: r.marked()}, clientPatience), nil
 	}
 }
 
-func (a *API) forwardOne(marked *protocol.Frame, patience time.Duration) (resp *protocol.Frame) {
+// forwardChange is forwardFromPool for an operator's requests.
+func (a *API) forwardChange(serve handler) handler {
+	return func(r *request) (*protocol.Frame, error) {
+		resp, err := a.asMaster(r, serve)
+		if !core.IsNotMaster(err) || !r.mayBeForwarded() {
+			return resp, err
+		}
+		return a.forwardOne(forward.Request{Frame: r.marked(), IsChange: true}, adminPatience), nil
+	}
+}
+
+func (a *API) forwardOne(one forward.Request, patience time.Duration) (resp *protocol.Frame) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	one := forward.Request{Frame: marked, Answer: func(answer *protocol.Frame) { resp = answer }}
+	one.Answer = func(answer *protocol.Frame) { resp = answer }
 	a.cfg.Forwarder.Forward(ctx, []forward.Request{one}, func() {})
 	return resp
 }
@@ -160,7 +170,7 @@ func (a *API) forwardPoll(serve handler) handler {
 		}
 		ticket.Held = true
 		go func() {
-			resp := a.forwardOne(marked, pollPatience)
+			resp := a.forwardOne(forward.Request{Frame: marked}, pollPatience)
 			conn.Later(func() {
 				conn.Reply(ticket, resp)
 				a.forwardedPolls.Release(size)

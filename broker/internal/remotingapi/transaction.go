@@ -55,7 +55,7 @@ func (a *API) endAfter(wait func() error, r *request, end core.TransactionEnd) (
 		}
 		return done(err)
 	}
-	return a.forwardFromPool((*request).hasStaleRoute, clientPatience)(serve)(r)
+	return a.forwardFromPool(serve)(r)
 }
 
 func (a *API) resumeCheck(r *request, h *header.ResumeCheck) (*protocol.Frame, error) {
