@@ -176,6 +176,32 @@ func TestLiveConsumerGetsAllOfANewTopicFromTheSlave(t *testing.T) {
 	}
 }
 
+// Neither broker knows the group, as when it has read only on a slave that is gone.
+func TestStrangerWithAnOffsetGetsAllOfANewTopic(t *testing.T) {
+	withOldTopic(t, goddardMaster, func(t *testing.T, p *lostPair) {
+		sent := p.master.renewTopic(7)
+		pull := func(r *rig, group string, offset int64) *protocol.Frame {
+			h := pulling("T", offset, "*")
+			h.Group = group
+			return r.ask(protocol.PullMessage, h, nil)
+		}
+		for group, r := range map[string]*rig{"onMaster": p.master, "onSlave": p.slave} {
+			moved := pull(r, group, 5)
+			assert.Equal(t, protocol.PullOffsetMoved, moved.Code, group)
+			assert.Equal(t, "0", moved.Fields.Get("nextBeginOffset"), group)
+			assert.Equal(t, sent, bodies(t, pull(r, group, 0)), group)
+			assert.Equal(t, "7", pull(r, group, 7).Fields.Get("nextBeginOffset"), group)
+
+			assert.Equal(t, sent, bodies(t, pull(r, group+"FromTheFront", 0)), group)
+			assert.Equal(t, "7", pull(r, group+"FromTheFront", 7).Fields.Get("nextBeginOffset"), group)
+			assert.Equal(t, sent[5:], bodies(t, pull(r, "TOOLS_CONSUMER", 5)), group)
+		}
+		time.Sleep(2 * time.Minute)
+		p.master.client = p.master.dial(p.master.Addr())
+		assert.Equal(t, sent[5:], bodies(t, pull(p.master, "late", 5)))
+	})
+}
+
 func TestSlaveForgetsWhatWasDeletedBehindItsBack(t *testing.T) {
 	for _, absence := range []string{"between rounds", "cut off", "down"} {
 		for _, count := range []int{0, 3, 7} {

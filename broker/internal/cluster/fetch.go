@@ -10,15 +10,13 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
 )
-
-// toolsGroup is a consumer group that every broker has.
-const toolsGroup = "TOOLS_CONSUMER"
 
 // Fetch reads a message from the broker with the lowest id in a group. It returns nil if the message has expired.
 func (c *Client) Fetch(brokerName string, queue store.QueueID, offset int64) (*message.Record, error) {
@@ -29,7 +27,7 @@ func (c *Client) Fetch(brokerName string, queue store.QueueID, offset int64) (*m
 	}
 	addrs := route.Brokers[i].Addrs
 	h := header.Pull{
-		Group: toolsGroup, Topic: queue.Topic, Queue: queue.Queue, QueueOffset: offset, MaxCount: 1,
+		Group: offsets.ToolsGroup, Topic: queue.Topic, Queue: queue.Queue, QueueOffset: offset, MaxCount: 1,
 		SysFlag: header.PullSubscribes, Subscription: "*", ExpressionType: "TAG",
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), routePatience)

@@ -16,9 +16,6 @@ import (
 	"github.com/goddard-mq/goddard/store"
 )
 
-// toolsGroup is the group with which mqadmin and the dashboard look at messages.
-const toolsGroup = "TOOLS_CONSUMER"
-
 // Config is the state from which lag follows.
 type Config struct {
 	Log      *slog.Logger
@@ -57,7 +54,7 @@ func (c *Calculator) IsConsumer(key offsets.Key) bool {
 // Consumers lists the readers whose topic and group exist, less tools and the broker itself.
 func (c *Calculator) Consumers() []progress.Reader {
 	return slices.DeleteFunc(c.cfg.Progress.Readers(), func(r progress.Reader) bool {
-		return !c.IsConsumer(r.Key) || r.Group == toolsGroup && !r.Tracked
+		return !c.IsConsumer(r.Key) || r.Group == offsets.ToolsGroup && !r.Tracked
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"maps"
 
+	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/internal/longlock"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
@@ -14,9 +15,6 @@ import (
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
 )
-
-// toolsGroup exists on every broker, and its reading counts as nobody's progress.
-const toolsGroup = "TOOLS_CONSUMER"
 
 // An Undeleter takes back the deletions of topics that a slave's master never heard of.
 //
@@ -162,7 +160,7 @@ func (w *witness) measureLog(ctx context.Context) error {
 // holdsOlder reports whether a record of the master's queue is one that the log here had before at.
 func (w *witness) holdsOlder(ctx context.Context, queue store.QueueID, offset, at int64) (bool, error) {
 	resp, err := w.call(ctx, protocol.PullMessage, &header.Pull{
-		Group: toolsGroup, Topic: queue.Topic, Queue: queue.Queue, QueueOffset: offset, MaxCount: 1,
+		Group: offsets.ToolsGroup, Topic: queue.Topic, Queue: queue.Queue, QueueOffset: offset, MaxCount: 1,
 		SysFlag: header.PullSubscribes, Subscription: "*",
 	})
 	if err != nil {

@@ -20,6 +20,9 @@ import (
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
+// ToolsGroup exists on every broker. Tools read with it, and that counts as nobody's progress.
+const ToolsGroup = "TOOLS_CONSUMER"
+
 // MaxEntries limits each kind of offset, over all groups and queues.
 const MaxEntries = 2_000_000
 

@@ -5,7 +5,9 @@ package progress
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
@@ -80,14 +82,16 @@ func staleCursor(old *cursor, end int64, members []string) *cursor {
 // Delete runs drop, which removes topics' offsets and queues. It counts what each
 // group had not read, and from then on doubts the offsets that consumers hold.
 func (t *Table) Delete(topics []string, members Members, drop func() error) error {
+	isSoleSource := t.cfg.SoleSource()
 	t.mu.Lock()
 	t.deletions++
+	maps.DeleteFunc(t.justDeleted, func(_ string, at time.Time) bool { return time.Since(at) >= staleRoutes })
 	t.addReadersWithOffsets(func(topic string) bool { return slices.Contains(topics, topic) })
 	changed := false
 	for _, topic := range topics {
 		t.deleting[topic]++
-		if t.cut && time.Since(t.ledSince) < staleRoutes {
-			t.deletedSoon[topic] = true
+		if !isSoleSource || t.cut && time.Since(t.ledSince) < staleRoutes {
+			t.justDeleted[strings.Clone(topic)] = time.Now()
 		}
 		queues := t.cfg.Store.QueuesOf(topic)
 		for _, r := range t.readers[topic] {

@@ -18,7 +18,6 @@ func (t *Table) Lead(cut bool) error {
 	}
 	t.mu.Lock()
 	t.inherited, t.cut, t.ledSince = inherited, cut, time.Now()
-	t.deletedSoon = map[string]bool{}
 	for r := range t.all() {
 		r.isNew = false
 		for id, c := range r.cursors {

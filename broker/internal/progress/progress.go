@@ -92,8 +92,9 @@ type Table struct {
 	cut           bool
 	missesReaders bool
 	ledSince      time.Time
-	// deletedSoon holds the topics that were deleted within staleRoutes of a failover.
-	deletedSoon map[string]bool
+	// justDeleted has the time of each deletion, for staleRoutes, of a topic that groups may
+	// have read on another broker.
+	justDeleted map[string]time.Time
 	deleting    map[string]int // topics, with the number of deletions under way
 	deletions   int64          // so far, which orders the readers of deleted topics
 }
@@ -116,7 +117,7 @@ type reader struct {
 
 // Open loads what the broker knew when it last ran, unless Java has run since.
 func Open(cfg Config) (*Table, error) {
-	t := &Table{cfg: cfg, readers: map[string]map[string]*reader{}, deleting: map[string]int{}}
+	t := &Table{cfg: cfg, readers: map[string]map[string]*reader{}, deleting: map[string]int{}, justDeleted: map[string]time.Time{}}
 	return t, t.load()
 }
 

@@ -16,7 +16,7 @@ import (
 // committed, by a member that is giving the queue up.
 const lateCommits = time.Minute
 
-// staleRoutes is how long after a failover consumers may still come from the old master.
+// staleRoutes is how long consumers may still come from an old master, or from a slave.
 const staleRoutes = 2 * time.Minute
 
 // ErrDoubted is for a commit that was ignored.
@@ -57,11 +57,10 @@ func (t *Table) Pull(key offsets.Key, queue int32, offset int64, member string) 
 	err := t.with(key, false, func(r *reader) error {
 		p := t.place(r, queue)
 		verdict.cursor = p.cursor
+		p.doubtStranger(offset, member)
 		switch {
 		case !p.isChecked():
-		case p.isStranger(offset):
 			p.hasRequested = true
-			verdict.Next, verdict.Moved = p.first, true
 		case member != "" || !r.tracked:
 			verdict.Next, verdict.Moved = p.first, p.pullUntracked(offset, member, beyond)
 		default:
@@ -164,13 +163,18 @@ func (p place) mayBeCarried() bool {
 	return !p.hasRequested || soon && p.doubted == 0
 }
 
-// isStranger reports whether a group that this master has never heard of brings an offset in
-// a topic that it has just deleted. The group may have joined at the old master, after that
-// had lost its slaves, and then no deletion has marked its offsets as stale.
-func (p place) isStranger(offset int64) bool {
-	t := p.table
-	unknown := p.reader.isNew && !p.hasRequested && p.stale == nil && p.committed < 0
-	return unknown && offset > p.first && t.deletedSoon[p.reader.key.Topic] && time.Since(t.ledSince) < staleRoutes
+// doubtStranger is for a group that this broker has never heard of, and that brings an offset
+// in a topic that it has just deleted. The group may have read only on a slave, or on an old
+// master that had lost its slaves, and then no deletion has marked its offsets as stale.
+func (p place) doubtStranger(offset int64, member string) {
+	t, key := p.table, p.reader.key
+	if !p.reader.isNew || p.hasRequested || p.stale != nil || p.committed >= 0 || offset <= p.first || key.Group == offsets.ToolsGroup {
+		return
+	}
+	if at, deleted := t.justDeleted[key.Topic]; deleted && time.Since(at) < staleRoutes {
+		p.start, p.stale = 0, &stale{End: offset, Members: []string{member}}
+		t.record(p.reader, p.id)
+	}
 }
 
 // beginCarried starts a group that pulls or commits without having asked where it starts, as one does
@@ -201,10 +205,7 @@ func (t *Table) Commit(key offsets.Key, queue int32, offset int64) error {
 			return nil
 		}
 		p := t.place(r, queue)
-		if p.isStranger(offset) {
-			p.start, p.stale = 0, &stale{End: offset, Members: []string{""}}
-			t.record(r, queue)
-		}
+		p.doubtStranger(offset, "")
 		p.beginCarried(offset)
 		if p.isChecked() && p.doubts(offset, beyond, false) {
 			return ErrDoubted
