@@ -129,6 +129,21 @@ func TestEachKindOfFileIsWrittenAgainWhenTheDiskRecovers(t *testing.T) {
 	}
 }
 
+func TestSendThatTheDiskCannotEraseIsNotCalledUnstored(t *testing.T) {
+	withRig(t, nil, func(t *testing.T, r *rig) {
+		r.send("t", "before")
+		r.disk.Inject(func(op crashfs.Op, path string) error {
+			if op != crashfs.OpRead && strings.HasPrefix(path, "/store/commitlog") {
+				return syscall.EROFS
+			}
+			return nil
+		})
+		assert.ErrorContains(t, r.do(sending("t", "begun")).Err(), "SERVICE_NOT_AVAILABLE: the message may be lost")
+		assert.ErrorContains(t, r.do(sending("t", "never begun")).Err(), "SERVICE_NOT_AVAILABLE: the message was not stored")
+		assert.Equal(t, []string{"before"}, r.read("t"))
+	})
+}
+
 type lockedBuffer struct {
 	mu sync.Mutex
 	bytes.Buffer

@@ -25,7 +25,7 @@ func CanHold(topic string) bool { return queue.SafeTopic(topic) }
 
 // Append stores all of b or none of it. When it returns, the records outlive
 // the process; Await tells when they outlive a power loss. Only after
-// ErrFailed may a restart find records of a call that failed.
+// ErrInDoubt may a restart find records of a call that failed.
 func (s *Store) Append(b *Batch) error {
 	if b.err != nil || len(b.items) == 0 {
 		return b.err
@@ -129,7 +129,10 @@ func (s *Store) append(b *Batch, seemsTorn bool) error {
 		}
 	}
 	if err != nil {
-		return s.undo(start, err)
+		if err = s.classify(s.undo(start, err)); s.dirtyTail || errors.Is(err, ErrFailed) {
+			return fmt.Errorf("%w: %w", ErrInDoubt, err)
+		}
+		return err
 	}
 	for i := range b.items {
 		if it := &b.items[i]; it.queue != nil {

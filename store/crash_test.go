@@ -271,7 +271,7 @@ func (c *crashRun) send(s *Store) error {
 	c.update(func(_ QueueID, h *history) {
 		if err == nil {
 			h.written = len(h.sent)
-		} else if errors.Is(err, ErrFull) && !s.dirtyTail {
+		} else if !errors.Is(err, ErrInDoubt) {
 			h.sent = h.sent[:h.written]
 		}
 	})

@@ -10,12 +10,14 @@ import (
 var (
 	// ErrLocked means that another process has the store open.
 	ErrLocked = vfs.ErrLocked
-	// ErrFull means that the disk had no room. Nothing was appended, and a later call may succeed.
+	// ErrFull means that the disk had no room. A later call may succeed.
 	ErrFull = errors.New("the disk is full")
 	// ErrInvalid means that a record, a name or an offset is one that the store can never take.
 	ErrInvalid = errors.New("invalid for the store")
 	// ErrFailed means that a sync failed. The store takes no writes until it is opened again.
 	ErrFailed = errors.New("the store stopped writing after a disk failure")
+	// ErrInDoubt comes with the cause of an append that failed. A restart may find some of its records.
+	ErrInDoubt = errors.New("a failed write could not be erased")
 	// ErrDamaged means that a file does not hold what was written to it.
 	ErrDamaged = errors.New("the store is damaged")
 	// ErrTimeout means that a condition was not met in time. The records stay appended.

@@ -71,7 +71,15 @@ func (a *Appender) AppendIf(conditions Conditions, records []*message.Record) er
 
 // NotStored is the refusal of a message that the store cannot take. It has clients try another broker.
 func NotStored(cause error) error {
+	if errors.Is(cause, store.ErrInDoubt) {
+		return MayBeLost(cause)
+	}
 	return protocol.Errorf(protocol.ServiceNotAvailable, "the message was not stored: %v", cause)
+}
+
+// MayBeLost is the refusal of a message that may or may not be delivered.
+func MayBeLost(cause error) error {
+	return protocol.Errorf(protocol.ServiceNotAvailable, "the message may be lost: %v", cause)
 }
 
 func (a *Appender) recycle(batch *store.Batch) {

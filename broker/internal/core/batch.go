@@ -8,7 +8,6 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/rate"
 	"github.com/goddard-mq/goddard/broker/internal/settings"
 	"github.com/goddard-mq/goddard/broker/internal/timer"
-	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
 )
@@ -196,7 +195,7 @@ func statusOf(waited error) (SendStatus, error) {
 		return FlushSlaveTimeout, nil
 	}
 	// Any status would tell the client that the message is stored.
-	return SendOK, protocol.Errorf(protocol.ServiceNotAvailable, "the message may be lost: %v", waited)
+	return SendOK, appender.MayBeLost(waited)
 }
 
 func (b *Batch) answer(n int, status SendStatus, err error) {
