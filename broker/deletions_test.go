@@ -202,6 +202,23 @@ func TestStrangerWithAnOffsetGetsAllOfANewTopic(t *testing.T) {
 	})
 }
 
+// The slave may get the group's reader from before the deletion, and apply it after.
+func TestSlaveThatIsSubscribingDoubtsTheOffsetsOfADeletedTopic(t *testing.T) {
+	const delay = 100 * time.Millisecond
+	for after := delay / 2; after < 8*delay; after += delay {
+		withOldTopic(t, goddardMaster, func(t *testing.T, p *lostPair) {
+			require.NoError(t, p.slave.Close())
+			p.delay.Store(int64(delay))
+			require.NoError(t, p.slave.start())
+			time.Sleep(after)
+			p.master.renewTopic(7)
+			time.Sleep(2 * mirrorPeriod)
+			moved := p.slave.ask(protocol.PullMessage, pulling("T", 5, "*"), nil)
+			assert.Equal(t, protocol.PullOffsetMoved, moved.Code, "deleted after %v", after)
+		})
+	}
+}
+
 func TestSlaveForgetsWhatWasDeletedBehindItsBack(t *testing.T) {
 	for _, absence := range []string{"between rounds", "cut off", "down"} {
 		for _, count := range []int{0, 3, 7} {

@@ -115,6 +115,7 @@ func (t *Table) Delete(topics []string, members Members, drop func() error) erro
 		if t.deleting[topic] == 0 {
 			delete(t.deleting, topic)
 		}
+		t.resend(topic)
 	}
 	for queue := range t.inherited {
 		if slices.Contains(topics, queue.Topic) {
@@ -122,6 +123,14 @@ func (t *Table) Delete(topics []string, members Members, drop func() error) erro
 		}
 	}
 	return err
+}
+
+// resend has the slaves copy a topic's readers, whose queues have gone. A slave marks its
+// own, but may then apply an earlier copy that was on its way.
+func (t *Table) resend(topic string) {
+	for _, r := range t.readers[topic] {
+		t.cfg.Changes.Record(r.changeKey())
+	}
 }
 
 // markDeleted turns a reader into one of a deleted topic.
@@ -182,6 +191,9 @@ func (t *Table) DeleteExpired(members Members, drop func() ([]store.QueueID, err
 		for _, r := range t.readers[queue.Topic] {
 			t.restart(r, queue.Queue, ends[queue], members(r.key.Group))
 		}
+	}
+	for topic := range topics {
+		t.resend(topic)
 	}
 	t.mu.Unlock()
 	return errors.Join(err, t.rewrite(), t.cfg.Offsets.Flush())

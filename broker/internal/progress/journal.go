@@ -139,7 +139,11 @@ func (t *Table) record(r *reader, queues ...int32) {
 	t.journal.pending = appendLine(t.journal.pending, l)
 	t.journal.changes++
 	r.change = t.journal.changes
-	t.cfg.Changes.Record(changes.Key{Kind: changes.Reader, Topic: r.key.Topic, Group: r.key.Group})
+	t.cfg.Changes.Record(r.changeKey())
+}
+
+func (r *reader) changeKey() changes.Key {
+	return changes.Key{Kind: changes.Reader, Topic: r.key.Topic, Group: r.key.Group}
 }
 
 // save waits until a change is durable. Consumers must go on when the disk is
