@@ -40,6 +40,36 @@ func TestAResetEndsAHeldPullAndOutlastsStaleCommits(t *testing.T) {
 	})
 }
 
+func TestAResetIsRepeatedUntilAPullComesFromItsOffset(t *testing.T) {
+	withRig(t, nil, func(t *testing.T, r *rig) {
+		r.fillOldTopic()
+		require.Len(t, r.read("T"), 5)
+		reset := func() {
+			require.NoError(t, r.ask(protocol.InvokeBrokerToResetOffset, &header.ResetOffset{Group: "g", Topic: "T"}, nil).Err())
+		}
+		pull := func(offset int64) protocol.Code {
+			return r.ask(protocol.PullMessage, pulling("T", offset, "*"), nil).Code
+		}
+
+		reset()
+		assert.Equal(t, protocol.PullOffsetMoved, pull(5)) // whose reply nobody reads
+		time.Sleep(50 * time.Second)
+		assert.Equal(t, protocol.PullOffsetMoved, pull(5))
+		time.Sleep(20 * time.Second)
+		r.consumedTo(5)
+		assert.Zero(t, r.committedOffset())
+		assert.Equal(t, protocol.Success, pull(0))
+
+		reset()
+		assert.Equal(t, []protocol.Code{protocol.PullOffsetMoved, protocol.Success, protocol.Success}, []protocol.Code{pull(5), pull(0), pull(3)})
+
+		reset() // under a program that keeps its own offsets
+		assert.Equal(t, protocol.PullOffsetMoved, pull(3))
+		time.Sleep(time.Minute)
+		assert.Equal(t, protocol.Success, pull(3))
+	})
+}
+
 func TestEveryMemberOfABroadcastingGroupHearsOfAReset(t *testing.T) {
 	withRig(t, nil, func(t *testing.T, r *rig) {
 		r.send("t", "m")

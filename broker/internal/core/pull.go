@@ -149,7 +149,7 @@ func (co *Consumer) ResumePull(p *Pull, dst []byte) (PullResult, error) {
 }
 
 func (co *Consumer) attempt(p *Pull, checked *checkedPull, dst []byte, residentOnly bool) (PullResult, error) {
-	if offset, pending := co.offsets.TakeReset(p.Key, p.Queue); pending {
+	if offset, pending := co.offsets.TakeReset(p.Key, p.Queue, p.Offset); pending {
 		result := co.redirect(p, checked, offset)
 		result.Read = OffsetReset
 		return result, nil

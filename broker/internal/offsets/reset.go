@@ -21,7 +21,7 @@ type place struct {
 
 // reset is a reset that a queue's consumer has not yet acted on. The offset
 // itself is the committed one.
-type reset struct{ told time.Time }
+type reset struct{ firstTold, told time.Time }
 
 // Reset commits offsets, on disk too, and shields them from their consumers' commits.
 func (t *Table) Reset(key Key, targets map[int32]int64) error {
@@ -43,19 +43,28 @@ func (t *Table) Reset(key Key, targets map[int32]int64) error {
 	return nil
 }
 
-// TakeReset is for each pull. It returns the offset of a reset that the queue's
-// consumer has not been told of. A pull after that shows that it has acted.
-func (t *Table) TakeReset(key Key, queue int32) (offset int64, pending bool) {
+// TakeReset is for each pull. It returns the offset of a reset that the queue's consumer
+// must be told of. A later pull from that offset shows that it has acted. Any other is told
+// too, since the first reply may have been lost, or have gone to a member that had given the
+// queue up. That ends after staleWindow, for the sake of a program that keeps its own offsets.
+func (t *Table) TakeReset(key Key, queue int32, from int64) (offset int64, pending bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	at := place{key, queue}
 	r, exists := t.resets[at]
-	if !exists || !r.told.IsZero() {
+	if !exists {
+		return 0, false
+	}
+	offset, now := t.committed.offsets[key][queue], time.Now()
+	if r.told.IsZero() {
+		r.firstTold = now
+	} else if from == offset || now.Sub(r.firstTold) >= staleWindow {
 		delete(t.resets, at)
 		return 0, false
 	}
-	t.resets[at] = reset{told: time.Now()}
-	return t.committed.offsets[key][queue], true
+	r.told = now
+	t.resets[at] = r
+	return offset, true
 }
 
 // IsResetUntold reports whether a queue has a reset that no pull has met yet.

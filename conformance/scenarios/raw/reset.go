@@ -1,6 +1,9 @@
 package raw
 
-import "github.com/goddard-mq/goddard/protocol"
+import (
+	"github.com/goddard-mq/goddard/conformance/harness/suite"
+	"github.com/goddard-mq/goddard/protocol"
+)
 
 func reset(fields ...string) request {
 	return ask(protocol.InvokeBrokerToResetOffset, "topic=T~ group=G~ timestamp=0 isForce=true").with(fields...)
@@ -33,11 +36,28 @@ func resetsByMembers(s *session) {
 func resetsByPulls(s *session) {
 	b := s.dialBroker()
 	consumedTwo(b)
-	for _, change := range []string{"", "timestamp=-1", "queueId=0 offset=1", "queueId=0 offset=3", "queueId=0 offset=-1 timestamp=9000000000000"} {
-		b.ok(reset(change), consumerOffset())
+	for _, c := range []struct {
+		change, target string
+		found          protocol.Code
+	}{
+		{"", "0", protocol.Success},
+		{"timestamp=-1", "3", protocol.PullNotFound},
+		{"queueId=0 offset=1", "1", protocol.Success},
+		{"queueId=0 offset=3", "3", protocol.PullNotFound},
+		{"queueId=0 offset=-1 timestamp=9000000000000", "3", protocol.PullNotFound},
+	} {
+		b.ok(reset(c.change), consumerOffset())
 		b.gets(protocol.PullOffsetMoved, pull("queueOffset=2"))
+		b.gets(c.found, pull("queueOffset="+c.target))
 		b.ok(pull("queueOffset=2"))
 	}
+	b.ok(reset())
+	b.gets(protocol.PullOffsetMoved, pull("queueOffset=2"))
+	s.differs(suite.Difference{
+		Name: "A reset is told until the consumer follows it",
+		Reason: "Java tells one pull of an offset reset, and the reset is lost if the consumer never reads that reply. " +
+			"For a minute, Goddard answers every pull from another offset with `PULL_OFFSET_MOVED` (21), until one comes from the new offset.",
+	}, b, pull("queueOffset=2"), func(reply *protocol.Frame) bool { return reply.Code == protocol.PullOffsetMoved })
 	resetsThatWouldSkip(s, b)
 	b.gets(protocol.TopicNotExist, reset("topic=Missing~"))
 	b.gets(protocol.SubscriptionGroupNotExist, reset("group=Missing~"))
