@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -145,6 +146,13 @@ func (n *Node) Addr() string { return n.host.Node().Addr() }
 
 // Dir is the node's disk, as this machine sees it. A broker's store is in its folder "store".
 func (n *Node) Dir() string { return n.dir }
+
+// Log returns what the node's server has printed.
+func (n *Node) Log(t *T) string {
+	var log strings.Builder
+	t.must(n.host.CopyLog(t.ctx, &log), "read the log of %s", n.Name)
+	return log.String()
+}
 
 // Server is the implementation that the node was last started with.
 func (n *Node) Server() oracle.Server {

@@ -6,6 +6,7 @@ package failover
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -60,14 +61,25 @@ func plannedScenarios() []suite.Scenario {
 	}
 }
 
+// javaStalled matches the log of a Java slave that took 5 s to become the master. Its
+// replication thread sleeps that long if a frame reaches it while it is being stopped.
+var javaStalled = regexp.MustCompile(`join thread\[AutoSwitchHAClient\], elapsed time: [5-9]\d{3}ms`)
+
 // electJava allows each producer one failure, since Java's successor does not wait for
-// the send that is on its way.
+// the send that is on its way. If it stalls for longer than a client waits, the failures
+// until its first send are its own.
 func electJava(t *suite.T) {
 	p := startPlanned(t, t.Goddard(), t.Goddard(), t.Java())
 	p.electSecond()
 	p.end()
+	stalled := javaStalled.MatchString(p.nodes[1].Log(t))
 	for _, s := range p.senders {
-		assert.LessOrEqual(t, len(s.failures), 1, "%s: %v", s.name, errors.Join(s.failures...))
+		failures := s.failures
+		if stalled {
+			t.Logf("Java stalled, and %d sends of the %s client failed before it stored one", s.failedBefore, s.name)
+			failures = failures[s.failedBefore:]
+		}
+		assert.LessOrEqual(t, len(failures), 1, "%s: %v", s.name, errors.Join(failures...))
 	}
 }
 
@@ -154,6 +166,8 @@ type sender struct {
 	sent     []suite.Sent
 	failures []error
 	longest  time.Duration // between two sends that succeeded
+	// failedBefore counts the failures before the watched broker's first send.
+	failedBefore int
 }
 
 func startSender(t *suite.T, name string, topic *suite.Topic) *sender {
@@ -183,8 +197,8 @@ func (s *sender) note(sent suite.Sent, last time.Time) {
 	}
 	s.sent = append(s.sent, sent)
 	id, _ := message.ParseOffsetID(sent.OffsetID) // a bad one names no broker
-	if slices.Contains(*s.hosts.Load(), id.Host.String()) {
-		s.stored.Add(1)
+	if slices.Contains(*s.hosts.Load(), id.Host.String()) && s.stored.Add(1) == 1 {
+		s.failedBefore = len(s.failures)
 	}
 }
 
