@@ -70,6 +70,7 @@ func (a *Appender) AppendIf(conditions Conditions, records []*message.Record) er
 }
 
 // NotStored is the refusal of a message that the store cannot take. It has clients try another broker.
+// If a restart may yet find the message, it is MayBeLost.
 func NotStored(cause error) error {
 	if errors.Is(cause, store.ErrInDoubt) {
 		return MayBeLost(cause)

@@ -107,7 +107,7 @@ func (b *Metadata) keys() []changes.Key {
 		}
 	}
 	for _, key := range b.Progress.Keys() {
-		keys = append(keys, changes.Key{Kind: changes.Reader, Topic: key.Topic, Group: key.Group})
+		keys = append(keys, progress.Key(key))
 	}
 	return keys
 }

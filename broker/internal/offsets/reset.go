@@ -8,7 +8,7 @@ import (
 
 // staleWindow is how long after a consumer is told of a reset that its commits
 // are taken for stale, unless it pulls again. The Go and 4.x clients go on
-// committing their old offset for 10 s.
+// committing their old offset for 10 s. It is also how long a reset is repeated.
 const staleWindow = time.Minute
 
 // ErrUnsaved is for a reset that has taken effect in memory alone.

@@ -129,7 +129,7 @@ func (t *Table) Delete(topics []string, members Members, drop func() error) erro
 // own, but may then apply an earlier copy that was on its way.
 func (t *Table) resend(topic string) {
 	for _, r := range t.readers[topic] {
-		t.cfg.Changes.Record(r.changeKey())
+		t.cfg.Changes.Record(Key(r.key))
 	}
 }
 

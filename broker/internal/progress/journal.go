@@ -17,7 +17,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
@@ -139,11 +138,7 @@ func (t *Table) record(r *reader, queues ...int32) {
 	t.journal.pending = appendLine(t.journal.pending, l)
 	t.journal.changes++
 	r.change = t.journal.changes
-	t.cfg.Changes.Record(r.changeKey())
-}
-
-func (r *reader) changeKey() changes.Key {
-	return changes.Key{Kind: changes.Reader, Topic: r.key.Topic, Group: r.key.Group}
+	t.cfg.Changes.Record(Key(r.key))
 }
 
 // save waits until a change is durable. Consumers must go on when the disk is

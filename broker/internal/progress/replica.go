@@ -9,8 +9,14 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 )
+
+// Key names a reader among the changes that slaves copy.
+func Key(reader offsets.Key) changes.Key {
+	return changes.Key{Kind: changes.Reader, Topic: reader.Topic, Group: reader.Group}
+}
 
 // A Copy is one reader as a master sends it.
 type Copy struct {
