@@ -10,11 +10,8 @@ import (
 
 // Limits on what appends leave in memory.
 const (
-	tailsWake   = 4 << 20  // bytes of queue entries at which they are written out
-	tailEach    = 1 << 10  // and more for each queue that has some
-	tailsLimit  = 16 << 20 // at which the appender writes them itself, or fails
-	hiddenLimit = 1 << 18  // queue ends that are not yet visible, at which the appender syncs or fails
-	indexWake   = 1 << 20  // log bytes at which the indexer runs, and writeback starts
+	hiddenLimit = 1 << 18 // queue ends that are not yet visible, at which the appender syncs or fails
+	indexWake   = 1 << 20 // log bytes at which the indexer runs, and writeback starts
 )
 
 // MaxJoinedSize is the most bytes that one record, or one run of joined records, may have.
@@ -72,26 +69,10 @@ func (s *Store) appendLocked(b *Batch, seemsTorn bool) error {
 	return err
 }
 
-// writeLongTails ignores a wake that came during the last write: finding the
-// tails empty, Write would free buffers that are about to fill again.
-func (s *Store) writeLongTails() error {
-	if !s.tailsAreLong() {
-		return nil
-	}
-	return s.queues.Write()
-}
-
-// tailsAreLong waits longer when many queues are in use, as each costs a file's opening.
-func (s *Store) tailsAreLong() bool {
-	return s.queues.Pending() >= min(tailsWake+tailEach*s.queues.Listed(), 3*tailsLimit/4)
-}
-
 // throttle makes the appender do the work that has fallen too far behind.
 func (s *Store) throttle() error {
-	if s.queues.Pending() >= tailsLimit {
-		if err := s.queues.Write(); err != nil && s.queues.Pending() >= tailsLimit {
-			return s.classify(err)
-		}
+	if err := s.boundTails(); err != nil {
+		return err
 	}
 	capped := s.capped.Load()
 	switch {

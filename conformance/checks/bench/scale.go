@@ -1,6 +1,6 @@
 package main
 
-// The cases of scale: many queues, a long backlog, many consumers and too much load.
+// The cases of scale: a long backlog, many consumers and too much load.
 
 import (
 	"context"
@@ -19,19 +19,7 @@ import (
 	"github.com/goddard-mq/goddard/protocol/header"
 )
 
-// queueRows are the figures for one count of queues.
-type queueRows struct{ share, memory, clean, killed *row }
-
-func newQueueRows(count string, share, start float64) queueRows {
-	return queueRows{
-		&row{name: count + " queues: rate, % of that at 16", more: true, limit: share}, &row{name: count + " queues: memory, MiB"},
-		&row{name: count + " queues: first send after a stop, s", limit: start}, &row{name: count + " queues: first send after kill -9, s", limit: start},
-	}
-}
-
 var (
-	manyQueues, mostQueues = newQueueRows("20,000", 70, 5), newQueueRows("100,000", 0, 0)
-
 	backlogCount  = &row{name: "Backlog: messages, millions"}
 	backlogMemory = [2]*row{{name: "Backlog: memory at a tenth, MiB"}, {name: "Backlog: memory at the end, MiB", limit: 128}}
 	backlogStart  = [2]*row{{name: "Backlog: first send after kill -9 at a tenth, s"}, {name: "Backlog: first send after kill -9 at the end, s", limit: 5}}
@@ -43,25 +31,24 @@ var (
 	floodMemory   = &row{name: "Overload: memory, MiB", limit: 256}
 	floodWitness  = &row{name: "Overload: another client's slowest send, s", limit: 3}
 
-	scaleRows = slices.Concat([]*row{
-		manyQueues.share, manyQueues.memory, manyQueues.clean, manyQueues.killed, mostQueues.share, mostQueues.memory, mostQueues.clean, mostQueues.killed,
+	scaleRows = slices.Concat(queueFigures(), metadataFigures(), peerFigures(), decodeFigures(), []*row{
 		backlogCount, backlogMemory[0], backlogMemory[1], backlogStart[0], backlogStart[1], coldRate, coldLatency[0], coldLatency[1], coldCost,
 		pollMemory, pollCPU, floodMemory, floodWitness,
 	}, soakRows[:])
 )
 
+// alone is a case that has its servers to itself.
+func alone(name string, start, run func(*rig) error) caseGroup {
+	return caseGroup{name: name, start: start, cases: []step{{name: name, run: run}}}
+}
+
 func extremes() []caseGroup {
-	alone := func(name string, start, run func(*rig) error) caseGroup {
-		return caseGroup{name: name, start: start, cases: []step{{name: name, run: run}}}
-	}
-	return []caseGroup{
-		alone("queues-20000", fewFiles, spread(20_000, manyQueues)),
-		alone("queues-100000", fewFiles, spread(100_000, mostQueues)),
+	return slices.Concat(queueCases(), metadataCases(), peerCases(), decodeCases(), []caseGroup{
 		alone("backlog", cluster(nil), backlog),
 		alone("polls", cluster(nil), longPolls),
 		alone("overload", cluster(nil), overload),
 		alone("soak", soakCluster, soak),
-	}
+	})
 }
 
 func mebibytes(bytes int64) float64 { return float64(bytes) / (1 << 20) }
@@ -91,49 +78,6 @@ func (r *rig) restart(kill bool, figure *row) error {
 	_, err := r.client.Call(r.ctx, r.broker.Addr(), protocol.NewRequest(protocol.SendMessageV2, h.Fields(protocol.SendMessageV2), []byte("first")))
 	r.record(figure, time.Since(began).Seconds())
 	return err
-}
-
-// spread sends for long enough to take in several checkpoints, which write to every queue.
-func spread(queues int, figures queueRows) func(*rig) error {
-	return func(r *rig) error {
-		run := func(queues int, periods time.Duration) (results [2]*load.Result, rate float64, err error) {
-			var both errgroup.Group
-			for i := range results {
-				o := r.options()
-				o.Topic, o.Queues, o.Connections, o.Duration = fmt.Sprint("Queues", queues, "-", i), queues/2, 2, periods*r.period
-				both.Go(func() (err error) {
-					results[i], err = load.Run(r.ctx, o)
-					return err
-				})
-			}
-			if err = both.Wait(); err == nil {
-				rate = results[0].Rate + results[1].Rate
-			}
-			fmt.Printf("    %.0f sends a second to %d queues\n", rate, queues)
-			return results, rate, err
-		}
-		_, few, err := run(16, 4)
-		if err != nil {
-			return err
-		}
-		// The first messages make the queues' folders and files.
-		if _, _, err := run(queues, 1); err != nil {
-			return err
-		}
-		if err := errors.Join(r.restart(false, figures.clean), syncDisk(r.dir)); err != nil {
-			return err
-		}
-		peak := watchMemory(r.broker.PID())
-		results, many, err := run(queues, 4)
-		if r.record(figures.memory, mebibytes(peak())); err != nil {
-			return err
-		}
-		r.record(figures.share, 100*many/few)
-		if err := r.restart(true, figures.killed); err != nil {
-			return err
-		}
-		return errors.Join(results[0].ReadBack(r.ctx), results[1].ReadBack(r.ctx))
-	}
 }
 
 func backlog(r *rig) error {
@@ -173,7 +117,7 @@ func (r *rig) besideColdReader(oldest *load.Result) error {
 	if err := settle(r.ctx, r.dir); err != nil {
 		return err
 	}
-	alone, err := r.send(o)
+	quiet, err := r.send(o)
 	if err != nil {
 		return err
 	}
@@ -188,9 +132,9 @@ func (r *rig) besideColdReader(oldest *load.Result) error {
 		return err
 	}
 	r.record(coldRate, rate)
-	r.record(coldLatency[0], float64(alone.Latency.P99)/1000)
+	r.record(coldLatency[0], float64(quiet.Latency.P99)/1000)
 	r.record(coldLatency[1], float64(beside.Latency.P99)/1000)
-	r.record(coldCost, float64(beside.Latency.P99)/float64(alone.Latency.P99))
+	r.record(coldCost, float64(beside.Latency.P99)/float64(quiet.Latency.P99))
 	return oldest.ReadBack(r.ctx)
 }
 
