@@ -20,6 +20,7 @@ type row struct {
 	more  bool    // is better
 	ratio float64 // times better than the better Java
 	limit float64 // the worst that will do
+	exact bool    // only limit will do, even if that is 0
 }
 
 // results holds each server's values, one for each round.
@@ -57,6 +58,8 @@ func (all results) verdict(r *row) (target string, missed bool) {
 	switch times := all.advantage(r); {
 	case r.ratio > 0:
 		return fmt.Sprintf("%v×", r.ratio), times > 0 && times < r.ratio
+	case r.exact:
+		return fmt.Sprint(r.limit), slices.ContainsFunc(all[r][ours], func(v float64) bool { return v != r.limit })
 	case r.limit == 0:
 		return "", false
 	case r.more:

@@ -28,3 +28,11 @@ func TestTargetsAreHeldAgainstTheBetterJava(t *testing.T) {
 	assert.NoError(t, xml.Unmarshal([]byte(all.chart(comparedRows)), &chart))
 	assert.Equal(t, []string{sends.name, "4.0×", sendCPU.name, "4.8×", "Java"}, chart.Texts[2:])
 }
+
+func TestAnExactTargetMayBeZero(t *testing.T) {
+	met, over, under := &row{name: "met", exact: true}, &row{name: "over", exact: true}, &row{name: "under", exact: true, limit: 1}
+	all := results{met: {ours: {0}}, over: {ours: {0, 0, 1}}, under: {ours: {0}}}
+	text, missed := all.table([]*row{met, over, under})
+	assert.Equal(t, []string{"over", "under"}, missed)
+	assert.Contains(t, text, "| met | 0 | 0 |\n")
+}
