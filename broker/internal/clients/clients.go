@@ -5,9 +5,9 @@ package clients
 
 import (
 	"cmp"
+	"container/list"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -47,15 +47,32 @@ type member struct {
 	declared declaration
 	// filters are its own subscriptions, by topic, which need not be its group's.
 	filters map[string]*Subscription
+
+	joinedAt               uint64        // the version of its roster that first had it
+	idPlace, declaredPlace *list.Element // in a consumer group's indexes
 }
 
 // roster is a group that has members. As in Java, a member is a connection.
 type roster struct {
 	members map[Peer]member
+	version uint64 // counts the joins, leaves and changes of id
+
+	// The rest is a consumer group's.
 	consumption
+	notices       notices
+	byID          index[string]
+	byDeclaration index[declaration]
+	list          *MemberList // of this version, or nil
+	listing       sync.Mutex  // lets one caller at a time make a list; it is taken before Table.mu
 }
 
-// Table is all the groups that have members.
+func (r *roster) nextVersion() {
+	r.version++
+	r.list = nil
+}
+
+// Table is all the groups that have members. Every heartbeat and pull takes its lock,
+// so nothing holds that for a time that grows with the size of a group: see walk.
 type Table struct {
 	log *slog.Logger
 
@@ -71,7 +88,8 @@ func New(log *slog.Logger) *Table {
 	return &Table{log: log, groups: map[Group]*roster{}, joined: map[Peer]map[Group]struct{}{}, producers: map[string]route{}}
 }
 
-func memberSize(group Group, c Client) int { return entryBytes + len(group.Name) + len(c.ID) }
+// memberSize counts the id a second time for its place in an encoded MemberList.
+func memberSize(group Group, c Client) int { return entryBytes + len(group.Name) + 2*len(c.ID) }
 
 // Produce records a producer's heartbeat.
 func (t *Table) Produce(c Client, name string) error {
@@ -96,7 +114,21 @@ func (t *Table) join(group Group, c Client, extra int) (r *roster, isNew bool, e
 	}
 	t.bytes += growth
 	t.groups[group] = r
-	r.members[c.Peer] = member{c, time.Now(), old.declared, old.filters}
+	me := old
+	me.Client, me.seen = c, time.Now()
+	isNew = !known || old.ID != c.ID
+	if isNew {
+		r.nextVersion()
+	}
+	if !known {
+		me.joinedAt = r.version
+	}
+	if isNew && group.Consumes {
+		r.byID.remove(old.ID, old.idPlace)
+		me.idPlace = r.byID.add(c.ID, c.Peer)
+		t.log.Info("consumer joined", "group", group.Name, "client", c.ID, "peer", c.Peer.RemoteAddr())
+	}
+	r.members[c.Peer] = me
 	if t.joined[c.Peer] == nil {
 		t.joined[c.Peer] = map[Group]struct{}{}
 	}
@@ -106,9 +138,6 @@ func (t *Table) join(group Group, c Client, extra int) (r *roster, isNew bool, e
 			t.removeRoute(old.Client, group.Name)
 		}
 		t.addRoute(c, group.Name)
-	}
-	if isNew = !known || old.ID != c.ID; isNew && group.Consumes {
-		t.log.Info("consumer joined", "group", group.Name, "client", c.ID, "peer", c.Peer.RemoteAddr())
 	}
 	return r, isNew, nil
 }
@@ -132,14 +161,20 @@ func (t *Table) Drop(peer Peer) {
 // Expire removes the members whose last heartbeat is older than limit. Their
 // connections stay open, since other groups may be using them.
 func (t *Table) Expire(limit time.Duration) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	now := time.Now()
-	for group, r := range t.groups {
-		for peer, m := range r.members {
+	for group, r := range t.rosters() {
+		var silent []Peer
+		t.walk(r, func(m member) {
 			if now.Sub(m.seen) > limit {
+				silent = append(silent, m.Peer)
+			}
+		})
+		for _, peer := range silent {
+			t.mu.Lock()
+			if m, stayed := r.members[peer]; stayed && now.Sub(m.seen) > limit {
 				t.leave(peer, group, "its heartbeats stopped")
 			}
+			t.mu.Unlock()
 		}
 	}
 }
@@ -152,49 +187,34 @@ func (t *Table) leave(peer Peer, group Group, reason string) {
 		delete(t.joined, peer)
 	}
 	r := t.groups[group]
-	c := r.members[peer].Client
-	t.bytes -= memberSize(group, c) + subscriptionsSize(r.members[peer].filters)
-	if delete(r.members, peer); len(r.members) == 0 {
+	m := r.members[peer]
+	t.bytes -= memberSize(group, m.Client) + subscriptionsSize(m.filters)
+	r.byID.remove(m.ID, m.idPlace)
+	r.byDeclaration.remove(m.declared, m.declaredPlace)
+	r.nextVersion()
+	delete(r.members, peer)
+	if len(r.members) == 0 {
+		r.notices.stop()
 		t.bytes -= subscriptionsSize(r.subscriptions)
 		delete(t.groups, group)
 	}
 	if group.Consumes {
-		t.log.Info("consumer left", "group", group.Name, "client", c.ID, "peer", peer.RemoteAddr(), "reason", reason)
+		t.log.Info("consumer left", "group", group.Name, "client", m.ID, "peer", peer.RemoteAddr(), "reason", reason)
 		t.rebalance(group.Name, r)
 	} else {
-		t.removeRoute(c, group.Name)
-	}
-}
-
-// rebalance tells a group's members to share its queues out again.
-func (t *Table) rebalance(name string, r *roster) {
-	if !r.notify || r.model == body.Broadcasting {
-		return
-	}
-	for peer := range r.members {
-		// A member that misses it still rebalances on its own timer.
-		if err := peer.Rebalance(name); err != nil {
-			t.log.Debug("rebalance notice not sent", "group", name, "error", err)
-		}
+		t.removeRoute(m.Client, group.Name)
 	}
 }
 
 // Members returns a group's members, by client id.
-func (t *Table) Members(group Group) []body.Connection {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	return t.groups[group].connections()
-}
+func (t *Table) Members(group Group) []body.Connection { return t.connections(t.roster(group)) }
 
-func (r *roster) connections() (all []body.Connection) {
-	if r == nil {
-		return nil
-	}
-	for m := range maps.Values(r.members) {
+func (t *Table) connections(r *roster) (all []body.Connection) {
+	t.walk(r, func(m member) {
 		all = append(all, body.Connection{
 			ClientID: m.ID, ClientAddr: m.Peer.RemoteAddr().String(), Language: m.Language.String(), Version: int32(m.Version),
 		})
-	}
+	})
 	slices.SortFunc(all, func(a, b body.Connection) int {
 		return cmp.Or(cmp.Compare(a.ClientID, b.ClientID), cmp.Compare(a.ClientAddr, b.ClientAddr))
 	})

@@ -1,9 +1,6 @@
 package clients
 
 import (
-	"fmt"
-	"hash/fnv"
-	"slices"
 	"strings"
 
 	"github.com/goddard-mq/goddard/broker/internal/filter"
@@ -68,6 +65,7 @@ type Beat struct {
 // and a filter yields only to a newer one. The member also keeps its own filters.
 // stale says that the client should send its subscriptions again.
 func (t *Table) Consume(c Client, beat Beat) (stale bool, err error) {
+	declared := declare(beat.Subscriptions)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	group := Group{beat.Group, true}
@@ -102,7 +100,7 @@ func (t *Table) Consume(c Client, beat Beat) (stale bool, err error) {
 	r.consumption, me.filters = next, filters
 	r.members[c.Peer] = me
 	if !beat.KeepSubscriptions {
-		t.compareMembers(group.Name, r, c, beat.Subscriptions)
+		t.compareMembers(group.Name, r, c.Peer, declared)
 	}
 	if isNew || newTopic || len(next.subscriptions) != len(old.subscriptions) {
 		t.rebalance(group.Name, r)
@@ -117,9 +115,11 @@ func (t *Table) ownFilters(beat *Beat, old, ofGroup map[string]*Subscription) ma
 		switch own, shared := old[data.Topic], ofGroup[data.Topic]; {
 		case strings.HasPrefix(data.Topic, message.RetryPrefix): // no client filters it
 		case own != nil && data.Version <= own.Version:
-			filters[data.Topic] = own
+			filters[own.Topic] = own
 		case shared.selectsAs(&data):
-			filters[data.Topic] = &Subscription{data, shared.Filter, shared.Err}
+			alike := *shared // so that the members of a group keep one copy of the text and tags
+			alike.Version = data.Version
+			filters[alike.Topic] = &alike
 		default:
 			filters[data.Topic] = t.subscribe(beat.Group, data)
 		}
@@ -161,18 +161,19 @@ func (t *Table) Subscription(group, topic string) (*Subscription, body.MessageMo
 
 // Consumers describes a consumer group, or returns nil if it has no member.
 func (t *Table) Consumers(group string) *body.ConsumerConnections {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	r := t.groups[Group{group, true}]
-	if r == nil {
+	r := t.roster(Group{group, true})
+	connections := t.connections(r)
+	if len(connections) == 0 {
 		return nil
 	}
+	t.mu.RLock()
+	defer t.mu.RUnlock()
 	subscriptions := make(map[string]body.SubscriptionData, len(r.subscriptions))
 	for topic, s := range r.subscriptions {
 		subscriptions[topic] = s.SubscriptionData
 	}
 	return &body.ConsumerConnections{
-		Connections: r.connections(), Subscriptions: subscriptions,
+		Connections: connections, Subscriptions: subscriptions,
 		ConsumeType: r.kind, MessageModel: r.model, ConsumeFromWhere: r.from,
 	}
 }
@@ -194,47 +195,4 @@ func (t *Table) Broadcaster(peer Peer, group string) string {
 		return ""
 	}
 	return r.members[peer].ID
-}
-
-// declaration is what one member's last full heartbeat subscribed to.
-type declaration struct {
-	digest uint64
-	brief  string // for the log
-}
-
-func declare(subscriptions []body.SubscriptionData) declaration {
-	var parts []string
-	for _, s := range subscriptions {
-		// Only push consumers subscribe to the retry topic.
-		if !strings.HasPrefix(s.Topic, message.RetryPrefix) {
-			parts = append(parts, s.Topic+": "+s.Expression)
-		}
-	}
-	slices.Sort(parts)
-	text, hash := strings.Join(parts, "; "), fnv.New64a()
-	_, _ = hash.Write([]byte(text)) // it never fails
-	return declaration{hash.Sum64(), fmt.Sprintf("%.120s", text)}
-}
-
-// compareMembers warns of the two mistakes by which a group misses messages,
-// each time that a member joins or changes its subscriptions.
-func (t *Table) compareMembers(group string, r *roster, c Client, subscriptions []body.SubscriptionData) {
-	mine, me := declare(subscriptions), r.members[c.Peer]
-	if me.declared == mine {
-		return
-	}
-	me.declared = mine
-	r.members[c.Peer] = me
-	differed := false
-	for peer, other := range r.members {
-		if peer != c.Peer && other.ID == c.ID {
-			t.log.Warn("two members of a group have one client id, so some queues will go unread: give each its own instance name",
-				"group", group, "client", c.ID, "peer", c.Peer.RemoteAddr(), "otherPeer", peer.RemoteAddr())
-		}
-		if !differed && other.declared != mine && other.declared != (declaration{}) {
-			differed = true
-			t.log.Warn("members of a group have different subscriptions, so what is read depends on who holds a queue: give each its own group",
-				"group", group, "client", c.ID, "subscriptions", mine.brief, "otherClient", other.ID, "otherSubscriptions", other.declared.brief)
-		}
-	}
 }

@@ -21,53 +21,30 @@ func (t *Table) Subscribers(topic string) (groups []string) {
 
 // ConsumersWithID returns a consumer group's members, or with an id only those that have it.
 func (t *Table) ConsumersWithID(group, clientID string) (found []Client) {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	if r := t.groups[Group{group, true}]; r != nil {
-		for _, m := range r.members {
-			if clientID == "" || m.ID == clientID {
-				found = append(found, m.Client)
-			}
+	t.walk(t.roster(Group{group, true}), func(m member) {
+		if clientID == "" || m.ID == clientID {
+			found = append(found, m.Client)
 		}
-	}
+	})
 	return found
 }
 
 // Producers describes the members of every producer group.
 func (t *Table) Producers() map[string][]body.Producer {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
 	all := map[string][]body.Producer{}
-	for group, r := range t.groups {
+	for group, r := range t.rosters() {
 		if group.Consumes {
 			continue
 		}
-		for _, m := range r.members {
+		t.walk(r, func(m member) {
 			all[group.Name] = append(all[group.Name], body.Producer{
 				ClientID: m.ID, Addr: "/" + m.Peer.RemoteAddr().String(), Language: m.Language.String(),
 				Version: int32(m.Version), LastSeen: m.seen.UnixMilli(),
 			})
-		}
+		})
 		slices.SortFunc(all[group.Name], func(a, b body.Producer) int { return cmp.Compare(a.ClientID, b.ClientID) })
 	}
 	return all
-}
-
-// ConsumerIDs returns the client id of each member of a consumer group, in order.
-func (t *Table) ConsumerIDs(group string) (ids []string) {
-	for _, member := range t.ConsumersWithID(group, "") {
-		ids = append(ids, member.ID)
-	}
-	slices.Sort(ids)
-	return ids
-}
-
-// Broadcasters returns the client ids of a group that broadcasts, and otherwise nil.
-func (t *Table) Broadcasters(group string) []string {
-	if _, model := t.Subscription(group, ""); model != body.Broadcasting {
-		return nil
-	}
-	return slices.Compact(t.ConsumerIDs(group))
 }
 
 // SubscriptionData returns a group's subscription to a topic as its members gave it, or nil.

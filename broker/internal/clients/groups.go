@@ -30,16 +30,19 @@ type LiveGroup struct {
 
 // Groups returns every group that has members.
 func (t *Table) Groups() []LiveGroup {
-	t.mu.RLock()
-	all := make([]LiveGroup, 0, len(t.groups))
-	for group, r := range t.groups {
+	rosters := t.rosters()
+	all := make([]LiveGroup, 0, len(rosters))
+	for group, r := range rosters {
+		t.mu.RLock()
 		live := LiveGroup{Group: group, Kind: r.kind, Topics: slices.Collect(maps.Keys(r.subscriptions))}
-		for peer, m := range r.members {
-			live.Members = append(live.Members, Member{m.ID, peer.RemoteAddr(), m.Language, m.Version, m.declared})
+		t.mu.RUnlock()
+		t.walk(r, func(m member) {
+			live.Members = append(live.Members, Member{m.ID, m.Peer.RemoteAddr(), m.Language, m.Version, m.declared})
+		})
+		if len(live.Members) > 0 {
+			all = append(all, live)
 		}
-		all = append(all, live)
 	}
-	t.mu.RUnlock()
 	slices.SortFunc(all, func(a, b LiveGroup) int { return cmp.Compare(a.Name, b.Name) })
 	for _, live := range all {
 		slices.SortFunc(live.Members, func(a, b Member) int { return cmp.Or(cmp.Compare(a.ID, b.ID), a.Peer.Compare(b.Peer)) })

@@ -10,22 +10,16 @@ import (
 // a topic's transactions, or nil if it has none. Anyone may join a group, and a check
 // carries the message. The choice is random, so that a hung one is not asked every time.
 func (t *Table) AnyProducer(group string, topic []byte) (check func(*txn.Check) error) {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	r := t.groups[Group{Name: group}]
-	if r == nil {
-		return nil
-	}
 	fit := 0
-	for peer, m := range r.members {
+	t.walk(t.roster(Group{Name: group}), func(m member) {
 		if m.MayEnd != nil && !m.MayEnd(topic) {
-			continue
+			return
 		}
 		fit++
 		if rand.IntN(fit) == 0 {
-			check = peer.CheckTransaction
+			check = m.Peer.CheckTransaction
 		}
-	}
+	})
 	return check
 }
 

@@ -161,16 +161,16 @@ func (m *Members) CheckFilter(c *Caller, e Expression) error {
 	return nil
 }
 
-// ConsumerIDs returns the client ids among which a group's members share out its queues.
-func (m *Members) ConsumerIDs(c *Caller, group string) ([]string, error) {
+// MemberList returns the client ids among which a group's members share out its queues.
+func (m *Members) MemberList(c *Caller, group string) (*clients.MemberList, error) {
 	if err := m.admit(c, acl.Sub|acl.Get, acl.Rights, onGroup(group)); err != nil {
 		return nil, err
 	}
-	ids := m.clients.ConsumerIDs(group)
-	if len(ids) == 0 {
+	list := m.clients.MemberList(group)
+	if list == nil {
 		return nil, errNoMember(protocol.SystemError, group)
 	}
-	return ids, nil
+	return list, nil
 }
 
 // Consumers describes a consumer group's members and subscriptions.

@@ -6,6 +6,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/core"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/protocol/fastjson"
 	"github.com/goddard-mq/goddard/protocol/header"
 )
 
@@ -32,8 +33,15 @@ func (a *API) checkClient(r *request, check *body.CheckClientConfig) (*protocol.
 }
 
 func (a *API) consumerList(r *request, h *header.ConsumerGroup) (*protocol.Frame, error) {
-	ids, err := a.core.Members.ConsumerIDs(&r.Caller, h.Group)
-	return replyJSON(&body.ConsumerList{ClientIDs: ids}, err)
+	list, err := a.core.Members.MemberList(&r.Caller, h.Group)
+	if err != nil {
+		return nil, err
+	}
+	return protocol.NewResponse(protocol.Success, nil, list.Encoded(encodeMemberList)), nil
+}
+
+func encodeMemberList(ids []string) []byte {
+	return fastjson.Marshal(&body.ConsumerList{ClientIDs: ids})
 }
 
 func (a *API) consumerConnections(r *request, h *header.ConsumerGroup) (*protocol.Frame, error) {

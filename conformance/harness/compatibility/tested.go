@@ -124,6 +124,10 @@ var testedDifferences = [][]string{
 		"Java closes the consumer's connection, which other groups may be sharing.",
 	},
 	{
+		"A group's members are notified at once of up to 10 joins, leaves or changes of topics in a row. Further changes share one notice a second, and the last change is always followed by one.",
+		"Java notifies every member of every change, so 1,000 members that start together cause 500,500 notices.",
+	},
+	{
 		"After a restart, the broker answers a V2 heartbeat that omits its subscriptions by asking for them.",
 		"The group's pulls would otherwise be refused.",
 	},
