@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
-	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/synth"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/synth"
 )
 
 // BenchmarkDecode does what "goddard pcap decode" does, to a file of 1 GiB that

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/synth"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/synth"
 	"github.com/goddard-mq/goddard/protocol"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
-	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/synth"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/synth"
 )
 
 func TestAFileThatIsReadAheadShowsWhatAPipeShows(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 
 	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
 	"github.com/goddard-mq/goddard/internal/tools/pcap/inspect"
-	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/synth"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/synth"
 	"github.com/goddard-mq/goddard/protocol"
 )
 
