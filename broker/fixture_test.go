@@ -152,7 +152,9 @@ func readFixture(t *testing.T, r *rig) {
 		pull.MaxCount = 1
 		resp := r.ask(protocol.PullMessage, pull, nil)
 		require.Equal(t, []string{orderText(i)}, bodies(t, resp))
-		byKey, _, err := r.store.Query(t.Context(), nil, store.QueryRequest{Topic: "orders", Key: fmt.Sprint("key", i), End: 1 << 60, MaxCount: 9})
+		found, err := r.store.Query(t.Context(), store.QueryRequest{Topic: "orders", Key: fmt.Sprint("key", i), End: 1 << 60, MaxCount: 9})
+		require.NoError(t, err)
+		byKey, err := found.Records.Bytes()
 		require.NoError(t, err)
 		require.Equal(t, resp.Body, byKey)
 	}

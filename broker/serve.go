@@ -3,6 +3,8 @@ package broker
 // The core, and the front end that serves it.
 
 import (
+	"path/filepath"
+
 	"github.com/goddard-mq/goddard/broker/internal/acl"
 	"github.com/goddard-mq/goddard/broker/internal/core"
 	"github.com/goddard-mq/goddard/broker/internal/remotingapi"
@@ -11,7 +13,7 @@ import (
 )
 
 func (b *Broker) serve(wire remoting.Config) {
-	wire.Observe = b.metrics.Observer()
+	wire.Observe, wire.SpoolDir = b.metrics.Observer(), filepath.Join(b.cfg.StorePathRootDir, "goddard")
 	// The server's figures go into the core, so it is made first. It accepts nothing until Serve.
 	b.server = remoting.NewServer(wire, func(conn *remoting.Conn) remoting.Handler { return b.api.Accept(conn) })
 	b.reporter = b.newReporter()

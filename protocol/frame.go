@@ -164,7 +164,10 @@ func (f *Frame) Decode(b []byte) error {
 func (f *Frame) AppendTo(dst []byte) []byte { return append(f.AppendHead(dst), f.Body...) }
 
 // AppendHead encodes all of the frame but the bytes of its body.
-func (f *Frame) AppendHead(dst []byte) []byte {
+func (f *Frame) AppendHead(dst []byte) []byte { return f.AppendHeadFor(dst, len(f.Body)) }
+
+// AppendHeadFor is AppendHead for a body of some size that lies elsewhere.
+func (f *Frame) AppendHeadFor(dst []byte, bodySize int) []byte {
 	start := len(dst)
 	dst = append(dst, make([]byte, PrefixSize)...)
 	if f.Codec == Binary {
@@ -173,7 +176,7 @@ func (f *Frame) AppendHead(dst []byte) []byte {
 		dst = f.appendJSON(dst)
 	}
 	header := len(dst) - start - PrefixSize
-	binary.BigEndian.PutUint32(dst[start:], uint32(4+header+len(f.Body)))
+	binary.BigEndian.PutUint32(dst[start:], uint32(4+header+bodySize))
 	binary.BigEndian.PutUint32(dst[start+4:], uint32(f.Codec)<<24|uint32(header)&0xFFFFFF)
 	return dst
 }

@@ -67,9 +67,9 @@ func TestSearchesMissNothingAfterAStepBack(t *testing.T) {
 		offset, err := s.OffsetAt(id, now-1000, false)
 		require.NoError(t, err)
 		require.EqualValues(t, 1, offset)
-		_, found, err := s.Query(t.Context(), nil, QueryRequest{Topic: "t", Key: "k", Begin: now - 5000, End: now, MaxCount: 1})
+		found, err := s.Query(t.Context(), QueryRequest{Topic: "t", Key: "k", Begin: now - 5000, End: now, MaxCount: 1})
 		require.NoError(t, err)
-		require.Equal(t, 1, found.Count)
+		require.Equal(t, 1, found.Records.Count())
 	})
 }
 

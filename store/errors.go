@@ -32,6 +32,8 @@ var (
 	ErrCold = errors.New("the data is not in memory")
 	// ErrNotFound means that no visible record is at the place asked for.
 	ErrNotFound = errors.New("no such record")
+	// ErrGone means that Records have left the log since they were found.
+	ErrGone = errors.New("the records are no longer in the log")
 	// ErrClosed means that Close was called.
 	ErrClosed = errors.New("the store is closed")
 )

@@ -152,7 +152,7 @@ func TestExpiryUnderRunningReaders(t *testing.T) {
 				}
 				_, err = s.OffsetAt(queueA, 0, false)
 				assert.NoError(t, err)
-				_, _, err = s.Query(t.Context(), nil, QueryRequest{Topic: "A", Key: nameOf(queueA, first), End: 1 << 60, MaxCount: 1})
+				_, err = s.Query(t.Context(), QueryRequest{Topic: "A", Key: nameOf(queueA, first), End: 1 << 60, MaxCount: 1})
 				assert.NoError(t, err)
 			}
 		})

@@ -53,9 +53,9 @@ func TestFramedRecordsAreFoundByOffsetAndTime(t *testing.T) {
 		data, err := s.RecordAt(nil, p.LogOffset)
 		require.NoError(t, err)
 		assert.Len(t, data, p.Size)
-		sized, err := s.SizedRecordAt(nil, p.LogOffset, p.Size)
+		located, err := s.LocateRecord(p.LogOffset)
 		require.NoError(t, err)
-		assert.Equal(t, data, sized)
+		assert.Equal(t, data, bytesOf(t, &located))
 		_, err = s.RecordAt(nil, p.LogOffset-framingtest.HeaderSize)
 		assert.ErrorIs(t, err, ErrNotFound)
 	}

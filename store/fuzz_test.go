@@ -55,7 +55,7 @@ func FuzzOpen(f *testing.F) {
 			if _, err := s.OffsetAt(q.QueueID, 1<<40, false); err != nil {
 				require.ErrorIs(t, err, ErrDamaged)
 			}
-			_, _, err := s.Query(t.Context(), nil, QueryRequest{Topic: q.Topic, Key: nameOf(q.QueueID, 3), End: math.MaxInt64, MaxCount: 9})
+			_, err := s.Query(t.Context(), QueryRequest{Topic: q.Topic, Key: nameOf(q.QueueID, 3), End: math.MaxInt64, MaxCount: 9})
 			if err != nil {
 				require.ErrorIs(t, err, ErrDamaged)
 			}

@@ -129,9 +129,9 @@ func decode(t testing.TB, data []byte) []message.Record {
 
 func query(t testing.TB, s *Store, topic, key string) []message.Record {
 	t.Helper()
-	data, _, err := s.Query(context.Background(), nil, QueryRequest{Topic: topic, Key: key, End: math.MaxInt64, MaxCount: 64, MaxBytes: 1 << 20})
+	found, err := s.Query(context.Background(), QueryRequest{Topic: topic, Key: key, End: math.MaxInt64, MaxCount: 64, MaxBytes: 1 << 20})
 	require.NoError(t, err)
-	return decode(t, data)
+	return decode(t, bytesOf(t, &found.Records))
 }
 
 // snapshot returns every file under dir, and "/" for each directory.

@@ -25,18 +25,18 @@ type QueryRequest struct {
 	MaxCount, MaxBytes int
 }
 
-// QueryResult describes a query. As in Java, the store time and log offset of
+// QueryResult is what a query has found. As in Java, the store time and log offset of
 // the index's last update are zero when nothing was found.
 type QueryResult struct {
-	Count                  int
+	Records                Records
 	IndexTime, IndexOffset int64
 }
 
-// Query appends what it finds to dst, in log order. It first waits, as long as
-// ctx allows, for the index to reach the visible mark. With the index off it finds nothing.
-func (s *Store) Query(ctx context.Context, dst []byte, req QueryRequest) ([]byte, QueryResult, error) {
+// Query returns what it finds, in log order. It first waits, as long as ctx allows, for the
+// index to reach the visible mark. With the index off it finds nothing.
+func (s *Store) Query(ctx context.Context, req QueryRequest) (result QueryResult, _ error) {
 	if s.index == nil || req.MaxCount <= 0 {
-		return dst, QueryResult{}, nil
+		return QueryResult{}, nil
 	}
 	// While the clock is behind the store times, a query up to the present includes them.
 	if now := s.cfg.Clock.Now(); req.End >= now.Add(-presentSpan).UnixMilli() {
@@ -45,12 +45,12 @@ func (s *Store) Query(ctx context.Context, dst []byte, req QueryRequest) ([]byte
 		}
 	}
 	if err := s.catchUpIndex(ctx); err != nil {
-		return dst, QueryResult{}, s.classify(err)
+		return QueryResult{}, s.classify(err)
 	}
 	s.readers.RLock()
 	defer s.readers.RUnlock()
 	if s.closed {
-		return dst, QueryResult{}, ErrClosed
+		return QueryResult{}, ErrClosed
 	}
 	s.indexMu.Lock()
 	err := s.flushIndex()
@@ -58,37 +58,35 @@ func (s *Store) Query(ctx context.Context, dst []byte, req QueryRequest) ([]byte
 	header := s.index.Position().Header
 	s.indexMu.Unlock()
 	if err != nil {
-		return dst, QueryResult{}, s.classify(err)
+		return QueryResult{}, s.classify(err)
 	}
 
-	var found []message.View
-	var size int
+	found := &result.Records
 	var readErr error
 	err = search.Walk(ctx, func(offset int64) bool {
-		v, err := s.log.RecordAt(offset, s.visible.Load())
+		more := offset >= s.log.Start()
+		err := s.log.Visit(offset, s.visible.Load(), func(v message.View) {
+			if !req.matches(v) {
+				return
+			}
+			if more = found.Count() == 0 || found.Len()+len(v) <= req.MaxBytes; more {
+				found.add(s, v)
+			}
+		})
 		if errors.Is(err, message.ErrChecksum) {
 			readErr = s.damagedLog(offset, err)
 		} else if !errors.Is(err, commitlog.ErrNoRecord) { // Java leaves entries for records that it has cut
 			readErr = err
 		}
-		if v == nil || !req.matches(v) {
-			return readErr == nil && offset >= s.log.Start()
-		}
-		size += len(v)
-		if size > req.MaxBytes && len(found) > 0 {
-			return false
-		}
-		found = append(found, v)
-		return len(found) < req.MaxCount
+		return more && readErr == nil && found.Count() < req.MaxCount
 	})
 	err = errors.Join(err, readErr)
-	if err != nil || len(found) == 0 {
-		return dst, QueryResult{}, err
+	if err != nil || found.Count() == 0 {
+		return QueryResult{}, err
 	}
-	for _, v := range slices.Backward(found) {
-		dst = append(dst, v...)
-	}
-	return dst, QueryResult{Count: len(found), IndexTime: header.LastTime, IndexOffset: header.LastOffset}, nil
+	slices.Reverse(found.refs)
+	result.IndexTime, result.IndexOffset = header.LastTime, header.LastOffset
+	return result, nil
 }
 
 // matches tells keys with one hash apart. Java doesn't, and so can return another topic's record.

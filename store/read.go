@@ -48,56 +48,81 @@ var errEvicted = errors.New("a recent record has left the page cache")
 
 var entryBuffers = sync.Pool{New: func() any { return new([scanLimit * queue.EntrySize]byte) }}
 
-// Read appends records to dst, end to end. It fails, with ErrCold among others,
-// only when it has none: otherwise the next read meets the trouble.
+// Read is Locate for a caller that wants the records themselves, which it appends to dst.
 func (s *Store) Read(dst []byte, req ReadRequest) ([]byte, ReadResult, error) {
-	s.readers.RLock()
-	defer s.readers.RUnlock()
-	if s.closed {
-		return dst, ReadResult{}, ErrClosed
+	p := pull{store: s, copies: dst}
+	err := p.read(&req)
+	if p.Count == 0 {
+		return dst, p.ReadResult, err
 	}
-	q := s.queues.Get(req.Topic, req.Queue)
-	if q == nil {
-		return dst, ReadResult{}, nil
-	}
-	p := pull{store: s, queue: q, log: s.log.Reader()}
-	defer p.log.Close()
-	p.Min, p.Max = q.Bounds()
-	p.Next = min(max(req.Offset, p.Min), p.Max)
-	if p.Next != req.Offset || p.Next == p.Max {
-		return dst, p.ReadResult, nil
-	}
-	kept := len(dst)
-	dst, err := p.run(dst, &req)
-	switch {
-	case errors.Is(err, errEvicted):
-		return dst[:kept], ReadResult{Next: req.Offset, Min: p.Min, Max: p.Max}, ErrCold
-	case p.Count > 0:
-		err = nil
-	case errors.Is(err, queue.ErrDropped):
-		return dst, ReadResult{}, nil
-	case errors.Is(err, vfs.ErrNotCached):
-		err = ErrCold
-	case err != nil:
-		err = s.reportReadError(q, p.Next, err)
-	}
-	return dst, p.ReadResult, err
+	return p.copies, p.ReadResult, err
 }
 
-// pull is one Read under way.
+// Locate replaces found with the records that req asks for. It fails, with ErrCold among
+// others, only when it has none: otherwise the next read meets the trouble.
+func (s *Store) Locate(found *Records, req ReadRequest) (ReadResult, error) {
+	found.Reset()
+	p := pull{store: s, found: found}
+	err := p.read(&req)
+	if p.Count == 0 {
+		found.Reset()
+	}
+	return p.ReadResult, err
+}
+
+// pull is one Read or Locate under way.
 type pull struct {
 	store *Store
 	queue *queue.Queue
 	log   commitlog.Reader
 	ReadResult
 	bytes, skipped int
+
+	found  *Records
+	copies []byte // if found is nil
 }
 
-// run takes req as an argument because, kept in p, it and its Match would move to the heap.
-func (p *pull) run(dst []byte, req *ReadRequest) (_ []byte, err error) {
+// read takes req as an argument because, kept in p, it and its Match would move to the heap.
+func (p *pull) read(req *ReadRequest) (err error) {
+	s := p.store
+	s.readers.RLock()
+	defer s.readers.RUnlock()
+	if s.closed {
+		return ErrClosed
+	}
+	p.queue = s.queues.Get(req.Topic, req.Queue)
+	if p.queue == nil {
+		return nil
+	}
+	p.Min, p.Max = p.queue.Bounds()
+	p.Next = min(max(req.Offset, p.Min), p.Max)
+	if p.Next != req.Offset || p.Next == p.Max {
+		return nil
+	}
+	p.log = s.log.Reader()
+	defer p.log.Close()
+	p.log.Guard(func() { err = p.run(req) })
+	switch {
+	case errors.Is(err, errEvicted):
+		p.ReadResult = ReadResult{Next: req.Offset, Min: p.Min, Max: p.Max}
+		return ErrCold
+	case p.Count > 0, err == nil:
+		return nil
+	case errors.Is(err, queue.ErrDropped):
+		p.ReadResult = ReadResult{}
+		return nil
+	case errors.Is(err, vfs.ErrNotCached):
+		return ErrCold
+	}
+	return s.reportReadError(p.queue, p.Next, err)
+}
+
+// run goes on from p.Next, so it may be broken off and repeated.
+func (p *pull) run(req *ReadRequest) error {
 	buf := entryBuffers.Get().(*[scanLimit * queue.EntrySize]byte)
 	defer entryBuffers.Put(buf)
-	stop := p.Next + min(p.Max-p.Next, p.store.queues.FileEnd(p.Next)-p.Next, int64(max(scanLimit, req.MaxCount)))
+	first := req.Offset
+	stop := first + min(p.Max-first, p.store.queues.FileEnd(first)-first, int64(max(scanLimit, req.MaxCount)))
 	for p.Next < stop && (p.Count == 0 || p.Count < req.MaxCount) {
 		n := min(stop-p.Next, scanLimit)
 		if req.Match == nil && req.Keep == nil {
@@ -105,70 +130,73 @@ func (p *pull) run(dst []byte, req *ReadRequest) (_ []byte, err error) {
 		}
 		entries, err := p.queue.Read(buf[:n*queue.EntrySize], p.Next, req.ResidentOnly)
 		if err != nil {
-			return dst, err
+			return err
 		}
 		for ; len(entries) > 0; entries, p.Next = entries[queue.EntrySize:], p.Next+1 {
-			var full bool
-			dst, full, err = p.take(dst, req, queue.Decode(entries))
-			if full || err != nil {
-				return dst, err
+			if full, err := p.take(req, queue.Decode(entries)); full || err != nil {
+				return err
 			}
 		}
 	}
-	return dst, nil
+	return nil
 }
 
 func (p *pull) exceeds(size, maxCount, maxBytes int) bool {
 	return p.Count > 0 && (p.Count >= maxCount || p.bytes+size > maxBytes)
 }
 
-func (p *pull) take(dst []byte, req *ReadRequest, e queue.Entry) (_ []byte, full bool, err error) {
+func (p *pull) take(req *ReadRequest, e queue.Entry) (full bool, err error) {
 	size := int(e.Size)
 	// Java tests the limits first, so a record that the filter would skip can still end the read.
 	if p.exceeds(size, req.MaxCount, req.MaxBytes) || p.skipped >= skipLimit {
-		return dst, true, nil
+		return true, nil
 	}
 	if err := p.store.checkEntry(p.queue, p.Next, e); err != nil {
-		return dst, false, err
+		return false, err
 	}
 	// With enableConsumeQueueExt Java wrote an address here, and only the record has the tag.
 	extended := e.TagsCode < math.MinInt32
 	if req.Match != nil && !extended && !req.Match(e.TagsCode) {
-		return dst, false, nil
+		return false, nil
 	}
 	resident := p.log.Resident(e.Offset, size)
 	switch {
 	case resident:
 	case p.store.within(req.Recent, e):
 		if req.ResidentOnly {
-			return dst, false, errEvicted
+			return false, errEvicted
 		}
 	case req.ResidentOnly:
-		return dst, false, ErrCold
+		return false, ErrCold
 	case p.exceeds(size, cmp.Or(req.ColdMaxCount, math.MaxInt), cmp.Or(req.ColdMaxBytes, math.MaxInt)):
-		return dst, true, nil
+		return true, nil
 	}
-	grown, err := p.log.Append(dst, e.Offset, size, resident)
+	stored, err := p.log.View(e.Offset, size, resident)
 	if err != nil {
-		return dst, false, err
+		return false, err
 	}
-	v, err := commitlog.Check(grown[len(dst):], e.Offset, true)
+	v, err := commitlog.Check(stored, e.Offset, true)
 	if err != nil {
-		return dst, false, fmt.Errorf("%w, where entry %d of %s points", p.store.damagedLog(e.Offset, err), p.Next, p.queue.Path(p.Next))
+		return false, fmt.Errorf("%w, where entry %d of %s points", p.store.damagedLog(e.Offset, err), p.Next, p.queue.Path(p.Next))
 	}
 	if len(v) != size || v.Queue() != p.queue.ID || string(v.Topic()) != p.queue.Topic {
-		return dst, false, damagedEntry(p.queue, p.Next)
+		return false, damagedEntry(p.queue, p.Next)
 	}
 	if req.Match != nil && extended && !req.Match(message.TagsCode(derive(v).tag)) {
-		return dst, false, nil
+		return false, nil
 	}
 	if req.Keep != nil && !req.Keep(v) {
 		p.skipped += size
-		return grown[:len(dst)], false, nil
+		return false, nil
+	}
+	if p.found != nil {
+		p.found.add(p.store, v)
+	} else {
+		p.copies = append(p.copies, v...)
 	}
 	p.Count++
 	p.bytes += size
-	return grown, false, nil
+	return false, nil
 }
 
 func (s *Store) within(recent int64, e queue.Entry) bool { return s.log.Written()-e.Offset <= recent }

@@ -206,21 +206,17 @@ func TestLookUps(t *testing.T) {
 			}
 		}
 		for _, p := range placed {
-			want, _ := s.RecordAt([]byte("x"), p.LogOffset)
-			for _, size := range []int{p.Size, p.Size - 1, p.Size + 1, -1, math.MaxInt32} {
-				got, err := s.SizedRecordAt([]byte("x"), p.LogOffset, size)
-				require.NoError(t, err)
-				require.Equal(t, want, got)
-			}
-			_, err := s.SizedRecordAt(nil, p.LogOffset+1, p.Size)
-			require.ErrorIs(t, err, ErrNotFound)
+			want, _ := s.RecordAt(nil, p.LogOffset)
+			got, err := s.LocateRecord(p.LogOffset)
+			require.NoError(t, err)
+			require.Equal(t, want, bytesOf(t, &got))
 		}
 
 		offsets := func(req QueryRequest) (found []int64) {
 			req.Topic, req.Key = "A", "Aa"
-			data, _, err := s.Query(t.Context(), nil, req)
+			result, err := s.Query(t.Context(), req)
 			require.NoError(t, err)
-			for _, r := range decode(t, data) {
+			for _, r := range decode(t, bytesOf(t, &result.Records)) {
 				found = append(found, r.QueueOffset)
 			}
 			return found
@@ -234,7 +230,7 @@ func TestLookUps(t *testing.T) {
 
 		ctx, cancel := context.WithCancel(t.Context())
 		cancel()
-		_, _, err = s.Query(ctx, nil, QueryRequest{Topic: "A", Key: "Aa", End: math.MaxInt64, MaxCount: 1})
+		_, err = s.Query(ctx, QueryRequest{Topic: "A", Key: "Aa", End: math.MaxInt64, MaxCount: 1})
 		assert.ErrorIs(t, err, context.Canceled)
 	})
 }

@@ -160,6 +160,7 @@ func (s *Store) rebase(start int64) error {
 // returns the replies that were parked for what lay past it. The caller shows the queues.
 func (s *Store) setEnd(end int64) []parked {
 	s.dropPendingKeys()
+	s.cuts = logCuts{s.cuts.count + 1, end}
 	w := &s.waits
 	w.mu.Lock()
 	defer w.mu.Unlock()

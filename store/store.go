@@ -101,6 +101,7 @@ type Store struct {
 	// readers pins the maps and files. Only Truncate and Close exclude them.
 	readers sync.RWMutex
 	closed  bool // set under appendMu and readers
+	cuts    logCuts
 
 	indexMu     sync.Mutex
 	index       *index.Index // nil when it is off

@@ -50,7 +50,7 @@ func TestRecordsSurviveARestart(t *testing.T) {
 	assert.ErrorIs(t, s.Append(&b), ErrClosed)
 	_, _, err := s.Read(nil, ReadRequest{QueueID: queueA})
 	assert.ErrorIs(t, err, ErrClosed)
-	_, _, err = s.Query(t.Context(), nil, QueryRequest{MaxCount: 1})
+	_, err = s.Query(t.Context(), QueryRequest{MaxCount: 1})
 	assert.ErrorIs(t, err, ErrClosed)
 	assert.ErrorIs(t, await(s, math.MaxInt64), ErrClosed)
 }
@@ -138,9 +138,10 @@ func TestWhatEachKindOfRecordDerives(t *testing.T) {
 	for key, want := range map[string]int{"p": 1, "r": 0, "w": 1, "ü": 1, "t": 0, "T#t": 0, "": 0} {
 		assert.Len(t, query(t, s, "A", key), want, key)
 	}
-	_, result, err := s.Query(t.Context(), nil, QueryRequest{Topic: "A", Key: "t", Tag: true, End: math.MaxInt64, MaxCount: 9})
+	result, err := s.Query(t.Context(), QueryRequest{Topic: "A", Key: "t", Tag: true, End: math.MaxInt64, MaxCount: 9})
 	require.NoError(t, err)
-	assert.Equal(t, QueryResult{1, placed[3].StoreTime, placed[3].LogOffset}, result)
+	assert.Equal(t, 1, result.Records.Count())
+	assert.Equal(t, [2]int64{placed[3].StoreTime, placed[3].LogOffset}, [2]int64{result.IndexTime, result.IndexOffset})
 	storeTime, err := s.StoreTimeAt(queueA, 1)
 	require.NoError(t, err)
 	assert.Equal(t, placed[3].StoreTime, storeTime)
@@ -409,7 +410,7 @@ func TestEverythingAtOnce(t *testing.T) {
 				data, result, err := s.Read(nil, ReadRequest{QueueID: id, Offset: max(0, end-40), MaxCount: 32, MaxBytes: 1 << 20})
 				records, decodeErr := message.DecodeAll(data)
 				_, timeErr := s.OffsetAt(id, time.Now().UnixMilli()-1, false)
-				_, _, queryErr := s.Query(t.Context(), nil, QueryRequest{Topic: id.Topic, Key: "k", End: math.MaxInt64, MaxCount: 2})
+				_, queryErr := s.Query(t.Context(), QueryRequest{Topic: id.Topic, Key: "k", End: math.MaxInt64, MaxCount: 2})
 				if err = errors.Join(err, decodeErr, timeErr, queryErr); errors.Is(err, ErrClosed) || !assert.NoError(t, err) {
 					return
 				}

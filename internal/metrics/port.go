@@ -231,4 +231,6 @@ func Flag(b bool) float64 {
 func CollectLoad(s *Scrape, load remoting.Load) {
 	s.Gauge("goddard_connections", "Open connections.").Add(float64(load.Conns))
 	s.Gauge("goddard_connection_buffer_bytes", "Frames that are arriving, and output that is leaving.").Add(float64(load.Buffered))
+	s.Gauge("goddard_connection_spool_bytes", "Large frames of slow peers, which wait on disk.").Add(float64(load.Spooled))
+	s.Counter("goddard_connections_refused_total", "Connections that were closed at once, because too many were open.").Add(float64(load.Refused))
 }

@@ -1,151 +1,92 @@
 package remoting
 
 import (
-	"cmp"
-	"slices"
+	"context"
 	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 )
 
-// budget is what the connections of one server share: bytes for frames that are
-// arriving and for output that is leaving, and the slots for slow requests
-// and TLS handshakes.
+// budget is what the connections of one server share. Its aim is that a slow peer costs
+// little memory, holds up no other, and is not closed for being slow.
+//
+// Input. A connection owns a small buffer. For a frame that outgrows it, the connection
+// takes memory for the whole frame from a pool, so half-read frames never wait for each
+// other. If it gets none soon, or is slow while others want some, the frame goes on in the
+// spool, and takes memory again only for as long as it is being handled.
+//
+// Output. A body that is a [Source] stays where it is. Any other is copied, into the spool
+// if it is large and memory is short. A connection takes no more requests while it has a
+// backlog of its own, and the backlog that it may have shrinks when memory is short.
+//
+// If the spool is full or fails, large frames and large replies wait for memory. Only
+// while something is short are peers closed, and only those that hold some of it and have
+// moved no byte for stallGrace.
 type budget struct {
-	slots  *semaphore.Weighted
-	output sync.Pool // of *[]byte
+	batches, frames *pool // input buffers of up to batchBuffer, and larger ones
+	spool           *spool
 
+	output  atomic.Int64 // bytes of unsent output in memory
+	outputs sync.Pool    // of *output
+
+	// bulk is the part of output that is large bodies.
+	bulk     atomic.Int64
+	mu       sync.Mutex
+	relieved chan struct{} // closed when bulk falls under its ceiling; nil if none waits
+
+	slots, turns  *semaphore.Weighted // for slow requests, and for bulky replies
 	handshakes    *semaphore.Weighted
 	wantHandshake atomic.Int32 // connections that wait for one of those
-
-	used atomic.Int64 // written under mu
-
-	mu sync.Mutex
-	// overdrawn may grow past the limit until its frame is whole. Without it,
-	// half-read frames could fill the budget and all wait for each other.
-	overdrawn *Conn
-	// heir overdraws next. It is the smallest frame that has waited and is now
-	// being read, which larger ones would otherwise pass between two of its steps.
-	heir     *claim
-	waiting  []*claim      // smallest frame first, so large ones can't starve it
-	relieved chan struct{} // closed when used falls under the ceiling; nil if none waits
 }
 
-// ceiling is the use at which no more bulky replies are made. Frames alone
-// stay under it.
-const ceiling = 2 * budgetSize
-
-type claim struct {
-	conn         *Conn
-	bytes, frame int
-	granted      chan struct{}
-	waited       bool
-}
-
-func newBudget() *budget {
-	b := &budget{slots: semaphore.NewWeighted(slowSlots), handshakes: semaphore.NewWeighted(maxHandshakes)}
-	b.output.New = func() any { return new([]byte) }
+func newBudget(disk *spool) *budget {
+	b := &budget{
+		batches: newPool(poolSize), frames: newPool(poolSize), spool: disk,
+		slots: semaphore.NewWeighted(slowSlots), turns: semaphore.NewWeighted(allTurns), handshakes: semaphore.NewWeighted(maxHandshakes),
+	}
+	b.outputs.New = func() any { return new(output) }
 	return b
 }
 
-// spare takes bytes that would be of use, if there are plenty.
-func (b *budget) spare(bytes int) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.used.Load()+int64(bytes) > budgetSize/2 {
-		return false
+// poolOf returns the pool of an input buffer. With two, small frames never queue behind large ones.
+func (b *budget) poolOf(size int) *pool {
+	if size > batchBuffer {
+		return b.frames
 	}
-	b.used.Add(int64(bytes))
-	return true
+	return b.batches
 }
 
-// take waits for bytes that c needs to go on with a frame of the given size. It
-// fails if c stops reading first.
-func (b *budget) take(c *Conn, bytes, frame int) bool {
-	mine := &claim{conn: c, bytes: bytes, frame: frame, granted: make(chan struct{})}
-	b.mu.Lock()
-	if b.overdrawn == c {
-		b.used.Add(int64(bytes))
-		b.mu.Unlock()
-		return true
-	}
-	at, _ := slices.BinarySearchFunc(b.waiting, frame+1, func(w *claim, size int) int { return cmp.Compare(w.frame, size) })
-	b.waiting = slices.Insert(b.waiting, at, mine)
-	b.grant()
-	if mine.waited = true; slices.Contains(b.waiting, mine) {
-		b.disinherit(c) // it has its place in the line
-	}
-	b.mu.Unlock()
-
-	select {
-	case <-mine.granted:
-		return true
-	case <-c.reading.Done():
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if at = slices.Index(b.waiting, mine); at >= 0 {
-		b.waiting = slices.Delete(b.waiting, at, at+1)
-	}
-	return at < 0
+// memory returns the bytes that are in use beyond the connections' own small buffers.
+func (b *budget) memory() int64 {
+	return b.batches.used.Load() + b.frames.used.Load() + b.output.Load()
 }
 
-// charge counts bytes that exist already.
-func (b *budget) charge(bytes int) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.used.Add(int64(bytes))
+func (b *budget) inputIsShort() bool {
+	return b.batches.isWanted() || b.frames.isWanted() || b.spool.isShort()
 }
 
-// release gives bytes back. reader is the connection whose frame they held, if any.
-func (b *budget) release(reader *Conn, bytes int) {
+func (b *budget) outputIsShort() bool { return b.output.Load() >= outputSize }
+
+// release gives back the memory of output, of which bulk is large bodies.
+func (b *budget) release(bytes, bulk int) {
+	b.output.Add(-int64(bytes))
+	if bulk == 0 {
+		return
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.disinherit(reader)
-	if b.overdrawn == reader {
-		if b.overdrawn = nil; b.heir != nil {
-			b.overdrawn, b.heir = b.heir.conn, nil
-		}
-	}
-	if b.used.Add(-int64(bytes)) < ceiling && b.relieved != nil {
+	if b.bulk.Add(-int64(bulk)) < bulkCeiling && b.relieved != nil {
 		close(b.relieved)
 		b.relieved = nil
 	}
-	b.grant()
 }
 
-func (b *budget) disinherit(c *Conn) {
-	if b.heir != nil && b.heir.conn == c {
-		b.heir = nil
-	}
-}
-
-func (b *budget) grant() {
-	for len(b.waiting) > 0 {
-		next := b.waiting[0]
-		// One that has waited overdraws even if this step fits, or larger frames
-		// would use up the room before its next step.
-		fits := b.used.Load()+int64(next.bytes) <= budgetSize
-		switch {
-		case b.overdrawn == nil && (next.waited || !fits):
-			b.overdrawn = next.conn
-		case !fits:
-			return
-		case next.waited && (b.heir == nil || next.frame < b.heir.frame):
-			b.heir = next
-		}
-		b.used.Add(int64(next.bytes))
-		b.waiting = slices.Delete(b.waiting, 0, 1)
-		close(next.granted)
-	}
-}
-
-// relief returns a channel to wait on while use is at the ceiling, or nil.
+// relief returns a channel to wait on while large bodies are at their ceiling, or nil.
 func (b *budget) relief() <-chan struct{} {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.used.Load() < ceiling {
+	if b.bulk.Load() < bulkCeiling {
 		return nil
 	}
 	if b.relieved == nil {
@@ -154,9 +95,45 @@ func (b *budget) relief() <-chan struct{} {
 	return b.relieved
 }
 
-// short reports whether any connection is kept waiting for room.
-func (b *budget) short() bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return len(b.waiting) > 0 || b.used.Load() >= ceiling
+// A pool is bytes of memory, given out in the order asked. A buffer that is larger than
+// the pool takes all of it.
+type pool struct {
+	size    int64
+	free    *semaphore.Weighted
+	used    atomic.Int64
+	waiting atomic.Int32
 }
+
+func newPool(size int64) *pool { return &pool{size: size, free: semaphore.NewWeighted(size)} }
+
+// spare takes bytes that would be of use, if there are plenty.
+func (p *pool) spare(bytes int) bool { return p.used.Load()+int64(bytes) <= p.size/2 && p.try(bytes) }
+
+func (p *pool) try(bytes int) bool {
+	if !p.free.TryAcquire(min(int64(bytes), p.size)) {
+		return false
+	}
+	p.used.Add(int64(bytes))
+	return true
+}
+
+func (p *pool) take(ctx context.Context, bytes int) bool {
+	p.waiting.Add(1)
+	defer p.waiting.Add(-1)
+	if p.free.Acquire(ctx, min(int64(bytes), p.size)) != nil {
+		return false
+	}
+	p.used.Add(int64(bytes))
+	return true
+}
+
+func (p *pool) release(bytes int) {
+	p.used.Add(-int64(bytes))
+	p.free.Release(min(int64(bytes), p.size))
+}
+
+// isWanted reports whether a connection is kept waiting.
+func (p *pool) isWanted() bool { return p.waiting.Load() > 0 }
+
+// isCrowded reports whether one soon may be.
+func (p *pool) isCrowded() bool { return p.isWanted() || p.used.Load() > p.size/2 }

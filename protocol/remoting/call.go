@@ -18,6 +18,17 @@ func (c *Conn) Call(ctx context.Context, req *protocol.Frame) (*protocol.Frame, 
 	return call.Wait(ctx)
 }
 
+// CallFrom is Call with a body in place of req's, which is read as the peer takes it, and
+// is released in any case. The body is not signed.
+func (c *Conn) CallFrom(ctx context.Context, req *protocol.Frame, body Source) (_ *protocol.Frame, err error) {
+	call := Pending{conn: c, code: req.Code, reply: make(chan *protocol.Frame, 1)}
+	if call.opaque, err = c.ask(req, body, call.reply); err != nil {
+		body.Release()
+		return nil, err
+	}
+	return call.Wait(ctx)
+}
+
 // Pending is a request that has been queued. It must be waited for.
 type Pending struct {
 	conn   *Conn
@@ -30,7 +41,7 @@ type Pending struct {
 // their replies come. If it fails, the request was not sent.
 func (c *Conn) Start(req *protocol.Frame) (call Pending, err error) {
 	call = Pending{conn: c, code: req.Code, reply: make(chan *protocol.Frame, 1)}
-	call.opaque, err = c.ask(req, call.reply)
+	call.opaque, err = c.ask(req, nil, call.reply)
 	return call, err
 }
 
@@ -56,12 +67,12 @@ func (p Pending) Wait(ctx context.Context) (_ *protocol.Frame, err error) {
 
 // Notify queues a one-way request. It never waits for the peer.
 func (c *Conn) Notify(req *protocol.Frame) error {
-	_, err := c.ask(req, nil)
+	_, err := c.ask(req, nil, nil)
 	return err
 }
 
 // ask queues a request, which is one-way if reply is nil.
-func (c *Conn) ask(req *protocol.Frame, reply chan<- *protocol.Frame) (opaque int32, err error) {
+func (c *Conn) ask(req *protocol.Frame, body Source, reply chan<- *protocol.Frame) (opaque int32, err error) {
 	f := *req
 	if c.cfg.Sign != nil {
 		signed := req.Clone()
@@ -82,7 +93,7 @@ func (c *Conn) ask(req *protocol.Frame, reply chan<- *protocol.Frame) (opaque in
 	if len(c.calls) >= maxCalls || c.unsent() > c.backlog() {
 		err = ErrBacklog
 	} else {
-		err = c.queue(&f)
+		err = c.queue(&f, body)
 	}
 	if err != nil {
 		return 0, fmt.Errorf("%s to %s: %w", req.Name(), c.peer, err)

@@ -15,7 +15,7 @@ func Dial(ctx context.Context, addr string, cfg Config, accept func(*Conn) Handl
 	if err != nil {
 		return nil, err
 	}
-	c := newConn(&cfg, socket, newBudget())
+	c := newConn(&cfg, socket, newBudget(nil))
 	c.stream = stream
 	go c.serve(accept)
 	return c, nil

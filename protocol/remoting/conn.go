@@ -21,7 +21,8 @@ import (
 type Conn struct {
 	cfg      *Config
 	socket   net.Conn
-	stream   net.Conn // what frames are read from and written to: socket, or TLS on it
+	stream   net.Conn        // what frames are read from and written to: socket, or TLS on it
+	raw      syscall.RawConn // of socket, if that is TCP
 	listener net.Addr
 	peer     netip.AddrPort
 	budget   *budget
@@ -35,14 +36,18 @@ type Conn struct {
 	// For the server's sweep. Times are by c.now.
 	born         time.Time
 	lastActive   atomic.Int64
+	lastRead     atomic.Int64
 	readingSince atomic.Int64 // 0 unless a frame in the budget awaits the peer
-	writingSince atomic.Int64 // 0 unless in a write
+	writingSince atomic.Int64 // 0 unless in a write, and then its last progress
 	shakingSince atomic.Int64 // 0 unless in a TLS handshake
 	grown        atomic.Bool  // the read buffer is in the budget
+	inKernel     int          // the sweep's own: unacknowledged bytes when it last looked
+
+	lending lending // the writer's
 
 	mu      sync.Mutex
 	room    sync.Cond // signalled when out is taken, a writer retires, or the connection closes
-	out     *[]byte   // unsent frames, or nil
+	out     *output   // unsent frames, or nil
 	replies int       // how many of those bytes are replies
 	writing bool      // a goroutine is writing, and will see to out before it stops
 	corked  bool      // the read loop is in a batch, and will see to out after it
@@ -54,6 +59,9 @@ type Conn struct {
 
 func newConn(cfg *Config, socket net.Conn, shared *budget) *Conn {
 	c := &Conn{cfg: cfg, socket: socket, stream: socket, budget: shared, born: time.Now(), peer: addrPort(socket.RemoteAddr())}
+	if tcp, ok := socket.(*net.TCPConn); ok {
+		c.raw, _ = tcp.SyscallConn() // nil is as good
+	}
 	c.room.L = &c.mu
 	c.open, c.close = context.WithCancelCause(context.Background())
 	c.reading, c.stopReading = context.WithCancel(c.open)

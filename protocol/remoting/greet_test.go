@@ -97,7 +97,7 @@ func TestTLSOutlivesTheSweep(t *testing.T) {
 			require.NoError(t, err)
 			assert.Len(t, resp.Body, 50_000)
 			time.Sleep(2 * greetingTimeout)
-			assert.Zero(t, r.budget.used.Load(), "a quiet connection keeps a large buffer")
+			assert.Zero(t, r.budget.memory(), "a quiet connection keeps a large buffer")
 		}
 	})
 }
@@ -217,7 +217,7 @@ func FuzzGreeting(f *testing.F) {
 	f.Fuzz(func(t *testing.T, input []byte) {
 		near, far := net.Pipe()
 		require.NoError(t, near.Close())
-		r := reader{Conn: newConn(&cfg, &resumed{Conn: far, peer: netip.MustParseAddrPort("127.0.0.1:1"), unread: input}, newBudget())}
+		r := reader{Conn: newConn(&cfg, &resumed{Conn: far, peer: netip.MustParseAddrPort("127.0.0.1:1"), unread: input}, newBudget(nil))}
 		r.buf = make([]byte, 0, smallBuffer)
 		if r.greet() == nil {
 			assert.Contains(t, string(input), string(r.buf))

@@ -32,13 +32,19 @@ func (c *Conn) observe(to Ticket, resp *protocol.Frame) {
 type Load struct {
 	Conns, MaxConns int
 	MaxSlow         int // requests at work in Conn.Go
-	// Buffered is the bytes of frames that are arriving and of output that is leaving.
-	Buffered int64
+	// Buffered is the bytes of frames that are arriving and of output that is leaving, in
+	// memory. Spooled is those on disk.
+	Buffered, Spooled int64
+	// Refused counts the connections that were closed at once, for want of room.
+	Refused int64
 }
 
 // Load returns what the server holds now.
 func (s *Server) Load() Load {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return Load{Conns: len(s.conns), MaxConns: maxConns, MaxSlow: slowSlots, Buffered: s.budget.used.Load()}
+	return Load{
+		Conns: len(s.conns), MaxConns: min(maxConns, peerDescriptors()), MaxSlow: slowSlots,
+		Buffered: s.budget.memory(), Spooled: s.budget.spool.used.Load(), Refused: s.refused,
+	}
 }

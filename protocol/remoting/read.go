@@ -2,6 +2,7 @@ package remoting
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -17,45 +18,47 @@ type reader struct {
 	frame   protocol.Frame
 	buf     []byte // what has been read and not handled
 	awaited int    // the size of the frame that buf starts, if known
-	arrived int    // bytes since stalling was last ruled out
+	held    int    // the size of buf if that is from a pool, or 0
 }
 
 // run reads until the connection fails, or returns nil when told to stop.
 func (r *reader) run() error {
-	defer func() {
-		r.readingSince.Store(0)
-		r.budget.release(r.Conn, cap(r.buf)-smallBuffer)
-	}()
+	defer r.giveUp()
 	for early := len(r.buf); r.reading.Err() == nil; early = 0 {
-		n, err := early, error(nil) // what greet read comes first
+		n, nudged, err := early, false, error(nil) // what greet read comes first
 		if n == 0 {
-			n, err = r.stream.Read(r.buf[len(r.buf):cap(r.buf)])
+			n, nudged, err = r.read(r.space())
 			r.buf = r.buf[:len(r.buf)+n]
 		}
-		filled := len(r.buf) == cap(r.buf)
+		filled := len(r.buf) == cap(r.buf) && r.held <= batchBuffer
 		if n > 0 {
-			r.lastActive.Store(r.now())
-			if r.arrived += n; r.arrived >= stallBytes || len(r.buf) >= r.awaited {
-				r.arrived = 0
-				r.readingSince.Store(0)
-			}
-			if err := r.batch(); err != nil {
-				return err
-			}
+			err = cmp.Or(r.batch(), err)
 		}
-		nudged := errors.Is(err, os.ErrDeadlineExceeded)
-		if nudged {
-			err = r.socket.SetReadDeadline(time.Time{})
+		if err == nil {
+			err = r.fit(filled, nudged)
 		}
 		if err != nil {
 			return err
 		}
-		r.fit(filled, nudged)
-		if cap(r.buf) > smallBuffer && len(r.buf) > 0 {
+		if r.held > 0 && len(r.buf) > 0 {
 			r.readingSince.CompareAndSwap(0, r.now())
 		}
 	}
 	return nil
+}
+
+// read reads once. nudged says that it was interrupted for the caller to look up.
+func (r *reader) read(into []byte) (n int, nudged bool, err error) {
+	n, err = r.stream.Read(into)
+	if n > 0 {
+		now := r.now()
+		r.lastActive.Store(now)
+		r.lastRead.Store(now)
+	}
+	if err != nil && errors.Is(err, os.ErrDeadlineExceeded) {
+		return n, true, r.socket.SetReadDeadline(time.Time{})
+	}
+	return n, false, err
 }
 
 // nudge makes the read loop look up from its socket.
@@ -71,6 +74,9 @@ func (r *reader) batch() (err error) {
 		if err = r.frame.Decode(rest[:r.awaited]); err != nil {
 			break
 		}
+		if len(rest) == len(r.buf) {
+			r.readingSince.Store(0)
+		}
 		rest = rest[r.awaited:]
 		if r.frame.IsResponse() {
 			r.deliver(&r.frame)
@@ -78,20 +84,22 @@ func (r *reader) batch() (err error) {
 			r.request()
 		}
 	}
-	if r.corked { // only this goroutine writes it
+	corked := r.corked // only this goroutine writes it
+	if corked {
 		r.handler.Drained()
-		r.uncork()
 	}
 	if err != nil {
-		return explain(err, rest)
-	}
-	if len(rest) < len(r.buf) {
+		err = explain(err, rest)
+	} else if len(rest) < len(r.buf) {
 		r.buf = r.buf[:copy(r.buf, rest)]
-		if cap(r.buf) > smallBuffer {
-			r.budget.release(r.Conn, 0) // a frame is whole, which ends an overdraft
+		if r.held > batchBuffer { // it was for one frame, and must not wait with the replies
+			r.shrink()
 		}
 	}
-	return nil
+	if corked {
+		r.uncork()
+	}
+	return err
 }
 
 // explain names what came in place of a frame, if it is something well known.
@@ -110,33 +118,4 @@ func (r *reader) request() {
 	r.cork()
 	r.frame.Arrived = r.arrival()
 	r.handler.Request(&r.frame)
-}
-
-// fit sizes the buffer for the next read. It grows only when the peer has filled
-// it, so a frame's announced length alone reserves nothing.
-func (r *reader) fit(filled, nudged bool) {
-	size := cap(r.buf)
-	switch {
-	case len(r.buf) == size:
-		grown := min(2*size, max(r.awaited, batchBuffer))
-		r.readingSince.Store(0) // waiting for the budget is not the peer's fault
-		if r.budget.take(r.Conn, grown-size, r.awaited) {
-			r.resize(grown)
-		}
-	case filled && size < batchBuffer:
-		if grown := min(2*size, batchBuffer); r.budget.spare(grown - size) {
-			r.resize(grown)
-		}
-	case size > smallBuffer && r.awaited <= size/2 && (nudged || size > batchBuffer || r.budget.used.Load() > budgetSize):
-		shrunk := max(smallBuffer, r.awaited)
-		r.resize(shrunk)
-		r.frame = protocol.Frame{} // it points into the old buffer
-		r.readingSince.Store(0)
-		r.budget.release(r.Conn, size-shrunk)
-	}
-}
-
-func (r *reader) resize(size int) {
-	r.buf = append(make([]byte, 0, size), r.buf...)
-	r.grown.Store(size > smallBuffer)
 }

@@ -7,9 +7,8 @@
 // goroutine exists while there is such output to write. The end that dialled leaves
 // its replies to that goroutine too, so that one of the two ends always reads.
 //
-// A server's connections share one budget for buffers. A connection that finds
-// it short is not read until there is room, and room is made by closing those
-// that hold some and have stalled.
+// A server's connections share one budget, which keeps slow peers from costing
+// memory or holding up others: see budget.
 //
 // One port serves plain text, TLS and the PROXY protocol, which a server tells
 // apart by a connection's first bytes.
@@ -32,20 +31,24 @@ import (
 
 // Limits on what peers can make a server hold.
 const (
-	maxConns   = 100_000
-	maxCalls   = 65_535   // of ours on one connection, awaiting replies
-	budgetSize = 32 << 20 // one frame at a time may overdraw it
-	slowSlots  = 128      // slow requests at work; a large one takes several
-	slotBytes  = 256 << 10
+	maxConns  = 100_000
+	maxCalls  = 65_535 // of ours on one connection, awaiting replies
+	slowSlots = 128    // slow requests at work; a large one takes several
+	slotBytes = 256 << 10
 
 	smallBuffer = 4 << 10   // what a connection holds outside the budget
-	batchBuffer = 128 << 10 // the most that is read at once, unless one frame needs more
-	highWater   = 256 << 10 // unsent output at which a connection stops taking work
+	batchBuffer = 256 << 10 // the most that is read at once, unless one frame needs more
+	poolSize    = 32 << 20  // of each of the two pools of input buffers
+	spoolSize   = 2 << 30
 
-	// A peer has stalled when it takes stallGrace to send stallBytes of a frame,
-	// or to take highWater of output. That matters only while the budget is short.
-	stallGrace = time.Second
-	stallBytes = 32 << 10
+	outputSize  = 32 << 20  // unsent output at which memory is short
+	largeBody   = 32 << 10  // a body that then goes to the spool
+	bulkCeiling = 64 << 20  // such bodies in memory, at which no more are made
+	highWater   = 256 << 10 // unsent output at which a connection stops taking work
+	lowWater    = 16 << 10  // the same while memory is short
+
+	// A peer has stalled when it has moved no byte of a frame for this long.
+	stallGrace = 30 * time.Second
 )
 
 // Reasons for which a connection closes, beside those of the network and
@@ -53,7 +56,7 @@ const (
 var (
 	ErrClosed  = errors.New("closed by this end")
 	ErrIdle    = errors.New("idle for too long")
-	ErrStalled = errors.New("stalled while holding memory that others need")
+	ErrStalled = errors.New("stalled while holding room that others need")
 )
 
 // ErrBacklog means that a request was not sent, because the peer has left too
@@ -68,7 +71,10 @@ type Config struct {
 	MaxFrame int
 	// MaxIdle is how long a server keeps a silent connection; 0 is for ever.
 	MaxIdle time.Duration
-	Log     *slog.Logger
+	// SpoolDir is where a server keeps the large frames of slow peers, in files without
+	// names. The default is the system's directory for temporary files.
+	SpoolDir string
+	Log      *slog.Logger
 	// Dial opens a TCP connection, or what stands in for one.
 	Dial func(ctx context.Context, addr string) (net.Conn, error)
 	// DiscardUnsent has the end of a dialled connection discard what has not reached the

@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"hash/crc32"
 	"io"
 	"net"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -28,7 +28,14 @@ const (
 	bulky   // answers with 4 MiB
 	callBack
 	crash
+	digest // answers with a checksum of the body
 )
+
+var bulkyBody = patterned(4 << 20)
+
+func digestOf(body []byte) []byte {
+	return binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(body))
+}
 
 const addr = "127.0.0.1:9000"
 
@@ -59,7 +66,9 @@ func (h rigHandler) Request(req *protocol.Frame) {
 		h.conn.Reply(TicketOf(req), answer(binary.BigEndian.AppendUint32(nil, uint32(len(req.Body)))))
 	case bulky:
 		h.conn.AwaitRoom()
-		h.conn.Reply(TicketOf(req), answer(make([]byte, 4<<20)))
+		h.conn.Reply(TicketOf(req), answer(bulkyBody))
+	case digest:
+		h.conn.Reply(TicketOf(req), answer(digestOf(req.Body)))
 	case callBack:
 		h.conn.Go(req, func(req *protocol.Frame) *protocol.Frame {
 			resp, err := h.conn.Call(context.Background(), protocol.NewRequest(echo, nil, req.Body))
@@ -84,8 +93,8 @@ func withRig(t *testing.T, cfg Config, test func(*testing.T, *rig)) {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 		defer cancel()
 		r.Shutdown(ctx)
-		assert.Zero(t, r.budget.used.Load(), "the budget leaked")
-		assert.Nil(t, r.budget.overdrawn)
+		assert.Zero(t, r.budget.memory(), "the budget leaked")
+		assert.Zero(t, r.budget.bulk.Load()+r.budget.spool.used.Load())
 	})
 }
 
@@ -157,7 +166,7 @@ func TestAFrameMayComeAByteAtATime(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, want, got)
 		time.Sleep(time.Second)
-		assert.Zero(t, r.budget.used.Load(), "a quiet connection gives its buffer back")
+		assert.Zero(t, r.budget.memory(), "a quiet connection gives its buffer back")
 	})
 }
 
@@ -227,80 +236,8 @@ func TestAnnouncingAFrameReservesNothing(t *testing.T) {
 			require.NoError(t, err)
 		}
 		time.Sleep(time.Minute)
-		assert.Zero(t, r.budget.used.Load())
+		assert.Zero(t, r.budget.memory())
 		assert.Empty(t, r.reasons)
-	})
-}
-
-func TestStalledSendersMakeWayForOthers(t *testing.T) {
-	withRig(t, Config{}, func(t *testing.T, r *rig) {
-		most := encode(measure, make([]byte, 15<<20))[:14<<20]
-		for range 20 {
-			c := r.raw()
-			go func() { _, _ = c.Write(most) }() // it ends when the server closes
-		}
-		synctest.Wait()
-		assert.LessOrEqual(t, r.budget.used.Load(), int64(budgetSize+protocol.MaxFrame))
-		began := time.Now()
-		assert.EqualValues(t, 3<<20, binary.BigEndian.Uint32(r.call(r.dial(Config{}, nil), measure, make([]byte, 3<<20)).Body))
-		assert.Less(t, time.Since(began), 3*time.Second, "Java's clients would have given up")
-		assert.ErrorIs(t, <-r.reasons, ErrStalled)
-	})
-}
-
-func TestALargeFrameDoesNotPassASmallOneBetweenItsSteps(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		ctx, stop := context.WithCancel(t.Context())
-		defer stop()
-		b := newBudget()
-		holder, overdrawn, small, large := &Conn{reading: ctx}, &Conn{reading: ctx}, &Conn{reading: ctx}, &Conn{reading: ctx}
-		require.True(t, b.take(holder, budgetSize, budgetSize))
-		require.True(t, b.take(overdrawn, 100, 15<<20))
-		go b.take(small, 100, 3<<20)
-		go b.take(large, 8<<20, 15<<20)
-		synctest.Wait()
-		b.release(holder, 200)
-		b.release(overdrawn, 100)
-		assert.Same(t, small, b.overdrawn)
-		b.release(small, 100)
-		assert.Same(t, large, b.overdrawn)
-	})
-}
-
-func TestLargeFramesThatOutgrowTheBudgetTogetherAllArrive(t *testing.T) {
-	withRig(t, Config{}, func(t *testing.T, r *rig) {
-		frame := encode(measure, make([]byte, 9<<20))
-		var all sync.WaitGroup
-		for range 8 {
-			c := r.raw()
-			all.Go(func() {
-				for piece := range slices.Chunk(frame, 1<<20) {
-					_, err := c.Write(piece)
-					assert.NoError(t, err)
-					time.Sleep(100 * time.Millisecond)
-				}
-				_, err := c.Read(make([]byte, 1000))
-				assert.NoError(t, err)
-			})
-		}
-		all.Wait()
-		assert.Empty(t, r.reasons)
-	})
-}
-
-func TestPeersThatDoNotReadHoldBoundedMemory(t *testing.T) {
-	withRig(t, Config{}, func(t *testing.T, r *rig) {
-		for range 40 {
-			_, err := r.raw().Write(bytes.Repeat(encode(bulky, nil), 20))
-			require.NoError(t, err)
-			synctest.Wait()
-		}
-		assert.Less(t, r.budget.used.Load(), int64(ceiling+5<<20))
-		reader := r.dial(Config{}, nil)
-		assert.NoError(t, r.call(reader, echo, nil).Err())
-		assert.Empty(t, r.reasons, "small replies wait for nobody")
-		assert.Len(t, r.call(reader, bulky, nil).Body, 4<<20)
-		assert.ErrorIs(t, <-r.reasons, ErrStalled)
 	})
 }
 

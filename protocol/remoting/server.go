@@ -1,16 +1,16 @@
 package remoting
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"net"
+	"os"
 	"slices"
 	"sync"
 	"time"
 )
-
-const sweepInterval = stallGrace / 4
 
 // Server accepts connections on any number of listeners.
 type Server struct {
@@ -26,12 +26,17 @@ type Server struct {
 	draining  bool
 	listeners []net.Listener
 	conns     map[*Conn]struct{}
+	refused   int64
+
+	refusals, acceptFailures episode
 }
 
 // NewServer returns a server that gives each connection the handler that accept
 // returns. It must be shut down.
 func NewServer(cfg Config, accept func(*Conn) Handler) *Server {
-	s := &Server{cfg: cfg.withDefaults(), accept: accept, budget: newBudget(), conns: map[*Conn]struct{}{}}
+	cfg = cfg.withDefaults()
+	disk := &spool{dir: cmp.Or(cfg.SpoolDir, os.TempDir()), limit: spoolSize, log: cfg.Log}
+	s := &Server{cfg: cfg, accept: accept, budget: newBudget(disk), conns: map[*Conn]struct{}{}}
 	ctx, cancel := context.WithCancel(context.Background())
 	s.stopSweep = cancel
 	s.running.Go(func() { s.sweep(ctx) })
@@ -54,7 +59,9 @@ func (s *Server) Serve(l net.Listener) {
 				return
 			} else if err != nil {
 				// Descriptors have run out, most likely, and will come back.
-				s.cfg.Log.Error("cannot accept a connection", "listener", l.Addr(), "error", err)
+				if s.acceptFailures.note() {
+					s.cfg.Log.Error("cannot accept a connection", "listener", l.Addr(), "error", err)
+				}
 				time.Sleep(100 * time.Millisecond)
 				continue
 			}
@@ -66,13 +73,20 @@ func (s *Server) Serve(l net.Listener) {
 func (s *Server) admit(l net.Listener, socket net.Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.conns) >= maxConns {
-		s.cfg.Log.Warn("connection refused: too many are open", "peer", socket.RemoteAddr(), "limit", maxConns)
+	if len(s.conns) >= maxConns || IsReserved(socket) {
+		s.refused++
+		if s.refusals.note() {
+			s.cfg.Log.Warn("connections are being refused: too many are open for the limit, or for ulimit -n",
+				"firstPeer", socket.RemoteAddr(), "open", len(s.conns), "limit", maxConns, "ulimit", descriptorLimit())
+		}
 		_ = socket.Close()
 		return
 	}
 	c := newConn(&s.cfg, socket, s.budget)
 	c.listener = l.Addr()
+	if c.raw != nil {
+		limitUnsent(c.raw)
+	}
 	s.conns[c] = struct{}{}
 	s.running.Go(func() {
 		c.serve(s.accept)
@@ -86,40 +100,6 @@ func (s *Server) appendConns(conns []*Conn) []*Conn {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.AppendSeq(conns, maps.Keys(s.conns))
-}
-
-// sweep closes idle and stalled connections, and takes back the buffers of quiet
-// ones. One sweep costs less than a timer on every read and write.
-func (s *Server) sweep(ctx context.Context) {
-	ticker := time.NewTicker(sweepInterval)
-	defer ticker.Stop()
-	var conns []*Conn
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		short, wall := s.budget.short(), time.Now()
-		crowded := s.budget.wantHandshake.Load() > 0
-		conns = s.appendConns(conns[:0])
-		for _, c := range conns {
-			now := int64(wall.Sub(c.born)) + 1
-			stalled := func(since int64) bool { return since != 0 && now-since >= int64(stallGrace) }
-			shaking := c.shakingSince.Load()
-			switch quiet := time.Duration(now - c.lastActive.Load()); {
-			case s.cfg.MaxIdle > 0 && quiet >= s.cfg.MaxIdle:
-				c.Abort(ErrIdle)
-			case short && (stalled(c.readingSince.Load()) || stalled(c.writingSince.Load())):
-				c.Abort(ErrStalled)
-			case crowded && shaking != 0 && now-shaking >= int64(handshakeGrace):
-				c.Abort(ErrStalled)
-			case quiet >= sweepInterval && c.grown.Load():
-				c.nudge()
-			}
-		}
-		clear(conns)
-	}
 }
 
 // Drain stops accepting and reading, and waits until every request that was

@@ -10,43 +10,85 @@ import (
 // for the peer, and keeps nothing of resp. A server logs a refusal that its sender
 // will not read.
 func (c *Conn) Reply(to Ticket, resp *protocol.Frame) {
+	if size := len(resp.Body); size > largeBody && size <= c.cfg.MaxFrame && !to.OneWay && c.budget.output.Load()+int64(size) > outputSize {
+		if file := c.budget.spool.open(resp.Body); file != nil {
+			c.reply(to, resp, nil, file)
+			return
+		}
+	}
+	c.reply(to, resp, resp.Body, nil)
+}
+
+// ReplyFrom is Reply with a body in place of resp's, which is read as the peer takes it.
+// The body is released in any case.
+func (c *Conn) ReplyFrom(to Ticket, resp *protocol.Frame, body Source) {
+	c.reply(to, resp, nil, body)
+}
+
+func (c *Conn) reply(to Ticket, resp *protocol.Frame, body []byte, source Source) {
 	c.observe(to, resp)
 	if to.unread && resp.Code != protocol.Success && c.listener != nil {
 		c.cfg.Log.Warn("a one-way request failed, and its sender will not know",
 			"request", to.Code.RequestName(), "peer", c.peer, "error", resp.Err())
 	}
 	if to.OneWay {
+		release(source)
 		return
 	}
 	f := *resp
-	f.Opaque, f.Flag = to.Opaque, f.Flag|protocol.FlagResponse
+	f.Opaque, f.Flag, f.Body = to.Opaque, f.Flag|protocol.FlagResponse, body
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := c.queue(&f); err != nil && c.open.Err() == nil {
+	if err := c.queue(&f, source); err != nil {
+		release(source)
 		refusal := protocol.ErrorResponse(fmt.Errorf("the reply was not sent: %w", err))
 		refusal.Opaque = to.Opaque
-		_ = c.queue(refusal) // a limit too small even for this leaves nothing to try
+		_ = c.queue(refusal, nil) // a closed connection, or a limit too small even for this, leaves nothing to try
 	}
 }
 
-// queue adds a frame to the output and sees that it will be written. c.mu is held.
-func (c *Conn) queue(f *protocol.Frame) error {
+func release(source Source) {
+	if source != nil {
+		source.Release()
+	}
+}
+
+// queue adds a frame to the output and sees that it will be written. Its body is source,
+// unless that is nil. c.mu is held.
+func (c *Conn) queue(f *protocol.Frame, source Source) error {
 	if c.open.Err() != nil {
 		return c.Err()
 	}
 	if c.out == nil {
-		c.out = c.budget.output.Get().(*[]byte)
+		c.out = c.budget.outputs.Get().(*output)
+	}
+	o, before, bodySize := c.out, len(c.out.bytes), len(f.Body)
+	if source != nil {
+		bodySize = source.Len()
 	}
 	f.Codec = c.cfg.Codec
-	before := len(*c.out)
-	*c.out = f.AppendHead(*c.out)
-	if size := len(*c.out) - before + len(f.Body); size > c.cfg.MaxFrame {
-		*c.out = (*c.out)[:before]
+	o.bytes = f.AppendHeadFor(o.bytes, bodySize)
+	size := len(o.bytes) - before + bodySize
+	if size > c.cfg.MaxFrame {
+		o.bytes = o.bytes[:before]
 		return fmt.Errorf("a frame of %d bytes is over the limit of %d", size, c.cfg.MaxFrame)
 	}
-	*c.out = append(*c.out, f.Body...)
+	o.bytes = append(o.bytes, f.Body...)
+	switch {
+	case bodySize == 0:
+		release(source)
+	case source != nil:
+		o.attach(source)
+		o.charge(c.budget, source.Footprint())
+	case bodySize > largeBody:
+		o.bulk += bodySize
+		c.budget.bulk.Add(int64(bodySize))
+		o.charge(c.budget, bodySize)
+	case bodySize > smallBuffer:
+		o.charge(c.budget, bodySize)
+	}
 	if f.IsResponse() {
-		c.replies += len(*c.out) - before
+		c.replies += size
 	}
 	c.startWriter()
 	return nil
@@ -64,11 +106,14 @@ func (c *Conn) startWriter() {
 	}
 }
 
-func (c *Conn) unsent() int {
-	if c.out == nil {
-		return 0
+func (c *Conn) unsent() int { return c.out.size() }
+
+// allowance is how much unsent output the connection may have and still take work.
+func (c *Conn) allowance() int {
+	if c.listener != nil && c.budget.outputIsShort() {
+		return lowWater
 	}
-	return len(*c.out)
+	return highWater
 }
 
 // write sends output until there is none, and then retires. The caller holds
@@ -79,40 +124,18 @@ func (c *Conn) write() {
 		c.out, c.replies = nil, 0
 		c.room.Broadcast()
 		c.mu.Unlock()
-		c.send(*out)
-		if *out = (*out)[:0]; cap(*out) <= 4*highWater {
-			c.budget.output.Put(out)
-		}
+		c.send(out)
 		c.mu.Lock()
 	}
 	c.writing = false
 	c.room.Broadcast()
 }
 
-func (c *Conn) send(out []byte) {
-	if cap(out) > smallBuffer {
-		c.budget.charge(cap(out))
-		defer c.budget.release(nil, cap(out))
-	}
-	defer c.writingSince.Store(0)
-	for len(out) > 0 {
-		now := c.now()
-		c.writingSince.Store(now)
-		c.lastActive.Store(now)
-		n, err := c.stream.Write(out[:min(len(out), highWater)])
-		if err != nil {
-			c.Abort(err)
-			return
-		}
-		out = out[n:]
-	}
-}
-
 // push writes the output, or waits until the goroutine that is writing has
-// brought it down to limit. Only the connection's own goroutines call it, with
+// brought it down to its allowance. Only the connection's own goroutines call it, with
 // c.mu held.
-func (c *Conn) push(limit int) {
-	for c.writing && c.unsent() > limit && c.open.Err() == nil {
+func (c *Conn) push() {
+	for c.writing && c.unsent() > c.allowance() && c.open.Err() == nil {
 		c.room.Wait()
 	}
 	if !c.writing && c.out != nil {
@@ -126,7 +149,7 @@ func (c *Conn) push(limit int) {
 func (c *Conn) Flush() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.push(highWater)
+	c.push()
 }
 
 // cork holds replies back for one write, until there are too many.
@@ -138,8 +161,8 @@ func (c *Conn) cork() {
 	if c.listener == nil {
 		held = c.replies // its own requests must not keep a client from reading
 	}
-	if held > highWater {
-		c.push(highWater)
+	if held > lowWater && held > c.allowance() {
+		c.push()
 	}
 }
 
@@ -153,7 +176,7 @@ func (c *Conn) uncork() {
 		c.startWriter()
 		return
 	}
-	c.push(highWater)
+	c.push()
 }
 
 // Later runs task on a goroutine of the connection's, after those given before
@@ -179,26 +202,12 @@ func (c *Conn) runTasks() {
 		c.mu.Unlock()
 		task()
 		c.mu.Lock()
-		if len(c.tasks) == 0 || c.unsent() > highWater {
-			c.push(highWater)
+		if len(c.tasks) == 0 || c.unsent() > c.allowance() {
+			c.push()
 		}
 	}
 	c.tasks, c.tasking = nil, false
 	c.room.Broadcast()
-}
-
-// AwaitRoom waits while the server holds too much unsent output. A handler or a
-// task calls it before it makes a bulky reply.
-func (c *Conn) AwaitRoom() {
-	for c.budget.used.Load() >= ceiling && c.open.Err() == nil {
-		c.Flush()
-		if relief := c.budget.relief(); relief != nil {
-			select {
-			case <-relief:
-			case <-c.Done():
-			}
-		}
-	}
 }
 
 // finish waits until all tasks have run and all output is written, and closes.

@@ -8,6 +8,7 @@ import (
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/store"
 )
 
 // A Peer is what the broker asks of a client. Each front end has its own, and one value
@@ -54,7 +55,7 @@ type Answer struct {
 
 // A DirectMessage is a stored record that a consumer is to consume once.
 type DirectMessage struct {
-	Record []byte
+	Record *store.Records
 	// Each of these is nil if the broker does not know the topic or the group.
 	TopicSysFlag, GroupSysFlag *int32
 }

@@ -35,7 +35,7 @@ type Question struct {
 	Params []clients.Param
 }
 
-// askLater runs ask, which may outlive the store and so must not use it.
+// askLater runs ask, which may outlive the store.
 func (m *Members) askLater(patience time.Duration, ask func(context.Context)) error {
 	if m.asking.Add(1) > maxAsking {
 		m.asking.Add(-1)
@@ -92,10 +92,11 @@ func (m *Members) AskToConsume(c *Caller, q Question, ref MessageRef, done func(
 	if err != nil {
 		return err
 	}
-	var direct clients.DirectMessage
-	if direct.Record, err = m.reader.Raw(ref.LogOffset); err != nil {
+	record, err := m.reader.Locate(ref.LogOffset)
+	if err != nil {
 		return err
 	}
+	direct := clients.DirectMessage{Record: &record}
 	if topic, exists := m.topics.Get(ref.Topic); exists {
 		direct.TopicSysFlag = &topic.SysFlag
 	}

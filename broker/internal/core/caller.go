@@ -9,6 +9,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/waiters"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/store"
 )
 
 // A Client is one connection or stream, for as long as it lasts. A front end makes one
@@ -67,10 +68,10 @@ func (c *Client) storeHost(cfg *settings.Snapshot) netip.AddrPort {
 	return cfg.StoreHost
 }
 
-// shown returns records as this client is to see them. It may change them in place.
-func (c *Client) shown(records []byte) []byte {
-	if c.Host.IsValid() {
-		return message.Rehost(records, c.Host)
+// show makes records as this client is to see them.
+func (c *Client) show(records *store.Records) error {
+	if !c.Host.IsValid() {
+		return nil
 	}
-	return records
+	return records.Change(func(r *message.Record) { r.StoreHost = c.Host })
 }

@@ -22,19 +22,21 @@ func TestAHeldPullIsWokenByAMessageATimeoutOrAStop(t *testing.T) {
 		hold := func(offset int64) (*Pull, *wakes) {
 			p, woken := pullFrom(offset), new(wakes)
 			p.Waker, p.WaitMillis = woken, 15_000
-			require.Equal(t, PullHeld, must(r.Consumer.Pull(r.caller, p, nil)).Status)
+			require.Equal(t, PullHeld, must(r.Consumer.Pull(r.caller, p, new(store.Records))).Status)
 			return p, woken
 		}
 		p, woken := hold(1)
 		r.send(toT("second"))
 		require.Equal(t, wakes{false}, *woken)
-		assert.Equal(t, []string{"second"}, bodies(must(r.Consumer.ResumePull(p, nil)).Records))
+		found := new(store.Records)
+		must(r.Consumer.ResumePull(p, found))
+		assert.Equal(t, []string{"second"}, bodies(found))
 
 		p, woken = hold(2)
 		time.Sleep(15 * time.Second)
 		synctest.Wait()
 		require.Equal(t, wakes{false}, *woken)
-		assert.Equal(t, PullResult{Status: PullNoNewMessage, Read: OffsetOverflowOne, Next: 2, Max: 2}, must(r.Consumer.ResumePull(p, nil)))
+		assert.Equal(t, PullResult{Status: PullNoNewMessage, Read: OffsetOverflowOne, Next: 2, Max: 2}, must(r.Consumer.ResumePull(p, new(store.Records))))
 
 		_, woken = hold(2)
 		r.cfg.HeldPulls.Close()
@@ -49,7 +51,7 @@ func TestAClientThatDisconnectsLeavesNothingBehind(t *testing.T) {
 		assert.Equal(t, []string{"g"}, r.peer.rebalanced)
 		p, woken := pullFrom(1), new(wakes)
 		p.Waker, p.WaitMillis = woken, 15_000
-		must(r.Consumer.Pull(r.caller, p, nil))
+		must(r.Consumer.Pull(r.caller, p, new(store.Records)))
 		r.Members.Disconnect(r.caller.Client)
 		r.send(toT("too late"))
 		assert.Empty(t, *woken)
@@ -62,7 +64,7 @@ func TestARefusedPullSaysWhatIsClosed(t *testing.T) {
 	withCore(t, nil, func(t *testing.T, r *rig) {
 		r.send(toT("m"))
 		assert.False(t, must(r.GroupAdmin.Readable(r.caller, queueOfG().Key, new(false))))
-		_, err := r.Consumer.Pull(r.caller, pullFrom(0), nil)
+		_, err := r.Consumer.Pull(r.caller, pullFrom(0), new(store.Records))
 		var refusal *PullRefusal
 		require.ErrorAs(t, err, &refusal)
 		assert.Equal(t, SubscriptionForbidden, refusal.Forbidden)
@@ -82,7 +84,7 @@ func TestAResetReachesTheGroupByItsPullOrItsPeer(t *testing.T) {
 			want := map[body.MessageQueue]int64{{Topic: "t", BrokerName: "a"}: 1}
 			assert.Equal(t, want, must(r.GroupAdmin.ResetOffsets(r.caller, Reset{Key: queueOfG().Key, Offset: 1})))
 			if onServer {
-				assert.Equal(t, PullResult{Status: PullOffsetMoved, Read: OffsetReset, Next: 1, Max: 2}, must(r.Consumer.Pull(r.caller, pullFrom(2), nil)))
+				assert.Equal(t, PullResult{Status: PullOffsetMoved, Read: OffsetReset, Next: 1, Max: 2}, must(r.Consumer.Pull(r.caller, pullFrom(2), new(store.Records))))
 				assert.Empty(t, r.peer.resets)
 			} else {
 				require.Len(t, r.peer.resets, 1)
@@ -118,7 +120,7 @@ func TestAPoppedMessageIsLagUntilItIsAcknowledged(t *testing.T) {
 		r.send(toT("m"))
 		require.Equal(t, wakes{false}, *woken)
 		popped := must(r.Popper.ResumePoll(p))
-		assert.Equal(t, []string{"m"}, bodies(popped.Records))
+		assert.Equal(t, []string{"m"}, bodies(&popped.Records))
 
 		consumed := func() int64 {
 			return must(r.GroupAdmin.Progress(r.caller, "g", "t", nil)).Queues[body.MessageQueue{Topic: "t", BrokerName: "a"}].ConsumerOffset

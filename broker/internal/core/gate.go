@@ -114,7 +114,7 @@ func (g *gate) onMessage(c *Caller, logOffset int64) (acl.Resource, error) {
 	if c.Principal.Unlimited() {
 		return acl.Resource{}, nil
 	}
-	record, err := g.reader.At(logOffset)
+	record, err := g.reader.Bodiless(logOffset)
 	if err != nil {
 		return acl.Resource{}, g.deny(c, cmp.Or(c.Malformed, err))
 	}

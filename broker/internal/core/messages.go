@@ -50,9 +50,9 @@ type Query struct {
 }
 
 // Query returns the records that match, and how far the index reaches.
-func (m *Messages) Query(c *Caller, q Query) (records []byte, found store.QueryResult, err error) {
+func (m *Messages) Query(c *Caller, q Query) (found store.QueryResult, err error) {
 	if err := m.admit(c, acl.Sub|acl.Get, acl.Rights, onTopic(q.Topic)); err != nil {
-		return nil, found, err
+		return found, err
 	}
 	cfg := m.settings.Get()
 	if q.Kind == ByUniqKey {
@@ -60,27 +60,33 @@ func (m *Messages) Query(c *Caller, q Query) (records []byte, found store.QueryR
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), maxIndexWait)
 	defer cancel()
-	records, found, err = m.store.Query(ctx, nil, store.QueryRequest{
+	found, err = m.store.Query(ctx, store.QueryRequest{
 		Topic: q.Topic, Key: q.Key, Tag: q.Kind == ByTag, Begin: q.Begin, End: q.End,
 		MaxCount: min(q.MaxCount, cfg.MaxMsgsNumBatch), MaxBytes: maxQueryBytes,
 	})
-	return c.shown(records), found, err
+	if err == nil {
+		err = c.show(&found.Records)
+	}
+	return found, err
 }
 
 // View returns the record at an offset of the log.
-func (m *Messages) View(c *Caller, ref MessageRef) ([]byte, error) {
+func (m *Messages) View(c *Caller, ref MessageRef) (found store.Records, _ error) {
 	stored, err := m.onMessage(c, ref.LogOffset)
 	if err != nil {
-		return nil, err
+		return found, err
 	}
 	if err := m.authorize(c, acl.Get, acl.RightsOrAdmin, ifNamed(onTopic(ref.Topic))); err != nil {
-		return nil, err
+		return found, err
 	}
 	if err := m.admit(c, acl.Sub|acl.Get, acl.RightsOrAdmin, stored); err != nil {
-		return nil, err
+		return found, err
 	}
-	record, err := m.reader.Raw(ref.LogOffset)
-	return c.shown(record), err
+	found, err = m.reader.Locate(ref.LogOffset)
+	if err == nil {
+		err = c.show(&found)
+	}
+	return found, err
 }
 
 // Bounds returns a queue's first offset, and the one after its last.

@@ -171,8 +171,8 @@ func (po *Popper) attempt(p *Poll) (result PollResult, err error) {
 	if result.Rest > 0 {
 		po.held.WakeLine(p.line())
 	}
-	result.Records = p.client.shown(result.Records)
-	return result, nil
+	err = p.client.show(&result.Records)
+	return result, err
 }
 
 // hold has a Poll that found nothing wait, if it has time left. It may be tried again
@@ -249,7 +249,9 @@ func (po *Popper) Peek(c *Caller, q GroupQueue, maxCount int32) (pop.Result, err
 		return pop.Result{}, err
 	}
 	seen, err := po.pops.Peek(&req)
-	seen.Records = c.shown(seen.Records)
+	if err == nil {
+		err = c.show(&seen.Records)
+	}
 	return seen, err
 }
 

@@ -26,7 +26,7 @@ func TestABatchIsStoredAnsweredAndCounted(t *testing.T) {
 		assert.Equal(t, "K", string(to.got[0].UniqKey))
 		assert.Regexp(t, "^7F000001[0-9A-F]{24}$", string(to.got[1].UniqKey))
 		assert.EqualValues(t, 1, to.got[1].QueueOffset)
-		assert.Equal(t, []string{"two"}, bodies(must(r.Messages.View(r.caller, MessageRef{LogOffset: to.got[1].LogOffsets[0]}))))
+		assert.Equal(t, []string{"two"}, bodies(new(must(r.Messages.View(r.caller, MessageRef{LogOffset: to.got[1].LogOffsets[0]})))))
 		assert.Equal(t, []string{"one", "two"}, r.read())
 		puts, _ := r.cfg.Meters.Total(rate.Puts()...)
 		gets, _ := r.cfg.Meters.Total(rate.Gets()...)
@@ -87,7 +87,7 @@ func TestAClientOfAnExtraListenerIsShownItsAddress(t *testing.T) {
 	withCore(t, nil, func(t *testing.T, r *rig) {
 		r.caller.Host = netip.MustParseAddrPort("127.0.0.2:1")
 		assert.Equal(t, r.caller.Host, r.send(toT("m")).got[0].Host)
-		pulled := must(message.DecodeAll(must(r.Consumer.Pull(r.caller, pullFrom(0), nil)).Records))
+		pulled := must(message.DecodeAll(must(r.pulled().Bytes())))
 		assert.Equal(t, r.caller.Host, pulled[0].StoreHost)
 		assert.Equal(t, r.cfg.Settings.Get().StoreHost, must(r.cfg.Reader.At(0)).StoreHost)
 	})

@@ -96,18 +96,17 @@ const (
 
 // PullResult is the end of one attempt at a pull.
 type PullResult struct {
-	Status PullStatus
-	Read   ReadStatus
-	// Records is dst, with what was found added to it.
-	Records        []byte
+	Status         PullStatus
+	Read           ReadStatus
 	Next, Min, Max int64
 	// SuggestedBroker is the id of the broker that the next pull should go to.
 	SuggestedBroker            int64
 	TopicSysFlag, GroupSysFlag int32
 }
 
-// Pull makes a pull's first attempt. It does not wait for the disk.
-func (co *Consumer) Pull(c *Caller, p *Pull, dst []byte) (PullResult, error) {
+// Pull makes a pull's first attempt. It does not wait for the disk. dst is empty, and
+// gets the records that are found.
+func (co *Consumer) Pull(c *Caller, p *Pull, dst *store.Records) (PullResult, error) {
 	if err := co.authorize(c, acl.Sub, acl.Rights, onTopic(p.Topic), onGroup(p.Group)); err != nil {
 		return PullResult{}, err
 	}
@@ -140,7 +139,7 @@ func (co *Consumer) Pull(c *Caller, p *Pull, dst []byte) (PullResult, error) {
 
 // ResumePull tries a pull again that was held or cold. Since time has passed, it checks
 // the topic, the group and the subscription again.
-func (co *Consumer) ResumePull(p *Pull, dst []byte) (PullResult, error) {
+func (co *Consumer) ResumePull(p *Pull, dst *store.Records) (PullResult, error) {
 	checked, err := co.checkPull(p)
 	if err != nil {
 		return PullResult{}, err
@@ -148,7 +147,7 @@ func (co *Consumer) ResumePull(p *Pull, dst []byte) (PullResult, error) {
 	return co.attempt(p, &checked, dst, false)
 }
 
-func (co *Consumer) attempt(p *Pull, checked *checkedPull, dst []byte, residentOnly bool) (PullResult, error) {
+func (co *Consumer) attempt(p *Pull, checked *checkedPull, dst *store.Records, residentOnly bool) (PullResult, error) {
 	if offset, pending := co.offsets.TakeReset(p.Key, p.Queue, p.Offset); pending {
 		result := co.redirect(p, checked, offset)
 		result.Read = OffsetReset
@@ -161,7 +160,10 @@ func (co *Consumer) attempt(p *Pull, checked *checkedPull, dst []byte, residentO
 	if verdict.Moved {
 		return co.redirect(p, checked, verdict.Next), nil
 	}
-	records, found, err := co.read(p, checked.filter, dst, residentOnly)
+	found, err := co.read(p, checked.filter, dst, residentOnly)
+	if err == nil {
+		err = p.client.show(dst)
+	}
 	if err != nil {
 		return PullResult{}, err
 	}
@@ -185,7 +187,6 @@ func (co *Consumer) attempt(p *Pull, checked *checkedPull, dst []byte, residentO
 		status = PullAgain
 	}
 	result := checked.result(status, read, found)
-	result.Records = p.client.shown(records)
 	if p.cold && cfg.SlaveReadEnable {
 		result.SuggestedBroker = checked.brokerWhenSlow
 	}
@@ -193,7 +194,7 @@ func (co *Consumer) attempt(p *Pull, checked *checkedPull, dst []byte, residentO
 }
 
 // read reads for a pull, and counts it.
-func (co *Consumer) read(p *Pull, wanted *filter.Filter, dst []byte, residentOnly bool) ([]byte, store.ReadResult, error) {
+func (co *Consumer) read(p *Pull, wanted *filter.Filter, dst *store.Records, residentOnly bool) (store.ReadResult, error) {
 	req := reader.Request{
 		Queue: p.id(), Offset: p.from, MaxCount: int(p.MaxCount), Filter: wanted,
 		Keep: co.pops.PredicateWith(p.Key, wanted.Predicate()), ResidentOnly: residentOnly,
@@ -203,17 +204,17 @@ func (co *Consumer) read(p *Pull, wanted *filter.Filter, dst []byte, residentOnl
 		processor = stats.ForLitePulls
 	}
 	began := co.counters.Begin(processor)
-	records, found, err := co.reader.Read(dst, req)
+	found, err := co.reader.Read(dst, req)
 	co.counters.End(processor, began)
 	if found.Count > 0 {
-		co.meters.Add(rate.Key{Topic: p.Topic, Group: p.Group, Kind: rate.Pulled}, found.Count, len(records)-len(dst))
+		co.meters.Add(rate.Key{Topic: p.Topic, Group: p.Group, Kind: rate.Pulled}, found.Count, dst.Len())
 	} else if err == nil {
 		co.counters.EmptyRead()
 	}
 	if err != nil && !errors.Is(err, store.ErrCold) {
 		co.log.Error("a pull failed", "topic", p.Topic, "queue", p.Queue, "offset", p.from, "error", err)
 	}
-	return records, found, err
+	return found, err
 }
 
 // redirect sends a consumer to another offset, as if it had asked for one that the queue does not have.

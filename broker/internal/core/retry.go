@@ -73,7 +73,7 @@ func (co *Consumer) authorizeSendBack(c *Caller, back *SendBack) error {
 	if c.Principal.Unlimited() {
 		return nil
 	}
-	original, err := co.reader.At(back.LogOffset)
+	original, err := co.reader.Bodiless(back.LogOffset)
 	if err := cmp.Or(c.Malformed, err); err != nil {
 		return co.deny(c, err)
 	}
@@ -102,6 +102,13 @@ func newRetries(cfg Config) *retries {
 }
 
 func (r *retries) store(back *SendBack) error {
+	if err := r.append(back); err != nil {
+		return err
+	}
+	return r.appender.WaitSafe()
+}
+
+func (r *retries) append(back *SendBack) error {
 	group, err := r.group(back.Group)
 	if err != nil {
 		return err
@@ -111,10 +118,12 @@ func (r *retries) store(back *SendBack) error {
 	if group.RetryQueues > 0 {
 		retry, noRetries = r.ownTopics.EnsureReadable(topics.ForGroup(message.RetryPrefix+back.Group, group.RetryQueues, back.UnitMode))
 	}
-	original, err := r.reader.At(back.LogOffset)
+	stored, done, err := r.reader.Borrow(back.LogOffset)
 	if err != nil {
 		return err
 	}
+	defer done()
+	original := stored.Record()
 	if !original.SysFlag.Queued() {
 		return illegal("it was never in a queue")
 	}
@@ -143,7 +152,7 @@ func (r *retries) store(back *SendBack) error {
 			"id", string(record.Properties.Get(message.PropUniqKey)), "retries", failures, "retryQueueNums", group.RetryQueues)
 	}
 	r.count(back.Group, &record)
-	return r.appender.WaitSafe()
+	return nil
 }
 
 // group returns a group's settings. One that was deleted under its consumers goes on

@@ -224,15 +224,21 @@ func pullFrom(offset int64) *Pull {
 	return &Pull{GroupQueue: queueOfG(), Offset: offset, MaxCount: 32, Subscribes: true, Filter: Expression{Text: "*"}}
 }
 
-func bodies(records []byte) (texts []string) {
-	for _, record := range must(message.DecodeAll(records)) {
+func bodies(records *store.Records) (texts []string) {
+	for _, record := range must(message.DecodeAll(must(records.Bytes()))) {
 		texts = append(texts, string(record.Body))
 	}
 	return texts
 }
 
+func (r *rig) pulled() *store.Records {
+	found := new(store.Records)
+	must(r.Consumer.Pull(r.caller, pullFrom(0), found))
+	return found
+}
+
 func (r *rig) read() []string {
-	return bodies(must(r.Consumer.Pull(r.caller, pullFrom(0), nil)).Records)
+	return bodies(r.pulled())
 }
 
 func (r *rig) join() {

@@ -16,7 +16,7 @@ func (p *Pops) countPopped(topic string, reads []queueRead) {
 		if taken.Topic != topic {
 			key.Kind = rate.PoppedAgain
 		}
-		p.cfg.Meters.Add(key, len(taken.records), len(taken.data))
+		p.cfg.Meters.Add(key, taken.records.Count(), taken.records.Len())
 	}
 }
 

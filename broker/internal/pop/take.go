@@ -34,7 +34,7 @@ type Request struct {
 
 // Result is what a pop or a peek has found. A peek sets only Records, Count and Rest.
 type Result struct {
-	Records []byte // end to end
+	Records store.Records
 	Count   int
 	Rest    int64 // messages that are still to be popped
 
@@ -101,26 +101,18 @@ func (p *Pops) sources(req *Request, withRetries bool) []Place {
 	return append(own, retries...)
 }
 
-func (p *Pops) read(at Place, from int64, count int, wanted *filter.Filter) ([]byte, store.ReadResult, error) {
-	return p.cfg.Reader.Read(nil, reader.Request{
+func (p *Pops) read(at Place, from int64, count int, wanted *filter.Filter) (records store.Records, found store.ReadResult, err error) {
+	found, err = p.cfg.Reader.Read(&records, reader.Request{
 		Queue: at.queueID(), Offset: from, MaxCount: count, Filter: wanted, Keep: p.PredicateWith(at.Key, wanted.Predicate()),
 	})
+	return records, found, err
 }
 
 // queueRead is what a pop read from one queue.
 type queueRead struct {
 	Place
 	start, next int64
-	data        []byte
-	records     []message.Record
-}
-
-func (r *queueRead) offsets() []int64 {
-	popped := make([]int64, len(r.records))
-	for i := range r.records {
-		popped[i] = r.records[i].QueueOffset
-	}
-	return popped
+	records     store.Records
 }
 
 // readQueues reads for a pop, and moves the group only past messages that it does not
@@ -141,16 +133,12 @@ func (p *Pops) readQueues(req *Request, wanted *filter.Filter, result *Result) (
 			result.Rest += end - from
 			continue
 		}
-		data, found, err := p.read(at, from, int(req.MaxCount)-result.Count, wanted)
+		records, found, err := p.read(at, from, int(req.MaxCount)-result.Count, wanted)
 		for passed := 0; relay.IsDamage(err) && passed < MaxCount; passed++ {
 			p.skip(at.Key, skips.Damaged, 1, "queue", at.Queue, "offset", found.Next, "error", err)
 			_ = p.cfg.Offsets.Advance(at.Key, at.Queue, from, found.Next+1) // it has its entry
 			from = found.Next + 1
-			data, found, err = p.read(at, from, int(req.MaxCount)-result.Count, wanted)
-		}
-		var records []message.Record
-		if err == nil {
-			records, err = message.DecodeAll(data)
+			records, found, err = p.read(at, from, int(req.MaxCount)-result.Count, wanted)
 		}
 		if err != nil {
 			p.cfg.Log.Error("a pop failed", "topic", at.Topic, "queue", at.Queue, "offset", from, "error", err)
@@ -158,12 +146,12 @@ func (p *Pops) readQueues(req *Request, wanted *filter.Filter, result *Result) (
 			continue
 		}
 		result.Rest += found.Max - found.Next
-		if len(records) == 0 {
+		if found.Count == 0 {
 			_ = p.cfg.Offsets.Advance(at.Key, at.Queue, from, found.Next) // it has its entry
 			continue
 		}
-		reads = append(reads, queueRead{at, from, found.Next, data, records})
-		result.Count, size = result.Count+len(records), size+len(data)
+		reads = append(reads, queueRead{at, from, found.Next, records})
+		result.Count, size = result.Count+found.Count, size+records.Len()
 	}
 	if joined {
 		p.saveStart(req.Key)
@@ -194,19 +182,17 @@ func (p *Pops) Take(req *Request, wanted *filter.Filter) (result Result, err err
 	p.countPopped(req.Topic, reads)
 	for _, taken := range reads {
 		handle := Handle{taken.Key, taken.Queue, taken.start, result.PopTime, req.InvisibleMillis, result.ReviveQueue}
-		popped := taken.offsets()
+		popped := taken.records.QueueOffsets()
 		if req.Ordered {
 			result.OrderCounts = append(result.OrderCounts, p.orders.begin(&handle, req.AttemptID, popped))
 		}
 		result.Queues = append(result.Queues, Taken{retrytopic.Version(taken.Topic), taken.Queue, taken.start, popped})
 		if taken.Topic != req.Topic && !p.cfg.Settings.PopResponseReturnActualRetryTopic {
-			taken.data = p.encodeAsOrigin(taken.records, req.Topic, &handle)
+			if err := p.showAsOrigin(&taken.records, req.Topic, &handle); err != nil {
+				return result, err
+			}
 		}
-		if result.Records == nil {
-			result.Records = taken.data
-		} else {
-			result.Records = append(result.Records, taken.data...)
-		}
+		result.Records.Append(&taken.records)
 	}
 	return result, nil
 }
@@ -220,9 +206,9 @@ func (p *Pops) checkpoint(reads []queueRead, result *Result) (err error) {
 	for i, taken := range reads {
 		bodies[i] = &checkpointBody{
 			subject:   subject{Topic: taken.Topic, Group: taken.Group, Queue: taken.Queue, Start: taken.start, BrokerName: p.cfg.Settings.BrokerName},
-			Invisible: result.InvisibleMillis, Count: int32(len(taken.records)),
+			Invisible: result.InvisibleMillis, Count: int32(taken.records.Count()),
 		}
-		for _, offset := range taken.offsets() {
+		for _, offset := range taken.records.QueueOffsets() {
 			bodies[i].Distances = append(bodies[i].Distances, int32(offset-taken.start))
 		}
 	}
@@ -236,17 +222,15 @@ func (p *Pops) checkpoint(reads []queueRead, result *Result) (err error) {
 	return nil
 }
 
-// encodeAsOrigin encodes revived messages under their first topic. Each carries its
+// showAsOrigin shows revived messages under their first topic. Each carries its
 // handle, since the client can no longer tell where it is stored.
-func (p *Pops) encodeAsOrigin(records []message.Record, topic string, handle *Handle) (data []byte) {
-	for _, r := range records {
+func (p *Pops) showAsOrigin(records *store.Records, topic string, handle *Handle) error {
+	return records.Change(func(r *message.Record) {
 		marked := r.Properties.With(message.PropPopHandle, handle.text(p.cfg.Settings.BrokerName, r.QueueOffset))
 		if len(marked) <= message.MaxProperties {
 			r.Topic, r.Properties = topic, marked
 		}
-		data = r.AppendTo(data)
-	}
-	return data
+	})
 }
 
 // Peek returns what a pop would take, and changes nothing. Its Rest counts those too.
@@ -256,14 +240,15 @@ func (p *Pops) Peek(req *Request) (result Result, err error) {
 		waiting := end - from
 		foreign, from := p.Foreign(at.Key, at.Queue, from)
 		result.Rest += waiting - foreign
-		if from >= end || result.Count >= int(req.MaxCount) || len(result.Records) >= fullReply {
+		if from >= end || result.Count >= int(req.MaxCount) || result.Records.Len() >= fullReply {
 			continue
 		}
-		data, found, err := p.read(at, from, int(req.MaxCount)-result.Count, nil)
+		records, found, err := p.read(at, from, int(req.MaxCount)-result.Count, nil)
 		if err != nil {
 			return result, err
 		}
-		result.Records, result.Count = append(result.Records, data...), result.Count+found.Count
+		result.Records.Append(&records)
+		result.Count += found.Count
 	}
 	return result, nil
 }

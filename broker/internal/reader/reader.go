@@ -3,7 +3,11 @@
 package reader
 
 import (
+	"bytes"
+	"context"
 	"errors"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/goddard-mq/goddard/broker/internal/filter"
 	"github.com/goddard-mq/goddard/internal/conf"
@@ -12,17 +16,22 @@ import (
 	"github.com/goddard-mq/goddard/store"
 )
 
+// Requests hold copies of at most maxBorrowed bytes of records at a time, not counting those
+// of up to smallRecord.
+const maxBorrowed, smallRecord = 16 << 20, 32 << 10
+
 // Reader serves the reads of pulls, pops and look-ups.
 type Reader struct {
-	store  *store.Store
-	live   func() *conf.Broker
-	memory int64
+	store    *store.Store
+	live     func() *conf.Broker
+	memory   int64
+	borrowed *semaphore.Weighted // bytes
 }
 
 // New returns a Reader. live returns the settings as they are now, and memory is the
 // bytes in the machine or the container.
 func New(s *store.Store, live func() *conf.Broker, memory int64) *Reader {
-	return &Reader{store: s, live: live, memory: memory}
+	return &Reader{store: s, live: live, memory: memory, borrowed: semaphore.NewWeighted(maxBorrowed)}
 }
 
 // Request is one read of a queue.
@@ -39,10 +48,10 @@ type Request struct {
 	ResidentOnly bool
 }
 
-// Read appends a queue's records to dst, end to end.
-func (r *Reader) Read(dst []byte, req Request) ([]byte, store.ReadResult, error) {
+// Read replaces found with some of a queue's records.
+func (r *Reader) Read(found *store.Records, req Request) (store.ReadResult, error) {
 	settings := r.live()
-	return r.store.Read(dst, store.ReadRequest{
+	return r.store.Locate(found, store.ReadRequest{
 		QueueID:      req.Queue,
 		Offset:       req.Offset,
 		MaxCount:     max(1, min(req.MaxCount, settings.MaxTransferCountOnMessageInMemory)),
@@ -68,21 +77,53 @@ func (r *Reader) recent(settings *conf.Broker) int64 {
 	return r.memory / 100 * int64(settings.AccessMessageInMemoryMaxRatio)
 }
 
-// Raw returns the bytes of the record that starts at an offset of the log.
-func (r *Reader) Raw(logOffset int64) ([]byte, error) {
-	data, err := r.store.RecordAt(nil, logOffset)
-	if errors.Is(err, store.ErrNotFound) {
-		err = protocol.Errorf(protocol.SystemError, "no message starts at offset %d of the log", logOffset)
-	}
-	return data, err
+// Locate returns the record that starts at an offset of the log.
+func (r *Reader) Locate(logOffset int64) (store.Records, error) {
+	found, err := r.store.LocateRecord(logOffset)
+	return found, explain(err, logOffset)
 }
 
-// At is Raw, decoded.
-func (r *Reader) At(logOffset int64) (message.Record, error) {
-	data, err := r.Raw(logOffset)
-	if err != nil {
-		return message.Record{}, err
+func explain(err error, logOffset int64) error {
+	if errors.Is(err, store.ErrNotFound) {
+		return protocol.Errorf(protocol.SystemError, "no message starts at offset %d of the log", logOffset)
 	}
-	record, _, err := message.Decode(data)
-	return record, err
+	return err
+}
+
+// Bodiless returns all of the record at an offset of the log but its body.
+func (r *Reader) Bodiless(logOffset int64) (record message.Record, err error) {
+	err = r.store.VisitRecord(logOffset, func(v message.View) {
+		record = v.Record()
+		record.Body, record.Properties = nil, bytes.Clone(record.Properties)
+	})
+	return record, explain(err, logOffset)
+}
+
+// Borrow returns a copy of the record at an offset of the log. It waits while requests
+// hold too many large ones. Unless it fails, done must be called when the copy has served.
+func (r *Reader) Borrow(logOffset int64) (copied message.View, done func(), err error) {
+	found, err := r.Locate(logOffset)
+	if err != nil {
+		return nil, nil, err
+	}
+	done = func() {}
+	if size := min(int64(found.Len()), maxBorrowed); size > smallRecord {
+		_ = r.borrowed.Acquire(context.Background(), size) // every holder ends by a timeout
+		done = func() { r.borrowed.Release(size) }
+	}
+	data, err := found.Bytes()
+	if err == nil {
+		copied, err = message.Parse(data)
+	}
+	if err != nil {
+		done()
+		return nil, nil, err
+	}
+	return copied, done, nil
+}
+
+// At returns the record at an offset of the log, for work of which little runs at a time.
+func (r *Reader) At(logOffset int64) (record message.Record, err error) {
+	err = r.store.VisitRecord(logOffset, func(v message.View) { record = message.View(bytes.Clone(v)).Record() })
+	return record, explain(err, logOffset)
 }

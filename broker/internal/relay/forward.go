@@ -34,11 +34,11 @@ func IsDamage(err error) bool {
 	return errors.Is(err, store.ErrDamaged) && !errors.Is(err, store.ErrRebuilding)
 }
 
-// Waiting returns a record that is known to have been stored at a log offset, with
-// its size if that is known. It fails with a *Loss if the record is gone for good.
-func (r *Relay) Waiting(logOffset int64, size int) (*message.Record, error) {
+// Waiting returns a record that is known to have been stored at a log offset.
+// It fails with a *Loss if the record is gone for good.
+func (r *Relay) Waiting(logOffset int64) (*message.Record, error) {
 	visible := r.cfg.Store.Marks().Visible
-	data, err := r.cfg.Store.SizedRecordAt(nil, logOffset, size)
+	data, err := r.cfg.Store.RecordAt(nil, logOffset)
 	switch missing := errors.Is(err, store.ErrNotFound); {
 	case missing && logOffset < r.cfg.Store.Marks().Start:
 		return nil, &Loss{skips.Expired, err}

@@ -49,7 +49,6 @@ func (s *session) storeAcks() {
 	}
 	b := s.acks
 	s.acks = ackBatch{}
-	s.conn.AwaitRoom()
 	role := s.api.cfg.Role
 	role.Extend()
 	started := s.conn.Go(&protocol.Frame{Code: protocol.AckMessage, Flag: protocol.FlagOneWay}, func(*protocol.Frame) *protocol.Frame {

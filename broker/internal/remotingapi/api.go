@@ -53,7 +53,7 @@ type API struct {
 	forwardedPolls *semaphore.Weighted // in bytes
 
 	sendBatches sync.Pool // of *sendBatch
-	buffers     sync.Pool // of *[]byte, for the bodies of pull replies
+	records     sync.Pool // of *records
 }
 
 // New returns the API.
@@ -62,7 +62,7 @@ func New(cfg Config) *API {
 	a.routes = a.dispatchTable()
 	a.forwardRoutes()
 	a.sendBatches.New = func() any { return &sendBatch{api: a} }
-	a.buffers.New = func() any { return new([]byte) }
+	a.records.New = func() any { return &records{pool: &a.records} }
 	return a
 }
 

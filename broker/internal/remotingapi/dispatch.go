@@ -25,6 +25,9 @@ const (
 	slow
 	// mainSlow requests are slow, and not served on the fast port.
 	mainSlow
+	// listing and table requests are slow, and their replies may be large. Few are made at a time.
+	listing
+	table
 )
 
 // countedByCore stands for the processor of sends and pulls, whose work is timed where
@@ -41,6 +44,7 @@ type route struct {
 
 func (a *API) dispatchTable() map[protocol.Code]route {
 	admin := func(serve handler) route { return route{serve, slow, stats.ForAdmin} }
+	lists := func(size lane, serve handler) route { return route{serve, size, stats.ForAdmin} }
 	return map[protocol.Code]route{
 		// send.go, reply.go, retry.go, recall.go and transaction.go
 		protocol.SendMessage:            {a.send, gathered, countedByCore},
@@ -64,7 +68,7 @@ func (a *API) dispatchTable() map[protocol.Code]route {
 		protocol.PollingInfo:                {headed(a.pollingInfo), mainSlow, stats.ForPulls},
 		protocol.QueryAssignment:            admin(bodied(a.assign)),
 		protocol.SetMessageRequestMode:      admin(bodied(a.setMode)),
-		protocol.GetAllMessageRequestMode:   admin(a.allModes),
+		protocol.GetAllMessageRequestMode:   lists(table, a.allModes),
 		protocol.AckMessage:                 {headed(a.ack), gathered, stats.ForAcks},
 		protocol.BatchAckMessage:            {a.batchAck, slow, stats.ForAcks},
 		protocol.ChangeMessageInvisibleTime: {headed(a.changeInvisibility), slow, stats.ForAcks},
@@ -76,19 +80,19 @@ func (a *API) dispatchTable() map[protocol.Code]route {
 		protocol.GetMaxOffset:            {headed(a.maxOffset), inline, stats.ForAdmin},
 		protocol.SearchOffsetByTimestamp: admin(headed(a.searchOffset)),
 		protocol.GetEarliestMsgStoreTime: admin(headed(a.earliestTime)),
-		protocol.QueryConsumeQueue:       admin(headed(a.queueEntries)),
+		protocol.QueryConsumeQueue:       lists(table, headed(a.queueEntries)),
 
 		// offset.go
 		protocol.QueryConsumerOffset:       {prepared(headed(a.consumerOffset)), slow, stats.ForConsumers},
 		protocol.UpdateConsumerOffset:      {prepared(headed(a.commitOffset)), inline, stats.ForConsumers},
 		protocol.InvokeBrokerToResetOffset: admin(headed(a.resetOffset)),
 		protocol.CloneGroupOffset:          admin(headed(a.cloneOffsets)),
-		protocol.GetConsumeStats:           admin(headed(a.consumeStats)),
-		protocol.GetBrokerConsumeStats:     admin(headed(a.allConsumeStats)),
-		protocol.QueryTopicConsumeByWho:    admin(headed(a.groupsOfTopic)),
-		protocol.QueryTopicsByConsumer:     admin(headed(a.topicsOfGroup)),
-		protocol.QueryConsumeTimeSpan:      admin(headed(a.timeSpans)),
-		protocol.QueryCorrectionOffset:     admin(headed(a.correctionOffsets)),
+		protocol.GetConsumeStats:           lists(listing, headed(a.consumeStats)),
+		protocol.GetBrokerConsumeStats:     lists(table, headed(a.allConsumeStats)),
+		protocol.QueryTopicConsumeByWho:    lists(listing, headed(a.groupsOfTopic)),
+		protocol.QueryTopicsByConsumer:     lists(listing, headed(a.topicsOfGroup)),
+		protocol.QueryConsumeTimeSpan:      lists(listing, headed(a.timeSpans)),
+		protocol.QueryCorrectionOffset:     lists(listing, headed(a.correctionOffsets)),
 
 		// client.go and askmember.go
 		protocol.Heartbeat:                       {bodied(a.heartbeat), inline, stats.ForHeartbeats},
@@ -97,9 +101,9 @@ func (a *API) dispatchTable() map[protocol.Code]route {
 		protocol.GetConsumerListByGroup:          {prepared(headed(a.consumerList)), inline, stats.ForConsumers},
 		protocol.LockBatchMQ:                     {bodied(a.lock), inline, stats.ForAdmin},
 		protocol.UnlockBatchMQ:                   {bodied(a.unlock), inline, stats.ForAdmin},
-		protocol.GetConsumerConnectionList:       admin(headed(a.consumerConnections)),
-		protocol.GetProducerConnectionList:       admin(headed(a.producerConnections)),
-		protocol.GetAllProducerInfo:              admin(a.allProducers),
+		protocol.GetConsumerConnectionList:       lists(listing, headed(a.consumerConnections)),
+		protocol.GetProducerConnectionList:       lists(listing, headed(a.producerConnections)),
+		protocol.GetAllProducerInfo:              lists(table, a.allProducers),
 		protocol.QuerySubscriptionByConsumer:     admin(headed(a.subscription)),
 		protocol.InvokeBrokerToGetConsumerStatus: admin(headed(a.askOffsets)),
 		protocol.GetConsumerRunningInfo:          admin(headed(a.askRunningInfo)),
@@ -110,16 +114,16 @@ func (a *API) dispatchTable() map[protocol.Code]route {
 		protocol.UpdateAndCreateTopicList:     admin(bodied(a.putTopics)),
 		protocol.DeleteTopicInBroker:          admin(headed(a.deleteTopic)),
 		protocol.GetTopicConfig:               {headed(a.getTopic), inline, stats.ForAdmin},
-		protocol.GetAllTopicConfig:            admin(headed(a.allTopics)),
+		protocol.GetAllTopicConfig:            lists(table, headed(a.allTopics)),
 		protocol.GetSystemTopicListFromBroker: admin(a.systemTopics),
-		protocol.GetTopicStatsInfo:            admin(headed(a.topicStats)),
+		protocol.GetTopicStatsInfo:            lists(listing, headed(a.topicStats)),
 
 		// group.go
 		protocol.UpdateAndCreateSubscriptionGroup:     admin(bodied(a.putGroup)),
 		protocol.UpdateAndCreateSubscriptionGroupList: admin(bodied(a.putGroups)),
 		protocol.DeleteSubscriptionGroup:              admin(headed(a.deleteGroup)),
 		protocol.GetSubscriptionGroupConfig:           admin(headed(a.getGroup)),
-		protocol.GetAllSubscriptionGroupConfig:        admin(headed(a.allGroups)),
+		protocol.GetAllSubscriptionGroupConfig:        lists(table, headed(a.allGroups)),
 		protocol.UpdateAndGetGroupForbidden:           admin(headed(a.forbid)),
 
 		// broker.go
@@ -136,23 +140,23 @@ func (a *API) dispatchTable() map[protocol.Code]route {
 		protocol.DeleteACLConfig:              admin(failingWith(deleteAccountFailed, headed(a.deleteAccount))),
 		protocol.GetBrokerClusterACLInfo:      admin(a.accountVersions),
 		protocol.UpdateGlobalWhiteAddrsConfig: admin(failingWith(whiteListFailed, headed(a.setWhiteList))),
-		protocol.GetBrokerClusterACLConfig:    admin(a.allAccounts),
+		protocol.GetBrokerClusterACLConfig:    lists(table, a.allAccounts),
 		protocol.AuthCreateUser:               admin(headed(a.putUser)),
 		protocol.AuthUpdateUser:               admin(headed(a.putUser)),
 		protocol.AuthDeleteUser:               admin(headed(a.deleteUser)),
 		protocol.AuthGetUser:                  admin(headed(a.getUser)),
-		protocol.AuthListUser:                 admin(headed(a.listUsers)),
+		protocol.AuthListUser:                 lists(table, headed(a.listUsers)),
 		protocol.AuthCreateACL:                admin(headed(a.grant)),
 		protocol.AuthUpdateACL:                admin(headed(a.grant)),
 		protocol.AuthDeleteACL:                admin(headed(a.revoke)),
 		protocol.AuthGetACL:                   admin(headed(a.getPolicies)),
-		protocol.AuthListACL:                  admin(headed(a.listPolicies)),
+		protocol.AuthListACL:                  lists(table, headed(a.listPolicies)),
 
 		// replica.go
-		protocol.GetAllConsumerOffset:    admin(a.allOffsets),
+		protocol.GetAllConsumerOffset:    lists(table, a.allOffsets),
 		protocol.GetAllDelayOffset:       admin(a.delayOffsets),
 		protocol.GetTimerCheckPoint:      admin(a.timerCheckpoint),
-		protocol.GetTimerMetrics:         admin(a.timerMetrics),
+		protocol.GetTimerMetrics:         lists(table, a.timerMetrics),
 		protocol.NotifyMinBrokerIDChange: admin(headed(a.lowestIDChanged)),
 		protocol.ExchangeBrokerHAInfo:    admin(headed(a.exchangeAddresses)),
 		protocol.GetBrokerHAStatus:       admin(a.haStatus),

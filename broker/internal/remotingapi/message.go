@@ -24,15 +24,15 @@ func (a *API) queryMessage(r *request, h *header.QueryMessage) (*protocol.Frame,
 	} else if h.IndexType == "T" {
 		query.Kind = core.ByTag
 	}
-	records, found, err := a.core.Messages.Query(&r.Caller, query)
+	found, err := a.core.Messages.Query(&r.Caller, query)
 	if err != nil {
 		return nil, err
 	}
 	fields := header.Encode(&header.QueryMessageReply{IndexTime: found.IndexTime, IndexLogOffset: found.IndexOffset})
-	if found.Count == 0 {
+	if found.Records.Count() == 0 {
 		return refusal(fields, protocol.Errorf(protocol.QueryNotFound, "no message has that key in that range of time")), nil
 	}
-	return protocol.NewResponse(protocol.Success, fields, records), nil
+	return r.replyRecords(protocol.NewResponse(protocol.Success, fields, nil), &found.Records)
 }
 
 func (a *API) viewMessage(r *request, h *header.Offset) (*protocol.Frame, error) {
@@ -40,7 +40,11 @@ func (a *API) viewMessage(r *request, h *header.Offset) (*protocol.Frame, error)
 	if r.Malformed != nil {
 		ref.LogOffset = noOffset
 	}
-	return replyBytes(a.core.Messages.View(&r.Caller, ref))
+	found, err := a.core.Messages.View(&r.Caller, ref)
+	if err != nil {
+		return nil, err
+	}
+	return r.replyRecords(protocol.NewResponse(protocol.Success, nil, nil), &found)
 }
 
 func (a *API) minOffset(r *request, h *header.Queue) (*protocol.Frame, error) {

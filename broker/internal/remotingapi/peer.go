@@ -86,7 +86,7 @@ func (p *peer) Offsets(ctx context.Context, group, topic string) (map[body.Messa
 }
 
 func (p *peer) RunningInfo(ctx context.Context, params []clients.Param) (*clients.Answer, error) {
-	return p.ask(ctx, protocol.NewRequest(protocol.GetConsumerRunningInfo, fieldsOf(params), nil))
+	return answerOf(p.conn.Call(ctx, protocol.NewRequest(protocol.GetConsumerRunningInfo, fieldsOf(params), nil)))
 }
 
 func (p *peer) ConsumeDirectly(ctx context.Context, params []clients.Param, m *clients.DirectMessage) (*clients.Answer, error) {
@@ -97,11 +97,10 @@ func (p *peer) ConsumeDirectly(ctx context.Context, params []clients.Param, m *c
 	if m.GroupSysFlag != nil {
 		fields = fields.With("groupSysFlag", strconv.Itoa(int(*m.GroupSysFlag)))
 	}
-	return p.ask(ctx, protocol.NewRequest(protocol.ConsumeMessageDirectly, fields, m.Record))
+	return answerOf(p.conn.CallFrom(ctx, protocol.NewRequest(protocol.ConsumeMessageDirectly, fields, nil), &records{Records: *m.Record}))
 }
 
-func (p *peer) ask(ctx context.Context, req *protocol.Frame) (*clients.Answer, error) {
-	resp, err := p.conn.Call(ctx, req)
+func answerOf(resp *protocol.Frame, err error) (*clients.Answer, error) {
 	if err != nil {
 		return nil, err
 	}

@@ -46,7 +46,8 @@ func (a *API) poll(r *request, p *poll) (*protocol.Frame, error) {
 	if err != nil {
 		return r.refuseWith(p.emptyFields(), err)
 	}
-	return p.reply(&result), nil
+	p.answer(&result)
+	return nil, nil
 }
 
 // Wake implements core.Waker.
@@ -61,7 +62,6 @@ func (p *poll) Wake(stopping bool) {
 
 func (p *poll) resume() {
 	conn, popper := p.session.conn, p.session.api.core.Popper
-	conn.AwaitRoom()
 	if conn.Err() != nil { // what it took would be hidden for nothing
 		popper.AbandonPoll(&p.Poll)
 		return
@@ -72,8 +72,8 @@ func (p *poll) resume() {
 	result, err := popper.ResumePoll(&p.Poll)
 	if err != nil {
 		conn.Reply(p.ticket, refusal(p.emptyFields(), err))
-	} else if resp := p.reply(&result); resp != nil {
-		conn.Reply(p.ticket, resp)
+	} else {
+		p.answer(&result)
 	}
 }
 
@@ -84,21 +84,21 @@ func (p *poll) emptyFields() protocol.Fields {
 	return header.Encode(new(header.PopReply))
 }
 
-// reply returns nil for a poll that is held.
-func (p *poll) reply(result *core.PollResult) *protocol.Frame {
+// answer replies, unless the poll is held.
+func (p *poll) answer(result *core.PollResult) {
+	codes := [...]protocol.Code{core.PollFound: protocol.Success, core.PollEmpty: protocol.PollingTimeout, core.PollFull: protocol.PollingFull}
 	switch {
 	case result.Status == core.PollHeld:
-		return nil
 	case p.NotifyOnly:
 		h := header.NotificationReply{HasMessage: result.Status == core.PollFound, PollingFull: result.Status == core.PollFull}
-		return protocol.NewResponse(protocol.Success, header.Encode(&h), nil)
+		p.session.conn.Reply(p.ticket, protocol.NewResponse(protocol.Success, header.Encode(&h), nil))
+	default:
+		p.session.replyWith(p.ticket, popReply(codes[result.Status], popHeader(&result.Result)), &result.Records)
 	}
-	codes := [...]protocol.Code{core.PollFound: protocol.Success, core.PollEmpty: protocol.PollingTimeout, core.PollFull: protocol.PollingFull}
-	return popReply(codes[result.Status], popHeader(&result.Result), result.Records)
 }
 
-func popReply(code protocol.Code, h *header.PopReply, records []byte) *protocol.Frame {
-	resp := protocol.NewResponse(code, header.Encode(h), records)
+func popReply(code protocol.Code, h *header.PopReply) *protocol.Frame {
+	resp := protocol.NewResponse(code, header.Encode(h), nil)
 	resp.Remark = []byte("FOUND")
 	if code != protocol.Success {
 		resp.Remark = []byte("NO_MESSAGE_IN_QUEUE")
@@ -112,9 +112,9 @@ func (a *API) peek(r *request, h *header.Peek) (*protocol.Frame, error) {
 	case err != nil:
 		return r.refuseWith(header.Encode(new(header.PopReply)), err)
 	case seen.Count == 0:
-		return popReply(protocol.PullNotFound, peekHeader(&seen), nil), nil
+		return popReply(protocol.PullNotFound, peekHeader(&seen)), nil
 	}
-	return popReply(protocol.Success, peekHeader(&seen), seen.Records), nil
+	return r.replyRecords(popReply(protocol.Success, peekHeader(&seen)), &seen.Records)
 }
 
 func (a *API) pollingInfo(r *request, h *header.PopQueue) (*protocol.Frame, error) {

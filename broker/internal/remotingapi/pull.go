@@ -1,6 +1,6 @@
 package remotingapi
 
-// PULL_MESSAGE and LITE_PULL_MESSAGE. Data that is in memory is copied on the connection's
+// PULL_MESSAGE and LITE_PULL_MESSAGE. Data that is in memory is checked on the connection's
 // goroutine, and the rest in the pool of slow requests. A pull that waited for a message
 // goes on as a task of its connection, only as fast as the consumer reads.
 
@@ -14,9 +14,6 @@ import (
 	"github.com/goddard-mq/goddard/protocol/remoting"
 )
 
-// maxKeptBuffer is the size beyond which the memory of a reply is not kept for reuse.
-const maxKeptBuffer = 1 << 20
-
 // pull is a core.Pull, and the request that it came from.
 type pull struct {
 	core.Pull
@@ -27,9 +24,9 @@ type pull struct {
 func (a *API) pull(r *request) (*protocol.Frame, error) {
 	s := r.session
 	p := s.decodePull(r)
-	buffer := s.takeBuffer()
-	result, err := a.core.Consumer.Pull(&r.Caller, &p.Pull, *buffer)
-	p.answer(result, err, buffer)
+	found := a.newRecords()
+	result, err := a.core.Consumer.Pull(&r.Caller, &p.Pull, &found.Records)
+	p.answer(result, err, found)
 	switch {
 	case err == nil && result.Status == core.PullHeld:
 	case err == nil && result.Status == core.PullCold:
@@ -69,12 +66,6 @@ func groupQueue(group, topic string, queue int32) core.GroupQueue {
 	return core.GroupQueue{Key: offsets.Key{Topic: topic, Group: group}, Queue: queue}
 }
 
-// takeBuffer returns empty memory for a reply's records, once the connection has room for them.
-func (s *session) takeBuffer() *[]byte {
-	s.conn.AwaitRoom()
-	return s.api.buffers.Get().(*[]byte)
-}
-
 // Wake implements core.Waker.
 func (p *pull) Wake(stopping bool) {
 	p.ticket.Held = true
@@ -87,23 +78,21 @@ func (p *pull) Wake(stopping bool) {
 }
 
 func (p *pull) resume() {
-	buffer := p.session.takeBuffer()
-	result, err := p.session.api.core.Consumer.ResumePull(&p.Pull, *buffer)
-	p.answer(result, err, buffer)
+	found := p.session.api.newRecords()
+	result, err := p.session.api.core.Consumer.ResumePull(&p.Pull, &found.Records)
+	p.answer(result, err, found)
 }
 
-// answer replies if an attempt has ended the pull, and gives its buffer back.
-func (p *pull) answer(result core.PullResult, err error, buffer *[]byte) {
+// answer replies if an attempt has ended the pull, and sees that found is released.
+func (p *pull) answer(result core.PullResult, err error, found *records) {
 	switch {
 	case err != nil:
 		p.session.conn.Reply(p.ticket, pullRefusal(err))
 	case result.Status != core.PullHeld && result.Status != core.PullCold:
-		p.session.conn.Reply(p.ticket, pullReply(&result))
+		p.session.conn.ReplyFrom(p.ticket, pullReply(&result), found)
+		return
 	}
-	if size := cap(result.Records); size > cap(*buffer) && size <= maxKeptBuffer {
-		*buffer = result.Records[:0]
-	}
-	p.session.api.buffers.Put(buffer)
+	found.Release()
 }
 
 func pullReply(result *core.PullResult) *protocol.Frame {
@@ -119,7 +108,7 @@ func pullReply(result *core.PullResult) *protocol.Frame {
 	resp := protocol.NewResponse(codes[result.Status], header.Encode(&header.PullReply{
 		SuggestedBrokerID: result.SuggestedBroker, NextOffset: result.Next, MinOffset: result.Min, MaxOffset: result.Max,
 		TopicSysFlag: result.TopicSysFlag, GroupSysFlag: result.GroupSysFlag,
-	}), result.Records)
+	}), nil)
 	resp.Remark = []byte(remarks[result.Read])
 	return resp
 }

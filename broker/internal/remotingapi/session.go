@@ -58,8 +58,11 @@ func (s *session) Request(frame *protocol.Frame) {
 	case frame.Version > protocol.V5_3_1 && s.api.goingAway.Load():
 		resp = protocol.ErrorResponse(protocol.Errorf(protocol.GoAway, "the broker is stopping"))
 	case row.lane == slow, row.lane == mainSlow:
-		s.conn.AwaitRoom()
 		s.answerInPool(s.request, row.serve, row.processor)
+	case row.lane == listing:
+		s.answerInTurn(s.request, row, remoting.Listing)
+	case row.lane == table:
+		s.answerInTurn(s.request, row, remoting.Table)
 	default:
 		resp = s.answer(&s.request, row.serve, row.processor)
 	}
@@ -122,6 +125,24 @@ func (s *session) answerInPool(r request, serve handler, processor stats.Process
 		r.frame = clone
 		return s.answer(&r, serve, processor)
 	})
+}
+
+// answerInTurn is answerInPool for a request whose reply may be large.
+func (s *session) answerInTurn(r request, row route, share remoting.Share) {
+	if !s.conn.BeginTurn(share) {
+		return
+	}
+	started := s.conn.Go(r.frame, func(clone *protocol.Frame) *protocol.Frame {
+		defer s.conn.EndTurn(share)
+		r.frame = clone
+		if resp := s.answer(&r, row.serve, row.processor); resp != nil {
+			s.conn.Reply(remoting.TicketOf(clone), resp)
+		}
+		return nil
+	})
+	if !started {
+		s.conn.EndTurn(share)
+	}
 }
 
 // Drained implements remoting.Handler.

@@ -224,7 +224,7 @@ func (t *Timers) readUnit(u unit) (*message.Record, *relay.Loss, error) {
 	if u.flags&flagVoid != 0 {
 		return nil, nil, nil
 	}
-	record, err := t.relay.Waiting(u.logOffset, int(u.size))
+	record, err := t.relay.Waiting(u.logOffset)
 	if loss, lost := errors.AsType[*relay.Loss](err); lost {
 		return nil, loss, nil
 	}

@@ -116,7 +116,7 @@ func (t *Transactions) candidates() (found []candidate, err error) {
 // checkHalf abandons a half, or counts a check and returns the sending of it. A
 // check is counted only if there is a producer to ask.
 func (t *Transactions) checkHalf(ctx context.Context, c candidate) (check func(), err error) {
-	record, err := t.cfg.Relay.Waiting(c.logOffset, 0)
+	record, err := t.cfg.Relay.Waiting(c.logOffset)
 	if err != nil {
 		return nil, t.dropCandidate(c, err)
 	}

@@ -22,9 +22,10 @@ func (t *Transactions) closeIfCommitted(ctx context.Context, c candidate, half *
 	if !c.inherited || key == nil {
 		return false, nil
 	}
-	data, _, _ := t.cfg.Store.Query(ctx, nil, store.QueryRequest{
+	result, _ := t.cfg.Store.Query(ctx, store.QueryRequest{
 		Topic: string(half.Properties.Get(message.PropRealTopic)), Key: string(key), End: math.MaxInt64, MaxCount: 32, MaxBytes: 8 << 20,
 	})
+	data, _ := result.Records.Bytes()
 	found, _ := message.DecodeAll(data)
 	if !slices.ContainsFunc(found, func(r message.Record) bool {
 		return r.SysFlag.Transaction() == message.Committed && r.BornTime == half.BornTime && r.BornHost == half.BornHost && bytes.Equal(r.Body, half.Body)

@@ -47,7 +47,7 @@ func (t *Transactions) CopyForward(ctx context.Context, below int64) (bytes int6
 }
 
 func (t *Transactions) copyHalf(c candidate) (size int, err error) {
-	record, err := t.cfg.Relay.Waiting(c.logOffset, 0)
+	record, err := t.cfg.Relay.Waiting(c.logOffset)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch {

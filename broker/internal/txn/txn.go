@@ -202,10 +202,13 @@ func (o *Outcome) isForAnother(half *message.Record) bool {
 
 // End commits or rolls back a half. It does not wait for a sync.
 func (t *Transactions) End(outcome Outcome) error {
-	record, err := t.cfg.Reader.At(outcome.LogOffset)
-	switch {
-	case err != nil:
+	half, done, err := t.cfg.Reader.Borrow(outcome.LogOffset)
+	if err != nil {
 		return err
+	}
+	defer done()
+	record := half.Record()
+	switch {
 	case record.Topic != halfQueue().Topic:
 		return protocol.Errorf(protocol.SystemError, "the message at commitLogOffset %d is not a half message", outcome.LogOffset)
 	case !outcome.FromCheck && record.Properties.Get(propImmunity) != nil &&

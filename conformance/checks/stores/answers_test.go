@@ -106,9 +106,11 @@ func (s *sharedStore) query(topic, key string, begin, end int64) question {
 			return fmt.Sprint(s.number(resp, "indexLastUpdateTimestamp"), s.number(resp, "indexLastUpdatePhyoffset"), " ", digest(resp.Body))
 		},
 		func(st *store.Store) string {
-			data, result, err := st.Query(s.Context(), nil, store.QueryRequest{Topic: topic, Key: key, Begin: begin, End: end, MaxCount: 32, MaxBytes: math.MaxInt})
+			result, err := st.Query(s.Context(), store.QueryRequest{Topic: topic, Key: key, Begin: begin, End: end, MaxCount: 32, MaxBytes: math.MaxInt})
 			require.NoError(s, err)
-			if result.Count == 0 {
+			data, err := result.Records.Bytes()
+			require.NoError(s, err)
+			if len(data) == 0 {
 				return "nothing"
 			}
 			return fmt.Sprint(result.IndexTime, result.IndexOffset, " ", digest(data))

@@ -134,7 +134,9 @@ func (s *sharedStore) requireEveryKey(st *store.Store) {
 			require.Equal(s, offset, message.View(data).QueueOffset())
 			key := string(message.View(data).Properties().Get(message.PropUniqKey))
 			seen[key] = true
-			found, _, err := st.Query(s.Context(), nil, store.QueryRequest{Topic: id.Topic, Key: key, End: math.MaxInt64, MaxCount: 9, MaxBytes: math.MaxInt})
+			result, err := st.Query(s.Context(), store.QueryRequest{Topic: id.Topic, Key: key, End: math.MaxInt64, MaxCount: 9, MaxBytes: math.MaxInt})
+			require.NoError(s, err)
+			found, err := result.Records.Bytes()
 			require.NoError(s, err)
 			require.Equal(s, 1, bytes.Count(found, data), key)
 		}

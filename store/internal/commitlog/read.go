@@ -2,7 +2,6 @@ package commitlog
 
 import (
 	"fmt"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -24,8 +23,10 @@ type Reader struct {
 	// equals neither an empty slot nor that of another second and offset.
 	generation uint64
 
-	mapped  int64
-	mapping vfs.Mapping
+	mapped   int64
+	mapping  vfs.Mapping
+	unmapped bool // the map has faulted
+	window   *[windowSize]byte
 
 	opened int64
 	file   vfs.File
@@ -34,8 +35,16 @@ type Reader struct {
 // Reader returns a Reader, which must be closed.
 func (l *Log) Reader() Reader { return Reader{log: l} }
 
-// Close releases the descriptor that a cold read took.
+// Close releases the descriptor and the memory that a cold read took.
 func (r *Reader) Close() {
+	r.closeFile()
+	if r.window != nil {
+		windows.Put(r.window)
+		r.window = nil
+	}
+}
+
+func (r *Reader) closeFile() {
 	if r.file != nil {
 		_ = r.file.Close() // only read
 		r.file = nil
@@ -44,14 +53,10 @@ func (r *Reader) Close() {
 
 // Resident reports whether a range can be copied from the map without waiting for the disk.
 func (r *Reader) Resident(offset int64, n int) bool {
-	l := r.log
-	base := l.Base(offset)
-	if r.mapping == nil || r.mapped != base {
-		r.mapping, r.mapped = l.mapping(base), base
-		if r.mapping == nil {
-			return false
-		}
+	if !r.mapTo(offset) {
+		return false
 	}
+	l, base := r.log, r.mapped
 	if r.generation == 0 {
 		r.generation = uint64(time.Now().Unix()) * 0x9E3779B97F4A7C15
 	}
@@ -67,6 +72,18 @@ func (r *Reader) Resident(offset int64, n int) bool {
 		slot.Store(seen)
 	}
 	return true
+}
+
+// mapTo takes the map of the segment that holds offset, if there is one.
+func (r *Reader) mapTo(offset int64) bool {
+	if r.mapping != nil && offset >= r.mapped && offset-r.mapped < r.log.size {
+		return true
+	}
+	if !r.unmapped {
+		r.mapped = r.log.Base(offset)
+		r.mapping = r.log.mapping(r.mapped)
+	}
+	return r.mapping != nil
 }
 
 // mapping returns nil if the segment can't be mapped. The read that follows says why.
@@ -99,7 +116,7 @@ func (l *Log) mapping(base int64) vfs.Mapping {
 func (r *Reader) Append(dst []byte, offset int64, n int, resident bool) ([]byte, error) {
 	grown := slices.Grow(dst, n)[:len(dst)+n]
 	p := grown[len(dst):]
-	if resident && copyMapped(p, r.mapping.Bytes()[offset-r.mapped:]) {
+	if resident && !faults(func() { copy(p, r.Mapped(offset, n)) }) {
 		return grown, nil
 	}
 	if err := r.pread(p, offset); err != nil {
@@ -108,18 +125,10 @@ func (r *Reader) Append(dst []byte, offset int64, n int, resident bool) ([]byte,
 	return grown, nil
 }
 
-// copyMapped survives the signal that a failed disk or a truncated file raises.
-func copyMapped(dst, src []byte) (ok bool) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() { ok = recover() == nil }()
-	copy(dst, src)
-	return
-}
-
 func (r *Reader) pread(p []byte, offset int64) (err error) {
 	base := r.log.Base(offset)
 	if r.file == nil || r.opened != base {
-		r.Close()
+		r.closeFile()
 		if r.file, err = r.log.fs.Open(r.log.Path(base)); err != nil {
 			return err
 		}

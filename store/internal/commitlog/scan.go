@@ -44,12 +44,13 @@ func Check(b []byte, offset int64, verify bool) (message.View, error) {
 // Scanner walks the log in order, by pread, so that it neither waits on a page
 // fault nor leaves the whole log mapped.
 type Scanner struct {
-	reader Reader
-	verify bool
-	chunk  int64
-	at     int64
-	buf    []byte // the log's bytes from bufAt on
-	bufAt  int64
+	reader  Reader
+	verify  bool
+	inPlace bool // it takes views, and has no buffer
+	chunk   int64
+	at      int64
+	buf     []byte // the log's bytes from bufAt on
+	bufAt   int64
 }
 
 // Scanner returns a Scanner at a boundary. With verify it checks each CRC.
@@ -149,14 +150,22 @@ func (s *Scanner) peek(n, limit int64) ([]byte, error) {
 	if skip := s.at - s.bufAt; skip >= 0 && skip+n <= int64(len(s.buf)) {
 		return s.buf[skip:], nil
 	}
+	b, err := s.fetch(n, limit)
+	if errors.Is(err, fs.ErrNotExist) || err != nil && !s.reader.log.dirs.has(s.reader.log.Base(s.at)) {
+		err = fmt.Errorf("%w: the segment is missing or empty", ErrNoRecord)
+	}
+	return b, err
+}
+
+func (s *Scanner) fetch(n, limit int64) ([]byte, error) {
+	if s.inPlace {
+		return s.reader.View(s.at, int(n), s.reader.Resident(s.at, int(n)))
+	}
 	// Reads grow, so that looking at one record stays cheap.
 	want := max(n, min(s.chunk, s.reader.log.Room(s.at), limit-s.at))
 	s.chunk = min(4*s.chunk, scanChunk)
 	s.buf, s.bufAt = slices.Grow(s.buf[:0], int(want))[:want], s.at
 	err := s.reader.pread(s.buf, s.at)
-	if errors.Is(err, fs.ErrNotExist) || err != nil && !s.reader.log.dirs.has(s.reader.log.Base(s.at)) {
-		err = fmt.Errorf("%w: the segment is missing or empty", ErrNoRecord)
-	}
 	if err != nil {
 		s.buf = s.buf[:0]
 	}
@@ -165,11 +174,18 @@ func (s *Scanner) peek(n, limit int64) ([]byte, error) {
 
 // RecordAt returns a copy of the verified record at offset, if its frame ends by limit.
 func (l *Log) RecordAt(offset, limit int64) (message.View, error) {
+	s := l.Scanner(l.FrameStart(offset), true)
+	defer s.Close()
+	return s.only(offset, limit)
+}
+
+// only returns the record at an offset that a peer may have made up.
+func (s *Scanner) only(offset, limit int64) (message.View, error) {
+	l := s.reader.log
 	if offset < l.Start() || offset >= limit || l.FrameStart(offset) < l.Base(offset) {
 		return nil, ErrNoRecord
 	}
-	s := l.Scanner(l.FrameStart(offset), true)
-	defer s.Close()
+	s.MoveTo(l.FrameStart(offset))
 	v, err := s.Next(min(limit, offset+l.Room(offset)))
 	if v == nil && err == nil {
 		err = ErrNoRecord
