@@ -4,9 +4,9 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"iter"
+	"net/netip"
 	"strconv"
 	"time"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/goddard-mq/goddard/internal/inflate"
@@ -32,6 +32,8 @@ type Printer struct {
 	out    []byte
 	second int64 // whose text is in clock
 	clock  []byte
+
+	scratch [64]byte // for the text of a number, an address or an id
 }
 
 // AppendJSON adds one object, on one line, for an event that has a frame.
@@ -41,8 +43,8 @@ func (p *Printer) AppendJSON(dst []byte, e *capture.Event, step string) []byte {
 	p.out = append(e.Time.UTC().AppendFormat(dst, time.RFC3339Nano), '"')
 	p.int("frame", e.Number)
 	p.int("conn", int64(e.Conn.ID))
-	p.text("src", e.Src().String())
-	p.text("dst", e.Dst().String())
+	p.address("src", e.Src())
+	p.address("dst", e.Dst())
 	p.text("protocol", string(e.Conn.Protocol))
 	p.int("size", e.Size)
 	if step != "" {
@@ -202,22 +204,18 @@ func (p *Printer) record(m carried) {
 	p.int("queueId", int64(r.Queue))
 	p.int("queueOffset", r.QueueOffset)
 	p.int("commitLogOffset", r.LogOffset)
-	p.text("offsetMsgId", offsetID(m.record))
+	p.key("offsetMsgId").quote(message.OffsetID{Host: r.StoreHost, LogOffset: r.LogOffset}.AppendTo(p.scratch[:0]))
 	p.int("flag", int64(r.Flag))
 	p.int("sysFlag", int64(r.SysFlag))
 	p.int("bornTimestamp", r.BornTime)
-	p.text("bornHost", r.BornHost.String())
+	p.address("bornHost", r.BornHost)
 	p.int("storeTimestamp", r.StoreTime)
-	p.text("storeHost", r.StoreHost.String())
+	p.address("storeHost", r.StoreHost)
 	p.int("reconsumeTimes", int64(r.ReconsumeTimes))
 	p.int("preparedTransactionOffset", r.PreparedOffset)
 	if err := m.record.Verify(); err != nil {
 		p.text("error", err.Error())
 	}
-}
-
-func offsetID(v message.View) string {
-	return message.OffsetID{Host: v.StoreHost(), LogOffset: v.LogOffset()}.String()
 }
 
 func (p *Printer) message(m carried) {
@@ -301,7 +299,9 @@ func (p *Printer) comma() {
 // key starts a member whose name is our own, and member one whose name is the capture's.
 func (p *Printer) key(name string) *Printer {
 	p.comma()
-	p.out = append(append(append(p.out, '"'), name...), '"', ':')
+	p.out = append(p.out, '"')
+	p.out = append(p.out, name...)
+	p.out = append(p.out, '"', ':')
 	return p
 }
 
@@ -323,49 +323,30 @@ func (p *Printer) text(name, value string)        { p.key(name).quote([]byte(val
 
 func (p *Printer) int(name string, n int64) {
 	p.key(name)
-	p.out = strconv.AppendInt(p.out, n, 10)
+	p.extend(strconv.AppendInt(p.out, n, 10))
 }
 
 func (p *Printer) bool(name string, b bool) {
 	p.key(name)
-	p.out = strconv.AppendBool(p.out, b)
+	p.extend(strconv.AppendBool(p.out, b))
 }
 
-func (p *Printer) quote(text []byte) { p.out = appendQuoted(p.out, text, p.Clip) }
-
-// appendQuoted adds a JSON string, of at most clip bytes of text if that is not
-// 0. It escapes more than JSON must: whatever a terminal would not print.
-func appendQuoted(dst, text []byte, clip int) []byte {
-	const hex = "0123456789abcdef"
-	end := `"`
-	if clip > 0 && len(text) > clip {
-		for cut := clip - utf8.UTFMax; clip > max(cut, 0) && !utf8.RuneStart(text[clip]); {
-			clip--
-		}
-		text, end = text[:clip], `…"`
+func (p *Printer) address(name string, a netip.AddrPort) {
+	if !a.IsValid() {
+		p.text(name, a.String())
+		return
 	}
-	dst = append(dst, '"')
-	for {
-		plain := 0
-		for plain < len(text) && text[plain]-' ' < 0x7f-' ' && text[plain] != '"' && text[plain] != '\\' {
-			plain++
-		}
-		if dst, text = append(dst, text[:plain]...), text[plain:]; len(text) == 0 {
-			return append(dst, end...)
-		}
-		r, size := utf8.DecodeRune(text)
-		switch text = text[size:]; {
-		case r == '"' || r == '\\':
-			dst = append(dst, '\\', byte(r))
-		case r == '\n':
-			dst = append(dst, '\\', 'n')
-		case strconv.IsPrint(r):
-			dst = utf8.AppendRune(dst, r)
-		default:
-			var units [2]uint16
-			for _, u := range utf16.AppendRune(units[:0], r) {
-				dst = append(dst, '\\', 'u', hex[u>>12], hex[u>>8&15], hex[u>>4&15], hex[u&15])
-			}
-		}
+	p.key(name).quote(a.AppendTo(p.scratch[:0]))
+}
+
+func (p *Printer) quote(text []byte) { p.extend(appendQuoted(p.out, text, p.Clip)) }
+
+// extend takes the result of an append to out. Unless that has moved, it stores only
+// the length, since each store of a pointer costs a write barrier while garbage is collected.
+func (p *Printer) extend(longer []byte) {
+	if cap(longer) == cap(p.out) {
+		p.out = p.out[:len(longer)]
+	} else {
+		p.out = longer
 	}
 }

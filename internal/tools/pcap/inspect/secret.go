@@ -2,7 +2,8 @@ package inspect
 
 import (
 	"bytes"
-	"strings"
+	"encoding/binary"
+	"math/bits"
 
 	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
 	"github.com/goddard-mq/goddard/protocol"
@@ -18,8 +19,29 @@ var secretEndings = [...]string{
 	"credential", "credentials", "privatekey", "apikey", "authorization", "authenticationuser",
 }
 
+// lastLetters has, for the last letter of each ending, a bit for the letter before it.
+var lastLetters = func() (table [32]uint32) {
+	for _, ending := range secretEndings {
+		table[ending[len(ending)-1]&31] |= 1 << (ending[len(ending)-2] & 31)
+	}
+	return table
+}()
+
+// mayEndSecret rules most names out by their last two bytes.
+func mayEndSecret[T ~string | ~[]byte](name T) bool {
+	if len(name) < 2 {
+		return false
+	}
+	last, before := name[len(name)-1], name[len(name)-2]
+	return (last|0x20)-'a' >= 26 || (before|0x20)-'a' >= 26 || lastLetters[last&31]>>(before&31)&1 != 0
+}
+
 // Secret reports whether a field, property, member or setting of that name holds a secret.
 func Secret[T ~string | ~[]byte](name T) bool {
+	return mayEndSecret(name) && endsAsSecret(name)
+}
+
+func endsAsSecret[T ~string | ~[]byte](name T) bool {
 	var tail [24]byte
 	at := len(tail)
 	for i := len(name) - 1; i >= 0 && at > 0; i-- {
@@ -44,15 +66,12 @@ func Secret[T ~string | ~[]byte](name T) bool {
 func Mask(text []byte) []byte {
 	var masked []byte
 	done := 0
-	for at := 0; at < len(text); at++ {
-		if c := text[at]; c != ':' && c != '=' && c != 1 {
-			continue
-		}
+	for at := nextSeparator(text, 0); at < len(text); at = nextSeparator(text, at+1) {
 		end := at
-		for end > 0 && strings.IndexByte("\"'\\ \t", text[end-1]) >= 0 {
+		for end > 0 && followsName(text[end-1]) {
 			end--
 		}
-		if !Secret(text[:end]) {
+		if !mayEndSecret(text[:end]) || !endsAsSecret(text[:end]) {
 			continue
 		}
 		start, stop := valueAt(text, at+1)
@@ -64,6 +83,25 @@ func Mask(text []byte) []byte {
 	}
 	return append(masked, text[done:]...)
 }
+
+// nextSeparator returns the first place from at on where a name may end, or else the length of text.
+func nextSeparator(text []byte, at int) int {
+	for ; at <= len(text)-wordSize; at += wordSize {
+		word := binary.LittleEndian.Uint64(text[at : at+wordSize])
+		// Subtracting 1 sets the high bit of a byte that was 0. The borrow can only mark later bytes.
+		colon, equals, mark := word^':'*eachByte, word^'='*eachByte, word^eachByte
+		if found := ((colon - eachByte) | (equals - eachByte) | (mark - eachByte)) &^ word & highBits; found != 0 {
+			return at + bits.TrailingZeros64(found)>>3
+		}
+	}
+	for at < len(text) && text[at] != ':' && text[at] != '=' && text[at] != 1 {
+		at++
+	}
+	return at
+}
+
+// followsName reports whether c may stand between a name and its separator.
+func followsName(c byte) bool { return c == '"' || c == '\'' || c == '\\' || c == ' ' || c == '\t' }
 
 // valueAt returns the extent of a quoted value's content, or else the rest of the line.
 func valueAt(text []byte, at int) (start, stop int) {
