@@ -50,6 +50,10 @@ func (f osFile) StartWriteback(off, n int64) {
 	_ = unix.SyncFileRange(int(f.Fd()), off, n, unix.SYNC_FILE_RANGE_WRITE)
 }
 
+func (f osFile) Reserve(off, n int64) {
+	_ = unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_KEEP_SIZE, off, n)
+}
+
 func (f osFile) ReadCached(p []byte, off int64) error {
 	// unix.Preadv2 allocates. The offset goes in two words, the second of which a 64-bit kernel ignores.
 	iov := unix.Iovec{Base: unsafe.SliceData(p)}

@@ -14,3 +14,5 @@ func (f osFile) ReadCached(p []byte, off int64) error {
 }
 
 func (osFile) StartWriteback(_, _ int64) {}
+
+func (osFile) Reserve(_, _ int64) {}

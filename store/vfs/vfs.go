@@ -71,6 +71,9 @@ type File interface {
 	// StartWriteback has the system begin to write a range, if it can. It promises nothing,
 	// and leaves any failure for Sync.
 	StartWriteback(off, n int64)
+	// Reserve has the system set disk aside for a range within the file, if it can. That
+	// changes none of its bytes.
+	Reserve(off, n int64)
 	// Map maps the whole file, which must not be empty, for reading.
 	Map() (Mapping, error)
 }

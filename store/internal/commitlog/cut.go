@@ -20,7 +20,7 @@ func (l *Log) Resync(from, end int64) error {
 			if err := r.pread(p, at); err != nil {
 				return err
 			}
-			if err := l.Write(p, at); err != nil {
+			if err := l.write(p, at, false); err != nil {
 				return err
 			}
 			at += int64(len(p))

@@ -91,14 +91,23 @@ func (l *Log) Contiguous() int64 {
 
 // Write puts p at offset, which is at or past the written mark. The bytes count
 // only after Advance. After a failure the caller must Cut.
-func (l *Log) Write(p []byte, offset int64) error {
+func (l *Log) Write(p []byte, offset int64) error { return l.write(p, offset, true) }
+
+// write may also write over bytes of the log, unless atEnd is set.
+func (l *Log) write(p []byte, offset int64, atEnd bool) error {
 	for len(p) > 0 {
 		f, err := l.writable(l.Base(offset))
 		if err != nil {
 			return err
 		}
 		n := min(int64(len(p)), l.Room(offset))
-		if _, err := f.WriteAt(p[:n], offset%l.size); err != nil {
+		at := offset % l.size
+		if atEnd {
+			if err := l.prepare(f, at, at+n); err != nil {
+				return err
+			}
+		}
+		if _, err := f.WriteAt(p[:n], at); err != nil {
 			return err
 		}
 		p, offset = p[n:], offset+n
@@ -171,7 +180,7 @@ func (l *Log) Sync() error {
 }
 
 // writebackStep keeps StartWriteback off the pages that the next append will touch.
-const writebackStep = 256 << 10
+const writebackStep = maxWindow
 
 // StartWriteback sends what has been written towards the disk, and does not wait. A sync
 // that finds tens of megabytes to write holds a processor, and so replies, for as long.

@@ -68,6 +68,8 @@ func (f *file) WriteAt(p []byte, off int64) (n int, err error) {
 // StartWriteback does nothing: a crash already keeps any part of what is unsynced.
 func (*file) StartWriteback(_, _ int64) {}
 
+func (*file) Reserve(_, _ int64) {}
+
 func (f *file) Sync() error {
 	return f.do(OpSync, func(fault error) error {
 		if fault == nil {
