@@ -1,5 +1,5 @@
-// Package statefile keeps small files that are replaced whole, such as Java's
-// config/*.json, with the previous content beside them as NAME.bak.
+// Package statefile keeps files that change atomically, such as Java's config/*.json, with
+// the previous content beside them as NAME.bak. [Save] replaces one whole, and a [Pair] in part.
 package statefile
 
 import (

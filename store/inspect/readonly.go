@@ -34,6 +34,7 @@ func (r *readOnly) Create(string, int64) (vfs.File, error) { return nil, errRead
 func (r *readOnly) Lock(string) (vfs.File, error)          { return nil, errReadOnly }
 func (r *readOnly) Mkdir(string) error                     { return errReadOnly }
 func (r *readOnly) Rename(_, _ string) error               { return errReadOnly }
+func (r *readOnly) Link(_, _ string) error                 { return errReadOnly }
 func (r *readOnly) Remove(string) error                    { return errReadOnly }
 func (r *readOnly) SyncDir(string) error                   { return errReadOnly }
 func (r *readOnly) SyncAll(string) error                   { return errReadOnly }

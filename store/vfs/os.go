@@ -32,6 +32,7 @@ func (osFS) Open(path string) (File, error) { return openFile(path, os.O_RDONLY)
 func (osFS) Edit(path string) (File, error) { return openFile(path, os.O_RDWR) }
 func (osFS) Mkdir(path string) error        { return os.Mkdir(path, dirMode) }
 func (osFS) Rename(from, to string) error   { return os.Rename(from, to) }
+func (osFS) Link(from, to string) error     { return os.Link(from, to) }
 func (osFS) Remove(path string) error       { return os.RemoveAll(path) }
 func (osFS) SyncDir(dir string) error       { return syncDir(dir) }
 func (osFS) SyncAll(dir string) error       { return syncAll(dir) }

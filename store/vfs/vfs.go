@@ -37,6 +37,8 @@ type FS interface {
 	List(dir string) ([]Entry, error)
 	// Rename replaces to with from.
 	Rename(from, to string) error
+	// Link gives the file at from a second name, which must be free.
+	Link(from, to string) error
 	// Remove deletes a file or a whole directory. A missing one is no error.
 	Remove(path string) error
 	// SyncDir makes the names in dir durable.

@@ -59,6 +59,12 @@ func (w watchedFS) Rename(from, to string) error {
 	return w.disk.end(c, access{"rename", from}, w.FS.Rename(from, to))
 }
 
+// Link is only timed, since a sound file system may have no hard links.
+func (w watchedFS) Link(from, to string) error {
+	defer w.disk.begin().Add(-1)
+	return w.FS.Link(from, to)
+}
+
 func (w watchedFS) Remove(path string) error {
 	if strings.HasSuffix(path, ".tmp") { // the first step of replacing a small file
 		defer w.disk.begin().Add(-1)

@@ -227,6 +227,21 @@ func (c *FS) Rename(from, to string) error {
 	})
 }
 
+// Link implements [vfs.FS].
+func (c *FS) Link(from, to string) error {
+	return c.do(OpCreate, to, func(dir *node, name string) error {
+		source, old := c.parent(from)
+		switch {
+		case source == nil || source.names[old] == nil:
+			return fs.ErrNotExist
+		case dir.child(name) != nil:
+			return fs.ErrExist
+		}
+		dir.bind(name, source.names[old])
+		return nil
+	})
+}
+
 // Remove implements [vfs.FS].
 func (c *FS) Remove(path string) error {
 	if err := c.check(OpRemove, path); err != nil {
