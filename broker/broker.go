@@ -257,6 +257,9 @@ func (b *Broker) stop() error {
 	b.core.Producer.Drain()
 	b.stopTasks()
 	b.tasks.Wait()
+	b.topics.Close()
+	b.groups.Close()
+	b.modes.Close()
 	var unsaved error
 	if err := b.saveOffsets(); err != nil {
 		unsaved = fmt.Errorf("save consumer offsets: %w", err)

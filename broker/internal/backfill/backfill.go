@@ -92,7 +92,7 @@ func Open(cfg Config) (*Tables, error) {
 		return nil, fmt.Errorf("%s has format %d and this Goddard reads %d: use a newer one", t.path, t.saved.Version, markVersion)
 	case missing && (end == 0 || cfg.Store.LastRun().Ours):
 	case damaged || !cfg.Store.LastRun().Ours:
-		t.mark = &mark{markVersion, max(0, end-maxJavaBytes), cfg.Topics.All().DataVersion.Timestamp}
+		t.mark = &mark{markVersion, max(0, end-maxJavaBytes), cfg.Topics.Version().Timestamp}
 		t.save()
 	default:
 		t.mark, t.wasSlave = new(t.saved), t.saved.Time == 0
@@ -144,7 +144,7 @@ func (t *Tables) Current() int64 {
 }
 
 func (t *Tables) versions() [2]body.DataVersion {
-	return [2]body.DataVersion{t.cfg.Topics.All().DataVersion, t.cfg.Groups.All().DataVersion}
+	return [2]body.DataVersion{t.cfg.Topics.Version(), t.cfg.Groups.Version()}
 }
 
 // save only logs a failure, since the mark in memory serves until the next start.

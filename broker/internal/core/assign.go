@@ -54,7 +54,7 @@ func (po *Popper) Assign(c *Caller, query *body.AssignmentQuery) ([]body.Assignm
 		return nil, err
 	}
 	cfg := po.settings.Get()
-	setting, isSet := po.modes.All().Modes[query.Topic][query.Group]
+	setting, isSet := po.modes.Get(query.Topic, query.Group)
 	if !isSet && !strings.HasPrefix(query.Topic, message.RetryPrefix) {
 		setting = body.ModeSetting{Mode: body.RequestMode(cfg.DefaultMessageRequestMode), Share: int32(cfg.DefaultPopShareQueueNum)}
 	}

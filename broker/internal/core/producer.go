@@ -89,7 +89,7 @@ type Message struct {
 // topicOf returns a message's topic, or if that does not exist only its name. It
 // allocates nothing for a topic that exists.
 func (p *Producer) topicOf(m *Message) (topic body.TopicConfig, exists bool) {
-	topic, exists = p.topics.All().Topics[string(m.Topic)]
+	topic, exists = p.topics.Lookup(m.Topic)
 	if !exists {
 		topic.Name = string(m.Topic)
 	}

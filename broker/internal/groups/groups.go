@@ -3,17 +3,15 @@
 package groups
 
 import (
-	"cmp"
+	"fmt"
 	"log/slog"
-	"maps"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/attribute"
+	"github.com/goddard-mq/goddard/broker/internal/catalog"
 	"github.com/goddard-mq/goddard/broker/internal/changes"
-	"github.com/goddard-mq/goddard/broker/internal/snapshot"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
@@ -30,17 +28,18 @@ const (
 
 // Table is the groups. A change is on disk before it is seen.
 type Table struct {
-	file       *snapshot.File[body.GroupTable]
-	changes    *changes.Log
+	file       *catalog.Table[body.GroupTable, Copy]
 	log        *slog.Logger
 	autoCreate atomic.Bool
 	createSys  bool // makes the system's groups unasked, whatever autoCreate says
 	rules      attribute.Rules
+
+	groups, bans atomic.Int64 // how many there are
 }
 
 // Open loads the table. As in Java, the file overrides the built-in groups.
 func Open(fs vfs.FS, log *slog.Logger, cfg *conf.Broker, changed *changes.Log) (*Table, error) {
-	t := &Table{log: log, changes: changed, createSys: cfg.EnableCreateSysGroup, rules: attribute.Rules{
+	t := &Table{log: log, createSys: cfg.EnableCreateSysGroup, rules: attribute.Rules{
 		"priority.factor": {Check: attribute.Between(0, 100)},
 	}}
 	for _, name := range []string{
@@ -51,33 +50,8 @@ func Open(fs vfs.FS, log *slog.Logger, cfg *conf.Broker, changed *changes.Log) (
 	}
 	t.SetAutoCreate(cfg.AutoCreateSubscriptionGroup)
 	var err error
-	t.file, err = snapshot.Open(fs, log, filepath.Join(cfg.StorePathRootDir, "config", "subscriptionGroup.json"), complete)
+	t.file, err = catalog.Open(fs, log, filepath.Join(cfg.StorePathRootDir, "config", "subscriptionGroup.json"), changed, t.format())
 	return t, err
-}
-
-func complete(table *body.GroupTable) {
-	groups := map[string]body.GroupConfig{}
-	for _, name := range []string{
-		"TOOLS_CONSUMER", "FILTERSRV_CONSUMER", "SELF_TEST_C_GROUP", "CID_RMQ_SYS_TRANS",
-		"CID_ONS-HTTP-PROXY", "CID_ONSAPI_PULL", "CID_ONSAPI_PERMISSION", "CID_ONSAPI_OWNER",
-	} {
-		groups[name] = body.NewGroupConfig(name)
-	}
-	for name, group := range table.Groups {
-		group.Name = name
-		groups[name] = group
-	}
-	table.Groups = groups
-	table.DataVersion.Timestamp = cmp.Or(table.DataVersion.Timestamp, time.Now().UnixMilli())
-}
-
-// All returns the table as it is now. Nobody may change it.
-func (t *Table) All() *body.GroupTable { return t.file.Get() }
-
-// Get returns a group.
-func (t *Table) Get(name string) (body.GroupConfig, bool) {
-	group, ok := t.All().Groups[name]
-	return group, ok
 }
 
 // NotFound is the error for a group that is not in the table.
@@ -105,9 +79,9 @@ func (t *Table) SetAutoCreate(on bool) { t.autoCreate.Store(on) }
 
 // AutoCreate creates those of the groups that are missing and may be made unasked.
 func (t *Table) AutoCreate(names ...string) error {
-	missing := func(existing map[string]body.GroupConfig) (groups []body.GroupConfig, _ error) {
+	missing := func() (groups []body.GroupConfig, _ error) {
 		for _, name := range names {
-			if _, exists := existing[name]; !exists &&
+			if !t.Has(name) &&
 				(t.autoCreate.Load() || t.createSys && strings.HasPrefix(name, "CID_RMQ_SYS_")) && message.CheckGroup(name) == nil {
 				groups = append(groups, body.NewGroupConfig(name))
 			}
@@ -115,7 +89,7 @@ func (t *Table) AutoCreate(names ...string) error {
 		return groups, nil
 	}
 	// Every pull comes here, and must not wait behind another's write.
-	if groups, _ := missing(t.All().Groups); len(groups) == 0 {
+	if groups, _ := missing(); len(groups) == 0 {
 		return nil
 	}
 	return t.put(missing)
@@ -123,12 +97,12 @@ func (t *Table) AutoCreate(names ...string) error {
 
 // Put creates or updates all of the groups, or none. Their Attributes are changes.
 func (t *Table) Put(wanted []body.GroupConfig) error {
-	return t.put(func(groups map[string]body.GroupConfig) (picked []body.GroupConfig, err error) {
+	return t.put(func() (picked []body.GroupConfig, err error) {
 		for _, group := range wanted {
 			if err := message.CheckGroup(group.Name); err != nil {
 				return nil, protocol.Errorf(protocol.InvalidParameter, "%v", err)
 			}
-			old, exists := groups[group.Name]
+			old, exists := t.Get(group.Name)
 			group.Attributes, err = t.rules.Apply(old.Attributes, group.Attributes, !exists)
 			if err != nil {
 				return nil, protocol.Annotate(err, "group "+group.Name)
@@ -143,55 +117,46 @@ func (t *Table) Put(wanted []body.GroupConfig) error {
 	})
 }
 
-// put stores the groups that pick returns, given the table as it is.
-func (t *Table) put(pick func(groups map[string]body.GroupConfig) ([]body.GroupConfig, error)) error {
-	stored, err := entries().Put(t.file, t.changes, pick)
-	for _, group := range stored {
+// put stores all of the groups that pick returns, or none. The table does not change while pick runs.
+func (t *Table) put(pick func() ([]body.GroupConfig, error)) error {
+	var picked []body.GroupConfig
+	changed, err := t.file.Change(func() (_ *edit, err error) {
+		if picked, err = pick(); err != nil || len(picked) == 0 {
+			return nil, err
+		}
+		copies, added := make([]Copy, len(picked)), map[string]bool{}
+		for i, group := range picked {
+			copies[i], _ = t.Export(group.Name)
+			if copies[i].Settings == nil {
+				added[group.Name] = true
+			}
+			copies[i].Settings = &group
+		}
+		// A table that is over the limit already, as Java may have left it, can be changed but cannot grow.
+		if len(added) > 0 && t.Len()+len(added) > MaxGroups {
+			return nil, fmt.Errorf("a broker holds at most %d consumer groups", MaxGroups)
+		}
+		return editOf(copies...), nil
+	})
+	if !changed {
+		return err
+	}
+	for _, group := range picked {
 		t.log.Info("consumer group saved", "group", group.Name, "consumeEnable", group.ConsumeEnable)
 	}
-	return err
-}
-
-func entries() snapshot.Entries[body.GroupTable, body.GroupConfig] {
-	return snapshot.Entries[body.GroupTable, body.GroupConfig]{
-		Plural: "consumer groups", Max: MaxGroups, Successor: successor, Key: Key,
-		Of:   func(table *body.GroupTable) map[string]body.GroupConfig { return table.Groups },
-		Name: func(group body.GroupConfig) string { return group.Name },
-	}
-}
-
-func successor(old *body.GroupTable) *body.GroupTable {
-	next := *old
-	next.Groups, next.DataVersion = maps.Clone(old.Groups), old.DataVersion.Next(time.Now())
-	return &next
+	return nil
 }
 
 // Delete removes a group, if it exists.
 func (t *Table) Delete(name string) error {
-	changed, err := t.file.Change(t.changes, func(old *body.GroupTable) (*body.GroupTable, []changes.Key, error) {
-		if _, exists := old.Groups[name]; !exists {
-			return nil, nil, nil
+	changed, err := t.file.Change(func() (*edit, error) {
+		if !t.Has(name) {
+			return nil, nil
 		}
-		next := successor(old)
-		next.Forbidden = maps.Clone(old.Forbidden)
-		delete(next.Groups, name)
-		delete(next.Forbidden, name)
-		return next, []changes.Key{Key(name)}, nil
+		return editOf(Copy{Name: name}), nil
 	})
 	if changed {
 		t.log.Info("consumer group deleted", "group", name)
 	}
 	return err
-}
-
-// MayRead reports whether a group has not been forbidden a topic.
-func (t *Table) MayRead(group, topic string) bool {
-	denied := t.All().Forbidden[group][topic]
-	return denied < 0 || !body.Perm(denied).Has(body.PermRead)
-}
-
-// Has reports whether a group exists.
-func (t *Table) Has(name string) bool {
-	_, exists := t.Get(name)
-	return exists
 }

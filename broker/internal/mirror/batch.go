@@ -114,7 +114,7 @@ func (b *Metadata) keys() []changes.Key {
 
 func (b *Metadata) batch(r *changes.Report, listedAt int64) (*Batch, error) {
 	// The versions are read first, so that they promise no change that the slave lacks.
-	batch := &Batch{Session: r.Session, Position: r.Received, TopicVersion: b.Topics.All().DataVersion, GroupVersion: b.Groups.All().DataVersion}
+	batch := &Batch{Session: r.Session, Position: r.Received, TopicVersion: b.Topics.Version(), GroupVersion: b.Groups.Version()}
 	batch.CurrentTo = b.Backfill.Current()
 	run, err := b.Changes.Next(r, maxBatchKeys)
 	if err != nil {
@@ -151,7 +151,7 @@ func (b *Metadata) add(batch *Batch, key changes.Key) any {
 			return &group
 		}
 	case changes.Mode:
-		if mode, exists := b.Modes.All().Modes[key.Topic][key.Group]; exists {
+		if mode, exists := b.Modes.Get(key.Topic, key.Group); exists {
 			mode.Topic, mode.Group = key.Topic, key.Group
 			batch.Modes = append(batch.Modes, mode)
 			return &mode

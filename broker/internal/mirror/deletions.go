@@ -117,7 +117,7 @@ type Deletions struct {
 // OpenDeletions reads the list of the store at root.
 func OpenDeletions(fs vfs.FS, log *slog.Logger, root string, s *store.Store, changed *changes.Log, readers Readers) (*Deletions, error) {
 	path := filepath.Join(root, "goddard", "deletedgroups.json")
-	groups, err := snapshot.Open(fs, log, path, func(*deletedGroups) {})
+	groups, err := snapshot.Open[deletedGroups](fs, log, path)
 	if err != nil {
 		return nil, err
 	}

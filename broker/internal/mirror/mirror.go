@@ -123,7 +123,7 @@ func paged(held body.DataVersion, limit int, read func(header.Page) (version bod
 
 func (p peer) copyTopics(ctx context.Context) (changed bool, err error) {
 	table := body.TopicTable{Topics: map[string]body.TopicConfig{}}
-	changed, err = paged(p.Topics.All().DataVersion, 2*topics.MaxTopics, func(page header.Page) (body.DataVersion, int, int32, error) {
+	changed, err = paged(p.Topics.Version(), 2*topics.MaxTopics, func(page header.Page) (body.DataVersion, int, int32, error) {
 		var part body.TopicAndMappingTable
 		var total header.TopicTotal
 		fields, err := p.fetch(ctx, protocol.GetAllTopicConfig, &header.TopicPage{Page: page}, &part)
@@ -140,7 +140,7 @@ func (p peer) copyTopics(ctx context.Context) (changed bool, err error) {
 
 func (p peer) copyGroups(ctx context.Context) error {
 	table := body.GroupTable{Groups: map[string]body.GroupConfig{}, Forbidden: map[string]map[string]int32{}}
-	changed, err := paged(p.Groups.All().DataVersion, 2*groups.MaxGroups, func(page header.Page) (body.DataVersion, int, int32, error) {
+	changed, err := paged(p.Groups.Version(), 2*groups.MaxGroups, func(page header.Page) (body.DataVersion, int, int32, error) {
 		var part body.GroupTable
 		var total header.GroupTotal
 		fields, err := p.fetch(ctx, protocol.GetAllSubscriptionGroupConfig, &header.GroupPage{Page: page}, &part)

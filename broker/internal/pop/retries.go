@@ -9,7 +9,6 @@ import (
 	"hash/fnv"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/broker/internal/relay"
@@ -193,10 +192,7 @@ func (p *Pops) RetriesOf(topic string) (Retries, error) {
 		}
 		all.shared[owner] = 0 // what lies before it is other groups'
 	}
-	for name := range p.cfg.Topics.All().Topics {
-		if !strings.HasSuffix(name, topic) {
-			continue
-		}
+	for _, name := range p.cfg.Topics.PopRetries(topic) {
 		others := possibleOwners(name)
 		i := slices.IndexFunc(others, func(owner offsets.Key) bool { return isPopRetries(owner) && Origin(owner) == topic })
 		if i < 0 {

@@ -1,4 +1,4 @@
-// Package snapshot holds a value that is read without a lock, and is in its
+// Package snapshot holds a small value that is read without a lock, and is in its
 // JSON file before any reader sees it.
 package snapshot
 
@@ -7,7 +7,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/internal/statefile"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
 	"github.com/goddard-mq/goddard/store/vfs"
@@ -21,14 +20,12 @@ type File[T any] struct {
 	current atomic.Pointer[T]
 }
 
-// Open reads the file at path, if there is one, and lets complete fill in what
-// it lacks. Nothing is written until the first change.
-func Open[T any](fs vfs.FS, log *slog.Logger, path string, complete func(*T)) (*File[T], error) {
+// Open reads the file at path, if there is one. Nothing is written until the first change.
+func Open[T any](fs vfs.FS, log *slog.Logger, path string) (*File[T], error) {
 	value := new(T)
 	if _, err := statefile.Load(fs, log, path, func(data []byte) error { return fastjson.Unmarshal(data, value) }); err != nil {
 		return nil, err
 	}
-	complete(value)
 	f := &File[T]{fs: fs, path: path}
 	f.current.Store(value)
 	return f, nil
@@ -40,22 +37,6 @@ func (f *File[T]) Get() *T { return f.current.Load() }
 // Update replaces the value with what change makes of it, or leaves it if that is
 // nil. If change or the disk fails, nothing has happened.
 func (f *File[T]) Update(change func(old *T) (*T, error)) (changed bool, err error) {
-	return f.update(change, func(next *T) { f.current.Store(next) })
-}
-
-// Change is Update for a change that slaves are to copy. change also returns the keys of
-// what it has changed, which are in log before the value is seen.
-func (f *File[T]) Change(log *changes.Log, change func(old *T) (*T, []changes.Key, error)) (changed bool, err error) {
-	var keys []changes.Key
-	return f.update(func(old *T) (next *T, err error) {
-		next, keys, err = change(old)
-		return next, err
-	}, func(next *T) {
-		log.Publish(keys, func() { f.current.Store(next) })
-	})
-}
-
-func (f *File[T]) update(change func(old *T) (*T, error), show func(next *T)) (changed bool, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	next, err := change(f.Get())
@@ -65,6 +46,6 @@ func (f *File[T]) update(change func(old *T) (*T, error), show func(next *T)) (c
 	if err := statefile.Save(f.fs, f.path, fastjson.Pretty.Marshal(next)); err != nil {
 		return false, err
 	}
-	show(next)
+	f.current.Store(next)
 	return true, nil
 }

@@ -86,8 +86,8 @@ func collectConflicts(s *metrics.Scrape, live []clients.LiveGroup) {
 
 func (rep *Reporter) collectState(s *metrics.Scrape) {
 	s.Gauge("rocketmq_broker_permission", "brokerPermission: 4 to read, plus 2 to write.").Add(float64(rep.cfg.Settings.Get().BrokerPermission))
-	s.Gauge("rocketmq_topic_number", "Topics.").Add(float64(len(rep.cfg.Topics.All().Topics)))
-	s.Gauge("rocketmq_consumer_group_number", "Consumer groups.").Add(float64(len(rep.cfg.Groups.All().Groups)))
+	s.Gauge("rocketmq_topic_number", "Topics.").Add(float64(rep.cfg.Topics.Len()))
+	s.Gauge("rocketmq_consumer_group_number", "Consumer groups.").Add(float64(rep.cfg.Groups.Len()))
 	for p, name := range [processors]string{
 		ForSends: "send", ForPulls: "pull", ForLitePulls: "lite_pull", ForAcks: "ack", ForQueries: "query_message", ForTransactions: "transaction",
 		ForHeartbeats: "heartbeat", ForClients: "client_manager", ForConsumers: "consumer_manager", ForReplies: "reply", ForAdmin: "admin",

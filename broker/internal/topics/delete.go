@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
@@ -39,16 +38,16 @@ func (t *Table) Delete(names []string, clean func() error) (changed bool, err er
 		return false, fmt.Errorf("save %s: %w", t.deletionPath, err)
 	}
 	t.unfinished = pending
-	changed, err = t.file.Change(t.changes, func(old *body.TopicTable) (_ *body.TopicTable, keys []changes.Key, _ error) {
-		next := successor(old)
+	changed, err = t.file.Change(func() (*edit, error) {
+		e, exists := &edit{Entries: map[string]*body.TopicConfig{}}, false
 		for _, name := range names {
-			delete(next.Topics, name)
-			keys = append(keys, Key(name))
+			e.Entries[name], e.Keys = nil, append(e.Keys, Key(name))
+			exists = exists || t.file.Get(name) != nil
 		}
-		if len(next.Topics) == len(old.Topics) {
-			return nil, nil, nil
+		if !exists {
+			return nil, nil
 		}
-		return next, keys, nil
+		return e, nil
 	})
 	if err != nil {
 		return false, err

@@ -3,7 +3,7 @@ package topics
 // Copying the table from a master.
 
 import (
-	"maps"
+	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/protocol/body"
@@ -14,10 +14,7 @@ func Key(name string) changes.Key { return changes.Key{Kind: changes.Topic, Topi
 
 // Replace makes a master's table this one.
 func (t *Table) Replace(table body.TopicTable) error {
-	_, err := t.file.Update(func(old *body.TopicTable) (*body.TopicTable, error) {
-		table.Unknown = old.Unknown
-		return &table, nil
-	})
+	_, err := t.file.Adopt(entriesOf(table.Topics), true, &table.DataVersion, same)
 	return err
 }
 
@@ -26,33 +23,22 @@ func (t *Table) Adopt(patch changes.Patch[body.TopicConfig]) (changed bool, err 
 	if patch.IsEmpty() {
 		return false, nil
 	}
-	return t.file.Update(func(old *body.TopicTable) (*body.TopicTable, error) {
-		next := successor(old)
-		if patch.Whole {
-			clear(next.Topics)
-		}
-		for _, key := range patch.Remove {
-			delete(next.Topics, key.Topic)
-		}
-		for _, topic := range patch.Put {
-			next.Topics[topic.Name] = topic
-		}
-		if patch.Version != nil {
-			next.DataVersion = *patch.Version
-		}
-		if next.DataVersion == old.DataVersion && maps.EqualFunc(next.Topics, old.Topics, same) {
-			return nil, nil
-		}
-		return next, nil
-	})
+	entries := map[string]*body.TopicConfig{}
+	for _, key := range patch.Remove {
+		entries[key.Topic] = nil
+	}
+	for _, topic := range patch.Put {
+		entries[topic.Name] = &topic
+	}
+	return t.file.Adopt(entries, patch.Whole, patch.Version, same)
 }
 
 // AdvanceVersion gives the table a new version, of a master's epoch.
 func (t *Table) AdvanceVersion(epoch int64) error {
-	_, err := t.file.Change(t.changes, func(old *body.TopicTable) (*body.TopicTable, []changes.Key, error) {
-		next := successor(old)
-		next.DataVersion.StateVersion = epoch
-		return next, []changes.Key{Key("")}, nil
+	_, err := t.file.Change(func() (*edit, error) {
+		version := t.Version().Next(time.Now())
+		version.StateVersion = epoch
+		return &edit{Version: &version, Keys: []changes.Key{Key("")}}, nil
 	})
 	return err
 }

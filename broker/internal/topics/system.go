@@ -53,8 +53,8 @@ func (t *Table) System() []string {
 // WhileUnused calls clean unless a topic exists or is the system's, and keeps it
 // from being created meanwhile.
 func (t *Table) WhileUnused(name string, clean func() error) error {
-	_, err := t.file.Update(func(table *body.TopicTable) (*body.TopicTable, error) {
-		if _, exists := table.Topics[name]; exists || t.IsSystem(name) {
+	_, err := t.file.Change(func() (*edit, error) {
+		if t.file.Get(name) != nil || t.IsSystem(name) {
 			return nil, nil
 		}
 		return nil, clean()
@@ -65,8 +65,8 @@ func (t *Table) WhileUnused(name string, clean func() error) error {
 // SetAutoCreate says whether sends may create topics. Allowing it creates the
 // template, without which clients would not try. If that fails, nothing has changed.
 func (t *Table) SetAutoCreate(cfg *conf.Broker) (changed bool, err error) {
-	changed, err = t.put(func(topics map[string]body.TopicConfig) ([]body.TopicConfig, error) {
-		if _, exists := topics[template]; exists || !cfg.AutoCreateTopicEnable {
+	changed, err = t.put(func() ([]body.TopicConfig, error) {
+		if _, exists := t.Get(template); exists || !cfg.AutoCreateTopicEnable {
 			return nil, nil
 		}
 		return []body.TopicConfig{builtIn(cfg)[template]}, nil

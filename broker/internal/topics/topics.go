@@ -3,6 +3,7 @@ package topics
 
 import (
 	"cmp"
+	"fmt"
 	"log/slog"
 	"maps"
 	"math"
@@ -10,13 +11,13 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/attribute"
+	"github.com/goddard-mq/goddard/broker/internal/catalog"
 	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/broker/internal/retrytopic"
-	"github.com/goddard-mq/goddard/broker/internal/snapshot"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/internal/longlock"
 	"github.com/goddard-mq/goddard/protocol"
@@ -33,13 +34,15 @@ const (
 
 // Table is the topics. A change is on disk before it is seen.
 type Table struct {
-	file       *snapshot.File[body.TopicTable]
-	changes    *changes.Log
+	file       *catalog.Table[body.TopicTable, body.TopicConfig]
 	log        *slog.Logger
 	builtIn    map[string]body.TopicConfig
 	autoCreate atomic.Bool
 	allowMixed atomic.Bool
 	rules      attribute.Rules
+
+	retriesMu sync.Mutex
+	retries   map[string]map[string]struct{} // see PopRetries
 
 	deleting     longlock.RWMutex // taken before the file's lock
 	fs           vfs.FS
@@ -49,7 +52,7 @@ type Table struct {
 
 // Open loads the table. As in Java, the file overrides the built-in topics.
 func Open(fs vfs.FS, log *slog.Logger, cfg *conf.Broker, changed *changes.Log) (*Table, error) {
-	t := &Table{log: log, changes: changed, builtIn: builtIn(cfg), rules: attribute.Rules{
+	t := &Table{log: log, retries: map[string]map[string]struct{}{}, builtIn: builtIn(cfg), rules: attribute.Rules{
 		"queue.type":     {Fixed: true, Check: attribute.OneOf([]string{"SimpleCQ"}, "BatchCQ")},
 		"cleanup.policy": {Fixed: true, Check: attribute.OneOf([]string{"DELETE"}, "COMPACTION")},
 		"message.type": {Check: attribute.OneOf(
@@ -61,25 +64,8 @@ func Open(fs vfs.FS, log *slog.Logger, cfg *conf.Broker, changed *changes.Log) (
 	t.autoCreate.Store(cfg.AutoCreateTopicEnable)
 	t.AllowMixed(cfg.EnableMixedMessageType)
 	var err error
-	t.file, err = snapshot.Open(fs, log, filepath.Join(cfg.StorePathRootDir, "config", "topics.json"), func(table *body.TopicTable) {
-		topics := maps.Clone(t.builtIn)
-		for name, topic := range table.Topics {
-			topic.Name = name
-			topics[name] = topic
-		}
-		table.Topics = topics
-		table.DataVersion.Timestamp = cmp.Or(table.DataVersion.Timestamp, time.Now().UnixMilli())
-	})
+	t.file, err = catalog.Open(fs, log, filepath.Join(cfg.StorePathRootDir, "config", "topics.json"), changed, t.format())
 	return t, err
-}
-
-// All returns the table as it is now. Nobody may change it.
-func (t *Table) All() *body.TopicTable { return t.file.Get() }
-
-// Get returns a topic.
-func (t *Table) Get(name string) (body.TopicConfig, bool) {
-	topic, ok := t.All().Topics[name]
-	return topic, ok
 }
 
 // NotFound is the error for a topic that is not in the table.
@@ -95,40 +81,56 @@ func CheckName(name string) error {
 	return nil
 }
 
-// put stores the topics that pick returns, given the table as it is. Storing
-// what is there already is no change.
-func (t *Table) put(pick func(topics map[string]body.TopicConfig) ([]body.TopicConfig, error)) (changed bool, err error) {
+// put stores all of the topics that pick returns, or none. The table does not change while
+// pick runs. Storing what is there already is no change.
+func (t *Table) put(pick func() ([]body.TopicConfig, error)) (changed bool, err error) {
 	t.deleting.RLock()
 	defer t.deleting.RUnlock()
-	stored, err := entries().Put(t.file, t.changes, func(old map[string]body.TopicConfig) ([]body.TopicConfig, error) {
-		picked, err := pick(old)
-		return slices.DeleteFunc(picked, func(topic body.TopicConfig) bool { return same(old[topic.Name], topic) }), err
+	var picked []body.TopicConfig
+	changed, err = t.file.Change(func() (_ *edit, err error) {
+		if picked, err = pick(); err != nil {
+			return nil, err
+		}
+		picked = slices.DeleteFunc(picked, func(topic body.TopicConfig) bool {
+			old := t.file.Get(topic.Name)
+			return old != nil && same(old, &topic)
+		})
+		return t.editOf(picked)
 	})
-	for _, topic := range stored {
+	if !changed {
+		return false, err
+	}
+	for _, topic := range picked {
 		t.log.Info("topic saved", "topic", topic.Name, "readQueues", topic.ReadQueues,
 			"writeQueues", topic.WriteQueues, "perm", topic.Perm, "order", topic.Order)
 	}
-	return len(stored) > 0, err
+	return true, nil
 }
 
-func entries() snapshot.Entries[body.TopicTable, body.TopicConfig] {
-	return snapshot.Entries[body.TopicTable, body.TopicConfig]{
-		Plural: "topics", Max: MaxTopics, Successor: successor, Key: Key,
-		Of:   func(table *body.TopicTable) map[string]body.TopicConfig { return table.Topics },
-		Name: func(topic body.TopicConfig) string { return topic.Name },
+// editOf returns the edit that stores some topics. A table that is over the limit already,
+// as Java may have left it, can be changed but cannot grow.
+func (t *Table) editOf(topics []body.TopicConfig) (*edit, error) {
+	if len(topics) == 0 {
+		return nil, nil
 	}
+	e, added := &edit{Entries: map[string]*body.TopicConfig{}}, 0
+	for _, topic := range topics {
+		if e.Entries[topic.Name] == nil && t.file.Get(topic.Name) == nil {
+			added++
+		}
+		e.Entries[topic.Name], e.Keys = &topic, append(e.Keys, Key(topic.Name))
+	}
+	if added > 0 && t.Len()+added > MaxTopics {
+		return nil, fmt.Errorf("a broker holds at most %d topics", MaxTopics)
+	}
+	return e, nil
 }
 
-func same(a, b body.TopicConfig) bool {
+func same(first, second *body.TopicConfig) bool {
+	a, b := *first, *second
 	attributes := maps.Equal(a.Attributes, b.Attributes) // nil is as good as empty
 	a.Attributes, b.Attributes = nil, nil
 	return attributes && reflect.DeepEqual(a, b)
-}
-
-func successor(old *body.TopicTable) *body.TopicTable {
-	next := *old
-	next.Topics, next.DataVersion = maps.Clone(old.Topics), old.DataVersion.Next(time.Now())
-	return &next
 }
 
 // AllowMixed says whether Put may give a topic the message type MIXED. Those that have it keep it.
@@ -136,7 +138,7 @@ func (t *Table) AllowMixed(allow bool) { t.allowMixed.Store(allow) }
 
 // Put creates or updates all of the topics, or none. Their Attributes are changes.
 func (t *Table) Put(wanted []body.TopicConfig) (changed bool, err error) {
-	return t.put(func(topics map[string]body.TopicConfig) (picked []body.TopicConfig, err error) {
+	return t.put(func() (picked []body.TopicConfig, err error) {
 		for _, topic := range wanted {
 			if err := check(topic); err != nil {
 				return nil, err
@@ -144,7 +146,7 @@ func (t *Table) Put(wanted []body.TopicConfig) (changed bool, err error) {
 			if topic.Attributes["+message.type"] == "MIXED" && !t.allowMixed.Load() {
 				return nil, protocol.Errorf(protocol.InvalidParameter, "topic %s: the message type MIXED needs enableMixedMessageType=true", topic.Name)
 			}
-			old, exists := topics[topic.Name]
+			old, exists := t.Get(topic.Name)
 			topic.Attributes, err = t.rules.Apply(old.Attributes, topic.Attributes, !exists)
 			if err != nil {
 				return nil, protocol.Annotate(err, "topic "+topic.Name)
@@ -171,9 +173,9 @@ func check(topic body.TopicConfig) error {
 // Inherit creates a topic in the image of parent, with at most the given number
 // of queues, if parent allows it and the topic does not exist.
 func (t *Table) Inherit(name, parent string, queues, sysFlag int32) (changed bool, err error) {
-	return t.put(func(topics map[string]body.TopicConfig) ([]body.TopicConfig, error) {
-		_, exists := topics[name]
-		from := topics[parent]
+	return t.put(func() ([]body.TopicConfig, error) {
+		_, exists := t.Get(name)
+		from, _ := t.Get(parent)
 		// The file keeps the template even after auto-creation is turned off.
 		if exists || !from.Perm.Has(body.PermInherit) || (parent == template && !t.autoCreate.Load()) {
 			return nil, nil
@@ -192,9 +194,9 @@ func (t *Table) Inherit(name, parent string, queues, sysFlag int32) (changed boo
 // Ensure creates those of the topics that do not exist, and gives the others
 // their Order. It is for the topics that belong to a group.
 func (t *Table) Ensure(wanted []body.TopicConfig) (changed bool, err error) {
-	pick := func(topics map[string]body.TopicConfig) (picked []body.TopicConfig, err error) {
+	pick := func() (picked []body.TopicConfig, err error) {
 		for _, topic := range wanted {
-			if old, exists := topics[topic.Name]; exists && old.Order != topic.Order {
+			if old, exists := t.Get(topic.Name); exists && old.Order != topic.Order {
 				old.Order = topic.Order
 				picked = append(picked, old)
 			} else if !exists {
@@ -209,7 +211,7 @@ func (t *Table) Ensure(wanted []body.TopicConfig) (changed bool, err error) {
 		return picked, nil
 	}
 	// Every heartbeat comes here, and must not wait behind another's write.
-	if picked, err := pick(t.All().Topics); len(picked) == 0 {
+	if picked, err := pick(); len(picked) == 0 {
 		return false, err
 	}
 	return t.put(pick)
@@ -217,9 +219,9 @@ func (t *Table) Ensure(wanted []body.TopicConfig) (changed bool, err error) {
 
 // MarkOrdered makes order topics of those that are named and exist.
 func (t *Table) MarkOrdered(names map[string]string) (changed bool, err error) {
-	return t.put(func(topics map[string]body.TopicConfig) (picked []body.TopicConfig, _ error) {
+	return t.put(func() (picked []body.TopicConfig, _ error) {
 		for name := range names {
-			if topic, exists := topics[name]; exists {
+			if topic, exists := t.Get(name); exists {
 				topic.Order = true
 				picked = append(picked, topic)
 			}

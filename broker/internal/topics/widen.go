@@ -5,9 +5,9 @@ import "github.com/goddard-mq/goddard/protocol/body"
 // Widen gives topics at least these numbers of queues, and creates those that do not
 // exist. The names are from stored messages, so a broker has accepted them before.
 func (t *Table) Widen(queues map[string]int32) error {
-	_, err := t.put(func(topics map[string]body.TopicConfig) (picked []body.TopicConfig, _ error) {
+	_, err := t.put(func() (picked []body.TopicConfig, _ error) {
 		for name, count := range queues {
-			topic, exists := topics[name]
+			topic, exists := t.Get(name)
 			if !exists {
 				topic = body.NewTopicConfig(name, count, body.PermReadWrite)
 			}
