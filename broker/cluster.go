@@ -41,7 +41,7 @@ func (b *Broker) newRegistrar(wire remoting.Config) {
 		Identity: registrar.Identity{NameServers: nameServers, Header: h, Permission: body.Perm(cfg.BrokerPermission), Withheld: cfg.EnableControllerMode},
 		Period:   cfg.RegisterNameServerPeriod, Timeout: cfg.RegisterBrokerTimeoutMills, Heartbeat: heartbeat,
 		Compress: cfg.CompressedRegister, Force: cfg.ForceRegister, Remoting: wire, Log: log,
-		Topics: table.All, Master: b.group.MasterRegistered,
+		Topics: table, Master: b.group.MasterRegistered,
 		OrderTopics: func(names map[string]string) bool {
 			changed, err := table.MarkOrdered(names)
 			if err != nil {

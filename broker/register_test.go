@@ -26,7 +26,8 @@ type nameServer struct {
 func (r *rig) nameServer(addr string, delay time.Duration, ordered map[string]string) *nameServer {
 	n := &nameServer{requests: make(chan *protocol.Frame, 1000)}
 	n.Server = remoting.NewServer(remoting.Config{}, remoting.Answer(func(c *remoting.Conn, req *protocol.Frame) *protocol.Frame {
-		if req.Code != protocol.GetBrokerMemberGroup { // by which a master looks for its slaves
+		// By these a master looks for its slaves, and asks whether a change alone would do.
+		if req.Code != protocol.GetBrokerMemberGroup && req.Code != protocol.GetNamesrvConfig {
 			n.requests <- req.Clone()
 		}
 		select {

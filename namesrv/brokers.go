@@ -59,9 +59,24 @@ func (s *session) registerBroker(h *header.RegisterBroker, req *protocol.Frame) 
 	}
 	answer := reply{fields: header.Encode(&out.Reply)}
 	if orders, ok := s.kv.Namespace(body.OrderTopicNamespace); ok && cfg.ReturnOrderTopicConfigToBroker {
+		// Java's brokers take the reply for all the order topics, so only one that asks gets a part.
+		if h.Partial.Or(false) {
+			orders = among(orders, content.Table.Topics)
+		}
 		answer.body = fastjson.Marshal(body.KVTable{Table: orders})
 	}
 	return answer, nil
+}
+
+// among returns the order topics that a registration lists.
+func among(orders map[string]string, topics map[string]body.TopicConfig) map[string]string {
+	listed := map[string]string{}
+	for name := range topics {
+		if order, ok := orders[name]; ok {
+			listed[name] = order
+		}
+	}
+	return listed
 }
 
 func (s *session) unregisterBroker(h *header.UnregisterBroker, _ *protocol.Frame) (reply, error) {

@@ -21,6 +21,8 @@ type RegisterBroker struct {
 	Zone                   string
 	// Listeners are the broker's other addresses, as [Listeners] writes them. Java ignores them.
 	Listeners string
+	// Partial says that the body has only the topics that have changed. Java ignores it.
+	Partial Optional[bool]
 }
 
 func (h *RegisterBroker) bind(b *binder) {
@@ -35,6 +37,7 @@ func (h *RegisterBroker) bind(b *binder) {
 	opt(b, "heartbeatTimeoutMillis", &h.HeartbeatTimeoutMillis)
 	may(b, zoneNameKey, &h.Zone)
 	may(b, "goddardListeners", &h.Listeners)
+	opt(b, "goddardPartial", &h.Partial)
 }
 
 // RegisterBrokerReply tells a slave where its master is. A master's is empty.

@@ -28,17 +28,22 @@ type link struct {
 	// These belong to run.
 	conn       *remoting.Conn
 	registered content // over conn
+	// keeps is what keepsUnlisted found at settingsRead.
+	keeps        bool
+	settingsRead time.Time
 
 	state sync.Mutex
 	round chan struct{} // closed when the next attempt to start has ended
+	renew bool          // that attempt is to be like a periodic one
 	down  bool          // the last attempt failed
 	up    bool          // it worked
 }
 
 // ask starts another attempt, and returns its round unless it is likely to fail.
-func (l *link) ask() <-chan struct{} {
+func (l *link) ask(renew bool) <-chan struct{} {
 	l.state.Lock()
 	defer l.state.Unlock()
+	l.renew = l.renew || renew
 	select {
 	case l.kick <- struct{}{}:
 	default:
@@ -51,17 +56,23 @@ func (l *link) ask() <-chan struct{} {
 
 func (l *link) run(ctx context.Context) {
 	defer l.unregister()
-	retry := firstRetry
-	for {
-		wait := min(l.cfg.Period, maxPeriod)
+	var due, beat <-chan time.Time
+	for retry, renew := firstRetry, true; ; {
 		var lost <-chan struct{}
-		var beat <-chan time.Time
-		if !l.attempt(ctx) {
-			wait, retry = retry, min(2*retry, lastRetry)
-		} else if retry = firstRetry; l.conn != nil {
-			lost, beat = l.conn.Done(), time.Tick(l.cfg.Heartbeat)
+		renewed, ok := l.attempt(ctx, renew)
+		if !ok {
+			due, beat, retry = time.After(retry), nil, min(2*retry, lastRetry)
+		} else if renewed { // so a stream of changes does not put the period off
+			due, beat, retry = time.After(min(l.cfg.Period, maxPeriod)), nil, firstRetry
 		}
-		for due, waiting := time.After(wait), true; waiting; {
+		if ok && l.conn != nil {
+			lost = l.conn.Done()
+			if beat == nil {
+				beat = time.Tick(l.cfg.Heartbeat)
+			}
+		}
+		for waiting := true; waiting; {
+			renew = true
 			select {
 			case <-ctx.Done():
 				return
@@ -70,6 +81,7 @@ func (l *link) run(ctx context.Context) {
 				_ = l.conn.Notify(protocol.NewRequest(protocol.BrokerHeartbeat, header.Encode(&h), nil)) // a failure closes the connection
 				continue
 			case <-l.kick:
+				renew = !ok
 			case <-lost:
 				time.Sleep(firstRetry) // a name server that hangs up on us must not make us spin
 			case <-due:
@@ -79,21 +91,23 @@ func (l *link) run(ctx context.Context) {
 	}
 }
 
-// attempt registers once, and logs when the name server comes or goes.
-func (l *link) attempt(ctx context.Context) (ok bool) {
+// attempt registers once, and logs when the name server comes or goes. Unless it is to
+// renew the registration, the changes to the topics may do.
+func (l *link) attempt(ctx context.Context, renew bool) (renewed, ok bool) {
+	fresh := l.conn == nil || l.conn.Err() != nil
 	l.state.Lock()
 	round := l.round
-	l.round = make(chan struct{})
+	renew = renew || l.renew || fresh
+	l.round, l.renew = make(chan struct{}), false
 	l.state.Unlock()
 	defer close(round)
 
 	if l.Identity().Withheld {
-		return true
+		return renew, true
 	}
-	fresh := l.conn == nil || l.conn.Err() != nil
-	err := l.register(ctx, fresh)
+	err := l.register(ctx, fresh, renew)
 	if ctx.Err() != nil {
-		return false
+		return renew, false
 	}
 	if _, refused := errors.AsType[*protocol.Error](err); err != nil && !refused && l.conn != nil {
 		l.conn.Abort(remoting.ErrClosed) // it may be half dead
@@ -107,21 +121,27 @@ func (l *link) attempt(ctx context.Context) (ok bool) {
 		l.cfg.Log.Info("registered with a name server", "nameServer", l.addr)
 	}
 	l.down, l.up = err != nil, err == nil
-	return err == nil
+	return renew, err == nil
 }
 
-func (l *link) register(ctx context.Context, fresh bool) (err error) {
+func (l *link) register(ctx context.Context, fresh, renew bool) (err error) {
 	if fresh {
 		dialling, cancel := context.WithTimeout(ctx, dialTimeout)
 		defer cancel()
-		l.registered = content{}
+		l.registered, l.settingsRead = content{}, time.Time{}
 		if l.conn, err = remoting.Dial(dialling, l.addr, l.cfg.Remoting, nil); err != nil {
 			return err
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, l.cfg.Timeout)
 	defer cancel()
-	now := content{l.Identity(), l.cfg.Topics()}
+	if !renew {
+		if done, err := l.registerChanges(ctx); done {
+			return err
+		}
+	}
+	table, serial := l.cfg.Topics.Snapshot()
+	now := content{l.Identity(), serial, table.DataVersion}
 	// A slave learns its master only from the reply to a registration.
 	if !l.cfg.Force && now == l.registered && now.Header.BrokerID == 0 && l.hasVersion(ctx, now.version()) {
 		return nil
@@ -130,7 +150,12 @@ func (l *link) register(ctx context.Context, fresh bool) (err error) {
 	if old := l.registered.Identity; old != nil && old.Header.BrokerAddr != now.Header.BrokerAddr {
 		l.leave(ctx, old)
 	}
-	resp, err := l.call(ctx, l.registration(now))
+	return l.send(ctx, now, l.registration(now, table))
+}
+
+// send makes a registration, and takes what the reply says.
+func (l *link) send(ctx context.Context, now content, registration *protocol.Frame) error {
+	resp, err := l.call(ctx, registration)
 	if err != nil {
 		return err
 	}
@@ -145,7 +170,7 @@ func (l *link) register(ctx context.Context, fresh bool) (err error) {
 			return fmt.Errorf("its order topics: %w", err)
 		}
 		if len(ordered.Table) > 0 && l.cfg.OrderTopics(ordered.Table) {
-			l.kickAll()
+			l.Prompt()
 		}
 	}
 	return nil

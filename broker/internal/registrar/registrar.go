@@ -1,6 +1,7 @@
 // Package registrar keeps a broker registered with every name server: on a
 // period, at once when its topics change, and at once when a name server appears
 // or returns. Each name server has its own goroutine, so a slow one delays no other.
+// A change to the topics is registered alone where that is safe: see link.registerChanges.
 package registrar
 
 import (
@@ -36,6 +37,13 @@ type Identity struct {
 	Withheld    bool      // the broker has no role yet, and does not register
 }
 
+// Topics is the broker's table. Each state of it has a serial number.
+type Topics interface {
+	Snapshot() (table *body.TopicTable, serial int64)
+	// Since returns the topics stored after a state, or nil if it cannot tell.
+	Since(serial int64) (part *body.TopicTable, next int64)
+}
+
 // Config says whom to tell what.
 type Config struct {
 	Identity
@@ -48,8 +56,7 @@ type Config struct {
 	Remoting remoting.Config
 	Log      *slog.Logger
 
-	// Topics returns the table, and the same pointer while it has not changed.
-	Topics func() *body.TopicTable
+	Topics Topics
 	// OrderTopics takes the name server's order topics, and reports whether that
 	// changed the table.
 	OrderTopics func(map[string]string) bool
@@ -71,16 +78,17 @@ type Registrar struct {
 	request *protocol.Frame
 }
 
-// content is what a registration says. Both parts are immutable.
+// content is what a name server has once it has taken a registration.
 type content struct {
 	*Identity
-	table *body.TopicTable
+	serial       int64
+	tableVersion body.DataVersion
 }
 
 // version differs for each permission that caps the topics, since a name server
 // ignores the topics of a version that it has.
 func (c content) version() body.DataVersion {
-	v := c.table.DataVersion
+	v := c.tableVersion
 	if !c.Permission.Has(body.PermReadWrite) {
 		v.Timestamp -= 1 + int64(c.Permission)
 	}
@@ -108,7 +116,7 @@ func (r *Registrar) SetNameServers(addrs []string) {
 // Identity returns what is being registered, which nobody may change.
 func (r *Registrar) Identity() *Identity { return r.identity.Load() }
 
-// Change registers a changed copy of the identity, as Announce does. The broker
+// Change registers a changed copy of the identity, and waits as Announce does. The broker
 // leaves the name servers that are no longer listed.
 func (r *Registrar) Change(change func(*Identity)) { await(r.change(change)) }
 
@@ -127,7 +135,7 @@ func (r *Registrar) change(change func(*Identity)) (rounds []<-chan struct{}) {
 			delete(r.links, addr)
 		}
 	}
-	rounds = r.askAll()
+	rounds = r.askAll(true)
 	for _, addr := range next.NameServers {
 		if r.links[addr] == nil {
 			ctx, stop := context.WithCancel(context.Background())
@@ -139,22 +147,25 @@ func (r *Registrar) change(change func(*Identity)) (rounds []<-chan struct{}) {
 	return rounds
 }
 
-// Announce registers the topics as they are now, and waits a moment for the name
+// Announce registers the changes to the topics, and waits a moment for the name
 // servers that are up, so that the caller's client finds the new routes.
-func (r *Registrar) Announce() { await(r.kickAll()) }
+func (r *Registrar) Announce() { await(r.kickAll(false)) }
 
 // Prompt is Announce without the wait.
-func (r *Registrar) Prompt() { r.kickAll() }
+func (r *Registrar) Prompt() { r.kickAll(false) }
 
-func (r *Registrar) kickAll() []<-chan struct{} {
+// Renew has the broker register now as it does on its period, whether or not anything has changed.
+func (r *Registrar) Renew() { r.kickAll(true) }
+
+func (r *Registrar) kickAll(renew bool) []<-chan struct{} {
 	r.linksMu.Lock()
 	defer r.linksMu.Unlock()
-	return r.askAll()
+	return r.askAll(renew)
 }
 
-func (r *Registrar) askAll() (rounds []<-chan struct{}) {
+func (r *Registrar) askAll(renew bool) (rounds []<-chan struct{}) {
 	for _, l := range r.links {
-		if round := l.ask(); round != nil {
+		if round := l.ask(renew); round != nil {
 			rounds = append(rounds, round)
 		}
 	}
@@ -184,24 +195,31 @@ func (r *Registrar) Stop() {
 	r.running.Wait()
 }
 
-// registration returns the request for some content, which all links share.
-func (r *Registrar) registration(c content) *protocol.Frame {
+// registration returns the request for a whole table, which all links share.
+func (r *Registrar) registration(c content, table *body.TopicTable) *protocol.Frame {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.encoded == c {
-		return r.request
+	if r.encoded != c {
+		r.encoded, r.request = c, r.encode(c, table.Topics, false)
 	}
+	return r.request
+}
+
+func (r *Registrar) encode(c content, topics map[string]body.TopicConfig, partial bool) *protocol.Frame {
 	var reg body.Registration
-	reg.Table.DataVersion, reg.Table.Topics = c.version(), c.table.Topics
+	reg.Table.DataVersion, reg.Table.Topics = c.version(), topics
 	reg.Table.MappingDataVersion.Timestamp = time.Now().UnixMilli()
 	if !c.Permission.Has(body.PermReadWrite) {
-		reg.Table.Topics = maps.Clone(c.table.Topics)
+		reg.Table.Topics = maps.Clone(topics)
 		for name, topic := range reg.Table.Topics {
 			topic.Perm &= c.Permission
 			reg.Table.Topics[name] = topic
 		}
 	}
 	h := c.Header
+	if partial {
+		h.Partial = header.Some(true)
+	}
 	var data []byte
 	if !r.cfg.Compress {
 		data, h.BodyCRC32 = reg.Encode(body.Plain)
@@ -210,6 +228,5 @@ func (r *Registrar) registration(c content) *protocol.Frame {
 	if h.Compressed = r.cfg.Compress || len(data) > protocol.MaxFrame-(64<<10); h.Compressed {
 		data, h.BodyCRC32 = reg.Encode(body.Compressed)
 	}
-	r.encoded, r.request = c, protocol.NewRequest(protocol.RegisterBroker, header.Encode(&h), data)
-	return r.request
+	return protocol.NewRequest(protocol.RegisterBroker, header.Encode(&h), data)
 }

@@ -122,7 +122,7 @@ func (f *fixed) askForMaster() {
 	wasUnlinked := f.unlinked.Swap(false)
 	if wasUnlinked || f.follower.master.Load().Addr == "" {
 		f.asked = time.Now()
-		f.Registrar.Prompt()
+		f.Registrar.Renew()
 	}
 }
 
@@ -151,14 +151,14 @@ func (f *fixed) masterStarted(master addresses) {
 		f.masterRegistered(master)
 	default:
 		f.unlinked.Store(true)
-		f.Registrar.Prompt()
+		f.Registrar.Renew()
 	}
 }
 
 func (f *fixed) membersChanged() {
 	if f.follower != nil {
 		signal(f.lookAtGroup)
-		f.Registrar.Prompt()
+		f.Registrar.Renew()
 	}
 }
 

@@ -110,9 +110,11 @@ var deliberate = []Known{{
 		"Goddard sends that client standard JSON.",
 	signs: []sign{adds(`body/.*/\(bare keys\)`, protocol.GetRouteInfoByTopic).asked(`(?i) __ZONE_MODE=true .* acceptStandardJsonOnly=true `)},
 }, {
-	Name: "A broker always registers its whole table",
+	Name: "A broker registers only a change when that is safe",
 	Reason: "After a topic is created, Java registers only that topic, but with the new data version. " +
-		"A name server that missed an earlier change then believes that it is up to date. Goddard registers all of its topics.",
+		"A name server that missed an earlier change then believes that it is up to date. " +
+		"Goddard first asks the name server for its settings and its data version. It registers the whole table " +
+		"if the name server has missed a change, has `deleteTopicWithBrokerRegistration`, or does not say.",
 	signs: []sign{lacks(`body/topicConfigSerializeWrapper/topicConfigTable/[^/]+`, protocol.RegisterBroker)},
 }, {
 	Name: "A message that no consumer could see is refused",

@@ -95,9 +95,9 @@ func (t *Table) Register(r Registration, now time.Time) (Outcome, error) {
 	// A broker reports a new topic by registering it alone, under the version of its
 	// whole table. Java refuses that from a stranger; we take the topic, and go on
 	// asking for the rest.
-	single := len(r.Table.Topics) == 1
-	changed := out.Joined || self.version != r.Table.DataVersion || (self.partial && !single)
-	self.partial = single && (out.Joined || self.partial)
+	partial := r.isPartial()
+	changed := out.Joined || self.version != r.Table.DataVersion || (self.partial && !partial)
+	self.partial = partial && (out.Joined || self.partial)
 	t.renew(self, r, now)
 	if !slices.Equal(self.listeners, listeners) {
 		self.listeners = listeners
@@ -119,6 +119,10 @@ func (t *Table) Register(r Registration, now time.Time) (Outcome, error) {
 	}
 	return out, nil
 }
+
+// isPartial reports whether the broker may have topics that it does not list. Java's brokers
+// do not say so, and list one topic.
+func (r *Registration) isPartial() bool { return r.Partial.Or(false) || len(r.Table.Topics) == 1 }
 
 func (r *Registration) check() error {
 	err := cmp.Or(

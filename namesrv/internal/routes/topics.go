@@ -75,9 +75,9 @@ func (t *Table) takeTopics(r Registration, g *group, changed bool) {
 			t.revision++
 		}
 	}
-	// One topic alone reports that topic. Java would take it for the whole table,
+	// Java would take a partial registration for the whole table,
 	// and drop every other route until the next full registration.
-	if r.Prune && len(r.Table.Mappings) == 0 && len(r.Table.Topics) != 1 {
+	if r.Prune && len(r.Table.Mappings) == 0 && !r.isPartial() {
 		listed := make(map[string]bool, len(r.Table.Topics))
 		for key, config := range r.Table.Topics {
 			listed[cmp.Or(config.Name, key)] = true
