@@ -77,6 +77,7 @@ type pull struct {
 	log   commitlog.Reader
 	ReadResult
 	bytes, skipped int
+	touched        byte // so that the compiler keeps the loads of fetchAhead
 
 	found  *Records
 	copies []byte // if found is nil
@@ -132,6 +133,7 @@ func (p *pull) run(req *ReadRequest) error {
 		if err != nil {
 			return err
 		}
+		p.fetchAhead(req, entries)
 		for ; len(entries) > 0; entries, p.Next = entries[queue.EntrySize:], p.Next+1 {
 			if full, err := p.take(req, queue.Decode(entries)); full || err != nil {
 				return err
@@ -139,6 +141,41 @@ func (p *pull) run(req *ReadRequest) error {
 		}
 	}
 	return nil
+}
+
+// fetchAhead brings the records that are likely to be taken into the processor's cache. A
+// queue's records lie far apart, and a miss for each in turn would be a third of a pull's cost.
+func (p *pull) fetchAhead(req *ReadRequest, entries []byte) {
+	var room [32][]byte
+	ahead, visible, bytes := room[:0], p.store.visible.Load(), p.bytes
+	entries = entries[:min(len(entries), 4*len(room)*queue.EntrySize)]
+	for ; len(entries) > 0 && len(ahead) < min(len(room), req.MaxCount) && bytes < req.MaxBytes; entries = entries[queue.EntrySize:] {
+		e := queue.Decode(entries)
+		if req.Match != nil && !req.Match(e.TagsCode) {
+			continue
+		}
+		if !p.store.log.CanHold(e.Offset, int(e.Size), visible) || !p.log.KnownResident(e.Offset, int(e.Size)) {
+			break
+		}
+		ahead, bytes = append(ahead, p.log.Mapped(e.Offset, int(e.Size))), bytes+int(e.Size)
+	}
+	p.touched += touch(ahead)
+}
+
+// touch loads a byte from each cache line at the start of some records. No load depends on
+// another, so the misses overlap.
+func touch(records [][]byte) (sum byte) {
+	const line, most = 64, 2 << 10
+	for _, record := range records {
+		sum += record[0] + record[len(record)-1]
+	}
+	for _, record := range records {
+		record = record[:min(len(record), most)]
+		for at := line; at < len(record); at += line {
+			sum += record[at]
+		}
+	}
+	return sum
 }
 
 func (p *pull) exceeds(size, maxCount, maxBytes int) bool {

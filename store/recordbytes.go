@@ -111,7 +111,7 @@ func (r *Records) Copy(dst []byte, from int) error {
 }
 
 // Lend appends to dst the bytes from an offset on, where they lie, as far as dst has
-// capacity and the log can be mapped. Only the kernel may read them, since a fault would
+// capacity and they are in memory. Only the kernel may read them, since a fault would
 // end the process. If Lend has appended any, Return must follow soon: until then the log
 // can neither expire nor be cut. Unless first is set, the caller may hold another loan.
 func (r *Records) Lend(dst [][]byte, from int, first bool) [][]byte {
@@ -130,7 +130,7 @@ func (r *Records) Lend(dst [][]byte, from int, first bool) [][]byte {
 	}
 	log := s.log.Reader()
 	for p := range r.parts(from) {
-		if p.own == nil {
+		if p.own == nil && log.Resident(p.offset, p.size) {
 			p.own = log.Mapped(p.offset, p.size)
 		}
 		if p.own == nil || len(dst) == cap(dst) {

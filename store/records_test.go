@@ -34,7 +34,7 @@ func locate(t *testing.T, s *Store, id QueueID, offset int64, count int) *Record
 }
 
 // requireBytes reads from random offsets, by copy and by loan.
-func requireBytes(t *testing.T, random *rand.Rand, r *Records, want []byte) {
+func requireBytes(t *testing.T, random *rand.Rand, r *Records, want []byte, cold bool) {
 	t.Helper()
 	require.Equal(t, want, bytesOf(t, r))
 	for range 20 {
@@ -47,7 +47,7 @@ func requireBytes(t *testing.T, random *rand.Rand, r *Records, want []byte) {
 		lent := bytes.Join(pieces, nil)
 		r.Return()
 		require.Equal(t, want[from:][:len(lent)], lent)
-		require.True(t, len(pieces) == cap(pieces) || from+len(lent) == len(want))
+		require.True(t, cold || len(pieces) == cap(pieces) || from+len(lent) == len(want))
 	}
 }
 
@@ -74,7 +74,7 @@ func TestRecordsAreTheLogsBytesHoweverTheyAreRead(t *testing.T) {
 				encoded = want[i].AppendTo(encoded)
 				change(&want[i])
 			}
-			requireBytes(t, random, found, encoded)
+			requireBytes(t, random, found, encoded, seed%2 == 1)
 			require.NoError(t, found.Change(change))
 		}
 		require.NoError(t, s.Close())

@@ -18,7 +18,7 @@ type Source interface {
 type Lender interface {
 	Source
 	// Lend appends to dst the bytes from an offset on, as far as dst has capacity and they
-	// can be lent. They are valid until Return, which must follow soon if any were
+	// are in memory. They are valid until Return, which must follow soon if any were
 	// appended. Unless first is set, the caller holds other loans, and Lend must not wait.
 	Lend(dst [][]byte, from int, first bool) [][]byte
 	Return()

@@ -3,9 +3,7 @@ package remoting
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/goddard-mq/goddard/protocol"
@@ -19,6 +17,8 @@ type reader struct {
 	buf     []byte // what has been read and not handled
 	awaited int    // the size of the frame that buf starts, if known
 	held    int    // the size of buf if that is from a pool, or 0
+
+	receiving receiving
 }
 
 // run reads until the connection fails, or returns nil when told to stop.
@@ -45,20 +45,6 @@ func (r *reader) run() error {
 		}
 	}
 	return nil
-}
-
-// read reads once. nudged says that it was interrupted for the caller to look up.
-func (r *reader) read(into []byte) (n int, nudged bool, err error) {
-	n, err = r.stream.Read(into)
-	if n > 0 {
-		now := r.now()
-		r.lastActive.Store(now)
-		r.lastRead.Store(now)
-	}
-	if err != nil && errors.Is(err, os.ErrDeadlineExceeded) {
-		return n, true, r.socket.SetReadDeadline(time.Time{})
-	}
-	return n, false, err
 }
 
 // nudge makes the read loop look up from its socket.

@@ -3,7 +3,6 @@ package remoting
 // Moving output into the socket. Only the goroutine that has set Conn.writing does it.
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -51,13 +50,12 @@ func (c *Conn) wrote() {
 }
 
 func (c *Conn) sendSome(o *output) error {
-	if o.next == len(o.sources) {
-		return c.sendBytes(o, o.bytes[o.sent:min(len(o.bytes), o.sent+highWater)])
-	}
-	if canGather && c.raw != nil && c.stream == c.socket {
+	if c.isDirect() {
 		if err := c.sendLent(o); err != nil || o.isSent() {
 			return err
 		}
+	} else if o.next == len(o.sources) {
+		return c.sendBytes(o, o.bytes[o.sent:min(len(o.bytes), o.sent+highWater)])
 	}
 	chunk := chunks.Get().(*[copyChunk]byte)
 	defer chunks.Put(chunk)
@@ -109,19 +107,22 @@ func (c *Conn) tryLent(fd uintptr) bool {
 		if len(pieces) == 0 {
 			break
 		}
-		n, err := memory.vectors.writeSome(fd, pieces)
+		n, errno := memory.vectors.writeSome(fd, pieces)
 		clear(pieces)
 		o.giveBack(lent)
-		switch {
-		case errors.Is(err, syscall.EAGAIN):
+		switch errno {
+		case 0:
+			o.advance(n)
+			if !o.isSent() {
+				c.wrote()
+			}
+		case syscall.EAGAIN:
 			return false
-		case errors.Is(err, syscall.EINTR):
-		case err != nil:
-			c.lending.err = os.NewSyscallError("writev", err)
+		case syscall.EINTR:
+		default:
+			c.lending.err = os.NewSyscallError("write", errno)
 			return true
 		}
-		o.advance(n)
-		c.wrote()
 	}
 	return true
 }

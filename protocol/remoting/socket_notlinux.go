@@ -2,15 +2,14 @@
 
 package remoting
 
-import (
-	"errors"
-	"syscall"
-)
+import "syscall"
 
-const canGather = false
+const hasDirectIO = false
 
 type vectors struct{}
 
-func (*vectors) writeSome(uintptr, [][]byte) (int, error) { return 0, errors.ErrUnsupported }
+func (*vectors) writeSome(uintptr, [][]byte) (int, syscall.Errno) { return 0, syscall.ENOSYS }
+
+func readSome(uintptr, []byte) (int, syscall.Errno) { return 0, syscall.ENOSYS }
 
 func unacknowledged(syscall.RawConn) int { return 0 }

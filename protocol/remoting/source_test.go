@@ -102,7 +102,7 @@ func TestSourcesReachThePeerWholeAndInOrder(t *testing.T) {
 			_, err = io.ReadFull(c, got)
 			require.NoError(t, err)
 			require.True(t, bytes.Equal(want, got))
-			assert.Equal(t, name == "tcp" && canGather, all.lentBytes.Load() > 0)
+			assert.Equal(t, name == "tcp" && hasDirectIO, all.lentBytes.Load() > 0)
 
 			_, err = c.Write((&protocol.Frame{Code: crash, Opaque: 5000}).AppendTo(nil))
 			require.NoError(t, err)

@@ -55,10 +55,11 @@ func (f osFile) Reserve(off, n int64) {
 }
 
 func (f osFile) ReadCached(p []byte, off int64) error {
+	// It does not wait, so the scheduler need not know of it.
 	// unix.Preadv2 allocates. The offset goes in two words, the second of which a 64-bit kernel ignores.
 	iov := unix.Iovec{Base: unsafe.SliceData(p)}
 	iov.SetLen(len(p))
-	n, _, errno := unix.Syscall6(unix.SYS_PREADV2, f.Fd(), uintptr(unsafe.Pointer(&iov)), 1, uintptr(off), uintptr(off>>32), unix.RWF_NOWAIT)
+	n, _, errno := unix.RawSyscall6(unix.SYS_PREADV2, f.Fd(), uintptr(unsafe.Pointer(&iov)), 1, uintptr(off), uintptr(off>>32), unix.RWF_NOWAIT)
 	switch {
 	case errno == 0 && int(n) == len(p):
 		return nil

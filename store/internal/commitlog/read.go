@@ -52,7 +52,12 @@ func (r *Reader) closeFile() {
 }
 
 // Resident reports whether a range can be copied from the map without waiting for the disk.
-func (r *Reader) Resident(offset int64, n int) bool {
+func (r *Reader) Resident(offset int64, n int) bool { return r.resident(offset, n, true) }
+
+// KnownResident is Resident without asking the system, so it may say no for want of knowing.
+func (r *Reader) KnownResident(offset int64, n int) bool { return r.resident(offset, n, false) }
+
+func (r *Reader) resident(offset int64, n int, ask bool) bool {
 	if !r.mapTo(offset) {
 		return false
 	}
@@ -65,6 +70,9 @@ func (r *Reader) Resident(offset int64, n int) bool {
 		slot, seen := &l.resident[(base+at)/residentChunk%residentSlots], r.generation+uint64(base+at)
 		if slot.Load() == seen {
 			continue
+		}
+		if !ask {
+			return false
 		}
 		if !r.mapping.Resident(at, min(at+residentChunk, l.size, l.Written()-base)-at) {
 			return r.mapping.Resident(from, int64(n))
