@@ -24,6 +24,9 @@ type scanner struct {
 func (f *Frame) decodeJSON(h []byte) error {
 	s := scanner{in: h, scratch: f.scratch}
 	for more := s.open(); more; more = s.next() {
+		if s.usualMember(f) {
+			continue
+		}
 		name := s.name()
 		if !s.member(f, name) && !s.member(f, respell(name)) {
 			s.text(1)

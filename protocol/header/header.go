@@ -26,7 +26,7 @@ func Decode(fields protocol.Fields, h Header) error {
 
 // Encode returns the fields of h.
 func Encode(h Header) protocol.Fields {
-	b := binder{fields: make(protocol.Fields, 0, 8)}
+	b := binder{fields: make(protocol.Fields, 0, 8), text: make([]byte, 0, 192)}
 	h.bind(&b)
 	return b.fields
 }
@@ -56,6 +56,7 @@ func (o Optional[T]) Or(fallback T) T {
 // binder moves values between a header and its fields, and keeps the first error.
 type binder struct {
 	fields  protocol.Fields
+	text    []byte // the keys and values that have been written
 	reading bool
 	err     error
 }
@@ -106,18 +107,21 @@ func read[T Scalar](b *binder, key string, p *T) (found bool) {
 }
 
 func write[T Scalar](b *binder, key string, p *T) {
-	var text []byte
+	start := len(b.text)
+	text := append(b.text, key...)
 	switch p := any(p).(type) {
 	case *string:
-		text = []byte(*p)
+		text = append(text, *p...)
 	case *bool:
-		text = strconv.AppendBool(nil, *p)
+		text = strconv.AppendBool(text, *p)
 	case *int32:
-		text = strconv.AppendInt(nil, int64(*p), 10)
+		text = strconv.AppendInt(text, int64(*p), 10)
 	case *int64:
-		text = strconv.AppendInt(nil, *p, 10)
+		text = strconv.AppendInt(text, *p, 10)
 	}
-	b.fields = append(b.fields, protocol.Field{Key: []byte(key), Value: text})
+	b.text = text
+	value := start + len(key)
+	b.fields = append(b.fields, protocol.Field{Key: text[start:value:value], Value: text[value:len(text):len(text)]})
 }
 
 func (b *binder) int64(key string, text []byte) int64 {
