@@ -16,18 +16,20 @@ import (
 )
 
 var (
-	sends      = &row{name: "Sends a second", more: true, ratio: 4}
-	sendCPU    = &row{name: "CPU for a send, µs", ratio: 5}
-	pullCPU    = &row{name: "CPU for a pulled message, µs", ratio: 2}
+	sends      = &row{name: "Sends a second", more: true, ratio: 6, share: 50}
+	byDefault  = &row{name: "Each one's default flush, sends a second", more: true, ratio: 3}
+	sendCPU    = &row{name: "CPU for a send, µs", ratio: 8}
+	pullCPU    = &row{name: "CPU for a pulled message, µs", ratio: 4}
 	lone       = &row{name: "p99 with one send in flight, µs", ratio: 2}
-	memory     = &row{name: "Anonymous memory, MiB", limit: 128}
+	memory     = &row{name: "Anonymous memory, MiB", limit: 64}
 	delivery   = &row{name: "Send to consume, p99.9, ms", ratio: 2}
-	crowd      = &row{name: "256 connections, sends a second", more: true, ratio: 2}
+	crowd      = &row{name: "256 connections, sends a second", more: true, share: 95}
 	synced     = &row{name: "SYNC_FLUSH, sends a second", more: true, ratio: 2}
+	loneSynced = &row{name: "SYNC_FLUSH, a lone send's median, µs"}
 	copied     = &row{name: "SYNC_MASTER, sends a second", more: true, ratio: 2}
 	popped     = &row{name: "POP with acks, messages a second", more: true, ratio: 2}
 	small      = &row{name: "128 B, sends a second", more: true, ratio: 1}
-	large      = &row{name: "64 KiB, sends a second", more: true, ratio: 1}
+	large      = &row{name: "64 KiB, sends a second", more: true, share: 95}
 	batched    = &row{name: "Batches of 32, messages a second", more: true, ratio: 1}
 	routes     = &row{name: "Route queries a second", more: true, ratio: 4}
 	javaRate   = &row{name: "Java's client, messages a second", more: true, ratio: 1}
@@ -38,7 +40,7 @@ var (
 	failedOver = &row{name: "Failover after kill -9, s", limit: 3}
 
 	comparedRows = []*row{
-		sends, sendCPU, pullCPU, lone, memory, delivery, crowd, synced, copied, popped, small, large, batched, routes,
+		byDefault, sends, sendCPU, pullCPU, lone, memory, delivery, crowd, synced, loneSynced, copied, popped, small, large, batched, routes,
 		javaRate, javaCPU, goRate, goCPU, startTime, failedOver,
 	}
 )
@@ -58,7 +60,10 @@ func comparisons() []caseGroup {
 			{"java-client", javaClient, nil},
 			{"routes", queryRoutes, nil},
 		}},
-		{name: "SYNC_FLUSH", start: cluster(oracle.Settings{"flushDiskType": "SYNC_FLUSH"}), cases: []step{{"sync-flush", warmRate(synced), nil}}},
+		{name: "SYNC_FLUSH", start: cluster(oracle.Settings{"flushDiskType": "SYNC_FLUSH"}), cases: []step{
+			{"sync-flush", syncedCase, nil},
+			{"sync-lone", loneSyncedSend, nil},
+		}},
 		{name: "SYNC_MASTER", start: pair, cases: []step{{"sync-master", warmRate(copied), nil}}},
 		{name: "controller mode", start: func(*rig) error { return nil }, cases: []step{{"failover", failOver, has5}}},
 	}
@@ -97,6 +102,9 @@ func baseCase(r *rig) error {
 		return err
 	}
 	r.record(sends, result.Rate)
+	if _, isJava := r.server.(oracle.Java); isJava {
+		r.record(byDefault, result.Rate)
+	}
 	r.record(sendCPU, microseconds(cpu, result.Acknowledged))
 	if r.paced == 0 {
 		r.paced = result.Rate / 2
@@ -135,12 +143,34 @@ func warmRate(figure *row) func(*rig) error {
 	}
 }
 
-func loneSend(r *rig) error {
+// syncedCase is, for Goddard, also the case of its default.
+func syncedCase(r *rig) error {
+	err := warmRate(synced)(r)
+	if rates := r.results[synced][r.server.Name()]; err == nil && r.server.Name() == ours {
+		r.record(byDefault, rates[len(rates)-1])
+	}
+	return err
+}
+
+// oneAtATime sends with one request in flight.
+func (r *rig) oneAtATime() (*load.Result, error) {
 	o := r.options()
 	o.Connections, o.InFlight, o.Duration = 1, 1, r.period/2
-	result, err := r.send(o)
+	return r.send(o)
+}
+
+func loneSend(r *rig) error {
+	result, err := r.oneAtATime()
 	if err == nil {
 		r.record(lone, float64(result.Latency.P99))
+	}
+	return err
+}
+
+func loneSyncedSend(r *rig) error {
+	result, err := r.oneAtATime()
+	if err == nil {
+		r.record(loneSynced, float64(result.Latency.P50))
 	}
 	return err
 }

@@ -19,6 +19,7 @@ type row struct {
 	name  string
 	more  bool    // is better
 	ratio float64 // times better than the better Java
+	share float64 // percent of the floor's figure
 	limit float64 // the worst that will do
 	exact bool    // only limit will do, even if that is 0
 }
@@ -54,8 +55,23 @@ func (all results) advantage(r *row) (least float64) {
 	return least
 }
 
+// ofFloor returns Goddard's median as a percentage of the floor's, or 0 if either is missing.
+func (all results) ofFloor(r *row) float64 {
+	theirs := all[r][floor{}.Name()]
+	if theirs == nil || all[r][ours] == nil {
+		return 0
+	}
+	return 100 * median(all[r][ours]) / median(theirs)
+}
+
 func (all results) verdict(r *row) (target string, missed bool) {
-	switch times := all.advantage(r); {
+	switch times, share := all.advantage(r), all.ofFloor(r); {
+	case r.share > 0:
+		target = fmt.Sprintf("%v%% of the floor", r.share)
+		if r.ratio > 0 {
+			target = fmt.Sprintf("%v× and %s", r.ratio, target)
+		}
+		return target, times > 0 && times < r.ratio || share > 0 && share < r.share
 	case r.ratio > 0:
 		return fmt.Sprintf("%v×", r.ratio), times > 0 && times < r.ratio
 	case r.exact:
@@ -90,6 +106,18 @@ func cell(values []float64) string {
 	return fmt.Sprintf("%s (%s–%s)", number(median(values)), number(slices.Min(values)), number(slices.Max(values)))
 }
 
+// comparison is the cell that says how Goddard stands to the others.
+func (all results) comparison(r *row) string {
+	var parts []string
+	if times := all.advantage(r); times > 0 {
+		parts = append(parts, fmt.Sprintf("%.1f×", times))
+	}
+	if share := all.ofFloor(r); share > 0 && r.share > 0 {
+		parts = append(parts, fmt.Sprintf("%.0f%% of the floor", math.Floor(share)))
+	}
+	return strings.Join(parts, ", ")
+}
+
 // table returns Markdown, and the rows whose targets are missed.
 func (all results) table(rows []*row) (text string, missed []string) {
 	others := map[string]bool{}
@@ -113,10 +141,8 @@ func (all results) table(rows []*row) (text string, missed []string) {
 		for _, server := range servers {
 			line = append(line, cell(all[r][server]))
 		}
-		if times := all.advantage(r); times > 0 {
-			line = append(line, fmt.Sprintf("%.1f×", times))
-		} else if len(others) > 0 {
-			line = append(line, "")
+		if len(others) > 0 {
+			line = append(line, all.comparison(r))
 		}
 		target, isMissed := all.verdict(r)
 		if isMissed {

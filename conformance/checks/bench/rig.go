@@ -82,7 +82,7 @@ func (p *plan) runGroup(ctx context.Context, l caseGroup, server oracle.Server, 
 		// What this server left unwritten must not be the next one's burden.
 		err = errors.Join(err, r.client.Close(), os.RemoveAll(filepath.Join(p.dir, "run")), syncDisk(p.dir))
 	}()
-	if err := settle(ctx, p.dir); err != nil {
+	if err := errors.Join(p.filler.fill(ctx), settle(ctx, p.dir)); err != nil {
 		return err
 	}
 	if err := l.start(r); err != nil {
