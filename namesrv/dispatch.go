@@ -55,6 +55,16 @@ func dispatch() map[protocol.Code]handler {
 	}
 }
 
+// listsTopics reports whether the reply to a request grows with the number of topics.
+func listsTopics(code protocol.Code) bool {
+	switch code {
+	case protocol.GetAllTopicListFromNameServer, protocol.GetTopicsByCluster,
+		protocol.GetUnitTopicList, protocol.GetHasUnitSubTopicList, protocol.GetHasUnitSubUnunitTopicList:
+		return true
+	}
+	return false
+}
+
 // Codes lists the requests that a name server serves, in order.
 func Codes() []protocol.Code { return slices.Sorted(maps.Keys(dispatch())) }
 
@@ -95,7 +105,14 @@ func (s *session) Request(req *protocol.Frame) {
 		s.conn.Reply(ticket, remoting.NotSupported(req))
 		return
 	}
-	s.conn.AwaitRoom() // a small request can have a large answer
+	if listsTopics(req.Code) {
+		if !s.conn.BeginTurn(remoting.Table) {
+			return
+		}
+		defer s.conn.EndTurn(remoting.Table)
+	} else if req.Code == protocol.GetKVListByNamespace || req.Code == protocol.GetKVConfig {
+		s.conn.AwaitRoom() // a value can be as large as a frame
+	}
 	r, err := answer(s, req)
 	if err != nil {
 		refusal := protocol.ErrorResponse(err)

@@ -170,11 +170,8 @@ func (a *API) forwardPoll(serve handler) handler {
 		}
 		ticket.Held = true
 		go func() {
-			resp := a.forwardOne(forward.Request{Frame: marked}, pollPatience)
-			conn.Later(func() {
-				conn.Reply(ticket, resp)
-				a.forwardedPolls.Release(size)
-			})
+			conn.Reply(ticket, a.forwardOne(forward.Request{Frame: marked}, pollPatience))
+			conn.Later(func() { a.forwardedPolls.Release(size) })
 		}()
 		return nil, nil
 	}
