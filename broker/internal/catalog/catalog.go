@@ -36,7 +36,8 @@ type Format[T, E any] struct {
 	// Load takes a file apart, and fills in what it lacks. Join puts one together.
 	Load func(*T) Content[E]
 	Join func(Content[E]) *T
-	// Observe hears of each entry just before it is seen or goes, one at a time. old or next may be nil.
+	// Observe, unless nil, hears of each entry just before it is seen or goes, one at a time.
+	// old or next may be nil.
 	Observe func(name string, old, next *E)
 }
 
@@ -45,6 +46,8 @@ type Section[E any] struct {
 	Name string
 	// Value returns what the map has for an entry, or nil.
 	Value func(*E) any
+	// Row is nil unless the section is a map of maps. It returns the outer and inner keys of a name.
+	Row func(name string) (row, key string)
 }
 
 // An Edit is one change to a table, which is saved whole or not at all.
@@ -162,8 +165,10 @@ func (t *Table[T, E]) complete(edit Edit[E]) *Edit[E] {
 func (t *Table[T, E]) show(edit *Edit[E]) {
 	t.showing.Lock()
 	defer t.showing.Unlock()
-	for name, entry := range edit.Entries {
-		t.format.Observe(name, t.Get(name), entry)
+	if t.format.Observe != nil {
+		for name, entry := range edit.Entries {
+			t.format.Observe(name, t.Get(name), entry)
+		}
 	}
 	store := func() {
 		for name, entry := range edit.Entries {

@@ -30,15 +30,29 @@ func (t *Table[T, E]) save(edit *Edit[E]) error {
 	return err
 }
 
+// sources returns the file's maps as they will be after an edit.
+func (t *Table[T, E]) sources(edit *Edit[E]) (sources []source) {
+	for _, section := range t.format.Sections {
+		sources = append(sources, source{section.Name, func(name string) any {
+			entry, edited := edit.Entries[name]
+			if !edited {
+				entry = t.Get(name)
+			}
+			if entry == nil {
+				return nil
+			}
+			return section.Value(entry)
+		}, section.Row})
+	}
+	return sources
+}
+
 // place puts an edit into the layout, and reports whether that is still fit for use.
 func (t *Table[T, E]) place(edit *Edit[E]) bool {
-	for _, name := range slices.Sorted(maps.Keys(edit.Entries)) {
-		for i, section := range t.format.Sections {
-			var value any
-			if entry := edit.Entries[name]; entry != nil {
-				value = section.Value(entry)
-			}
-			if !t.layout.set(i, name, value) {
+	names := slices.Sorted(maps.Keys(edit.Entries))
+	for i, s := range t.sources(edit) {
+		for _, name := range names {
+			if !t.layout.set(i, s, name) {
 				return false
 			}
 		}
@@ -51,24 +65,17 @@ func (t *Table[T, E]) place(edit *Edit[E]) bool {
 
 // rewrite saves the table as it will be after an edit.
 func (t *Table[T, E]) rewrite(edit *Edit[E]) (err error) {
-	get := func(name string) *E {
-		if entry, edited := edit.Entries[name]; edited {
-			return entry
-		}
-		return t.Get(name)
-	}
 	names := slices.Collect(maps.Keys(edit.Entries))
 	for name := range t.Entries() {
 		names = append(names, name)
 	}
 	slices.Sort(names)
-	names = slices.DeleteFunc(slices.Compact(names), func(name string) bool { return get(name) == nil })
 	version := edit.Version
 	if !t.format.Versioned {
 		version = nil
 	}
 	var text []byte
-	text, t.layout = layOut(t.format.Sections, names, get, version, t.unknown)
+	text, t.layout = layOut(t.sources(edit), slices.Compact(names), version, t.unknown)
 	t.pair, err = statefile.NewPair(t.fs, t.path, text)
 	return err
 }

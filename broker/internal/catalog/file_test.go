@@ -71,6 +71,21 @@ func TestTheFileIsWholeAtEveryInstant(t *testing.T) {
 	}
 }
 
+func TestPatchesKeepTheFileEqualToTheTable(t *testing.T) {
+	random, disk, want := rand.New(rand.NewPCG(1, 0)), crashfs.New(1), model{}
+	tb := open(t, disk)
+	for range 1000 {
+		e := &edit{Entries: map[string]*string{}}
+		for range 1 + random.IntN(3) { // small entries, so that rows have room and often run out of it
+			name := fmt.Sprintf("%d-%d", random.IntN(3), random.IntN(15))
+			e.Entries[name] = []*string{nil, new("plain"), new(strings.Repeat("*", 1+random.IntN(9)))}[min(random.IntN(5), 2)]
+		}
+		require.NoError(t, apply(tb, e))
+		want = after(want, e)
+		require.Equal(t, want, onDisk(t, disk, path).entries())
+	}
+}
+
 func TestTheBytesForAChangeDoNotGrowWithTheTable(t *testing.T) {
 	entry := strings.Repeat("x", 100)
 	// Each kind of change is made as often as the table has entries, which takes in whole rewrites.
@@ -94,8 +109,9 @@ func TestTheBytesForAChangeDoNotGrowWithTheTable(t *testing.T) {
 		assert.LessOrEqual(t, len(text), 2*maxBloat*minRoom, "the emptied file has shrunk")
 		return each
 	}
-	for _, size := range []int{200, 2000} {
-		assert.Less(t, slices.Max(costs(size)), 25*len(entry), "%d entries", size)
+	small, large := costs(200), costs(2000)
+	for kind := range small {
+		assert.Less(t, large[kind], 2*small[kind], "kind %d of %v and %v", kind, small, large)
 	}
 }
 
@@ -153,7 +169,7 @@ func TestAFileSystemWithoutHardLinksGetsWholeFiles(t *testing.T) {
 }
 
 func TestUnknownMembersStayAndCloseLeavesJavasForm(t *testing.T) {
-	disk, original := crashfs.New(1), []byte(`{"later":{0:1},'plain':{"a":"x",},"starred":{"b":"*"}}`)
+	disk, original := crashfs.New(1), []byte(`{"later":{0:1},'plain':{"a":"x",},"starred":{"b":{"":"*"}}}`)
 	require.NoError(t, vfs.MkdirAll(disk, "/config"))
 	require.NoError(t, vfs.WriteFile(disk, path, original))
 	read := func() []byte {
@@ -178,6 +194,7 @@ func TestUnknownMembersStayAndCloseLeavesJavasForm(t *testing.T) {
 func FuzzEdits(f *testing.F) {
 	f.Add("a=1\nb=2\na\nb=*longer\nb\nc=\na=1")
 	f.Add("\"=}\n,=\\\n\"\n$ref=$\n=\n,")
+	f.Add("r1=*\nr2=*\nr3=*\nr4=*\nr5=*\nr1\nr6=*\nr2=*longer\ns=*\ns\nr3=")
 	f.Add("a=1\nb=" + strings.Repeat("x", 2*minRoom) + "\nb\nc=3\na")
 	f.Fuzz(func(t *testing.T, script string) {
 		disk, want := crashfs.New(1), model{}
@@ -195,7 +212,12 @@ func FuzzEdits(f *testing.F) {
 			require.NoError(t, err)
 			plain, _ := tree.Get("plain")
 			starred, _ := tree.Get("starred")
-			require.Equal(t, len(want), len(plain.Members)+len(starred.Members), "no name is there twice")
+			count := len(plain.Members)
+			for _, row := range starred.Members {
+				require.NotEmpty(t, row.Value.Members)
+				count += len(row.Value.Members)
+			}
+			require.Equal(t, len(want), count, "no name is there twice")
 		}
 		require.Equal(t, want, held(open(t, disk)))
 	})

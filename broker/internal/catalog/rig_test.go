@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/stretchr/testify/require"
 
@@ -19,11 +20,12 @@ import (
 
 const path = "/config/table.json"
 
-// A test's entries are strings. Those that begin with a star are in the file's second map.
+// A test's entries are strings. Those that begin with a star are in the file's second map,
+// in the row that is named by their first character.
 type document struct {
 	Version body.DataVersion  `fastjson:"dataVersion" json:"dataVersion"`
 	Plain   map[string]string `fastjson:"plain"       json:"plain"`
-	Starred map[string]string `fastjson:"starred"     json:"starred"`
+	Starred map[string]model  `fastjson:"starred"     json:"starred"`
 	Unknown []fastjson.Member `fastjson:",unknown"    json:"-"`
 }
 
@@ -36,14 +38,23 @@ type (
 func (d *document) entries() model {
 	all := model{}
 	maps.Copy(all, d.Plain)
-	maps.Copy(all, d.Starred)
+	for row, entries := range d.Starred {
+		for key, entry := range entries {
+			all[row+key] = entry
+		}
+	}
 	return all
 }
 
 func isStarred(entry *string) bool { return strings.HasPrefix(*entry, "*") }
 
-func section(name string, starred bool) Section[string] {
-	return Section[string]{Name: name, Value: func(entry *string) any {
+func rowOf(name string) (row, key string) {
+	_, size := utf8.DecodeRuneInString(name)
+	return name[:size], name[size:]
+}
+
+func section(name string, starred bool, row func(string) (string, string)) Section[string] {
+	return Section[string]{Name: name, Row: row, Value: func(entry *string) any {
 		if isStarred(entry) != starred {
 			return nil
 		}
@@ -53,8 +64,7 @@ func section(name string, starred bool) Section[string] {
 
 func open(t testing.TB, disk vfs.FS) *table {
 	tb, err := Open(disk, slog.New(slog.DiscardHandler), path, changes.New(func() int64 { return 0 }), Format[document, string]{
-		Versioned: true, Sections: []Section[string]{section("plain", false), section("starred", true)},
-		Observe: func(string, *string, *string) {},
+		Versioned: true, Sections: []Section[string]{section("plain", false, nil), section("starred", true, rowOf)},
 		Load: func(d *document) Content[string] {
 			c := Content[string]{Entries: map[string]*string{}, Version: d.Version, Unknown: d.Unknown}
 			for name, entry := range d.entries() {
@@ -63,13 +73,17 @@ func open(t testing.TB, disk vfs.FS) *table {
 			return c
 		},
 		Join: func(c Content[string]) *document {
-			d := &document{Version: c.Version, Plain: model{}, Starred: model{}, Unknown: c.Unknown}
+			d := &document{Version: c.Version, Plain: model{}, Starred: map[string]model{}, Unknown: c.Unknown}
 			for name, entry := range c.Entries {
-				if isStarred(entry) {
-					d.Starred[name] = *entry
-				} else {
+				if !isStarred(entry) {
 					d.Plain[name] = *entry
+					continue
 				}
+				row, key := rowOf(name)
+				if d.Starred[row] == nil {
+					d.Starred[row] = model{}
+				}
+				d.Starred[row][key] = *entry
 			}
 			return d
 		},
@@ -120,7 +134,7 @@ func onDisk(t testing.TB, disk vfs.FS, path string) *document {
 func randomEdit(random *rand.Rand) *edit {
 	e := &edit{Entries: map[string]*string{}, Whole: random.IntN(40) == 0}
 	for range random.IntN(4) {
-		name := fmt.Sprint("n", random.IntN(12))
+		name := fmt.Sprintf("%d-%d", random.IntN(3), random.IntN(4))
 		e.Entries[name] = nil
 		if random.IntN(3) > 0 {
 			e.Entries[name] = new(strings.Repeat("*", random.IntN(2)) + strings.Repeat(string(rune('a'+random.IntN(26))), random.IntN(2<<random.IntN(13))))

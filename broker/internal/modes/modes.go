@@ -5,9 +5,10 @@ package modes
 import (
 	"fmt"
 	"log/slog"
-	"maps"
 	"path/filepath"
 	"reflect"
+	"strconv"
+	"strings"
 
 	"github.com/goddard-mq/goddard/broker/internal/catalog"
 	"github.com/goddard-mq/goddard/broker/internal/changes"
@@ -18,54 +19,65 @@ import (
 // MaxModes limits what requests may set.
 const MaxModes = 200_000
 
-// byGroup is the modes in one topic, which are one entry of the table.
-type byGroup = map[string]body.ModeSetting
+type (
+	content = catalog.Content[body.ModeSetting]
+	edit    = catalog.Edit[body.ModeSetting]
+)
 
 // Table is the request modes that operators have set.
 type Table struct {
-	file  *catalog.Table[body.ModeTable, byGroup]
-	count int // of modes, which only a change reads or writes
+	file *catalog.Table[body.ModeTable, body.ModeSetting]
 }
 
 // Open loads the modes of the store at root.
 func Open(fs vfs.FS, log *slog.Logger, root string, changed *changes.Log) (*Table, error) {
-	t := new(Table)
-	var err error
-	t.file, err = catalog.Open(fs, log, filepath.Join(root, "config", "messageRequestMode.json"), changed, catalog.Format[body.ModeTable, byGroup]{
-		Sections: []catalog.Section[byGroup]{{Name: "messageRequestModeMap", Value: func(modes *byGroup) any { return modes }}},
-		Load:     load, Join: join,
-		Observe: func(_ string, old, next *byGroup) { t.count += len(modesOf(next)) - len(modesOf(old)) },
+	file, err := catalog.Open(fs, log, filepath.Join(root, "config", "messageRequestMode.json"), changed, catalog.Format[body.ModeTable, body.ModeSetting]{
+		Load: load, Join: join,
+		Sections: []catalog.Section[body.ModeSetting]{
+			{Name: "messageRequestModeMap", Value: func(setting *body.ModeSetting) any { return setting }, Row: split},
+		},
 	})
-	return t, err
+	return &Table{file}, err
 }
 
-func load(table *body.ModeTable) catalog.Content[byGroup] {
-	content := catalog.Content[byGroup]{Entries: map[string]*byGroup{}, Unknown: table.Unknown}
-	for topic, modes := range table.Modes {
-		content.Entries[topic] = &modes
+// nameOf names an entry. The length keeps any topic apart from any group.
+func nameOf(topic, group string) string { return strconv.Itoa(len(topic)) + " " + topic + group }
+
+// split undoes nameOf.
+func split(name string) (topic, group string) {
+	digits, both, _ := strings.Cut(name, " ")
+	length, _ := strconv.Atoi(digits)
+	return both[:length], both[length:]
+}
+
+func load(table *body.ModeTable) content {
+	c := content{Entries: map[string]*body.ModeSetting{}, Unknown: table.Unknown}
+	for topic, byGroup := range table.Modes {
+		for group, setting := range byGroup {
+			c.Entries[nameOf(topic, group)] = &setting
+		}
 	}
-	return content
+	return c
 }
 
-func join(content catalog.Content[byGroup]) *body.ModeTable {
-	table := &body.ModeTable{Modes: map[string]byGroup{}, Unknown: content.Unknown}
-	for topic, modes := range content.Entries {
-		table.Modes[topic] = *modes
+func join(c content) *body.ModeTable {
+	table := &body.ModeTable{Modes: map[string]map[string]body.ModeSetting{}, Unknown: c.Unknown}
+	for name, setting := range c.Entries {
+		topic, group := split(name)
+		if table.Modes[topic] == nil {
+			table.Modes[topic] = map[string]body.ModeSetting{}
+		}
+		table.Modes[topic][group] = *setting
 	}
 	return table
 }
 
-func modesOf(entry *byGroup) byGroup {
-	if entry == nil {
-		return nil
-	}
-	return *entry
-}
-
 // Get returns a group's mode in a topic, if that has been set.
 func (t *Table) Get(topic, group string) (body.ModeSetting, bool) {
-	setting, isSet := modesOf(t.file.Get(topic))[group]
-	return setting, isSet
+	if setting := t.file.Get(nameOf(topic, group)); setting != nil {
+		return *setting, true
+	}
+	return body.ModeSetting{}, false
 }
 
 // All returns a copy of the table, which nobody may change. Its cost grows with the table.
@@ -77,15 +89,13 @@ func (t *Table) All() *body.ModeTable {
 // Set saves one group's mode in one topic.
 func (t *Table) Set(setting body.ModeSetting) error {
 	setting.Unknown = nil // only the file's unknown members are kept
-	_, err := t.file.Change(func() (*catalog.Edit[byGroup], error) {
-		if _, known := t.Get(setting.Topic, setting.Group); !known && t.count >= MaxModes {
+	_, err := t.file.Change(func() (*edit, error) {
+		name := nameOf(setting.Topic, setting.Group)
+		if t.file.Get(name) == nil && t.file.Len() >= MaxModes {
 			return nil, fmt.Errorf("a broker holds at most %d request modes", MaxModes)
 		}
-		modes := byGroup{}
-		maps.Copy(modes, modesOf(t.file.Get(setting.Topic)))
-		modes[setting.Group] = setting
-		return &catalog.Edit[byGroup]{
-			Entries: map[string]*byGroup{setting.Topic: &modes},
+		return &edit{
+			Entries: map[string]*body.ModeSetting{name: &setting},
 			Keys:    []changes.Key{{Kind: changes.Mode, Topic: setting.Topic, Group: setting.Group}},
 		}, nil
 	})
@@ -103,32 +113,18 @@ func (t *Table) Adopt(patch changes.Patch[body.ModeSetting]) error {
 	if patch.IsEmpty() {
 		return nil
 	}
-	entries := map[string]*byGroup{}
-	edited := func(topic string) byGroup {
-		if entries[topic] == nil {
-			entries[topic] = &byGroup{}
-			if !patch.Whole {
-				maps.Copy(*entries[topic], modesOf(t.file.Get(topic)))
-			}
-		}
-		return *entries[topic]
-	}
+	entries := map[string]*body.ModeSetting{}
 	for _, key := range patch.Remove {
-		delete(edited(key.Topic), key.Group)
+		entries[nameOf(key.Topic, key.Group)] = nil
 	}
 	for _, setting := range patch.Put {
-		edited(setting.Topic)[setting.Group] = setting
-	}
-	for topic, modes := range entries {
-		if len(*modes) == 0 {
-			entries[topic] = nil
-		}
+		entries[nameOf(setting.Topic, setting.Group)] = &setting
 	}
 	_, err := t.file.Adopt(entries, patch.Whole, nil, same)
 	return err
 }
 
-func same(a, b *byGroup) bool { return reflect.DeepEqual(*a, *b) }
+func same(a, b *body.ModeSetting) bool { return reflect.DeepEqual(a, b) }
 
 // Close tidies the file.
 func (t *Table) Close() { t.file.Close() }
