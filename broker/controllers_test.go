@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/namesrv"
 	"github.com/goddard-mq/goddard/namesrv/controller"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
@@ -333,4 +334,13 @@ func killAll(replicas ...*replica) {
 	for _, r := range replicas {
 		_ = r.Close() // on a disk and a network that no longer count
 	}
+}
+
+// startNameServer runs a real name server on a listener.
+func startNameServer(t *testing.T, l net.Listener) (stop func()) {
+	cfg, err := conf.NewNamesrv(keys{"kvConfigPath": "/kv.json"})
+	require.NoError(t, err)
+	server, err := namesrv.Start(cfg, namesrv.Options{Listener: l, FS: crashfs.New(1)})
+	require.NoError(t, err)
+	return func() { _ = server.Close() }
 }

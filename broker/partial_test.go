@@ -12,12 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/goddard-mq/goddard/internal/conf"
-	"github.com/goddard-mq/goddard/namesrv"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/header"
-	"github.com/goddard-mq/goddard/store/vfs/crashfs"
 )
 
 // meteredListener counts the bytes that its connections read and write.
@@ -63,14 +60,10 @@ func withRouted(t *testing.T, test func(*testing.T, *routed)) {
 			list.Topics = append(list.Topics, body.NewTopicConfig(fmt.Sprint("old-", i), 1, 6))
 		}
 		require.NoError(t, r.ask(protocol.UpdateAndCreateTopicList, nil, &list).Err())
-		cfg, err := conf.NewNamesrv(keys{"kvConfigPath": "/kv.json"})
-		require.NoError(t, err)
 		l, err := r.network.Listen(nameServerA)
 		require.NoError(t, err)
 		n := &routed{rig: r}
-		server, err := namesrv.Start(cfg, namesrv.Options{Listener: meteredListener{l, &n.bytes}, FS: crashfs.New(1)})
-		require.NoError(t, err)
-		defer func() { _ = server.Close() }()
+		defer startNameServer(t, meteredListener{l, &n.bytes})()
 		time.Sleep(lastRetryAndABit)
 		n.names = r.dial(nameServerA)
 		test(t, n)

@@ -99,12 +99,15 @@ func (t *Table) Delete(topics []string, members Members, drop func() error) erro
 			changed = true
 		}
 	}
-	t.trimDeleted()
+	trimmed, change := changed && t.trimDeleted(), t.journal.changes
 	t.mu.Unlock()
 
 	var err error
-	if changed {
+	if trimmed {
 		err = t.rewrite()
+	} else if changed {
+		t.save(change)
+		err = t.Flush()
 	}
 	err = errors.Join(err, drop())
 
@@ -150,10 +153,24 @@ func (t *Table) markDeleted(r *reader, queues []store.QueueEnd, members []string
 		cursors[queue.Queue] = staleCursor(p.cursor, queue.End, members)
 	}
 	t.entries += len(cursors) - len(r.cursors)
+	touched := slices.AppendSeq(slices.Collect(maps.Keys(r.cursors)), maps.Keys(cursors))
 	r.cursors, r.deletion = cursors, t.deletions
+	l := r.line()
+	for _, id := range touched {
+		l.Queues[id] = savedCursor{} // which is as good as none
+		if c := cursors[id]; c != nil {
+			l.Queues[id] = savedCursor{Stale: c.stale}
+		}
+	}
+	t.journal.add(l)
 }
 
-func (t *Table) trimDeleted() {
+// trimDeleted reports whether it has removed readers. It makes room for a tenth of the
+// limit, since the journal must then be written afresh.
+func (t *Table) trimDeleted() bool {
+	if t.entries <= maxDeletedReaders {
+		return false
+	}
 	var deleted []*reader
 	for r := range t.all() {
 		if r.deletion != 0 {
@@ -161,12 +178,13 @@ func (t *Table) trimDeleted() {
 		}
 	}
 	if len(deleted) <= maxDeletedReaders {
-		return
+		return false
 	}
 	slices.SortFunc(deleted, func(a, b *reader) int { return cmp.Compare(a.deletion, b.deletion) })
-	for _, r := range deleted[:len(deleted)-maxDeletedReaders] {
+	for _, r := range deleted[:len(deleted)-maxDeletedReaders*9/10] {
 		t.remove(r)
 	}
+	return true
 }
 
 // DeleteExpired runs drop, which deletes queues whose messages have all expired.

@@ -127,6 +127,12 @@ func (r *reader) line() *line {
 	return &line{Topic: r.key.Topic, Group: r.key.Group, Tracked: r.tracked, Deletion: r.deletion, Queues: map[int32]savedCursor{}}
 }
 
+// add queues a line for the file. Table.mu is held.
+func (j *journal) add(l *line) {
+	j.pending = appendLine(j.pending, l)
+	j.changes++
+}
+
 // record queues a reader's fields and some of its cursors for the file. t.mu is held.
 func (t *Table) record(r *reader, queues ...int32) {
 	l := r.line()
@@ -135,8 +141,7 @@ func (t *Table) record(r *reader, queues ...int32) {
 			l.Queues[id] = savedCursor{c.start, c.stale}
 		}
 	}
-	t.journal.pending = appendLine(t.journal.pending, l)
-	t.journal.changes++
+	t.journal.add(l)
 	r.change = t.journal.changes
 	t.cfg.Changes.Record(Key(r.key))
 }
