@@ -34,7 +34,7 @@ func (a *API) allGroups(r *request, h *header.GroupPage) (*protocol.Frame, error
 	part := body.GroupTable{DataVersion: table.DataVersion, Forbidden: map[string]map[string]int32{}}
 	part.Groups, err = page(table.Groups, table.DataVersion, h.Page)
 	for name, denied := range table.Forbidden {
-		if _, inPage := part.Groups[name]; inPage {
+		if _, inPage := part.Groups[name]; inPage || h.Page == (header.Page{}) {
 			part.Forbidden[name] = denied
 		}
 	}

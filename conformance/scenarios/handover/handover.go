@@ -29,6 +29,7 @@ func Scenarios() []suite.Scenario {
 		// These use no Java. Its version only picks the features.
 		pass("goddard-stopped", "5", alone, true),
 		pass("goddard-killed", "5", alone, false),
+		{Name: "handover/tables", On: suite.OwnCluster, Timeout: 6 * time.Minute, Run: handOverTables},
 		{Name: "handover/rolling", On: suite.OwnCluster, Default: suite.OldestJava, Timeout: 13 * time.Minute, Run: rolling},
 	}
 }

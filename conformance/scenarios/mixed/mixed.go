@@ -16,6 +16,7 @@ func Scenarios() []suite.Scenario {
 		{Name: "mixed/goddard-name-server", Default: suite.OldestJava, Run: func(t *suite.T) { everyClientIsServed(t, t.Goddard()) }},
 		{Name: "mixed/java-name-server", Run: func(t *suite.T) { everyClientIsServed(t, t.Java()) }},
 		{Name: "mixed/equal-routes", Run: equalRoutes},
+		{Name: "mixed/topic-changes", Run: topicChanges},
 		{Name: "mixed/broker-killed", Default: suite.OldestJava, Run: brokerKilled, Timeout: 9 * time.Minute},
 		{Name: "mixed/broker-cut-off", Default: suite.OldestJava, Run: brokerCutOff, Timeout: 12 * time.Minute},
 		{Name: "mixed/name-server-replaced", Run: nameServerReplaced, Timeout: 8 * time.Minute},
