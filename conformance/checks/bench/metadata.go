@@ -17,13 +17,14 @@ import (
 const tableSize, lapSize = 20_000, 1000
 
 // tableRows are the figures for one kind of entry.
-type tableRows struct{ time, growth, cpu, written *row }
+type tableRows struct{ time, growth, cpu, written, deletion *row }
 
 func newTableRows(kind string) tableRows {
 	prefix := "20,000 " + kind + " one by one: "
 	return tableRows{
 		&row{name: prefix + "time, s", limit: 55}, &row{name: prefix + "the last thousand, times the first"},
 		&row{name: prefix + "the broker's CPU for each, µs"}, &row{name: prefix + "written to files and sockets for each, KiB"},
+		&row{name: prefix + "each of a thousand deletions afterwards, ms"},
 	}
 }
 
@@ -31,7 +32,7 @@ var manyTopics, manyGroups = newTableRows("topics"), newTableRows("groups")
 
 func metadataFigures() (figures []*row) {
 	for _, r := range []tableRows{manyTopics, manyGroups} {
-		figures = append(figures, r.time, r.growth, r.cpu, r.written)
+		figures = append(figures, r.time, r.growth, r.cpu, r.written, r.deletion)
 	}
 	return figures
 }
@@ -60,7 +61,10 @@ func createTopics(r *rig) error {
 	}
 	var table body.TopicTable
 	err = r.tableAfterKill(protocol.GetAllTopicConfig, &table)
-	return errors.Join(err, hasEveryEntry(table.Topics))
+	if err = errors.Join(err, hasEveryEntry(table.Topics)); err != nil {
+		return err
+	}
+	return r.deleteSome(manyTopics, protocol.DeleteTopicInBroker, func(name string) header.Header { return &header.TopicName{Topic: name} })
 }
 
 func createGroups(r *rig) error {
@@ -73,7 +77,23 @@ func createGroups(r *rig) error {
 	}
 	var table body.GroupTable
 	err = r.tableAfterKill(protocol.GetAllSubscriptionGroupConfig, &table)
-	return errors.Join(err, hasEveryEntry(table.Groups))
+	if err = errors.Join(err, hasEveryEntry(table.Groups)); err != nil {
+		return err
+	}
+	return r.deleteSome(manyGroups, protocol.DeleteSubscriptionGroup, func(name string) header.Header {
+		return &header.DeleteGroup{Group: name, CleanOffsets: true}
+	})
+}
+
+func (r *rig) deleteSome(figures tableRows, code protocol.Code, naming func(name string) header.Header) error {
+	began := time.Now()
+	for i := range lapSize {
+		if _, err := r.call(r.broker.Addr(), code, naming(entryName(i)), nil); err != nil {
+			return err
+		}
+	}
+	r.record(figures.deletion, 1000*time.Since(began).Seconds()/lapSize)
+	return nil
 }
 
 func (r *rig) oneByOne(figures tableRows, create func(name string) error) error {
