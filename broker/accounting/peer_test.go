@@ -5,6 +5,7 @@ package accounting
 import (
 	"context"
 	"fmt"
+	"net"
 	"testing/synctest"
 	"time"
 
@@ -70,11 +71,30 @@ func request(code protocol.Code, h header.Header, content any) *protocol.Frame {
 	return req
 }
 
+func (p *peer) dial(ctx context.Context, addr string) (net.Conn, error) {
+	socket, err := p.w.network.Dial(ctx, addr)
+	return &pausingSocket{Conn: socket}, err
+}
+
+// A pausingSocket stops reading once, in the middle of a large reply, as a JVM does to collect garbage.
+type pausingSocket struct {
+	net.Conn
+	paused bool
+}
+
+func (s *pausingSocket) Read(p []byte) (int, error) {
+	if len(p) >= 1<<20 && !s.paused {
+		s.paused = true
+		time.Sleep(callTimeout / 2)
+	}
+	return s.Conn.Read(p)
+}
+
 func (p *peer) connect() *remoting.Conn {
 	if p.conn != nil && p.conn.Err() == nil {
 		return p.conn
 	}
-	conn, err := remoting.Dial(context.Background(), brokerAddr, remoting.Config{Dial: p.w.network.Dial},
+	conn, err := remoting.Dial(context.Background(), brokerAddr, remoting.Config{Dial: p.dial},
 		remoting.Answer(func(_ *remoting.Conn, req *protocol.Frame) *protocol.Frame {
 			if p.asked != nil {
 				p.asked(req)

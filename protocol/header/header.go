@@ -107,8 +107,8 @@ func read[T Scalar](b *binder, key string, p *T) (found bool) {
 }
 
 func write[T Scalar](b *binder, key string, p *T) {
-	start := len(b.text)
-	text := append(b.text, key...)
+	text, start := b.text, len(b.text)
+	text = append(text, key...)
 	switch p := any(p).(type) {
 	case *string:
 		text = append(text, *p...)

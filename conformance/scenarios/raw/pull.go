@@ -1,11 +1,13 @@
 package raw
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 
 	"github.com/goddard-mq/goddard/conformance/harness/suite"
 	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/message"
 )
 
 // pull reads queue 0 of T~ from its start, with the subscription in the request.
@@ -25,6 +27,7 @@ func pullScenarios() []suite.Scenario {
 	return []suite.Scenario{
 		cases("pull/offsets", pullOffsets),
 		cases("pull/limits", pullLimits),
+		cases("pull/large", pullLarge),
 		cases("pull/tags", pullTags),
 		cases("pull/subscriptions", pullSubscriptions),
 		cases("pull/errors", pullErrors),
@@ -82,6 +85,27 @@ func pullLimits(s *session) {
 	b.store(batch(slices.Repeat([]string{"TAGS=a"}, 900)...).with("queueId=2").v2Batch(), tagged("b").with("queueId=2"))
 	b.gets(protocol.PullRetryImmediately, pull("queueId=2 subscription=b"))
 	b.ok(pull("queueId=2 subscription=b queueOffset=800"))
+}
+
+// pullLarge has replies of every size wait behind each other in one socket.
+func pullLarge(s *session) {
+	b := s.dialBroker()
+	b.ok(createTopic("T~", 1))
+	sizes := []int{1, 3 << 20, 600, 70_000, 1}
+	for _, size := range sizes {
+		b.store(send().binary(bytes.Repeat([]byte("0123456"), size)[:size]))
+	}
+	var waiting []*call
+	for i := range 3 * len(sizes) {
+		waiting = append(waiting, b.begin(pull().set("queueOffset", i%len(sizes))))
+	}
+	for _, pulled := range waiting[:len(sizes)] {
+		records, _ := message.DecodeAll(pulled.gets(protocol.Success).Body)
+		waiting = append(waiting, b.begin(ask(protocol.ViewMessageByID, "topic=T~").set("offset", records[0].LogOffset)))
+	}
+	for _, asked := range waiting[len(sizes):] {
+		asked.gets(protocol.Success)
+	}
 }
 
 func pullTags(s *session) {
