@@ -59,13 +59,27 @@ func (s *Store) indexState() (*index.Position, int64) {
 	return &position, s.index.FullTime()
 }
 
-// takeCheckpoint runs under checkpointMu.
+// takeCheckpoint runs under checkpointMu. It leaves many dirty queues to wait for their turns.
 func (s *Store) takeCheckpoint() error {
 	position, indexTime := s.indexState()
 	s.appendMu.Lock()
 	st := s.currentState(position)
+	dirty := s.queues.Dirty()
 	s.appendMu.Unlock()
-	if err := s.syncDerived(position); err != nil {
+	if err := s.syncLog(); err != nil {
+		return err
+	}
+	s.queues.Shrink()
+	if dirty > s.cfg.queueLimits.few {
+		dirty = 0
+	}
+	if err := s.queues.WriteOldest(dirty); err != nil {
+		return err
+	}
+	if err := s.holdBack(&st); err != nil {
+		return err
+	}
+	if err := s.syncWritten(position); err != nil {
 		return err
 	}
 	if err := s.saveState(st); err != nil {
@@ -74,6 +88,32 @@ func (s *Store) takeCheckpoint() error {
 	return s.saveCheckpoint(st.LastTime, st.Derived, indexTime)
 }
 
+// holdBack takes a checkpoint's promise about the queues back to the oldest record whose
+// entry is not written. Java and Goddard both replay the log from there. The rest of the
+// state stays current, and so does the digest, which a recovery compares once its replay
+// has come that far. A Goddard that does not know Latest sees no digest, and only replays.
+func (s *Store) holdBack(st *state) error {
+	oldest, found := s.queues.Unwritten()
+	if !found || oldest >= st.Derived {
+		return nil
+	}
+	st.Latest = new(st.reach())
+	st.Derived, st.Digest = s.log.FrameStart(oldest), 0
+	st.LastOffset = st.Derived
+	st.LastTime, _ = s.timeAt(oldest) // 0 has Java replay everything
+	// Java's replay would give a new queue's offsets to the records of an earlier one of
+	// that name, unless the new one's file already points past them.
+	for _, replaced := range []map[string]int64{st.Deleted, st.Restarted} {
+		for topic := range replaced {
+			if err := s.queues.WriteNew(topic); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// syncDerived writes every queue, and syncs the log and all that is derived from it.
 func (s *Store) syncDerived(position *index.Position) error {
 	if err := s.syncLog(); err != nil {
 		return err
@@ -81,6 +121,10 @@ func (s *Store) syncDerived(position *index.Position) error {
 	if err := s.queues.Write(); err != nil {
 		return err
 	}
+	return s.syncWritten(position)
+}
+
+func (s *Store) syncWritten(position *index.Position) error {
 	if err := s.queues.Sync(); err != nil {
 		return err
 	}
@@ -96,6 +140,9 @@ func (s *Store) syncDerived(position *index.Position) error {
 }
 
 func (s *Store) saveState(st state) error {
+	if s.queues.Damaged() {
+		st.Digest = unmatchedDigest
+	}
 	data := st.encode()
 	if bytes.Equal(data, s.saved.encode()) {
 		return nil

@@ -155,7 +155,7 @@ func (r *recovery) resumeClock() {
 		return
 	}
 	seen := r.lastClock
-	if r.endTime > r.ownState.LastTime { // of a record that came after the checkpoint
+	if r.endTime > r.ownState.reach().LastTime { // of a record that came after the checkpoint
 		seen = max(seen, r.endTime)
 	}
 	if now < seen {

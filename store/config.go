@@ -54,6 +54,9 @@ type Config struct {
 
 	repair   *RepairResult
 	cutBytes int64 // maxCutBytes, unless a test has set it
+
+	queueLimits queueLimits
+	readQueues  bool // a start reads every queue, even if their bounds were saved
 }
 
 const (
@@ -69,6 +72,7 @@ func (c Config) resolve() (Config, error) {
 	c.IndexSlots = cmp.Or(c.IndexSlots, 5_000_000)
 	c.IndexEntries = cmp.Or(c.IndexEntries, 20_000_000)
 	c.cutBytes = cmp.Or(c.cutBytes, maxCutBytes)
+	c.queueLimits = c.queueLimits.withDefaults()
 	if c.Framing == nil {
 		c.Framing = commitlog.Plain{}
 	}

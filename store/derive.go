@@ -42,8 +42,6 @@ type queueRef struct {
 	offset int64
 }
 
-func (r queueRef) isIn(q *queue.Queue) bool { return r.queue == q.ID && string(r.topic) == q.Topic }
-
 // eachQueue yields the places of a stored record's queue entries. It needs only the
 // record's header, and so spares a scan the reading of properties that derive does.
 func eachQueue(v message.View, yield func(queueRef)) {

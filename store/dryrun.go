@@ -40,6 +40,7 @@ func DryRun(cfg Config) (*RecoveryPlan, error) {
 	if err != nil {
 		return nil, err
 	}
+	cfg.readQueues = true
 	f, s := &RecoveryPlan{Config: cfg, Clean: true}, &Store{cfg: cfg}
 	if _, err := cfg.FS.List(cfg.Root); errors.Is(err, fs.ErrNotExist) {
 		_, f.Refusal = cfg.loadLog()

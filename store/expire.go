@@ -21,9 +21,24 @@ const (
 
 // expirable returns how far the log's start may move. The newest record's
 // segment stays, and so does any whose queue entries are not yet durable: with
-// the records gone, only those tell where a queue has got to. It runs under checkpointMu.
-func (s *Store) expirable() int64 {
-	return max(s.log.Start(), s.log.Base(max(0, min(s.saved.Derived, s.visible.Load())-1)))
+// the records gone, only those tell where a queue has got to. They are durable below derived.
+func (s *Store) expirable(derived int64) int64 {
+	return max(s.log.Start(), s.log.Base(max(0, min(derived, s.visible.Load())-1)))
+}
+
+// hurryQueues writes the queues that hold the checkpoint back from passing start, without
+// waiting for their turns. It runs under checkpointMu.
+func (s *Store) hurryQueues(start int64) error {
+	if start <= s.expirable(s.saved.Derived) {
+		return nil
+	}
+	if err := s.Err(); err != nil {
+		return err
+	}
+	if err := s.queues.WriteOldest(s.queues.DirtyBefore(s.log.RecordOffset(start) + 1)); err != nil {
+		return err
+	}
+	return s.takeCheckpoint()
 }
 
 // Expired returns where the log would start without its oldest segments, up to
@@ -38,7 +53,7 @@ func (s *Store) Expired(cutoff time.Time, most int) (start int64, err error) {
 	if !ok {
 		return start, errors.ErrUnsupported
 	}
-	for limit := s.expirable(); start < limit && most > 0; start, most = start+s.cfg.SegmentSize, most-1 {
+	for limit := s.expirable(s.saved.reach().End); start < limit && most > 0; start, most = start+s.cfg.SegmentSize, most-1 {
 		written, err := stat.Modified(s.log.Path(start))
 		stepped := time.Duration(max(0, line.since(start+s.cfg.SegmentSize-1))) * time.Millisecond
 		if err != nil || written.Add(stepped).After(cutoff) {
@@ -54,13 +69,16 @@ func (s *Store) Expired(cutoff time.Time, most int) (start int64, err error) {
 func (s *Store) Expire(offset int64) error {
 	s.checkpointMu.Lock()
 	defer s.checkpointMu.Unlock()
-	start := max(s.log.Start(), min(s.log.Base(offset), s.expirable()))
+	start := min(s.log.Base(offset), s.expirable(s.saved.reach().End))
+	// If the disk is too full for that, what can go without it makes room.
+	hurryErr := s.classify(s.hurryQueues(start))
+	start = max(s.log.Start(), min(start, s.expirable(s.saved.Derived)))
 	if start == s.log.Start() && s.expiryDone {
-		return nil
+		return hurryErr
 	}
 	err := s.expire(start)
 	s.expiryDone = err == nil
-	return s.classify(err)
+	return errors.Join(hurryErr, s.classify(err))
 }
 
 func (s *Store) expire(start int64) error {

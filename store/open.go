@@ -98,7 +98,7 @@ func (s *Store) planRecovery() (*recovery, error) {
 		return nil, err
 	}
 	if r.ownState != nil {
-		r.synced = max(r.ownState.Derived, decodeMark(mark))
+		r.synced = max(r.ownState.reach().End, decodeMark(mark))
 	}
 	r.applyRepairResult()
 	if s.log, err = s.cfg.loadLog(); err != nil {

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 
@@ -38,10 +37,13 @@ func (s *Store) Entries(id QueueID, offset int64, count int) (entries []Entry, _
 		if errors.Is(err, queue.ErrDropped) {
 			return nil, ErrNotFound
 		} else if err != nil {
-			return nil, err
+			return nil, s.reportReadError(q, offset, err)
 		}
 		for ; len(read) > 0; read, offset = read[queue.EntrySize:], offset+1 {
 			e := queue.Decode(read)
+			if e.Size <= 0 {
+				return nil, s.reportReadError(q, offset, damagedEntry(q, offset))
+			}
 			entries = append(entries, Entry{e.Offset, e.Size, e.TagsCode})
 		}
 	}
@@ -80,13 +82,12 @@ func (s *Store) Queues() []QueueEnd { return endsOf(s.queues.All()) }
 func (s *Store) QueuesOf(topic string) []QueueEnd { return endsOf(s.queues.Of(topic)) }
 
 func endsOf(queues []*queue.Queue) []QueueEnd {
-	var ends []QueueEnd
+	ends := slices.Grow([]QueueEnd(nil), len(queues))
 	for _, q := range queues {
 		if _, end := q.Bounds(); end > 0 {
 			ends = append(ends, QueueEnd{QueueID{q.Topic, q.ID}, end})
 		}
 	}
-	slices.SortFunc(ends, func(a, b QueueEnd) int { return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Queue, b.Queue)) })
 	return ends
 }
 

@@ -2,34 +2,106 @@ package store
 
 // When the queues' tails go from memory to their files.
 
-// Limits on the queue entries that appends leave in memory.
-const (
-	tailsWake  = 4 << 20  // bytes of queue entries at which they are written out
-	tailEach   = 1 << 10  // and more for each queue that has some
-	tailsLimit = 16 << 20 // at which the appender writes them itself, or fails
+import (
+	"cmp"
+	"sync"
+	"sync/atomic"
+	"time"
 )
 
-// writeLongTails ignores a wake that came during the last write: finding the
-// tails empty, Write would free buffers that are about to fill again.
-func (s *Store) writeLongTails() error {
-	if !s.tailsAreLong() {
+// queueLimits decide when tails are written. Tests set smaller ones.
+//
+// To write a queue costs as much as ten sends do, however few entries it has. While few
+// queues are dirty, each checkpoint writes them all. When many are, they are written in
+// turn, longest waiting first, at a pace that keeps the cost for each send low: one for
+// so many entries or bytes of log, and at least few in each checkpointInterval. So a queue
+// waits for its turn for at most that many entries, bytes or intervals for each queue
+// ahead of it. Checkpoints are meanwhile held back to what the files have: see holdBack.
+//
+// Memory is bounded apart from that. Past the budget the longest tails are written out of
+// turn, and past the budget and its slack appenders do that themselves, or fail.
+type queueLimits struct {
+	few                        int   // queues
+	entriesPerTurn, logPerTurn int64 // the pace
+	budget                     func(queues int64) (entries int64)
+	slack                      int64 // entries
+}
+
+func (l queueLimits) withDefaults() queueLimits {
+	l.few = cmp.Or(l.few, 32_768)
+	l.entriesPerTurn, l.logPerTurn = cmp.Or(l.entriesPerTurn, 32), cmp.Or(l.logPerTurn, 64<<10)
+	l.slack = cmp.Or(l.slack, 600_000)
+	if l.budget == nil {
+		// Queues that take turns hold half of entriesPerTurn on average.
+		l.budget = func(queues int64) int64 { return min(200_000+80*queues, 2_000_000+18*queues, 20_000_000) }
+	}
+	return l
+}
+
+// pace is where the store stood when queues last had their turns.
+type pace struct {
+	added, logEnd atomic.Int64
+	at            time.Time // the queue writer's
+
+	relieving sync.Mutex
+}
+
+func (s *Store) tailsBudget() int64 { return s.cfg.queueLimits.budget(int64(s.queues.Len())) }
+
+func (s *Store) tailsAreFull() bool {
+	return s.queues.Pending() >= s.tailsBudget()+s.cfg.queueLimits.slack
+}
+
+func (s *Store) manyAreDirty() bool { return s.queues.Dirty() > s.cfg.queueLimits.few }
+
+// turnsDue returns how many turns the appends since the last ones have earned.
+func (s *Store) turnsDue() int {
+	l := &s.cfg.queueLimits
+	return int(max((s.queues.Added()-s.pace.added.Load())/l.entriesPerTurn, (s.wholeEnd.Load()-s.pace.logEnd.Load())/l.logPerTurn))
+}
+
+// tailsAreLong reports whether writeTails has enough to do to be woken.
+func (s *Store) tailsAreLong() bool {
+	return s.queues.Pending() >= s.tailsBudget() || s.manyAreDirty() && s.turnsDue() > s.cfg.queueLimits.few/64
+}
+
+func (s *Store) resetPace() {
+	s.pace.added.Store(s.queues.Added())
+	s.pace.logEnd.Store(s.wholeEnd.Load())
+	s.pace.at = time.Now()
+}
+
+// writeTails is the queue writer's work.
+func (s *Store) writeTails() error {
+	waited := min(time.Since(s.pace.at), checkpointInterval)
+	turns := max(s.turnsDue(), int(float64(s.cfg.queueLimits.few)*waited.Seconds()/checkpointInterval.Seconds()+0.5))
+	s.resetPace()
+	var err error
+	if s.manyAreDirty() {
+		err = s.queues.WriteOldest(turns)
+	}
+	return cmp.Or(s.relieveTails(func() bool { return s.queues.Pending() >= s.tailsBudget() }), err)
+}
+
+// relieveTails brings the tails within their budget, if that is still needed when its turn comes.
+func (s *Store) relieveTails(needed func() bool) error {
+	s.pace.relieving.Lock()
+	defer s.pace.relieving.Unlock()
+	switch {
+	case !needed():
 		return nil
+	case s.manyAreDirty():
+		return s.queues.WriteLongest(s.tailsBudget() * 63 / 64)
 	}
 	return s.queues.Write()
 }
 
-// tailsAreLong waits longer when many queues are in use, as each costs a file's opening.
-func (s *Store) tailsAreLong() bool {
-	return s.queues.Pending() >= min(tailsWake+tailEach*s.queues.Listed(), 3*tailsLimit/4)
-}
-
 // boundTails makes the appender write the tails once they are at their limit.
 func (s *Store) boundTails() error {
-	if s.queues.Pending() < tailsLimit {
-		return nil
-	}
-	if err := s.queues.Write(); err != nil && s.queues.Pending() >= tailsLimit {
-		return s.classify(err)
+	for s.tailsAreFull() {
+		if err := s.relieveTails(s.tailsAreFull); err != nil && s.tailsAreFull() {
+			return s.classify(err)
+		}
 	}
 	return nil
 }

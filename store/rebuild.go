@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"sync"
 	"time"
 
@@ -24,6 +25,9 @@ const (
 	rebuildRetryDelay = time.Hour
 	// maxRebuilds bounds the files that wait or are left alone.
 	maxRebuilds = 4096
+	// maxPatchBytes bounds the memory of the files that are rebuilt together, each of
+	// which takes patchOverhead besides its entries.
+	maxPatchBytes, patchOverhead = 64 << 20, 200
 )
 
 type queueFile struct {
@@ -90,15 +94,7 @@ func (s *Store) rebuildDamaged(ctx context.Context) error {
 	if err := s.failed(); err != nil {
 		return err
 	}
-	err := s.rebuildIndex()
-	for _, file := range s.rebuilds.waiting() {
-		if rebuilt, failure := s.rebuildQueueFile(ctx, file); failure != nil {
-			err = failure
-		} else {
-			s.rebuilds.done(file, rebuilt)
-		}
-	}
-	return err
+	return errors.Join(s.rebuildIndex(), s.checkQueues(ctx), s.rebuildQueueFiles(ctx, s.rebuilds.waiting(), s.rebuilds.done))
 }
 
 func (s *Store) rebuildIndex() error {
@@ -120,38 +116,83 @@ func (s *Store) rebuildIndex() error {
 	return errors.Join(err, s.index.RemoveStale())
 }
 
-// rebuildQueueFile changes the file only if the log has a record for every entry.
-func (s *Store) rebuildQueueFile(ctx context.Context, file queueFile) (rebuilt bool, err error) {
-	q, patch := file.queue, file.queue.Patch(file.last)
-	from, to := patch.Span()
-	at, limit := s.frameOf(q, from-1, 0), s.frameOf(q, to, s.wholeEnd.Load())
-	for at < limit && from < to {
+// A filePatch is a file that is being rebuilt.
+type filePatch struct {
+	queueFile
+	*queue.Patch
+}
+
+// rebuildQueueFiles reads the log once for as many files as fit in maxPatchBytes, and tells
+// done of each file's outcome. A file for which the disk fails has none.
+func (s *Store) rebuildQueueFiles(ctx context.Context, files []queueFile, done func(file queueFile, rebuilt bool)) (err error) {
+	for len(files) > 0 {
+		var patches []filePatch
+		for size := 0; len(files) > 0 && size < maxPatchBytes; files = files[1:] {
+			patch := files[0].queue.Patch(files[0].last)
+			patches, size = append(patches, filePatch{files[0], patch}), size+patch.Size()+patchOverhead
+		}
+		if err := s.gather(ctx, patches); err != nil {
+			return err
+		}
+		for _, p := range patches {
+			from, _ := p.Span()
+			first, _ := p.queue.Bounds()
+			switch {
+			case p.Stale(): // the queue was dropped, or cut and read again
+				done(p.queueFile, true)
+			case p.Whole() && !s.isOfEarlierTopic(p.queue, p.Patch):
+				if failure := s.applyPatch(p); failure != nil {
+					err = failure
+				} else {
+					done(p.queueFile, true)
+				}
+			case first > from: // they have expired meanwhile
+				files = append(files, p.queueFile)
+			default:
+				s.cfg.Log.Error("a queue's file cannot be rebuilt, as the log lacks some of its records", "file", p.queue.Path(p.last))
+				done(p.queueFile, false)
+			}
+		}
+	}
+	return err
+}
+
+// gather fills patches from the part of the log that their records lie in.
+func (s *Store) gather(ctx context.Context, patches []filePatch) (err error) {
+	wanted := map[queueFile]*queue.Patch{}
+	at, limit := int64(math.MaxInt64), int64(0)
+	for _, p := range patches {
+		if from, to := p.Span(); from < to {
+			wanted[p.queueFile] = p.Patch
+			at, limit = min(at, s.frameOf(p.queue, from-1, 0)), max(limit, s.frameOf(p.queue, to, s.wholeEnd.Load()))
+		}
+	}
+	for at < limit && err == nil {
 		at, err = s.scanSome(at, limit, func(v message.View) {
 			eachQueue(v, func(ref queueRef) {
-				if ref.offset >= from && ref.offset < to && ref.isIn(q) {
+				patch := wanted[queueFile{s.queues.Get(string(ref.topic), ref.queue), s.queues.FileEnd(ref.offset) - 1}]
+				if patch == nil {
+					return
+				}
+				if from, to := patch.Span(); ref.offset >= from && ref.offset < to {
 					d := derive(v)
 					patch.Put(ref.offset, d.tagsCode(s.cfg.DelayLevels).entry(v))
 				}
 			})
 		})
-		if err != nil || ctx.Err() != nil {
-			return false, errors.Join(err, ctx.Err())
-		}
+		err = errors.Join(err, ctx.Err())
 	}
-	if !patch.Whole() || s.isOfEarlierTopic(q, patch) {
-		if first, _ := q.Bounds(); first > from { // they have expired meanwhile
-			return s.rebuildQueueFile(ctx, file)
-		}
-		s.cfg.Log.Error("a queue's file cannot be rebuilt, as the log lacks some of its records", "file", q.Path(file.last))
-		return false, nil
-	}
+	return err
+}
+
+func (s *Store) applyPatch(p filePatch) error {
 	s.checkpointMu.Lock()
 	defer s.checkpointMu.Unlock()
-	if err := patch.Apply(); err != nil {
-		return false, err
+	if err := p.Apply(); err != nil {
+		return err
 	}
-	s.cfg.Log.Warn("a damaged queue file was rebuilt from the log", "file", q.Path(file.last))
-	return true, nil
+	s.cfg.Log.Warn("a damaged queue file was rebuilt from the log", "file", p.queue.Path(p.last))
+	return nil
 }
 
 // isOfEarlierTopic keeps a deleted topic's record from standing in for a damaged one.

@@ -74,6 +74,9 @@ func (r *recovery) markRunning() error {
 	if r.mark.file, err = editOrCreate(fsys, r.path(ownDir, markFile), int64(len(r.mark.buf))); err != nil {
 		return err
 	}
+	if err := fsys.Remove(r.path(ownDir, boundsFile)); err != nil {
+		return err
+	}
 	if r.ownState != nil {
 		// The state that was read may have been renamed into place and no more.
 		r.saved = *r.ownState
@@ -133,23 +136,17 @@ func (r *recovery) replay(noteDeleted func(message.View)) error {
 			return err
 		}
 	}
-	var touched []*queue.Queue
-	_, err := r.scan(r.from, r.end, func(v message.View) error {
-		noteDeleted(v)
-		var gap bool
-		touched, gap = r.dispatch(v, touched[:0])
-		if gap && r.from > r.log.Start() {
+	from := r.from
+	if r.latest != nil {
+		if err := r.dispatchAll(from, r.latest.End, noteDeleted); err != nil {
+			return err
+		}
+		if r.queues.Digest() != r.latest.Digest && r.from > r.log.Start() {
 			return errGap
 		}
-		if gap {
-			r.warnGap(v)
-		}
-		if r.queues.Pending() >= tailsLimit {
-			return r.queues.Write()
-		}
-		return nil
-	})
-	if err != nil {
+		from = r.latest.End
+	}
+	if err := r.dispatchAll(from, r.end, noteDeleted); err != nil {
 		return err
 	}
 	last := r.lastFrame
@@ -159,6 +156,26 @@ func (r *recovery) replay(noteDeleted func(message.View)) error {
 		q.Show(q.End())
 	}
 	return nil
+}
+
+func (r *recovery) dispatchAll(from, to int64, noteDeleted func(message.View)) error {
+	var touched []*queue.Queue
+	_, err := r.scan(from, to, func(v message.View) error {
+		noteDeleted(v)
+		var gap bool
+		touched, gap = r.dispatch(v, touched[:0])
+		if gap && r.from > r.log.Start() {
+			return errGap
+		}
+		if gap {
+			r.warnGap(v)
+		}
+		if r.tailsAreFull() {
+			return r.queues.Write()
+		}
+		return nil
+	})
+	return err
 }
 
 func (r *recovery) rewindCheckpoints() error {
@@ -175,7 +192,7 @@ func (r *recovery) rewindCheckpoints() error {
 			r.deleted[topic] = min(end, r.end)
 		}
 		for topic, at := range st.Restarted {
-			if at < r.from { // the replay finds the others
+			if at < r.from || r.latest != nil { // the replay finds the others
 				r.restarted[topic] = at
 			}
 		}
@@ -186,7 +203,11 @@ func (r *recovery) rewindCheckpoints() error {
 		p := r.index.Position()
 		position, indexTime = &p, min(indexTime, p.Header.LastTime)
 	}
-	if err := r.saveState(r.currentState(position)); err != nil {
+	rewound := r.currentState(position)
+	if r.latest != nil { // the queues have yet to prove whole
+		rewound.Digest, rewound.Latest = 0, r.latest
+	}
+	if err := r.saveState(rewound); err != nil {
 		return err
 	}
 	// A killed process may have left the token, or Java's checkpoint, unsynced.

@@ -29,12 +29,13 @@ type recovery struct {
 	created  bool  // and was not so when we last ran
 	queueEnd int64 // without ownState, how far the queues claim to reach
 
-	from, end  int64 // the queues are derived again between these
-	rebuild    bool  // from is the log's start, as the queues are damaged
-	endTime    int64 // of the last whole record
-	orphans    int   // whole records that lie past end
-	orphansEnd int64 // where the last of them ends
-	orphanSpan int64 // between their store times
+	from, end  int64   // the queues are derived again between these
+	rebuild    bool    // from is the log's start, as the queues are damaged
+	latest     *latest // what the replay must pass through, if the checkpoint was held back
+	endTime    int64   // of the last whole record
+	orphans    int     // whole records that lie past end
+	orphansEnd int64   // where the last of them ends
+	orphanSpan int64   // between their store times
 }
 
 func (r *recovery) plan() (err error) {
@@ -57,17 +58,22 @@ func (r *recovery) plan() (err error) {
 	if err := r.findEnd(); err != nil {
 		return err
 	}
-	if r.ownState != nil || r.queues.LogEnd() > r.from || !r.clean {
+	if !r.loadBounds() && (r.ownState != nil || r.queues.LogEnd() > r.from || !r.clean) {
 		if intact, err = r.loadQueues(r.from); err != nil {
 			return err
 		}
 	}
-	if st := r.ownState; st != nil && st.Digest != 0 && st.Derived == r.from && st.Start == r.log.Start() {
+	st := r.ownState
+	matches := st != nil && st.Derived == r.from && st.Start == r.log.Start()
+	switch {
+	case matches && st.Digest != 0:
 		intact = intact && st.Digest == r.queues.Digest()
-	} else if r.from > r.log.Start() && r.queues.LogEnd() == 0 && !r.clean {
+	case matches && st.Latest != nil && st.Latest.End <= r.end:
+		r.latest = st.Latest
+	case r.from > r.log.Start() && r.queues.LogEnd() == 0 && !r.clean:
 		intact = false
 	}
-	if st := r.ownState; st != nil && (st.Digest == unmatchedDigest || len(restartedFrom(st.Restarted, r.end)) > 0) {
+	if st != nil && (st.Digest == unmatchedDigest || len(restartedFrom(st.Restarted, r.end)) > 0) {
 		intact = false
 	}
 	if intact && r.ownState == nil && r.from > r.log.Start() {
@@ -99,7 +105,7 @@ func (r *recovery) planRebuild() error {
 	if err != nil {
 		return err
 	}
-	r.from, r.rebuild = r.log.Start(), true
+	r.from, r.rebuild, r.latest = r.log.Start(), true, nil
 	_, err = r.loadQueues(r.from)
 	return err
 }

@@ -198,6 +198,9 @@ func (s *Store) Truncate(offset int64) error {
 	if err := s.checkBoundary(offset, s.wholeEnd.Load()); err != nil {
 		return err
 	}
+	if err := s.queues.CheckAfter(offset); err != nil {
+		return err
+	}
 	position, _ := s.indexState()
 	if err := s.syncDerived(position); err != nil {
 		return s.classify(err)

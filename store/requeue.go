@@ -97,7 +97,7 @@ func (s *Store) requeue(topics map[string]bool) error {
 				q.Show(q.End())
 			}
 		}
-		if s.queues.Pending() >= tailsLimit {
+		if s.tailsAreFull() {
 			return s.queues.Write()
 		}
 		return nil

@@ -21,6 +21,7 @@ const (
 	indexDir       = "index"
 	ownDir         = "goddard"
 	stateFile      = "store.json"
+	boundsFile     = "queues"
 	markFile       = "synced"
 )
 
@@ -43,6 +44,8 @@ type state struct {
 	Steps     []Step `json:",omitempty"`
 	// Digest is of the queues as they stood at Derived, or 0.
 	Digest uint64
+	// Latest is set when Derived is held back: see holdBack.
+	Latest *latest `json:",omitempty"`
 	// Index is nil when the index was off.
 	Index *index.Position
 	// Deleted is where the log ended when each topic was deleted: see DeletedAt.
@@ -53,6 +56,20 @@ type state struct {
 	// Restarts are not yet settled. Those from RestartsFrom on are still to be found.
 	Restarts     []Restart `json:",omitempty"`
 	RestartsFrom *int64    `json:",omitempty"`
+}
+
+// latest is where the store stood at a checkpoint that was held back. The log is durable below End.
+type latest struct {
+	End, LastTime int64
+	Digest        uint64 // of the queues as they stood at End
+}
+
+// reach returns where the store stood at the checkpoint.
+func (st *state) reach() latest {
+	if st.Latest != nil {
+		return *st.Latest
+	}
+	return latest{st.Derived, st.LastTime, st.Digest}
 }
 
 // sealedState is the file. A wrong number would erase good entries, so it has a checksum.

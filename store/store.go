@@ -7,11 +7,11 @@
 //
 //   - one starts the log's writeback;
 //   - one syncs the log and answers parked replies;
-//   - one writes the queues' tails to their files;
+//   - one writes the queues' tails to their files (see queueLimits);
 //   - one adds the records' keys to the index;
 //   - one takes checkpoints: it syncs the log, the queues and the index, in that order,
 //     and only then records how far they reach;
-//   - one rebuilds queue and index files that turn out to be damaged.
+//   - one checks queue and index files, and rebuilds those that are damaged.
 //
 // Recovery erases whatever the queues and the index hold past the last checkpoint, and
 // derives it again.
@@ -113,6 +113,7 @@ type Store struct {
 
 	waits    waits
 	rebuilds rebuilds
+	pace     pace
 
 	wakeSync, wakeWriteback, wakeQueues, wakeIndex chan struct{}
 
@@ -148,7 +149,8 @@ func (s *Store) start() {
 		}
 		return nil
 	})
-	s.repeat(ctx, "write the consume queues", checkpointInterval, s.wakeQueues, s.writeLongTails)
+	s.resetPace()
+	s.repeat(ctx, "write the consume queues", checkpointInterval, s.wakeQueues, s.writeTails)
 	s.repeat(ctx, "take a checkpoint", checkpointInterval, nil, func() error {
 		s.checkpointMu.Lock()
 		defer s.checkpointMu.Unlock()
@@ -261,6 +263,12 @@ func (s *Store) finish() error {
 			s.indexMu.Unlock()
 		}
 	}
+	if s.manyAreDirty() {
+		s.cfg.Log.Info("writing the consume queues before the stop", "queues", s.queues.Dirty())
+		if err := s.queues.Write(); err != nil {
+			return err
+		}
+	}
 	if err := s.takeCheckpoint(); err != nil {
 		return err
 	}
@@ -271,6 +279,7 @@ func (s *Store) finish() error {
 	if indexErr != nil {
 		return indexErr
 	}
+	s.saveBounds()
 	if err := s.cfg.FS.Remove(s.path(abortFile)); err != nil {
 		return err
 	}

@@ -197,7 +197,7 @@ func TestAFullDiskStillOpensAndServes(t *testing.T) {
 
 func TestTailsThatCannotBeWrittenAreBounded(t *testing.T) {
 	disk := crashfs.New(1)
-	s := mustOpen(t, Config{Root: "/s", FS: disk, SegmentSize: 4096, QueueFileSize: 2 * tailsLimit})
+	s := mustOpen(t, Config{Root: "/s", FS: disk, SegmentSize: 4096, QueueFileSize: 32 << 20})
 	disk.Inject(func(_ crashfs.Op, path string) error {
 		if strings.Contains(path, "consumequeue") {
 			return syscall.ENOSPC
@@ -205,7 +205,7 @@ func TestTailsThatCannotBeWrittenAreBounded(t *testing.T) {
 		return nil
 	})
 	s.appendMu.Lock()
-	for q := s.queues.Ensure([]byte("A"), 0); s.queues.Pending() < tailsLimit; {
+	for q := s.queues.Ensure([]byte("A"), 0); !s.tailsAreFull(); {
 		q.Add(queue.Entry{Size: 100})
 	}
 	s.appendMu.Unlock()
@@ -215,7 +215,7 @@ func TestTailsThatCannotBeWrittenAreBounded(t *testing.T) {
 	assert.Zero(t, s.Marks().Written)
 	disk.Inject(nil)
 	require.NoError(t, s.Append(&b))
-	assert.Less(t, s.queues.Pending(), int64(tailsWake))
+	assert.Less(t, s.queues.Pending(), s.tailsBudget())
 }
 
 // stall holds every sync of the log until the returned channel is sent its result.

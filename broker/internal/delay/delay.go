@@ -105,10 +105,8 @@ func (l *Levels) Grew() {
 func (l *Levels) Run(ctx context.Context) error {
 	// A shortened messageDelayLevel must not strand the messages of the levels it dropped.
 	count := int32(len(l.delays))
-	for _, queue := range l.store.Queues() {
-		if queue.Topic == message.ScheduleTopic {
-			count = max(count, queue.Queue+1)
-		}
+	for _, queue := range l.store.QueuesOf(message.ScheduleTopic) {
+		count = max(count, queue.Queue+1)
 	}
 	due := make([]time.Time, count) // when each level is next worth a look
 	timer, saved := time.NewTimer(0), time.Now()

@@ -14,10 +14,8 @@ import (
 const minCopyWait = time.Minute
 
 func (l *Levels) storedLevels() (levels []int32) {
-	for _, queue := range l.store.Queues() {
-		if queue.Topic == message.ScheduleTopic {
-			levels = append(levels, queue.Queue+1)
-		}
+	for _, queue := range l.store.QueuesOf(message.ScheduleTopic) {
+		levels = append(levels, queue.Queue+1)
 	}
 	return levels
 }

@@ -107,10 +107,8 @@ func (l *ledger) load(following bool) error {
 	for queue := range l.width() {
 		l.queues[queue] = &reviveQueue{id: queue}
 	}
-	for _, queue := range cfg.Store.Queues() { // reviveQueueNum may have been greater
-		if queue.Topic == l.topic {
-			l.queues[queue.Queue] = &reviveQueue{id: queue.Queue}
-		}
+	for _, queue := range cfg.Store.QueuesOf(l.topic) { // reviveQueueNum may have been greater
+		l.queues[queue.Queue] = &reviveQueue{id: queue.Queue}
 	}
 	if following {
 		return nil

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"sort"
+	"sync"
 
 	"github.com/goddard-mq/goddard/store/vfs"
 )
@@ -11,6 +12,8 @@ const (
 	sectorSize   = 512
 )
 
+var blocks = sync.Pool{New: func() any { return new([blockEntries * EntrySize]byte) }}
+
 // cursor reads a queue's files a block at a time. After its first error every entry is zero.
 type cursor struct {
 	queue *Queue
@@ -19,11 +22,19 @@ type cursor struct {
 	file  vfs.File
 	start int64 // of the open file
 
-	block    []byte
+	block    *[blockEntries * EntrySize]byte
 	from, to int64 // the offsets in block
 }
 
 func (c *cursor) close() {
+	c.closeFile()
+	if c.block != nil {
+		blocks.Put(c.block)
+		c.block, c.to = nil, 0
+	}
+}
+
+func (c *cursor) closeFile() {
 	if c.file != nil {
 		_ = c.file.Close() // only read
 		c.file = nil
@@ -32,7 +43,7 @@ func (c *cursor) close() {
 
 func (c *cursor) open(offset int64) bool {
 	if start := c.queue.set.fileStart(offset); c.err == nil && (c.file == nil || c.start != start) {
-		c.close()
+		c.closeFile()
 		c.file, c.err = c.queue.set.fs.Open(c.queue.Path(offset))
 		c.start = start
 	}
@@ -42,7 +53,7 @@ func (c *cursor) open(offset int64) bool {
 func (c *cursor) entry(offset int64) Entry {
 	if (offset < c.from || offset >= c.to) && c.open(offset) {
 		if c.block == nil {
-			c.block = make([]byte, blockEntries*EntrySize)
+			c.block = blocks.Get().(*[blockEntries * EntrySize]byte)
 		}
 		c.from = offset - (offset-c.start)%blockEntries
 		c.to = min(c.from+blockEntries, c.queue.set.FileEnd(offset))

@@ -2,6 +2,8 @@ package queue
 
 import (
 	"errors"
+	"fmt"
+	"io"
 	"io/fs"
 	"path/filepath"
 	"sync"
@@ -10,35 +12,63 @@ import (
 )
 
 // MinOffsets is the new first offset of each queue that loses entries.
-type MinOffsets map[*Queue]int64
+type MinOffsets []minOffset
+
+type minOffset struct {
+	queue           *Queue
+	first, firstEnd int64
+}
 
 // MinOffsetsFrom finds where the queues would begin if the log began at start. The
 // entries before that must have been written. A queue that fails is left out.
 func (s *Set) MinOffsetsFrom(start int64) (MinOffsets, error) {
 	var mu sync.Mutex
 	var failure error
-	offsets := MinOffsets{}
+	var offsets MinOffsets
 	_ = each(s.All(), func(q *Queue) error {
-		q.mu.Lock()
-		first, written := q.min, q.written
-		q.mu.Unlock()
-		c := cursor{queue: q}
-		defer c.close()
-		moves := first < written && c.entry(first).endsBy(start)
-		if moves {
-			first = c.search(first, written, start)
+		next, moves, err := q.minOffsetFrom(start)
+		if !moves && err == nil {
+			return nil
 		}
 		mu.Lock()
 		defer mu.Unlock()
 		switch {
-		case c.err == nil && moves:
-			offsets[q] = first
-		case c.err != nil && !q.isDropped():
-			failure = c.err
+		case err == nil:
+			offsets = append(offsets, next)
+		case !q.isDropped():
+			failure = err
 		}
 		return nil
 	})
 	return offsets, failure
+}
+
+// minOffsetFrom opens no file if the queue is known to lose nothing, or everything.
+func (q *Queue) minOffsetFrom(start int64) (next minOffset, moves bool, err error) {
+	q.mu.Lock()
+	first, written, firstEnd := q.min, q.written, q.firstEnd
+	losesAll := q.logEnd <= start
+	q.mu.Unlock()
+	switch {
+	case first >= written || firstEnd > start:
+		return next, false, nil
+	case losesAll:
+		return minOffset{q, written, 0}, true, nil
+	}
+	c := cursor{queue: q}
+	defer c.close()
+	e := c.entry(first)
+	if !e.endsBy(start) {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.firstEnd = e.recordEnd()
+		return next, false, c.err
+	}
+	next = minOffset{queue: q, first: c.search(first, written, start)}
+	if next.first < written {
+		next.firstEnd = c.entry(next.first).recordEnd()
+	}
+	return next, true, c.err
 }
 
 func (q *Queue) isDropped() bool {
@@ -49,9 +79,14 @@ func (q *Queue) isDropped() bool {
 
 // Apply moves the queues' first offsets. It is for the appender.
 func (r MinOffsets) Apply() {
-	for q, first := range r {
+	for _, next := range r {
+		q := next.queue
 		q.mu.Lock()
-		q.min, q.visible = first, max(q.visible, first)
+		before := q.term()
+		q.min, q.visible, q.firstEnd = next.first, max(q.visible, next.first), next.firstEnd
+		if !q.dropped {
+			q.set.digest += q.term() - before
+		}
 		q.mu.Unlock()
 	}
 }
@@ -100,8 +135,8 @@ func (q *Queue) purge(keep int64) error {
 func (s *Set) DropQueue(q *Queue) {
 	dir := q.dir()
 	s.tableMu.Lock()
-	delete(s.topics[q.Topic], q.ID)
-	if len(s.topics[q.Topic]) == 0 {
+	s.topics[q.Topic].remove(q.ID)
+	if s.topics[q.Topic].count == 0 {
 		delete(s.topics, q.Topic)
 		dir = filepath.Dir(dir)
 	}
@@ -117,7 +152,7 @@ func (q *Queue) LogOffset(offset int64) (at int64, found bool, err error) {
 	found = !q.dropped && offset < q.end
 	inTail := found && offset >= q.written
 	if inTail {
-		at = Decode(q.tail[(offset-q.written)*EntrySize:]).Offset
+		at = q.tail.at(int(offset - q.written)).Offset
 	}
 	q.mu.Unlock()
 	if !found || inTail {
@@ -125,6 +160,9 @@ func (q *Queue) LogOffset(offset int64) (at int64, found bool, err error) {
 	}
 	c := cursor{queue: q}
 	defer c.close()
-	at = c.entry(offset).Offset
-	return at, true, c.err
+	e := c.entry(offset)
+	if e.Size <= 0 && c.err == nil {
+		return 0, true, fmt.Errorf("entry %d of %s is blank: %w", offset, q.Path(offset), io.EOF)
+	}
+	return e.Offset, true, c.err
 }

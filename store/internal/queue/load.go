@@ -28,7 +28,7 @@ type Window struct {
 // Load finds the bounds of every queue under dir and changes nothing. intact is
 // false if a queue has lost a file in the window.
 func Load(fsys vfs.FS, dir string, fileSize int64, w Window) (s *Set, intact bool, err error) {
-	s = &Set{fs: fsys, dir: dir, perFile: fileSize / EntrySize, topics: map[string]map[int32]*Queue{}, unsynced: map[*Queue]span{}}
+	s = newSet(fsys, dir, fileSize)
 	topics, err := fsys.List(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, false, err
@@ -55,6 +55,7 @@ func Load(fsys vfs.FS, dir string, fileSize int64, w Window) (s *Set, intact boo
 		}
 		return err
 	})
+	s.sumDigest()
 	return s, !damaged.Load(), err
 }
 
@@ -76,7 +77,8 @@ func each(queues []*Queue, do func(*Queue) error) error {
 
 // load sets the bounds from the files, and notes the files that lie outside them.
 func (q *Queue) load(w Window) (intact bool, err error) {
-	starts, broken, err := q.listFiles(w)
+	starts, stale, err := q.listFiles(w)
+	broken := len(stale) > 0
 	if err != nil {
 		return false, err
 	}
@@ -108,24 +110,29 @@ func (q *Queue) load(w Window) (intact bool, err error) {
 	}
 	for i, start := range starts {
 		if i < first || i > last {
-			q.stale = append(q.stale, q.Path(start))
+			stale = append(stale, q.Path(start))
 		}
+	}
+	if len(stale) > 0 {
+		q.set.filesMu.Lock()
+		q.set.stale[q] = stale
+		q.set.filesMu.Unlock()
 	}
 	q.mu.Lock()
 	q.min, q.visible, q.written, q.end, q.logEnd = minOffset, end, end, end, logEnd
+	q.firstEnd = 0
 	q.loads++
 	q.mu.Unlock()
 	lostEarlier := last >= 0 && minOffset == starts[first] && (first > 0 || minOffset > 0 && w.Start == 0)
 	return !broken && !lostEarlier, c.err
 }
 
-// listFiles returns the first offset of each file of the right size.
-func (q *Queue) listFiles(w Window) (starts []int64, broken bool, err error) {
+// listFiles returns the first offset of each file of the right size, and the paths of the others.
+func (q *Queue) listFiles(w Window) (starts []int64, broken []string, err error) {
 	files, err := q.set.fs.List(q.dir())
 	if err != nil {
-		return nil, false, err
+		return nil, nil, err
 	}
-	q.stale = nil
 	size := q.set.perFile * EntrySize
 	for _, f := range files {
 		at, ok := vfs.ParseOffsetName(f.Name)
@@ -134,9 +141,9 @@ func (q *Queue) listFiles(w Window) (starts []int64, broken bool, err error) {
 		case f.Size == size && at%size == 0:
 			starts = append(starts, at/EntrySize)
 		case f.Size == 0 || w.SizeKnown:
-			q.stale, broken = append(q.stale, filepath.Join(q.dir(), f.Name)), true
+			broken = append(broken, filepath.Join(q.dir(), f.Name))
 		default:
-			return nil, false, fmt.Errorf("%s has %d bytes and does not fit a queue of %d-byte files: set mappedFileSizeConsumeQueue to "+
+			return nil, nil, fmt.Errorf("%s has %d bytes and does not fit a queue of %d-byte files: set mappedFileSizeConsumeQueue to "+
 				"what the store was made with, or remove %s to have it rebuilt", filepath.Join(q.dir(), f.Name), f.Size, size, q.set.dir)
 		}
 	}
@@ -154,13 +161,14 @@ func (s *Set) trim(queues []*Queue) error {
 	for _, q := range queues {
 		s.touch(q, span{q.end, q.end + 1, true})
 	}
+	stale := s.stale
+	s.stale = map[*Queue][]string{}
 	return each(queues, func(q *Queue) error {
-		for _, path := range slices.Backward(q.stale) {
+		for _, path := range slices.Backward(stale[q]) {
 			if err := s.fs.Remove(path); err != nil {
 				return err
 			}
 		}
-		q.stale = nil
 		f, err := s.fs.Edit(q.Path(q.end))
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil
@@ -187,6 +195,7 @@ func (s *Set) Cut(w Window) error {
 		return err
 	})
 	s.writeMu.Unlock()
+	s.sumDigest()
 	if err != nil {
 		return err
 	}

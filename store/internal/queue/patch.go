@@ -10,7 +10,7 @@ import (
 // A Patch is the entries of one file, gathered again from the log.
 type Patch struct {
 	queue           *Queue
-	loads           int
+	loads           int32
 	start, from, to int64 // the file's first offset, and those that count
 	entries         []byte
 }
@@ -28,6 +28,9 @@ func (q *Queue) Patch(offset int64) *Patch {
 	}
 	return p
 }
+
+// Size returns the bytes that it holds.
+func (p *Patch) Size() int { return len(p.entries) }
 
 // Span returns the offsets whose entries it needs.
 func (p *Patch) Span() (from, to int64) { return p.from, p.to }
@@ -51,16 +54,20 @@ func (p *Patch) Whole() bool {
 	return true
 }
 
-// Apply writes the entries, for Sync to make durable, unless the queue was
-// dropped or cut meanwhile. It must not overlap a Cut.
+// Stale reports whether the queue was dropped or cut since the patch began.
+func (p *Patch) Stale() bool {
+	p.queue.mu.Lock()
+	defer p.queue.mu.Unlock()
+	return p.queue.dropped || p.queue.loads != p.loads
+}
+
+// Apply writes the entries, for Sync to make durable, unless it is stale.
+// It must not overlap a Cut.
 func (p *Patch) Apply() error {
 	q, s := p.queue, p.queue.set
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
-	q.mu.Lock()
-	stale := q.dropped || q.loads != p.loads
-	q.mu.Unlock()
-	if stale {
+	if p.Stale() {
 		return nil
 	}
 	// A kept descriptor may be of a file that has been removed.

@@ -53,25 +53,26 @@ type Queue struct {
 	Topic string
 	ID    int32
 
+	reserved int32 // the appender's
+
 	set    *Set
 	serial uint64 // a hash of the name
-
-	// The appender's.
-	reserved int64
-	logEnd   int64 // the newest entry's recordEnd
+	logEnd int64  // the newest entry's recordEnd, which the appender may read without mu
 
 	mu sync.Mutex
 	// min <= visible <= end, and tail holds the entries from written to end.
 	min, visible, written, end int64
-	tail                       []byte
-	listed                     bool // in set.dirty
+	tail                       tail
+	listed                     bool // a place in set.dirty stands for the next entry too
 	dropped                    bool
-	loads                      int // how often the bounds were read from the files
 
 	// Under set.writeMu.
-	unpadded bool     // the padding before written is still to write
-	stale    []string // files that Trim removes
-	purged   int64    // no file is left before this offset
+	unpadded  bool // the padding before written is still to write
+	unchecked bool // see Set.Check
+
+	loads    int32 // how often the bounds were read from the files, under mu
+	firstEnd int64 // the recordEnd of the entry at min, or 0 if not known, under mu
+	purged   int64 // no file is left before this offset, under set.writeMu
 }
 
 // Bounds returns the first offset whose record the log still holds, and the visible end.
@@ -91,7 +92,7 @@ func (q *Queue) Empty() bool { return q.min == q.end }
 // whether it is the first reserved since Release.
 func (q *Queue) Reserve() (offset int64, first bool) {
 	q.reserved++
-	return q.end + q.reserved - 1, q.reserved == 1
+	return q.end + int64(q.reserved) - 1, q.reserved == 1
 }
 
 // Release forgets the reservations.
@@ -99,17 +100,27 @@ func (q *Queue) Release() { q.reserved = 0 }
 
 // Add appends an entry, which stays hidden until Show.
 func (q *Queue) Add(e Entry) {
-	q.logEnd = e.recordEnd()
-	q.set.pending.Add(EntrySize)
+	s := q.set
+	s.added.Add(1)
 	q.mu.Lock()
-	q.tail = e.appendTo(q.tail)
+	s.digest -= q.term()
+	q.tail.add(e)
 	q.end++
+	q.logEnd = e.recordEnd()
+	s.digest += q.term()
 	listed := q.listed
 	q.listed = true
 	q.mu.Unlock()
 	if !listed {
-		q.set.list(q)
+		s.list(q, e.Offset)
 	}
+}
+
+// unwritten returns how many entries the tail has.
+func (q *Queue) unwritten() int64 {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return int64(q.tail.len())
 }
 
 // Show makes the entries before end visible, and reports whether that is news.

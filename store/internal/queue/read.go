@@ -39,7 +39,7 @@ func (q *Queue) Read(buf []byte, offset int64, cached bool) ([]byte, error) {
 	}
 	end := min(q.visible, offset+int64(len(buf)/EntrySize))
 	if offset >= q.written {
-		buf = buf[:copy(buf, q.tail[(offset-q.written)*EntrySize:(end-q.written)*EntrySize])]
+		buf = q.tail.appendTo(buf[:0], int(offset-q.written), int(end-q.written))
 		q.mu.Unlock()
 		return buf, nil
 	}

@@ -1,9 +1,7 @@
 package queue
 
 import (
-	"hash/fnv"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -14,26 +12,42 @@ import (
 // Set is all the queues of a store. It has one appender at a time, who alone
 // adds entries and makes or drops queues. Anyone may read, Write and Sync.
 //
-// Lock order: writeMu, a Queue's mu, dirtyMu.
+// Lock order: writeMu, a Queue's mu, then dirtyMu or filesMu.
 type Set struct {
 	fs      vfs.FS
 	dir     string
 	perFile int64 // entries
 
 	tableMu sync.RWMutex // the appender reads without it
-	topics  map[string]map[int32]*Queue
+	topics  map[string]*topic
+	count   atomic.Int64 // of queues
+	digest  uint64       // the appender's
 
-	pending atomic.Int64 // bytes in tails
-	listed  atomic.Int64 // the length of dirty when it last grew
+	added, removed atomic.Int64 // entries that have come to tails, and left them
+	listed         atomic.Int64 // the length of dirty
 
 	dirtyMu  sync.Mutex
-	dirty    []*Queue
-	removals map[string]bool // directories of dropped queues
+	dirty    []dirtyQueue
+	removals map[string]bool    // directories of dropped queues
+	damaged  map[*Queue][]int64 // see TakeDamage
 
-	writeMu  sync.Mutex
+	writeMu   sync.Mutex
+	unchecked []*Queue
+
+	// Several goroutines may work for the holder of writeMu. They share these under filesMu.
+	filesMu  sync.Mutex
 	unsynced map[*Queue]span
+	stale    map[*Queue][]string // files that Trim removes
+	buffered []*Queue            // written, and left with a buffer
 
 	handles [openFiles]handle
+}
+
+func newSet(fsys vfs.FS, dir string, fileSize int64) *Set {
+	return &Set{
+		fs: fsys, dir: dir, perFile: fileSize / EntrySize, topics: map[string]*topic{},
+		damaged: map[*Queue][]int64{}, unsynced: map[*Queue]span{}, stale: map[*Queue][]string{},
+	}
 }
 
 // span is the offsets that were written since the last sync.
@@ -54,35 +68,28 @@ func (s *Set) fileStart(offset int64) int64 { return offset - offset%s.perFile }
 // FileEnd returns the offset after the last entry of the file that holds offset.
 func (s *Set) FileEnd(offset int64) int64 { return s.fileStart(offset) + s.perFile }
 
-// Pending returns the bytes that wait for Write.
-func (s *Set) Pending() int64 { return s.pending.Load() }
+// Pending returns how many entries wait in tails.
+func (s *Set) Pending() int64 {
+	removed := s.removed.Load()
+	return s.added.Load() - removed
+}
 
-// Listed returns about how many queues have had entries lately.
-func (s *Set) Listed() int64 { return s.listed.Load() }
+// Added returns how many entries have been added in all.
+func (s *Set) Added() int64 { return s.added.Load() }
+
+// Len returns the number of queues.
+func (s *Set) Len() int { return int(s.count.Load()) }
 
 // Get returns a queue, or nil.
 func (s *Set) Get(topic string, id int32) *Queue {
 	s.tableMu.RLock()
 	defer s.tableMu.RUnlock()
-	return s.topics[topic][id]
-}
-
-// All returns every queue, in no order.
-func (s *Set) All() []*Queue {
-	s.tableMu.RLock()
-	defer s.tableMu.RUnlock()
-	var all []*Queue
-	for _, queues := range s.topics {
-		for _, q := range queues {
-			all = append(all, q)
-		}
-	}
-	return all
+	return s.topics[topic].get(id)
 }
 
 // Ensure returns a queue, making it in memory if need be, or nil if its name can't be a path.
 func (s *Set) Ensure(topic []byte, id int32) *Queue {
-	if q := s.topics[string(topic)][id]; q != nil {
+	if q := s.topics[string(topic)].get(id); q != nil {
 		return q
 	}
 	if id < 0 || !SafeTopic(string(topic)) {
@@ -91,19 +98,24 @@ func (s *Set) Ensure(topic []byte, id int32) *Queue {
 	return s.put(string(topic), id, 0)
 }
 
-func (s *Set) put(topic string, id int32, first int64) *Queue {
-	name := fnv.New64a()
-	_, _ = name.Write(strconv.AppendInt([]byte(topic+"/"), int64(id), 10)) // never fails
-	q := &Queue{
-		Topic: topic, ID: id, set: s, serial: mix(name.Sum64()),
-		min: first, visible: first, written: first, end: first, unpadded: first > 0,
-	}
+// put makes a queue, in place of any that has its name.
+func (s *Set) put(name string, id int32, first int64) *Queue {
 	s.tableMu.Lock()
 	defer s.tableMu.Unlock()
-	if s.topics[topic] == nil {
-		s.topics[topic] = map[int32]*Queue{}
+	t := s.topics[name]
+	if t == nil {
+		t = &topic{name: name}
+		s.topics[name] = t
 	}
-	s.topics[topic][id] = q
+	if t.get(id) != nil {
+		t.remove(id)
+	}
+	q := &Queue{
+		Topic: t.name, ID: id, set: s, serial: serialOf(name, id),
+		min: first, visible: first, written: first, end: first, unpadded: first > 0,
+	}
+	t.add(q)
+	s.count.Add(1)
 	return q
 }
 
@@ -117,7 +129,7 @@ func (s *Set) Restart(q *Queue, first int64) *Queue {
 // Drop forgets a topic, and reports whether it had queues. The next Write removes its files.
 func (s *Set) Drop(topic string) bool {
 	s.tableMu.Lock()
-	queues := s.topics[topic]
+	queues := s.topics[topic].appendTo(nil)
 	delete(s.topics, topic)
 	s.tableMu.Unlock()
 	for _, q := range queues {
@@ -131,9 +143,12 @@ func (s *Set) Drop(topic string) bool {
 
 func (s *Set) drop(q *Queue) {
 	q.mu.Lock()
-	s.pending.Add(-int64(len(q.tail)))
-	q.dropped, q.tail = true, nil
+	s.removed.Add(int64(q.tail.len()))
+	q.dropped, q.tail = true, tail{}
 	q.mu.Unlock()
+	s.digest -= q.term()
+	s.count.Add(-1)
+	s.forgetDamage(q)
 	s.closeHandle(q)
 }
 
@@ -146,27 +161,6 @@ func (s *Set) scheduleRemoval(dir string) {
 	s.removals[dir] = true
 }
 
-func (s *Set) list(queues ...*Queue) {
-	s.dirtyMu.Lock()
-	defer s.dirtyMu.Unlock()
-	s.dirty = append(s.dirty, queues...)
-	s.listed.Store(int64(len(s.dirty)))
-}
-
-// Digest sums up the bounds of every queue, so that a lost or shortened one is
-// noticed at the next start. It is never 0. It is for the appender.
-func (s *Set) Digest() uint64 {
-	var sum uint64
-	for _, queues := range s.topics {
-		for _, q := range queues {
-			if !q.Empty() {
-				sum += mix(mix(q.serial+uint64(q.min)) + uint64(q.end))
-			}
-		}
-	}
-	return sum | 1
-}
-
 // LogEnd returns the offset after the last byte that any queue points to, which need
 // not be a boundary of the log. It is for the appender.
 func (s *Set) LogEnd() (end int64) {
@@ -176,15 +170,8 @@ func (s *Set) LogEnd() (end int64) {
 	return end
 }
 
-// mix is the finalizer of SplitMix64.
-func mix(x uint64) uint64 {
-	x = (x ^ x>>30) * 0xBF58476D1CE4E5B9
-	x = (x ^ x>>27) * 0x94D049BB133111EB
-	return x ^ x>>31
-}
-
 // Reaches reports whether a queue has an entry for a record at or past a log offset. It is for the appender.
 func (s *Set) Reaches(topic []byte, id int32, logOffset int64) bool {
-	q := s.topics[string(topic)][id]
+	q := s.topics[string(topic)].get(id)
 	return q != nil && q.logEnd > logOffset
 }

@@ -4,115 +4,98 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
-	"maps"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
-// syncEach is the most queues that are synced one by one. For more, one sync of
-// the file system is cheaper.
-const syncEach = 64
+const (
+	// syncEach is the most queues that are synced one by one. For more, one sync of
+	// the file system is cheaper.
+	syncEach = 64
+	// writers is how many of many queues are written at once, as each may wait for a cold disk.
+	writers = 4
+	// busyTail is the length from which a tail that is written keeps its buffer.
+	busyTail = 128
+	// writeEntries is the most entries in one write.
+	writeEntries = 4096
+)
 
-// Write removes the files of dropped queues, then moves every tail to its
-// files. What it fails to do stays for the next call.
-func (s *Set) Write() error {
-	s.writeMu.Lock()
-	defer s.writeMu.Unlock()
-	// Taken together, so that no queue writes into a directory that is still to go.
-	s.dirtyMu.Lock()
-	dirty, removals := s.dirty, s.removals
-	s.dirty, s.removals = nil, nil
-	s.dirtyMu.Unlock()
+var writeBuffers = sync.Pool{New: func() any { return new([writeEntries * EntrySize]byte) }}
 
-	var err error
-	for _, dir := range slices.Sorted(maps.Keys(removals)) {
-		if err == nil {
-			err = s.removeDir(dir)
-		}
-		if err != nil {
-			s.scheduleRemoval(dir)
-		}
-	}
-	if err == nil {
-		// One queue's failure must not hold the others' memory.
-		dirty = slices.DeleteFunc(dirty, func(q *Queue) bool {
-			idle, writeErr := q.write()
-			if err == nil {
-				err = writeErr
-			}
-			return idle
-		})
-	}
-	s.list(dirty...)
-	return err
-}
-
-// WriteOut is Write for one queue. It leaves the queue alone while files are still to be removed.
-func (q *Queue) WriteOut() error {
+// write moves the tail to the files, under writeMu. inTurn says that the queue's place in
+// the dirty list goes if this succeeds.
+func (q *Queue) write(inTurn bool) error {
 	q.mu.Lock()
-	idle := len(q.tail) == 0
+	t, from := q.tail, q.written
+	if inTurn {
+		q.listed = false
+	}
 	q.mu.Unlock()
-	if idle {
+	n := t.len()
+	if n == 0 {
 		return nil
 	}
+	err := q.writeTail(&t, from)
 	s := q.set
-	s.writeMu.Lock()
-	defer s.writeMu.Unlock()
-	s.dirtyMu.Lock()
-	waits := len(s.removals) > 0
-	s.dirtyMu.Unlock()
-	if waits {
-		return nil
-	}
-	_, err := q.write()
-	return err
-}
-
-func (s *Set) removeDir(dir string) error {
-	if err := s.fs.Remove(dir); err != nil {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if err != nil {
+		q.listed = true
 		return err
 	}
-	if err := s.fs.SyncDir(filepath.Dir(dir)); !errors.Is(err, fs.ErrNotExist) {
-		return vfs.SyncError(err)
+	if q.dropped {
+		return nil
 	}
+	q.tail.discard(n)
+	q.written += int64(n)
+	s.removed.Add(int64(n))
+	if n < busyTail {
+		q.tail.shrink()
+		return nil
+	}
+	s.filesMu.Lock()
+	defer s.filesMu.Unlock()
+	s.buffered = append(s.buffered, q)
 	return nil
 }
 
-// write keeps the queue listed, with its buffer, until a round finds it idle.
-func (q *Queue) write() (idle bool, err error) {
-	q.mu.Lock()
-	tail, from := q.tail, q.written
-	if len(tail) == 0 {
-		q.tail, q.listed = nil, false
+// Shrink frees the buffers of the queues that were busy when they were written, and are no longer.
+func (s *Set) Shrink() {
+	s.filesMu.Lock()
+	buffered := s.buffered
+	s.buffered = nil
+	s.filesMu.Unlock()
+	for _, q := range buffered {
+		q.mu.Lock()
+		if q.tail.len() < busyTail {
+			q.tail.shrink()
+		}
+		q.mu.Unlock()
 	}
-	q.mu.Unlock()
-	if len(tail) == 0 {
-		return true, nil
+}
+
+func (q *Queue) writeTail(t *tail, from int64) error {
+	if err := q.check(); err != nil {
+		return err
 	}
 	if q.unpadded {
 		start := q.set.fileStart(from)
 		if err := q.writeAt(bytes.Repeat(Entry{Size: paddingSize}.appendTo(nil), int(from-start)), start); err != nil {
-			return false, err
+			return err
 		}
 		q.unpadded = false
 	}
-	if err := q.writeAt(tail, from); err != nil {
-		return false, err
-	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if !q.dropped {
-		rest := q.tail[len(tail):]
-		if cap(q.tail) > 4*len(q.tail) { // a burst is over
-			q.tail = nil
+	buf := writeBuffers.Get().(*[writeEntries * EntrySize]byte)
+	defer writeBuffers.Put(buf)
+	for i := 0; i < t.len(); i += writeEntries {
+		if err := q.writeAt(t.appendTo(buf[:0], i, min(i+writeEntries, t.len())), from+int64(i)); err != nil {
+			return err
 		}
-		q.tail = append(q.tail[:0], rest...)
-		q.written += int64(len(tail) / EntrySize)
-		q.set.pending.Add(-int64(len(tail)))
 	}
-	return false, nil
+	return nil
 }
 
 func (q *Queue) writeAt(entries []byte, offset int64) error {
@@ -141,15 +124,29 @@ func (q *Queue) writeAt(entries []byte, offset int64) error {
 // create leaves the new names for Sync, which does thousands at once.
 func (q *Queue) create(path string) (vfs.File, error) {
 	s := q.set
-	for _, dir := range []string{s.dir, filepath.Dir(q.dir()), q.dir()} {
-		if err := s.fs.Mkdir(dir); err != nil && !errors.Is(err, fs.ErrExist) {
-			return nil, err
-		}
+	if err := s.makeDir(filepath.Dir(path), 2); err != nil {
+		return nil, err
 	}
 	return s.fs.Create(path, s.perFile*EntrySize)
 }
 
+// makeDir makes dir if it is missing, and up to so many of its parents.
+func (s *Set) makeDir(dir string, parents int) error {
+	err := s.fs.Mkdir(dir)
+	if errors.Is(err, fs.ErrNotExist) && parents > 0 {
+		if err = s.makeDir(filepath.Dir(dir), parents-1); err == nil {
+			err = s.fs.Mkdir(dir)
+		}
+	}
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return err
+}
+
 func (s *Set) touch(q *Queue, next span) {
+	s.filesMu.Lock()
+	defer s.filesMu.Unlock()
 	if old, ok := s.unsynced[q]; ok {
 		next = span{min(old.from, next.from), max(old.to, next.to), old.newNames || next.newNames}
 	}
@@ -159,8 +156,10 @@ func (s *Set) touch(q *Queue, next span) {
 // Sync makes what Write wrote durable. Calls must not overlap.
 func (s *Set) Sync() error {
 	s.writeMu.Lock()
+	s.filesMu.Lock()
 	unsynced := s.unsynced
 	s.unsynced = map[*Queue]span{}
+	s.filesMu.Unlock()
 	s.writeMu.Unlock()
 
 	err := errors.ErrUnsupported
@@ -174,8 +173,6 @@ func (s *Set) Sync() error {
 		err = s.syncFiles(unsynced)
 	}
 	if err != nil {
-		s.writeMu.Lock()
-		defer s.writeMu.Unlock()
 		for q, written := range unsynced {
 			s.touch(q, written)
 		}
