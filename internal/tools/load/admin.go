@@ -60,7 +60,7 @@ func prepare(ctx context.Context, o Options) ([]broker, error) {
 		}
 	} else {
 		for addr := range strings.SplitSeq(strings.Trim(o.NameServer, "; "), ";") {
-			if brokers, err = a.masters(ctx, strings.TrimSpace(addr), o.Topic); err == nil {
+			if brokers, err = a.masters(ctx, strings.TrimSpace(addr), o.topicNames()[0]); err == nil {
 				break
 			}
 			err = fmt.Errorf("name server %s: %w", addr, err)
@@ -70,8 +70,10 @@ func prepare(ctx context.Context, o Options) ([]broker, error) {
 		}
 	}
 	for _, b := range brokers {
-		if err := a.provideTopic(ctx, b.addr, o); err != nil {
-			return nil, fmt.Errorf("prepare topic %s on %s: %w", o.Topic, b.addr, err)
+		for i, topic := range o.topicNames() {
+			if err := a.provideTopic(ctx, b.addr, topic, min(topicQueues, o.Queues-i*topicQueues)); err != nil {
+				return nil, fmt.Errorf("prepare topic %s on %s: %w", topic, b.addr, err)
+			}
 		}
 	}
 	return brokers, nil
@@ -118,8 +120,8 @@ func (a admin) masters(ctx context.Context, addr, topic string) ([]broker, error
 	return brokers, nil
 }
 
-func (a admin) provideTopic(ctx context.Context, addr string, o Options) error {
-	reply, err := a.call(ctx, addr, request(protocol.GetTopicStatsInfo, &header.TopicName{Topic: o.Topic}), protocol.TopicNotExist)
+func (a admin) provideTopic(ctx context.Context, addr, topic string, queues int) error {
+	reply, err := a.call(ctx, addr, request(protocol.GetTopicStatsInfo, &header.TopicName{Topic: topic}), protocol.TopicNotExist)
 	if err != nil {
 		return err
 	}
@@ -128,15 +130,15 @@ func (a admin) provideTopic(ctx context.Context, addr string, o Options) error {
 		if err := fastjson.Unmarshal(reply.Body, &stats); err != nil {
 			return err
 		}
-		if len(stats.Queues) >= o.Queues {
+		if len(stats.Queues) >= queues {
 			return nil
 		}
-		if o.Topic != DefaultTopic {
-			return fmt.Errorf("it has %d queues, not %d: ask for fewer, or name a new topic", len(stats.Queues), o.Queues)
+		if topic != DefaultTopic {
+			return fmt.Errorf("it has %d queues, not %d: ask for fewer, or name a new topic", len(stats.Queues), queues)
 		}
 	}
 	_, err = a.call(ctx, addr, request(protocol.UpdateAndCreateTopic, &header.CreateTopic{
-		Topic: o.Topic, DefaultTopic: templateTopic, ReadQueues: int32(o.Queues), WriteQueues: int32(o.Queues),
+		Topic: topic, DefaultTopic: templateTopic, ReadQueues: int32(queues), WriteQueues: int32(queues),
 		Perm: int32(body.PermReadWrite), FilterType: string(body.SingleTag),
 	}))
 	return err

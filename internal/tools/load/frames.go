@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -14,7 +15,7 @@ const (
 	// itemOverhead is a little over what a batch adds to each body.
 	itemOverhead = 128
 	maxBody      = protocol.MaxFrame - 4096
-	maxQueues    = 65536
+	maxQueues    = 1 << 22
 
 	// A message's serial is its sender's index, then its number at that sender.
 	numberBits  = 48
@@ -36,15 +37,15 @@ const (
 // Java producer's do, in its order. Only it would compress a body over 4 KiB.
 type frames struct {
 	binary bool
-	heads  []template // for each queue
+	heads  [][queueDigits]template // for each topic, and each length of a queue's number
 	body   template
 }
 
 // A template is a piece of a frame, and where its blanks are.
 type template struct {
-	bytes        []byte
-	opaque, born int
-	serials      []blank
+	bytes               []byte
+	opaque, born, queue int
+	serials             []blank
 }
 
 type blank struct{ at, item int }
@@ -67,29 +68,36 @@ func (r *run) newFrames(brokerName string) *frames {
 	}
 	f.body = template{bytes: body, serials: findBlanks(body, len(body)/r.Batch)}
 
-	for queue := range r.Queues {
-		var fields protocol.Fields
-		for i, value := range []string{
-			group, r.Topic, templateTopic, "4", strconv.Itoa(queue), "0", bornBlank, "0", string(properties), "0", "false", "",
-			strconv.FormatBool(r.Batch > 1), brokerName,
-		} {
-			if value != "" {
-				fields = fields.With(string(rune('a'+i)), value)
+	f.heads = make([][queueDigits]template, len(r.topics))
+	for t, topic := range r.topics {
+		for digits := range queueDigits {
+			var fields protocol.Fields
+			for i, value := range []string{
+				group, topic, templateTopic, "4", strings.Repeat("0", digits+1), "0", bornBlank, "0", string(properties), "0", "false", "",
+				strconv.FormatBool(r.Batch > 1), brokerName,
+			} {
+				if value != "" {
+					fields = fields.With(string(rune('a'+i)), value)
+				}
 			}
+			request := protocol.NewRequest(code, fields, body)
+			request.Codec, request.Language, request.Opaque = r.Codec, protocol.Java, firstOpaque
+			f.heads[t][digits] = f.newHead(request.AppendHead(nil))
 		}
-		request := protocol.NewRequest(code, fields, body)
-		request.Codec, request.Language, request.Opaque = r.Codec, protocol.Java, firstOpaque
-		head := request.AppendHead(nil)
-		t := template{bytes: head, serials: findBlanks(head, len(head))}
-		// The field's own framing is part of the search, since a topic may be all nines.
-		if f.binary {
-			t.opaque, t.born = protocol.PrefixSize+5, after(head, "\x00\x01g\x00\x00\x00\x0d")
-		} else {
-			t.opaque, t.born = after(head, `"opaque":`), after(head, `"g":"`)
-		}
-		f.heads = append(f.heads, t)
 	}
 	return f
+}
+
+func (f *frames) newHead(head []byte) template {
+	t := template{bytes: head, serials: findBlanks(head, len(head))}
+	// The field's own framing is part of the search, since a topic may be all nines.
+	if f.binary {
+		t.opaque, t.born = protocol.PrefixSize+5, after(head, "\x00\x01g\x00\x00\x00\x0d")
+		t.queue = after(head, "\x00\x01e\x00\x00\x00") + 1
+	} else {
+		t.opaque, t.born, t.queue = after(head, `"opaque":`), after(head, `"g":"`), after(head, `"e":"`)
+	}
+	return t
 }
 
 func (r *run) keyPrefix() string { return fmt.Sprintf("%016X", r.id) }
@@ -108,13 +116,16 @@ func findBlanks(b []byte, itemSize int) []blank {
 	}
 }
 
-func (f *frames) size() int { return len(f.heads[0].bytes) + len(f.body.bytes) }
+func (f *frames) size() int { return len(f.heads[0][0].bytes) + len(f.body.bytes) }
 
 // appendTo adds a request whose first message has the given serial.
 func (f *frames) appendTo(dst []byte, queue int, opaque int32, born []byte, serial uint64) []byte {
-	start, t := len(dst), &f.heads[queue]
+	var digits [queueDigits]byte
+	id := strconv.AppendInt(digits[:0], int64(queue%topicQueues), 10)
+	start, t := len(dst), &f.heads[queue/topicQueues][len(id)-1]
 	dst = f.body.appendTo(t.appendTo(dst, serial), serial)
 	head := dst[start:]
+	copy(head[t.queue:], id)
 	copy(head[t.born:t.born+len(bornBlank)], born)
 	if f.binary {
 		binary.BigEndian.PutUint32(head[t.opaque:], uint32(opaque))

@@ -33,7 +33,7 @@ type Options struct {
 
 	Size        int // bytes in a body
 	Batch       int // messages in a request
-	Queues      int // on each broker
+	Queues      int // on each broker; more than 65,536 are in the topics Topic-0, Topic-1 and so on
 	Connections int // to each broker
 	InFlight    int // unanswered requests on each connection
 	Codec       protocol.Codec
@@ -85,6 +85,8 @@ func (o Options) Check() error {
 		return fmt.Errorf("rate is %v: expected 0.01 or more, or 0 for no limit", o.Rate)
 	case o.Consume && o.Rate == 0:
 		return errors.New("timing a consumer needs a rate")
+	case o.Consume && o.Queues > topicQueues:
+		return fmt.Errorf("a consumer is timed on at most %d queues", topicQueues)
 	case o.Timeout <= 0:
 		return errors.New("the timeout must be above 0")
 	}
@@ -95,6 +97,7 @@ func (o Options) Check() error {
 type run struct {
 	Options
 	id      uint64 // starts each message's UNIQ_KEY
+	topics  []string
 	body    []byte
 	began   time.Time
 	tally   *tally
@@ -112,7 +115,7 @@ func Run(ctx context.Context, o Options) (*Result, error) {
 	if err := o.Check(); err != nil {
 		return nil, err
 	}
-	r := &run{Options: o, id: rand.Uint64(), body: make([]byte, o.Size), tally: newTally(o.Progress), queueLag: o.Timeout}
+	r := &run{Options: o, id: rand.Uint64(), topics: o.topicNames(), body: make([]byte, o.Size), tally: newTally(o.Progress), queueLag: o.Timeout}
 	for i := range r.body {
 		r.body[i] = byte('!' + rand.IntN(94))
 	}

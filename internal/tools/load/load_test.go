@@ -120,7 +120,7 @@ func TestReadBackCatchesEachKindOfDamage(t *testing.T) {
 }
 
 func TestLatencyCountsFromWhenASendWasDue(t *testing.T) {
-	s := &sender{run: &run{Options: Options{Rate: 1000, Batch: 1, Queues: 1, Connections: 1}}, frames: &frames{heads: make([]template, 1)},
+	s := &sender{run: &run{Options: Options{Rate: 1000, Batch: 1, Queues: 1, Connections: 1}}, frames: &frames{heads: make([][queueDigits]template, 1)},
 		requests: 100, slots: make([]slot, 4), free: []int{0, 1, 2, 3}, receipts: receipts{spans: make([]span, 1)}}
 	s.senders = []*sender{s}
 	require.Len(t, s.take(nil, 1500*time.Microsecond), 2, "only those due at 0 and 1 ms")

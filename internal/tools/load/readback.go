@@ -65,9 +65,10 @@ type found struct {
 func (a *audit) pullAll(ctx context.Context, addr string, queue int, want span) error {
 	expected := []protocol.Code{protocol.SubscriptionGroupNotExist, protocol.PullNotFound, protocol.PullRetryImmediately, protocol.PullOffsetMoved}
 	progress := time.Now()
+	topic, id := a.place(queue)
 	for offset := want.first; offset < want.end; {
 		reply, err := a.admin.call(ctx, addr, request(protocol.PullMessage, &header.Pull{
-			Group: group, Topic: a.Topic, Queue: int32(queue), QueueOffset: offset, MaxCount: 32,
+			Group: group, Topic: topic, Queue: id, QueueOffset: offset, MaxCount: 32,
 			SysFlag: header.PullSubscribes, Subscription: "*", ExpressionType: "TAG",
 		}), expected...)
 		if err != nil {

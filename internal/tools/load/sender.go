@@ -75,9 +75,16 @@ func (s *sender) annotate(err error) error {
 	return nil
 }
 
-// queue spreads the senders' starting points, as separate producers' would be.
+// queue spreads the senders' starting points, as separate producers' would be. A producer
+// takes a topic's queues in order. Those of several topics are scattered, as many
+// producers' sends are, so that no cache of the server's can guess the next.
 func (s *sender) queue(number int64) int {
-	return int((number + int64(s.index*s.Queues/s.Connections)) % int64(s.Queues))
+	queues := int64(s.Queues)
+	turn := (number + int64(s.index)*queues/int64(s.Connections)) % queues
+	if s.Queues > topicQueues {
+		turn = turn * scatter % queues
+	}
+	return int(turn)
 }
 
 func (s *sender) serial(number int64) uint64 {
