@@ -70,7 +70,7 @@ func (s *Store) takeCheckpoint() error {
 		return err
 	}
 	s.queues.Shrink()
-	if dirty > s.cfg.queueLimits.few {
+	if dirty > s.cfg.FewQueues {
 		dirty = 0
 	}
 	if err := s.queues.WriteOldest(dirty); err != nil {

@@ -36,6 +36,10 @@ type Config struct {
 	Index                    bool // keep the key index
 	IndexSlots, IndexEntries int
 
+	// FewQueues is the most queues that a checkpoint writes, and that a start after a clean
+	// stop reads. More are written in turn, and checked in the background. It is 32,768 if zero.
+	FewQueues int
+
 	// DelayLevels gives the due times in the queues of message.ScheduleTopic.
 	DelayLevels []time.Duration
 
@@ -72,6 +76,7 @@ func (c Config) resolve() (Config, error) {
 	c.IndexSlots = cmp.Or(c.IndexSlots, 5_000_000)
 	c.IndexEntries = cmp.Or(c.IndexEntries, 20_000_000)
 	c.cutBytes = cmp.Or(c.cutBytes, maxCutBytes)
+	c.FewQueues = cmp.Or(max(0, c.FewQueues), 32_768)
 	c.queueLimits = c.queueLimits.withDefaults()
 	if c.Framing == nil {
 		c.Framing = commitlog.Plain{}

@@ -45,6 +45,7 @@ type crashRun struct {
 	cfg    Config
 	serial int
 	known  map[string]*message.Record // everything ever sent, by key
+	met    map[string]bool            // what the starts of all seeds have found
 
 	mu      sync.Mutex
 	queues  map[QueueID]history
@@ -64,10 +65,17 @@ func TestCrashesWithAnotherFraming(t *testing.T) {
 }
 
 func testCrashes(t *testing.T, seeds int, framing commitlog.Framing) {
+	met, ran := map[string]bool{}, 0
+	defer func() {
+		if ran >= 100 {
+			require.Len(t, met, 2, "the seeds must reach the paths of many queues")
+		}
+	}()
 	for seed := range uint64(seeds) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			ran++
 			synctest.Test(t, func(t *testing.T) {
-				c := &crashRun{t: t, random: rand.New(rand.NewPCG(seed, 1)), known: map[string]*message.Record{}, queues: map[QueueID]history{}}
+				c := &crashRun{t: t, random: rand.New(rand.NewPCG(seed, 1)), known: map[string]*message.Record{}, queues: map[QueueID]history{}, met: met}
 				c.cfg = small(crashfs.New(seed), "/store")
 				c.cfg.Framing, c.cfg.SyncFlush = framing, seed%3 != 0
 				if seed%5 == 2 { // so that queue files expire too
@@ -75,6 +83,13 @@ func testCrashes(t *testing.T, seeds int, framing commitlog.Framing) {
 				}
 				if seed%4 == 1 {
 					c.cfg.CommitLogDir, c.cfg.MoreLogDirs = "/one/log", []string{"/two/log"}
+				}
+				if seed%2 == 0 { // so that checkpoints are held back, and stops save the bounds
+					c.cfg.FewQueues = 1
+					c.cfg.queueLimits.entriesPerTurn = []int64{3, 10, 1000}[seed/2%3]
+				}
+				if seed%8 == 6 { // so that tails are written out of turn
+					c.cfg.queueLimits.budget, c.cfg.queueLimits.slack = func(int64) int64 { return 8 }, 4
 				}
 				for range 5 {
 					c.life()
@@ -92,7 +107,14 @@ func (c *crashRun) life() {
 	faults := rand.New(rand.NewPCG(c.random.Uint64(), 2))
 	// In mid-deletion or mid-cut, a start cannot tell that the queues are whole.
 	saved, _ := vfs.ReadFile(disk, "/store/goddard/store.json")
-	unsure := c.queues[QueueID{"B", 0}].doubt || strings.Contains(string(saved), `"Digest":0`)
+	st, _ := decodeState(saved)
+	unsure := c.queues[QueueID{"B", 0}].doubt || st != nil && st.reach().Digest == 0
+	if st != nil && st.Latest != nil {
+		c.met["a checkpoint that was held back"] = true
+	}
+	if _, err := vfs.ReadFile(disk, "/store/goddard/queues"); err == nil {
+		c.met["saved bounds"] = true
+	}
 	faulty, failing := c.random.IntN(3) == 0, false
 	take := func() {
 		if c.image == nil {

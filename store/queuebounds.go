@@ -18,7 +18,7 @@ func (st *state) stamp() uint32 { return crc32.ChecksumIEEE(st.encode()) }
 
 // saveBounds follows the last checkpoint. The next start can do without the file.
 func (s *Store) saveBounds() {
-	if s.queues.Len() <= s.cfg.queueLimits.few {
+	if s.queues.Len() <= s.cfg.FewQueues {
 		return
 	}
 	if err := vfs.WriteFile(s.cfg.FS, s.path(ownDir, boundsFile), s.queues.EncodeBounds(s.saved.stamp())); err != nil {
@@ -48,7 +48,7 @@ func (r *recovery) loadBounds() bool {
 // checkQueues compares some more queues' files with the saved bounds, and rebuilds those
 // that fall short. Until it has, checkpoints tell the next start to rebuild: see saveState.
 func (s *Store) checkQueues(ctx context.Context) error {
-	err := s.queues.Check(s.cfg.queueLimits.few)
+	err := s.queues.Check(s.cfg.FewQueues)
 	if !s.queues.Damaged() {
 		return err
 	}

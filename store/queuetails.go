@@ -14,21 +14,19 @@ import (
 // To write a queue costs as much as ten sends do, however few entries it has. While few
 // queues are dirty, each checkpoint writes them all. When many are, they are written in
 // turn, longest waiting first, at a pace that keeps the cost for each send low: one for
-// so many entries or bytes of log, and at least few in each checkpointInterval. So a queue
+// so many entries or bytes of log, and at least Config.FewQueues in each checkpointInterval. So a queue
 // waits for its turn for at most that many entries, bytes or intervals for each queue
 // ahead of it. Checkpoints are meanwhile held back to what the files have: see holdBack.
 //
 // Memory is bounded apart from that. Past the budget the longest tails are written out of
 // turn, and past the budget and its slack appenders do that themselves, or fail.
 type queueLimits struct {
-	few                        int   // queues
 	entriesPerTurn, logPerTurn int64 // the pace
 	budget                     func(queues int64) (entries int64)
 	slack                      int64 // entries
 }
 
 func (l queueLimits) withDefaults() queueLimits {
-	l.few = cmp.Or(l.few, 32_768)
 	l.entriesPerTurn, l.logPerTurn = cmp.Or(l.entriesPerTurn, 32), cmp.Or(l.logPerTurn, 64<<10)
 	l.slack = cmp.Or(l.slack, 600_000)
 	if l.budget == nil {
@@ -52,7 +50,7 @@ func (s *Store) tailsAreFull() bool {
 	return s.queues.Pending() >= s.tailsBudget()+s.cfg.queueLimits.slack
 }
 
-func (s *Store) manyAreDirty() bool { return s.queues.Dirty() > s.cfg.queueLimits.few }
+func (s *Store) manyAreDirty() bool { return s.queues.Dirty() > s.cfg.FewQueues }
 
 // turnsDue returns how many turns the appends since the last ones have earned.
 func (s *Store) turnsDue() int {
@@ -62,7 +60,7 @@ func (s *Store) turnsDue() int {
 
 // tailsAreLong reports whether writeTails has enough to do to be woken.
 func (s *Store) tailsAreLong() bool {
-	return s.queues.Pending() >= s.tailsBudget() || s.manyAreDirty() && s.turnsDue() > s.cfg.queueLimits.few/64
+	return s.queues.Pending() >= s.tailsBudget() || s.manyAreDirty() && s.turnsDue() > s.cfg.FewQueues/64
 }
 
 func (s *Store) resetPace() {
@@ -74,7 +72,7 @@ func (s *Store) resetPace() {
 // writeTails is the queue writer's work.
 func (s *Store) writeTails() error {
 	waited := min(time.Since(s.pace.at), checkpointInterval)
-	turns := max(s.turnsDue(), int(float64(s.cfg.queueLimits.few)*waited.Seconds()/checkpointInterval.Seconds()+0.5))
+	turns := max(s.turnsDue(), int(float64(s.cfg.FewQueues)*waited.Seconds()/checkpointInterval.Seconds()+0.5))
 	s.resetPace()
 	var err error
 	if s.manyAreDirty() {

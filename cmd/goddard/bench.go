@@ -52,7 +52,7 @@ stay on the server: a fast one stores several gigabytes in ten seconds.`,
 	flags.StringVarP(&b.Topic, "topic", "t", b.Topic, "topic to send to")
 	flags.IntVar(&b.Size, "size", b.Size, "bytes in a message's body")
 	flags.IntVar(&b.Batch, "batch", b.Batch, "messages in a request")
-	flags.IntVar(&b.Queues, "queues", b.Queues, "queues on each broker")
+	flags.IntVar(&b.Queues, "queues", b.Queues, "queues on each broker; more than 65536 are spread over several topics")
 	flags.IntVar(&b.Connections, "connections", b.Connections, "connections to each broker")
 	flags.IntVar(&b.InFlight, "in-flight", b.InFlight, "unanswered requests on each connection")
 	flags.StringVar(&b.codec, "codec", "json", "header codec: json or rocketmq")

@@ -2,6 +2,7 @@ package load
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"time"
 
@@ -147,7 +148,7 @@ func TestEndingTheContextStopsTheSendingAndKeepsTheResult(t *testing.T) {
 }
 
 func baseFrames() *frames {
-	return (&run{Options: BaseCase(), body: make([]byte, 1024)}).newFrames("broker-a")
+	return (&run{Options: BaseCase(), topics: []string{DefaultTopic}, body: make([]byte, 1024)}).newFrames("broker-a")
 }
 
 func TestASendAllocatesNothing(t *testing.T) {
@@ -159,5 +160,27 @@ func BenchmarkAppendSend(b *testing.B) {
 	f, buffer, born := baseFrames(), make([]byte, 0, 4096), []byte(bornBlank)
 	for serial := uint64(0); b.Loop(); serial++ {
 		buffer = f.appendTo(buffer[:0], int(serial%16), firstOpaque+1, born, serial)
+	}
+}
+
+func TestManyQueuesAreScatteredOverTopics(t *testing.T) {
+	for _, codec := range []protocol.Codec{protocol.JSON, protocol.Binary} {
+		f := new(fake)
+		o := startFake(t, f)
+		o.Queues, o.Codec = topicQueues+30_000, codec
+		_, err := Run(t.Context(), o)
+		require.NoError(t, err)
+		f.mu.Lock()
+		highest, places := map[string]int32{}, map[string]bool{}
+		for id, records := range f.queues {
+			for _, r := range records {
+				highest[r.Topic], places[fmt.Sprint(r.Topic, "/", id)] = max(highest[r.Topic], id), true
+			}
+		}
+		f.mu.Unlock()
+		assert.Len(t, places, int(o.Count))
+		assert.Len(t, highest, 2)
+		assert.InDelta(t, topicQueues-1000, highest[o.Topic+"-0"], 999)
+		assert.InDelta(t, 29_000, highest[o.Topic+"-1"], 999)
 	}
 }
