@@ -143,7 +143,7 @@ func (p place) skipExpired() {
 // as that can have happened before this broker became master.
 func (p place) trustInherited(offset int64) {
 	if offset > p.accounted {
-		p.account(span{0, min(offset, p.table.inherited[p.reader.queue(p.id)])})
+		p.account(span{0, min(offset, p.table.inherited[p.reader.key.Topic][p.id])})
 	}
 }
 

@@ -119,11 +119,7 @@ func (t *Table) Delete(topics []string, members Members, drop func() error) erro
 			delete(t.deleting, topic)
 		}
 		t.resend(topic)
-	}
-	for queue := range t.inherited {
-		if slices.Contains(topics, queue.Topic) {
-			delete(t.inherited, queue)
-		}
+		delete(t.inherited, topic)
 	}
 	return err
 }
@@ -205,7 +201,7 @@ func (t *Table) DeleteExpired(members Members, drop func() ([]store.QueueID, err
 	t.mu.Lock()
 	t.addReadersWithOffsets(func(topic string) bool { return topics[topic] })
 	for _, queue := range dropped {
-		delete(t.inherited, queue)
+		delete(t.inherited[queue.Topic], queue.Queue)
 		for _, r := range t.readers[queue.Topic] {
 			t.restart(r, queue.Queue, ends[queue], members(r.key.Group))
 		}

@@ -12,16 +12,19 @@ import (
 // Lead is for a broker that becomes master, before it serves and once all of its log
 // is visible. cut says that the log may have lost messages that consumers had read.
 func (t *Table) Lead(cut bool) error {
-	inherited := map[store.QueueID]int64{}
+	inherited := map[string]map[int32]int64{}
 	for _, queue := range t.cfg.Store.Queues() {
-		inherited[queue.QueueID] = queue.End
+		if inherited[queue.Topic] == nil {
+			inherited[queue.Topic] = map[int32]int64{}
+		}
+		inherited[queue.Topic][queue.Queue] = queue.End
 	}
 	t.mu.Lock()
 	t.inherited, t.cut, t.ledSince = inherited, cut, time.Now()
 	for r := range t.all() {
 		r.isNew = false
 		for id, c := range r.cursors {
-			r.cursors[id] = &cursor{start: min(c.start, inherited[r.queue(id)]), stale: c.stale}
+			r.cursors[id] = &cursor{start: min(c.start, inherited[r.key.Topic][id]), stale: c.stale}
 			if r.cursors[id].start != c.start {
 				t.record(r, id)
 			}

@@ -87,7 +87,7 @@ type Table struct {
 	entries int
 	// inherited holds the queues' ends when this broker became master. Consumers may
 	// have read up to there without this process having seen it.
-	inherited map[store.QueueID]int64
+	inherited map[string]map[int32]int64
 	// cut says that the log may have lost messages which consumers had read.
 	cut           bool
 	missesReaders bool

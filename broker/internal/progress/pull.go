@@ -129,7 +129,7 @@ func (p place) pullUntracked(offset int64, member string, beyond bool) (moved bo
 // doubts reports whether an offset of a pull, or else of a commit, is not to be believed.
 func (p place) doubts(offset int64, beyond, pulled bool) bool {
 	t := p.table
-	switch inherited := t.inherited[p.reader.queue(p.id)]; {
+	switch inherited := t.inherited[p.reader.key.Topic][p.id]; {
 	case beyond:
 		p.doubt(offset, p.end+1)
 		return true
@@ -180,7 +180,7 @@ func (p place) doubtStranger(offset int64, member string) {
 // beginCarried starts a group that pulls or commits without having asked where it starts, as one does
 // that comes from the old master. What was stored since the failover is new to it.
 func (p *place) beginCarried(offset int64) {
-	inherited := p.table.inherited[p.reader.queue(p.id)]
+	inherited := p.table.inherited[p.reader.key.Topic][p.id]
 	if p.start == undecided && p.committed < 0 && offset > inherited && p.table.cfg.Master() && p.mayBeCarried() {
 		p.begin(inherited, false)
 	}
