@@ -116,6 +116,7 @@ func (p *program) run(main func() int) int {
 	}
 	if !p.onlyPrints() {
 		p.limitHeap()
+		defer p.paceCollector()()
 		defer p.writePIDFile()()
 	}
 	return main()
