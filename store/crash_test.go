@@ -86,10 +86,10 @@ func testCrashes(t *testing.T, seeds int, framing commitlog.Framing) {
 				}
 				if seed%2 == 0 { // so that checkpoints are held back, and stops save the bounds
 					c.cfg.FewQueues = 1
-					c.cfg.queueLimits.entriesPerTurn = []int64{3, 10, 1000}[seed/2%3]
+					c.cfg.queueLimits.entriesPerTurn = always([]int64{3, 10, 1000}[seed/2%3])
 				}
 				if seed%8 == 6 { // so that tails are written out of turn
-					c.cfg.queueLimits.budget, c.cfg.queueLimits.slack = func(int64) int64 { return 8 }, 4
+					c.cfg.queueLimits.budget, c.cfg.queueLimits.slack = always(8), 4
 				}
 				for range 5 {
 					c.life()

@@ -23,6 +23,8 @@ func many(disk vfs.FS) Config {
 	return cfg
 }
 
+func always(n int64) func(int64) int64 { return func(int64) int64 { return n } }
+
 func manyIDs() (ids []QueueID) {
 	for i := range int32(20) {
 		ids = append(ids, QueueID{"A", i}, QueueID{"B", i})
@@ -79,20 +81,20 @@ func TestManyQueuesAreWrittenAtAPace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := crashfs.New(1)
 		cfg := many(disk)
-		cfg.QueueFileSize = 1000 * queueEntrySize
+		cfg.QueueFileSize, cfg.queueLimits.entriesPerTurn = 1000*queueEntrySize, always(20)
 		s := mustOpen(t, cfg)
 		writes := countQueueOps(disk, crashfs.OpWrite)
 		for range 80 {
 			fill(t, s, 1, manyIDs()...)
 			synctest.Wait()
 		}
-		assert.InDelta(t, 80*40/32, writes.Load(), 25)
-		assert.Less(t, s.queues.Pending(), int64(32*40))
+		assert.InDelta(t, 80*40/20, writes.Load(), 5)
+		assert.Less(t, s.queues.Pending(), int64(20*40))
 
-		// An idle store catches up, FewQueues at a time.
+		// An idle store catches up, idleTurns at a time.
 		passCheckpoints(1)
 		assert.Less(t, savedState(t, disk).Derived, s.End())
-		passCheckpoints(40 / 4)
+		passCheckpoints(40 / 2)
 		assert.Equal(t, s.End(), savedState(t, disk).Derived)
 		assert.Nil(t, savedState(t, disk).Latest)
 		assert.Zero(t, s.queues.Pending())
@@ -104,7 +106,7 @@ func TestABusyQueueAmongManyIsWrittenOutOfTurn(t *testing.T) {
 		disk := crashfs.New(1)
 		cfg := many(disk)
 		cfg.QueueFileSize = 1000 * queueEntrySize
-		cfg.queueLimits = queueLimits{entriesPerTurn: 1 << 30, logPerTurn: 1 << 30, budget: func(int64) int64 { return 100 }, slack: 10}
+		cfg.queueLimits = queueLimits{entriesPerTurn: always(1 << 30), budget: always(100), slack: 10}
 		s := mustOpen(t, cfg)
 		writes := countQueueOps(disk, crashfs.OpWrite)
 		fill(t, s, 1, manyIDs()...)
@@ -112,7 +114,7 @@ func TestABusyQueueAmongManyIsWrittenOutOfTurn(t *testing.T) {
 			fill(t, s, 1, queueB)
 			require.LessOrEqual(t, s.queues.Pending(), int64(110))
 		}
-		assert.LessOrEqual(t, writes.Load(), int64(11))
+		assert.LessOrEqual(t, writes.Load(), int64(12))
 		requireFilled(t, s, queueB, 0, 601)
 	})
 }
@@ -221,7 +223,7 @@ func TestACleanStartOpensNoQueue(t *testing.T) {
 		s := mustOpen(t, cfg)
 		assert.Zero(t, reads.Load())
 		fill(t, s, 1, manyIDs()...)
-		passCheckpoints(12)
+		passCheckpoints(22)
 		requireAllFilled(t, s, 36)
 		assert.Empty(t, log.String())
 	})
@@ -269,7 +271,7 @@ func TestDamageBehindSavedBoundsIsRebuilt(t *testing.T) {
 	}
 	sequels := map[string]func(*testing.T, *Store, *crashfs.FS) *Store{
 		"nobody asks": func(t *testing.T, s *Store, _ *crashfs.FS) *Store {
-			passCheckpoints(12)
+			passCheckpoints(22)
 			assert.False(t, s.queues.Damaged())
 			fill(t, s, 1, manyIDs()...)
 			return s

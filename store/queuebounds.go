@@ -48,7 +48,7 @@ func (r *recovery) loadBounds() bool {
 // checkQueues compares some more queues' files with the saved bounds, and rebuilds those
 // that fall short. Until it has, checkpoints tell the next start to rebuild: see saveState.
 func (s *Store) checkQueues(ctx context.Context) error {
-	err := s.queues.Check(s.cfg.FewQueues)
+	err := s.queues.Check(s.idleTurns())
 	if !s.queues.Damaged() {
 		return err
 	}

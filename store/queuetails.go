@@ -11,30 +11,38 @@ import (
 
 // queueLimits decide when tails are written. Tests set smaller ones.
 //
-// To write a queue costs as much as ten sends do, however few entries it has. While few
-// queues are dirty, each checkpoint writes them all. When many are, they are written in
+// To write a queue costs as much as ten or twenty sends do, however few entries it has. While
+// few queues are dirty, each checkpoint writes them all. When many are, they are written in
 // turn, longest waiting first, at a pace that keeps the cost for each send low: one for
-// so many entries or bytes of log, and at least Config.FewQueues in each checkpointInterval. So a queue
-// waits for its turn for at most that many entries, bytes or intervals for each queue
-// ahead of it. Checkpoints are meanwhile held back to what the files have: see holdBack.
+// so many entries, or for logPerTurn bytes of log, and at least idleTurns in each
+// checkpointInterval. That bounds how long a queue waits for each queue ahead of it.
+// Checkpoints are meanwhile held back to what the files have: see holdBack.
 //
 // Memory is bounded apart from that. Past the budget the longest tails are written out of
 // turn, and past the budget and its slack appenders do that themselves, or fail.
 type queueLimits struct {
-	entriesPerTurn, logPerTurn int64 // the pace
-	budget                     func(queues int64) (entries int64)
-	slack                      int64 // entries
+	entriesPerTurn, budget func(queues int64) (entries int64)
+	slack                  int64 // entries
 }
 
+const logPerTurn = 128 << 10
+
 func (l queueLimits) withDefaults() queueLimits {
-	l.entriesPerTurn, l.logPerTurn = cmp.Or(l.entriesPerTurn, 32), cmp.Or(l.logPerTurn, 64<<10)
-	l.slack = cmp.Or(l.slack, 600_000)
+	if l.entriesPerTurn == nil {
+		// The more queues, the likelier that a file's page must first be read from the disk.
+		l.entriesPerTurn = func(queues int64) int64 { return min(max(16, queues/4096), 60) }
+	}
 	if l.budget == nil {
 		// Queues that take turns hold half of entriesPerTurn on average.
-		l.budget = func(queues int64) int64 { return min(200_000+80*queues, 2_000_000+18*queues, 20_000_000) }
+		l.budget = func(queues int64) int64 { return min(200_000+80*queues, 2_000_000+31*queues, 33_000_000) }
 	}
+	l.slack = cmp.Or(l.slack, 600_000)
 	return l
 }
+
+// idleTurns is how many queues are written, and how many checked, in a checkpointInterval
+// without sends.
+func (s *Store) idleTurns() int { return (s.cfg.FewQueues + 1) / 2 }
 
 // pace is where the store stood when queues last had their turns.
 type pace struct {
@@ -54,8 +62,8 @@ func (s *Store) manyAreDirty() bool { return s.queues.Dirty() > s.cfg.FewQueues 
 
 // turnsDue returns how many turns the appends since the last ones have earned.
 func (s *Store) turnsDue() int {
-	l := &s.cfg.queueLimits
-	return int(max((s.queues.Added()-s.pace.added.Load())/l.entriesPerTurn, (s.wholeEnd.Load()-s.pace.logEnd.Load())/l.logPerTurn))
+	entries, bytes := s.queues.Added()-s.pace.added.Load(), s.wholeEnd.Load()-s.pace.logEnd.Load()
+	return int(max(entries/s.cfg.queueLimits.entriesPerTurn(int64(s.queues.Len())), bytes/logPerTurn))
 }
 
 // tailsAreLong reports whether writeTails has enough to do to be woken.
@@ -72,7 +80,7 @@ func (s *Store) resetPace() {
 // writeTails is the queue writer's work.
 func (s *Store) writeTails() error {
 	waited := min(time.Since(s.pace.at), checkpointInterval)
-	turns := max(s.turnsDue(), int(float64(s.cfg.FewQueues)*waited.Seconds()/checkpointInterval.Seconds()+0.5))
+	turns := max(s.turnsDue(), int(float64(s.idleTurns())*waited.Seconds()/checkpointInterval.Seconds()+0.5))
 	s.resetPace()
 	var err error
 	if s.manyAreDirty() {

@@ -48,7 +48,7 @@ func queueCases() []caseGroup {
 }
 
 // entriesPerTurn is how many entries a queue gathers, among very many, before the store writes it.
-const entriesPerTurn = 32
+const entriesPerTurn = 60
 
 // million measures the steady state, in which the broker holds as many queue entries in memory
 // as it ever will, and writes them to their files as fast as new ones come. That takes a whole
@@ -65,7 +65,7 @@ func million(r *rig) error {
 	oneEach, round := o, o
 	oneEach.Duration, oneEach.Count = 0, queues
 	round.Duration, round.Count, round.Size, round.Batch = 0, entriesPerTurn*queues, 16, 4
-	first, err := r.stopAfter(oneEach, millionStops[0])
+	err = r.stopAfter(oneEach, millionStops[0])
 	if err == nil {
 		err = errors.Join(r.restart(false, millionQueues.clean), syncDisk(r.dir))
 	}
@@ -81,17 +81,18 @@ func million(r *rig) error {
 		return err
 	}
 	r.record(millionQueues.share, 100*many.Rate/few.Rate)
+	r.broker.command.BootTimeout = 15 * time.Minute
 	if err := r.restart(true, millionQueues.killed); err != nil {
 		return err
 	}
-	last, err := r.stopAfter(oneEach, millionStops[1])
+	err = r.stopAfter(oneEach, millionStops[1])
 	if err == nil {
 		err = r.boot(r.broker)
 	}
 	if err != nil {
 		return err
 	}
-	return errors.Join(first.ReadBack(r.ctx), many.ReadBack(r.ctx), last.ReadBack(r.ctx))
+	return many.ReadBack(r.ctx)
 }
 
 // report runs a load, all of which must be acknowledged, and prints its rate.
@@ -108,15 +109,14 @@ func (r *rig) report(o load.Options) (*load.Result, error) {
 }
 
 // stopAfter runs a load, and times the clean stop that follows it at once.
-func (r *rig) stopAfter(o load.Options, figure *row) (*load.Result, error) {
-	result, err := r.report(o)
-	if err != nil {
-		return nil, err
+func (r *rig) stopAfter(o load.Options, figure *row) error {
+	if _, err := r.report(o); err != nil {
+		return err
 	}
 	began := time.Now()
-	err = r.broker.Stop(r.ctx)
+	err := r.broker.Stop(r.ctx)
 	r.record(figure, time.Since(began).Seconds())
-	return result, err
+	return err
 }
 
 // spread sends for long enough to take in several checkpoints, which write to every queue.

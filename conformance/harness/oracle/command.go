@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf16"
 )
 
@@ -61,6 +62,8 @@ type Command struct {
 	Files map[string]string
 	// BootLine is text that the process prints once it is ready, if any.
 	BootLine string
+	// BootTimeout is how long that may take, if not the usual three minutes.
+	BootTimeout time.Duration
 }
 
 // WriteFiles writes c.Files under dir, which is c.Dir or is mounted there.

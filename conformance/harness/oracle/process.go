@@ -2,6 +2,7 @@ package oracle
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -82,7 +83,7 @@ func start(ctx context.Context, c Command, stdin *os.File) (*Process, error) {
 		untie()
 		close(p.done)
 	}()
-	if err := p.awaitLine(ctx, c.BootLine, earlier); err != nil {
+	if err := p.awaitLine(ctx, c.BootLine, earlier, cmp.Or(c.BootTimeout, bootTimeout)); err != nil {
 		p.Kill()
 		return nil, fmt.Errorf("start %s: %w", c.Program, err)
 	}
@@ -137,8 +138,8 @@ func (c Command) prepare() (*exec.Cmd, error) {
 
 // awaitLine polls the log, which the process writes directly so that a busy
 // parent never slows it. It polls often enough to time a start.
-func (p *Process) awaitLine(ctx context.Context, line string, from int64) error {
-	ctx, cancel := context.WithTimeout(ctx, bootTimeout)
+func (p *Process) awaitLine(ctx context.Context, line string, from int64, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	log, err := os.Open(p.logPath)
 	if err != nil {

@@ -70,10 +70,8 @@ func prepare(ctx context.Context, o Options) ([]broker, error) {
 		}
 	}
 	for _, b := range brokers {
-		for i, topic := range o.topicNames() {
-			if err := a.provideTopic(ctx, b.addr, topic, min(topicQueues, o.Queues-i*topicQueues)); err != nil {
-				return nil, fmt.Errorf("prepare topic %s on %s: %w", topic, b.addr, err)
-			}
+		if err := a.provideTopics(ctx, b.addr, o); err != nil {
+			return nil, fmt.Errorf("prepare topic %s on %s: %w", o.Topic, b.addr, err)
 		}
 	}
 	return brokers, nil
@@ -120,24 +118,53 @@ func (a admin) masters(ctx context.Context, addr, topic string) ([]broker, error
 	return brokers, nil
 }
 
-func (a admin) provideTopic(ctx context.Context, addr, topic string, queues int) error {
-	reply, err := a.call(ctx, addr, request(protocol.GetTopicStatsInfo, &header.TopicName{Topic: topic}), protocol.TopicNotExist)
+// queueCounts returns how many queues each of the run's topics has, if it exists. A topic's
+// statistics cost the broker a read of every queue, so for several it asks for the table.
+func (a admin) queueCounts(ctx context.Context, addr string, topics []string) (map[string]int, error) {
+	counts := map[string]int{}
+	if len(topics) > 1 {
+		var table body.TopicTable
+		reply, err := a.call(ctx, addr, protocol.NewRequest(protocol.GetAllTopicConfig, nil, nil))
+		if err == nil {
+			err = fastjson.Unmarshal(reply.Body, &table)
+		}
+		for name, topic := range table.Topics {
+			counts[name] = int(topic.WriteQueues)
+		}
+		return counts, err
+	}
+	reply, err := a.call(ctx, addr, request(protocol.GetTopicStatsInfo, &header.TopicName{Topic: topics[0]}), protocol.TopicNotExist)
+	if err == nil && reply.Code == protocol.Success {
+		var stats body.TopicStats
+		err = fastjson.Unmarshal(reply.Body, &stats)
+		counts[topics[0]] = len(stats.Queues)
+	}
+	return counts, err
+}
+
+func (a admin) provideTopics(ctx context.Context, addr string, o Options) error {
+	topics := o.topicNames()
+	counts, err := a.queueCounts(ctx, addr, topics)
 	if err != nil {
 		return err
 	}
-	if reply.Code == protocol.Success {
-		var stats body.TopicStats
-		if err := fastjson.Unmarshal(reply.Body, &stats); err != nil {
-			return err
-		}
-		if len(stats.Queues) >= queues {
-			return nil
-		}
-		if topic != DefaultTopic {
-			return fmt.Errorf("it has %d queues, not %d: ask for fewer, or name a new topic", len(stats.Queues), queues)
+	for i, topic := range topics {
+		queues := min(topicQueues, o.Queues-i*topicQueues)
+		switch has, exists := counts[topic]; {
+		case has >= queues:
+		case exists && topic != DefaultTopic:
+			return fmt.Errorf("it has %d queues, not %d: ask for fewer, or name a new topic", has, queues)
+		default:
+			if err := a.createTopic(ctx, addr, topic, queues); err != nil {
+				return err
+			}
 		}
 	}
-	_, err = a.call(ctx, addr, request(protocol.UpdateAndCreateTopic, &header.CreateTopic{
+	return nil
+}
+
+func (a admin) createTopic(ctx context.Context, addr, topic string, queues int) error {
+	_, err := a.call(ctx, addr, request(protocol.UpdateAndCreateTopic, &header.CreateTopic{
 		Topic: topic, DefaultTopic: templateTopic, ReadQueues: int32(queues), WriteQueues: int32(queues),
 		Perm: int32(body.PermReadWrite), FilterType: string(body.SingleTag),
 	}))

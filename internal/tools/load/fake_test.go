@@ -50,6 +50,8 @@ func (f *fake) answer(c *remoting.Conn, req *protocol.Frame) *protocol.Frame {
 		return protocol.NewResponse(protocol.Success, nil, []byte("listenPort=1\nbrokerName=broker-a\n"))
 	case protocol.GetTopicStatsInfo:
 		return protocol.NewResponse(protocol.TopicNotExist, nil, nil)
+	case protocol.GetAllTopicConfig:
+		return protocol.NewResponse(protocol.Success, nil, []byte(`{"topicConfigTable":{}}`))
 	case protocol.UpdateAndCreateTopic:
 		return protocol.NewResponse(protocol.Success, nil, nil)
 	case protocol.PullMessage:

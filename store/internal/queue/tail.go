@@ -44,7 +44,7 @@ func (t *tail) add(e Entry) {
 	}
 	if cap(t.data)-len(t.data) < packedSize {
 		// Doubling, as append does, would leave a quarter of all the tails' memory unused.
-		room := len(t.data) + max(8*packedSize, len(t.data)/2)
+		room := len(t.data) + max(8*packedSize, len(t.data)/4)
 		t.data = append(slices.Grow([]byte(nil), room), t.data...)
 	}
 	le := binary.LittleEndian

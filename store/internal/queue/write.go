@@ -16,7 +16,7 @@ const (
 	// the file system is cheaper.
 	syncEach = 64
 	// writers is how many of many queues are written at once, as each may wait for a cold disk.
-	writers = 4
+	writers = 8
 	// busyTail is the length from which a tail that is written keeps its buffer.
 	busyTail = 128
 	// writeEntries is the most entries in one write.
