@@ -194,7 +194,7 @@ func TestExpiryDoesNotWaitForTurns(t *testing.T) {
 		require.NoError(t, s.Expire(s.End()))
 		assert.Equal(t, s.SegmentStart(s.End()-1), s.Marks().Start)
 		reads := countQueueOps(disk, crashfs.OpRead)
-		_, err := s.queues.MinOffsetsFrom(s.Marks().Start)
+		_, err := s.queues.MinOffsetsFrom(s.Marks().Start + 1)
 		require.NoError(t, err)
 		assert.Zero(t, reads.Load(), "queues that lose nothing need not be read again")
 
@@ -221,6 +221,7 @@ func TestACleanStartOpensNoQueue(t *testing.T) {
 		reads, cfg := countQueueOps(disk, crashfs.OpRead), many(disk)
 		log := captureLog(&cfg)
 		s := mustOpen(t, cfg)
+		require.NoError(t, s.Expire(0), "as retention's first round does")
 		assert.Zero(t, reads.Load())
 		fill(t, s, 1, manyIDs()...)
 		passCheckpoints(22)

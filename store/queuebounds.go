@@ -37,7 +37,7 @@ func (r *recovery) loadBounds() bool {
 	if err != nil {
 		return false
 	}
-	queues := queue.LoadBounds(r.cfg.FS, r.path(queueDir), r.cfg.QueueFileSize, data, st.stamp())
+	queues := queue.LoadBounds(r.cfg.FS, r.path(queueDir), r.cfg.QueueFileSize, st.Start, data, st.stamp())
 	if queues == nil || queues.Digest() != st.Digest {
 		return false
 	}

@@ -12,7 +12,8 @@ import (
 
 // FirstUnread returns the log offset of the oldest message that someone has yet to
 // read, if that is before below, and says who. A message in a user's topic that no
-// group reads, such as a dead letter, is unread too.
+// group reads, such as a dead letter, is unread too. Since the search may read
+// every queue, it settles for any message in the oldest segment, which keeps them all.
 func (c *Calculator) FirstUnread(below int64) (offset int64, who string, err error) {
 	readers := map[string][]progress.Reader{}
 	for _, r := range c.Consumers() {
@@ -29,6 +30,9 @@ func (c *Calculator) FirstUnread(below int64) (offset int64, who string, err err
 		}
 		if at < below {
 			below, who = at, why()
+			if c.cfg.Store.SegmentStart(at) <= c.cfg.Store.Marks().Start {
+				break
+			}
 		}
 	}
 	return below, who, nil

@@ -25,16 +25,16 @@ func (r *Result) ReadBack(ctx context.Context) error {
 	pulls, pullCtx := errgroup.WithContext(ctx)
 	pulls.SetLimit(8)
 	for b, broker := range a.brokers {
-		for queue := range a.Queues {
+		for turn := range a.Queues {
 			var all span
 			for _, s := range a.senders {
 				if s.broker == b {
-					all = all.join(s.receipts.spans[queue])
+					all = all.join(s.receipts.spans[turn])
 				}
 			}
 			pulls.Go(func() error {
-				if err := a.pullAll(pullCtx, broker.addr, queue, all); err != nil {
-					return fmt.Errorf("read back queue %d from %s: %w", queue, broker.addr, err)
+				if err := a.pullAll(pullCtx, broker.addr, turn, all); err != nil {
+					return fmt.Errorf("read back queue %d from %s: %w", a.queueAt(turn), broker.addr, err)
 				}
 				return nil
 			})
@@ -62,10 +62,10 @@ type found struct {
 	sum     uint64
 }
 
-func (a *audit) pullAll(ctx context.Context, addr string, queue int, want span) error {
+func (a *audit) pullAll(ctx context.Context, addr string, turn int, want span) error {
 	expected := []protocol.Code{protocol.SubscriptionGroupNotExist, protocol.PullNotFound, protocol.PullRetryImmediately, protocol.PullOffsetMoved}
 	progress := time.Now()
-	topic, id := a.place(queue)
+	topic, id := a.place(a.queueAt(turn))
 	for offset := want.first; offset < want.end; {
 		reply, err := a.admin.call(ctx, addr, request(protocol.PullMessage, &header.Pull{
 			Group: group, Topic: topic, Queue: id, QueueOffset: offset, MaxCount: 32,
@@ -81,7 +81,7 @@ func (a *audit) pullAll(ctx context.Context, addr string, queue int, want span) 
 			}
 			continue
 		}
-		if err := a.check(reply.Body, queue); err != nil {
+		if err := a.check(reply.Body, turn); err != nil {
 			return err
 		}
 		if next, _ := strconv.ParseInt(reply.Fields.Get("nextBeginOffset"), 10, 64); next > offset {
@@ -96,7 +96,7 @@ func (a *audit) pullAll(ctx context.Context, addr string, queue int, want span) 
 	return nil
 }
 
-func (a *audit) check(records []byte, queue int) error {
+func (a *audit) check(records []byte, turn int) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for len(records) > 0 {
@@ -109,14 +109,14 @@ func (a *audit) check(records []byte, queue int) error {
 		if !ours {
 			continue
 		}
-		if err := a.credit(record, serial, queue); err != nil {
+		if err := a.credit(record, serial, turn); err != nil {
 			return fmt.Errorf("the message at offset %d %w", record.QueueOffset(), err)
 		}
 	}
 	return nil
 }
 
-func (a *audit) credit(record message.View, serial []byte, queue int) error {
+func (a *audit) credit(record message.View, serial []byte, turn int) error {
 	n, err := strconv.ParseUint(string(serial), 16, 64)
 	index, number := int(n>>numberBits), int64(n&(1<<numberBits-1))
 	if err != nil || index >= len(a.senders) {
@@ -141,7 +141,7 @@ func (a *audit) credit(record message.View, serial []byte, queue int) error {
 	}
 	f.numbers.set(number)
 	f.count++
-	f.sum += placeHash(number, queue, record.QueueOffset())
+	f.sum += placeHash(number, turn, record.QueueOffset())
 	return nil
 }
 

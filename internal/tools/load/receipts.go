@@ -8,7 +8,7 @@ type receipts struct {
 	// sum adds up a hash of each message's number, queue and offset. Reading back
 	// gives the same sum, in any order, only if each is where its reply said.
 	sum   uint64
-	spans []span // for each queue
+	spans []span // for each queue, in the order of their turns
 }
 
 // A span is the offsets from first up to end. The zero span is empty.
@@ -24,18 +24,18 @@ func (s span) join(other span) span {
 	return span{min(s.first, other.first), max(s.end, other.end)}
 }
 
-func (r *receipts) add(request int64, batch, queue int, offset int64) {
+func (r *receipts) add(request int64, batch, turn int, offset int64) {
 	n := int64(batch)
 	r.acknowledged.set(request)
 	r.count += n
-	r.spans[queue] = r.spans[queue].join(span{offset, offset + n})
+	r.spans[turn] = r.spans[turn].join(span{offset, offset + n})
 	for i := range n {
-		r.sum += placeHash(request*n+i, queue, offset+i)
+		r.sum += placeHash(request*n+i, turn, offset+i)
 	}
 }
 
-func placeHash(number int64, queue int, offset int64) uint64 {
-	return mix(mix(uint64(number)*maxQueues+uint64(queue)) + uint64(offset))
+func placeHash(number int64, turn int, offset int64) uint64 {
+	return mix(mix(uint64(number)*maxQueues+uint64(turn)) + uint64(offset))
 }
 
 // mix is the finalizer of SplitMix64.

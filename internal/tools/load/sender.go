@@ -75,16 +75,10 @@ func (s *sender) annotate(err error) error {
 	return nil
 }
 
-// queue spreads the senders' starting points, as separate producers' would be. A producer
-// takes a topic's queues in order. Those of several topics are scattered, as many
-// producers' sends are, so that no cache of the server's can guess the next.
-func (s *sender) queue(number int64) int {
+// turn spreads the senders' starting points, as separate producers' would be.
+func (s *sender) turn(number int64) int {
 	queues := int64(s.Queues)
-	turn := (number + int64(s.index)*queues/int64(s.Connections)) % queues
-	if s.Queues > topicQueues {
-		turn = turn * scatter % queues
-	}
-	return int(turn)
+	return int((number + int64(s.index)*queues/int64(s.Connections)) % queues)
 }
 
 func (s *sender) serial(number int64) uint64 {
@@ -151,7 +145,7 @@ func (s *sender) send(ctx context.Context) error {
 		}
 		buffer, born = buffer[:0], strconv.AppendInt(born[:0], now.UnixMilli(), 10)
 		for _, request := range batch {
-			buffer = s.frames.appendTo(buffer, s.queue(request.number), request.opaque, born, s.serial(request.number))
+			buffer = s.frames.appendTo(buffer, s.queueAt(s.turn(request.number)), request.opaque, born, s.serial(request.number))
 		}
 		// A server that stops reading stops answering too, and the reader ends that.
 		if _, err := s.conn.Write(buffer); err != nil {
@@ -286,6 +280,6 @@ func (s *sender) settle(reply *protocol.Frame, now time.Duration, latencies []ti
 	if !ok || offset < 0 {
 		return latencies, fmt.Errorf("an acknowledgement has queueOffset %.40q", text)
 	}
-	s.receipts.add(request.number, s.Batch, s.queue(request.number), offset)
+	s.receipts.add(request.number, s.Batch, s.turn(request.number), offset)
 	return append(latencies, now-request.due), nil
 }

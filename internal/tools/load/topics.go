@@ -23,6 +23,16 @@ func (o Options) topicNames() []string {
 	return names
 }
 
+// queueAt returns the queue that has a turn in the senders' cycle. A producer takes a topic's
+// queues in order. Those of several topics are scattered, as many producers' sends are, so
+// that no cache of the server's can guess the next.
+func (r *run) queueAt(turn int) int {
+	if r.Queues <= topicQueues {
+		return turn
+	}
+	return int(int64(turn) * scatter % int64(r.Queues))
+}
+
 // place returns the topic of one of the run's queues, and its number there.
 func (r *run) place(queue int) (topic string, id int32) {
 	return r.topics[queue/topicQueues], int32(queue % topicQueues)

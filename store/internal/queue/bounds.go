@@ -40,8 +40,9 @@ func (s *Set) EncodeBounds(stamp uint32) []byte {
 
 // LoadBounds is Load from a bounds file. It returns nil if that is damaged or stale, or
 // names a topic whose directory is gone. The queues' files are still to Check.
-func LoadBounds(fsys vfs.FS, dir string, fileSize int64, data []byte, stamp uint32) *Set {
+func LoadBounds(fsys vfs.FS, dir string, fileSize, logStart int64, data []byte, stamp uint32) *Set {
 	s := newSet(fsys, dir, fileSize)
+	s.logStart.Store(logStart)
 	if !s.decodeBounds(data, stamp) {
 		return nil
 	}

@@ -12,9 +12,10 @@ import (
 	"slices"
 )
 
-// Check checks up to n queues that are still unchecked.
+// Check checks up to n queues that are still unchecked, less as many as writes have
+// checked since the last call.
 func (s *Set) Check(n int) error {
-	for ; n > 0; n -= step {
+	for n -= int(s.checks.Swap(0)); n > 0; n -= step {
 		if more, err := s.checkStep(min(n, step)); !more || err != nil {
 			return err
 		}

@@ -12,7 +12,11 @@ import (
 )
 
 // MinOffsets is the new first offset of each queue that loses entries.
-type MinOffsets []minOffset
+type MinOffsets struct {
+	set      *Set
+	logStart int64 // if no queue was left out
+	moves    []minOffset
+}
 
 type minOffset struct {
 	queue           *Queue
@@ -24,7 +28,10 @@ type minOffset struct {
 func (s *Set) MinOffsetsFrom(start int64) (MinOffsets, error) {
 	var mu sync.Mutex
 	var failure error
-	var offsets MinOffsets
+	offsets := MinOffsets{set: s, logStart: s.logStart.Load()}
+	if start == offsets.logStart {
+		return offsets, nil
+	}
 	_ = each(s.All(), func(q *Queue) error {
 		next, moves, err := q.minOffsetFrom(start)
 		if !moves && err == nil {
@@ -34,12 +41,15 @@ func (s *Set) MinOffsetsFrom(start int64) (MinOffsets, error) {
 		defer mu.Unlock()
 		switch {
 		case err == nil:
-			offsets = append(offsets, next)
+			offsets.moves = append(offsets.moves, next)
 		case !q.isDropped():
 			failure = err
 		}
 		return nil
 	})
+	if failure == nil {
+		offsets.logStart = start
+	}
 	return offsets, failure
 }
 
@@ -79,7 +89,8 @@ func (q *Queue) isDropped() bool {
 
 // Apply moves the queues' first offsets. It is for the appender.
 func (r MinOffsets) Apply() {
-	for _, next := range r {
+	r.set.logStart.Store(r.logStart)
+	for _, next := range r.moves {
 		q := next.queue
 		q.mu.Lock()
 		before := q.term()

@@ -29,6 +29,7 @@ type Window struct {
 // false if a queue has lost a file in the window.
 func Load(fsys vfs.FS, dir string, fileSize int64, w Window) (s *Set, intact bool, err error) {
 	s = newSet(fsys, dir, fileSize)
+	s.logStart.Store(w.Start)
 	topics, err := fsys.List(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, false, err

@@ -18,10 +18,11 @@ type Set struct {
 	dir     string
 	perFile int64 // entries
 
-	tableMu sync.RWMutex // the appender reads without it
-	topics  map[string]*topic
-	count   atomic.Int64 // of queues
-	digest  uint64       // the appender's
+	tableMu  sync.RWMutex // the appender reads without it
+	topics   map[string]*topic
+	count    atomic.Int64 // of queues
+	logStart atomic.Int64 // every queue's first offset is right for a log that starts here
+	digest   uint64       // the appender's
 
 	added, removed atomic.Int64 // entries that have come to tails, and left them
 	listed         atomic.Int64 // the length of dirty
@@ -33,6 +34,7 @@ type Set struct {
 
 	writeMu   sync.Mutex
 	unchecked []*Queue
+	checks    atomic.Int64 // that writes have made since the last Check
 
 	// Several goroutines may work for the holder of writeMu. They share these under filesMu.
 	filesMu  sync.Mutex

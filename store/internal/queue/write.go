@@ -78,8 +78,11 @@ func (s *Set) Shrink() {
 }
 
 func (q *Queue) writeTail(t *tail, from int64) error {
-	if err := q.check(); err != nil {
-		return err
+	if q.unchecked {
+		if err := q.check(); err != nil {
+			return err
+		}
+		q.set.checks.Add(1)
 	}
 	if q.unpadded {
 		start := q.set.fileStart(from)
