@@ -149,22 +149,31 @@ func (s *Store) assignOffsets(b *Batch, at int64) (end int64, err error) {
 	s.lastClock = now.UnixMilli()
 	// Recovery and searches by time rely on times that never fall.
 	b.storeTime = max(s.lastClock, s.lastTime)
+	// Among very many queues, finding one and reserving in it each miss the processor's
+	// cache. In short loops of their own, a batch's misses overlap.
 	for i := range b.items {
 		it := &b.items[i]
 		v := b.view(it)
-		q := s.queues.Ensure(v.Topic(), v.Queue())
-		if q == nil {
+		it.queue, it.queueOffset = s.queues.Ensure(v.Topic(), v.Queue()), 0
+		if it.queue == nil {
 			return 0, fmt.Errorf("%w: topic %q, queue %d can't name a directory", ErrInvalid, v.Topic(), v.Queue())
 		}
-		it.queue, it.queueOffset = nil, 0
-		if v.SysFlag().Queued() {
+		if !v.SysFlag().Queued() {
+			it.queue = nil
+		}
+	}
+	for i := range b.items {
+		if it := &b.items[i]; it.queue != nil {
 			var first bool
-			it.queue = q
-			it.queueOffset, first = q.Reserve()
+			it.queueOffset, first = it.queue.Reserve()
 			if first {
-				b.touched = append(b.touched, q)
+				b.touched = append(b.touched, it.queue)
 			}
 		}
+	}
+	for i := range b.items {
+		it := &b.items[i]
+		v := b.view(it)
 		it.logOffset, at = s.log.Place(at, len(v), it.run)
 		v.SetStoreFields(it.queueOffset, it.logOffset, b.storeTime)
 	}
