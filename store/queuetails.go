@@ -4,6 +4,7 @@ package store
 
 import (
 	"cmp"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -60,29 +61,46 @@ func (s *Store) tailsAreFull() bool {
 
 func (s *Store) manyAreDirty() bool { return s.queues.Dirty() > s.cfg.FewQueues }
 
-// turnsDue returns how many turns the appends since the last ones have earned.
-func (s *Store) turnsDue() int {
-	entries, bytes := s.queues.Added()-s.pace.added.Load(), s.wholeEnd.Load()-s.pace.logEnd.Load()
-	return int(max(entries/s.cfg.queueLimits.entriesPerTurn(int64(s.queues.Len())), bytes/logPerTurn))
+// turnsDue returns how many turns the entries, and the bytes of log, since the last ones have earned.
+func (s *Store) turnsDue() (byEntries, byLog int64) {
+	return (s.queues.Added() - s.pace.added.Load()) / s.entriesPerTurn(), (s.wholeEnd.Load() - s.pace.logEnd.Load()) / logPerTurn
+}
+
+func (s *Store) entriesPerTurn() int64 {
+	return s.cfg.queueLimits.entriesPerTurn(int64(s.queues.Len()))
 }
 
 // tailsAreLong reports whether writeTails has enough to do to be woken.
 func (s *Store) tailsAreLong() bool {
-	return s.queues.Pending() >= s.tailsBudget() || s.manyAreDirty() && s.turnsDue() > s.cfg.FewQueues/64
+	if s.queues.Pending() >= s.tailsBudget() {
+		return true
+	}
+	if !s.manyAreDirty() {
+		return false
+	}
+	byEntries, byLog := s.turnsDue()
+	return max(byEntries, byLog) > int64(s.cfg.FewQueues/64)
 }
 
-func (s *Store) resetPace() {
+func (s *Store) startPace() {
 	s.pace.added.Store(s.queues.Added())
 	s.pace.logEnd.Store(s.wholeEnd.Load())
 	s.pace.at = time.Now()
 }
 
+// takeTurns returns how many queues are due to be written, and counts them as written.
+func (s *Store) takeTurns() int {
+	byEntries, byLog := s.turnsDue()
+	s.pace.added.Add(byEntries * s.entriesPerTurn())
+	s.pace.logEnd.Add(byLog * logPerTurn)
+	byTime := math.Round(float64(s.idleTurns()) * min(1, time.Since(s.pace.at).Seconds()/checkpointInterval.Seconds()))
+	s.pace.at = time.Now()
+	return int(max(byEntries, byLog, int64(byTime)))
+}
+
 // writeTails is the queue writer's work.
-func (s *Store) writeTails() error {
-	waited := min(time.Since(s.pace.at), checkpointInterval)
-	turns := max(s.turnsDue(), int(float64(s.idleTurns())*waited.Seconds()/checkpointInterval.Seconds()+0.5))
-	s.resetPace()
-	var err error
+func (s *Store) writeTails() (err error) {
+	turns := s.takeTurns()
 	if s.manyAreDirty() {
 		err = s.queues.WriteOldest(turns)
 	}

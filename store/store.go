@@ -149,7 +149,7 @@ func (s *Store) start() {
 		}
 		return nil
 	})
-	s.resetPace()
+	s.startPace()
 	s.repeat(ctx, "write the consume queues", checkpointInterval, s.wakeQueues, s.writeTails)
 	s.repeat(ctx, "take a checkpoint", checkpointInterval, nil, func() error {
 		s.checkpointMu.Lock()
