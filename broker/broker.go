@@ -75,6 +75,8 @@ type Options struct {
 	Now func() time.Time
 	// AnyHAPort takes a free port for replication if haListenPort is in use.
 	AnyHAPort bool
+	// FewQueues lets a test reach the store's ways with very many queues: see store.Config.
+	FewQueues int
 }
 
 // Broker is a running broker. It holds every part, and no part holds it.
@@ -92,6 +94,7 @@ type Broker struct {
 
 	// The log, and the ways in and out of it.
 	store     *store.Store
+	fewQueues int
 	appender  *appender.Appender
 	reader    *reader.Reader
 	relay     *relay.Relay
@@ -202,7 +205,8 @@ func newBroker(cfg *conf.Broker, opts Options) *Broker {
 	log := cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
 	b := &Broker{
 		cfg: *cfg, log: log, fs: opts.FS, clock: clock.New(opts.Now), counters: stats.NewCounters(time.Now()), skips: skips.New(log),
-		clients: clients.New(log), locks: locks.New(cfg.LockLifetime),
+		fewQueues: opts.FewQueues,
+		clients:   clients.New(log), locks: locks.New(cfg.LockLifetime),
 		heldPulls: waiters.NewPulls(), heldPops: waiters.NewPops(cfg.PopPollingSize, cfg.MaxPopPollingSize),
 	}
 	if b.fs == nil {

@@ -69,7 +69,7 @@ func inTurn(steps ...func() error) error {
 
 func (b *Broker) openStore() (err error) {
 	cfg := b.cfg.StoreConfig()
-	cfg.FS, cfg.Log, cfg.Clock = b.fs, b.log, b.clock
+	cfg.FS, cfg.Log, cfg.Clock, cfg.FewQueues = b.fs, b.log, b.clock, b.fewQueues
 	cfg.OnAppend, cfg.OnVisible = b.role.Appended, b.queuesGrew
 	cfg.OnRestart = func(restarts []store.Restart) error { return b.deletions.Rewind(restarts) }
 	b.store, err = store.Open(cfg)

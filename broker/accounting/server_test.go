@@ -169,6 +169,7 @@ func (w *world) launch() {
 	w.logf("the broker starts")
 	s.broker, err = broker.Start(cfg, broker.Options{
 		FS: w.disk, Listen: w.network.Listen, Dial: w.network.Dial, Now: w.wallClock, Log: slog.New(&s.output),
+		FewQueues: []int{0, 0, 2}[w.seed%3],
 	})
 	s.disarm()
 	if err != nil {

@@ -133,7 +133,9 @@ func (a *actor) prepareBroker(m *machine, r *run) func() (io.Closer, error) {
 	r.mount(m.disk)
 	now := func() time.Time { return time.Now().Add(m.ahead) }
 	return func() (io.Closer, error) {
-		return broker.Start(cfg, broker.Options{FS: r.disk, Listen: r.process.Listen, Dial: r.process.Dial, Now: now, Log: r.log})
+		return broker.Start(cfg, broker.Options{
+			FS: r.disk, Listen: r.process.Listen, Dial: r.process.Dial, Now: now, Log: r.log, FewQueues: []int{0, 0, 2}[a.seed%3],
+		})
 	}
 }
 

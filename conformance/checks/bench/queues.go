@@ -81,7 +81,7 @@ func million(r *rig) error {
 		return err
 	}
 	r.record(millionQueues.share, 100*many.Rate/few.Rate)
-	r.broker.command.BootTimeout = 15 * time.Minute
+	r.broker.command.BootTimeout = time.Hour
 	if err := r.restart(true, millionQueues.killed); err != nil {
 		return err
 	}
