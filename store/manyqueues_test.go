@@ -4,6 +4,7 @@ import (
 	"math"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -322,5 +323,38 @@ func TestABlankEntryIsNeverAnAnswer(t *testing.T) {
 		require.ErrorIs(t, err, ErrRebuilding)
 		synctest.Wait()
 		requireAllFilled(t, s, 35)
+	})
+}
+
+func TestAQueueThatCannotBeWrittenHoldsBackOnlyTheCheckpoint(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var ids []QueueID
+		for i := range int32(1200) { // enough to be written in parallel, and in several steps
+			ids = append(ids, QueueID{"A", i})
+		}
+		disk := crashfs.New(1)
+		cfg := many(disk)
+		cfg.SegmentSize = 1 << 20
+		s := mustOpen(t, cfg)
+		disk.Inject(func(op crashfs.Op, path string) error {
+			if op == crashfs.OpWrite && strings.Contains(path, "/A/700/") {
+				return syscall.EIO
+			}
+			return nil
+		})
+		placed := fill(t, s, 2, ids...)
+		require.ErrorIs(t, s.queues.Write(), syscall.EIO)
+		assert.Equal(t, int64(2), s.queues.Pending())
+		oldest, _ := s.queues.Unwritten()
+		assert.Equal(t, placed[700].LogOffset, oldest)
+		passCheckpoints(1)
+		assert.LessOrEqual(t, savedState(t, disk).Derived, oldest)
+
+		disk.Inject(nil)
+		require.NoError(t, s.Close())
+		s = mustOpen(t, cfg)
+		for _, id := range ids {
+			requireFilled(t, s, id, 0, 2)
+		}
 	})
 }
