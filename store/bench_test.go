@@ -113,3 +113,30 @@ func BenchmarkOpen(b *testing.B) {
 		}
 	})
 }
+
+// BenchmarkScatter shows what the processor's caches cost a send to many queues. It writes no queue file.
+func BenchmarkScatter(b *testing.B) {
+	for _, queues := range []int{16, 1_000_000} {
+		b.Run(fmt.Sprint(queues), func(b *testing.B) {
+			never := queueLimits{entriesPerTurn: always(1 << 40), budget: always(1 << 40)}
+			s := mustOpen(b, Config{Root: b.TempDir(), FewQueues: 1, queueLimits: never})
+			defer func() { require.NoError(b, s.DeleteTopic("A")) }()
+			var batch Batch
+			r, turn := record(queueA, "body"), int64(0)
+			send := func() {
+				turn++
+				r.Queue = int32(turn * 2_654_435_761 % int64(queues))
+				if batch.Add(r); batch.Len() == 32 {
+					require.NoError(b, s.Append(&batch))
+					batch.Reset()
+				}
+			}
+			for range queues {
+				send()
+			}
+			for b.Loop() {
+				send()
+			}
+		})
+	}
+}

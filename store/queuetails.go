@@ -31,11 +31,11 @@ const logPerTurn = 128 << 10
 func (l queueLimits) withDefaults() queueLimits {
 	if l.entriesPerTurn == nil {
 		// The more queues, the likelier that a file's page must first be read from the disk.
-		l.entriesPerTurn = func(queues int64) int64 { return min(max(16, queues/4096), 60) }
+		l.entriesPerTurn = func(queues int64) int64 { return min(max(16, queues/4096), 72) }
 	}
 	if l.budget == nil {
 		// Queues that take turns hold half of entriesPerTurn on average.
-		l.budget = func(queues int64) int64 { return min(200_000+80*queues, 2_000_000+31*queues, 33_000_000) }
+		l.budget = func(queues int64) int64 { return min(200_000+80*queues, 2_000_000+37*queues, 39_000_000) }
 	}
 	l.slack = cmp.Or(l.slack, 600_000)
 	return l

@@ -48,7 +48,7 @@ func queueCases() []caseGroup {
 }
 
 // entriesPerTurn is how many entries a queue gathers, among very many, before the store writes it.
-const entriesPerTurn = 60
+const entriesPerTurn = 72
 
 // million measures the steady state, in which the broker holds as many queue entries in memory
 // as it ever will, and writes them to their files as fast as new ones come. That takes a whole
