@@ -12,6 +12,9 @@ import (
 	"slices"
 )
 
+// checkers is how many queues are checked at once.
+const checkers = 2
+
 // Check checks up to n queues that are still unchecked, less as many as writes have
 // checked since the last call.
 func (s *Set) Check(n int) error {
@@ -34,7 +37,7 @@ func (s *Set) checkStep(n int) (more bool, err error) {
 		}
 	}
 	s.unchecked = s.unchecked[n:]
-	for i, failure := range inParallel(places, (*Queue).check) {
+	for i, failure := range inParallel(places, checkers, (*Queue).check) {
 		if failure != nil { // it goes last, so that it holds up no other
 			s.unchecked, err = append(s.unchecked, places[i].queue), cmp.Or(err, failure)
 		}

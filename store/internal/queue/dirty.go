@@ -67,9 +67,10 @@ func (s *Set) Write() error { return s.WriteOldest(s.Dirty()) }
 // the n queues that have waited longest. What it fails to do stays for the next call.
 func (s *Set) WriteOldest(n int) (err error) {
 	// One queue's failure must not hold the others' memory.
+	workers := workersFor(n)
 	for failed := 0; ; n -= step {
 		var stepErr error
-		failed, stepErr = s.writeStep(failed, min(n, step))
+		failed, stepErr = s.writeStep(failed, min(n, step), workers)
 		err = cmp.Or(err, stepErr)
 		if n <= step || failed >= maxFailures {
 			return err
@@ -78,7 +79,7 @@ func (s *Set) WriteOldest(n int) (err error) {
 }
 
 // writeStep writes n queues after the first skip, and returns how many to skip next.
-func (s *Set) writeStep(skip, n int) (failed int, err error) {
+func (s *Set) writeStep(skip, n, workers int) (failed int, err error) {
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
 	// Only holders of writeMu change the places that are in the list.
@@ -90,7 +91,7 @@ func (s *Set) writeStep(skip, n int) (failed int, err error) {
 		return maxFailures, err
 	}
 	skip = min(skip, len(front))
-	errs := inParallel(front[skip:], func(q *Queue) error { return q.write(true) })
+	errs := inParallel(front[skip:], workers, func(q *Queue) error { return q.write(true) })
 	kept := slices.Clone(front[:skip])
 	for i, failure := range errs {
 		if failure != nil {
@@ -107,18 +108,18 @@ func (s *Set) writeStep(skip, n int) (failed int, err error) {
 	return len(kept), err
 }
 
+// workersFor uses no more goroutines than a backlog of n queues calls for. One that waits for
+// the disk keeps its processor from the appenders until the runtime notices.
+func workersFor(n int) int { return min(max(1, n/step), writers) }
+
 // inParallel returns each place's error. A queue that has two gets them in turn.
-func inParallel(places []dirtyQueue, do func(*Queue) error) []error {
+func inParallel(places []dirtyQueue, workers int, do func(*Queue) error) []error {
 	errs := make([]error, len(places))
-	workers := uint64(1)
-	if len(places) >= step/2 {
-		workers = writers
-	}
 	var group sync.WaitGroup
 	for worker := range workers {
 		group.Go(func() {
 			for i, d := range places {
-				if d.queue.serial%workers == worker {
+				if d.queue.serial%uint64(workers) == uint64(worker) {
 					errs[i] = do(d.queue)
 				}
 			}
@@ -152,7 +153,7 @@ func (s *Set) writeLong(at int, least int64) []error {
 		return slices.Repeat([]error{err}, maxFailures)
 	}
 	places = slices.DeleteFunc(places, func(d dirtyQueue) bool { return d.queue.unwritten() < least })
-	return inParallel(places, func(q *Queue) error { return q.write(false) })
+	return inParallel(places, workersFor(writers*len(places)), func(q *Queue) error { return q.write(false) })
 }
 
 // WriteNew writes, out of turn, those of a topic's queues whose files have no entry yet.

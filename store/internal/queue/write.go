@@ -15,7 +15,7 @@ const (
 	// syncEach is the most queues that are synced one by one. For more, one sync of
 	// the file system is cheaper.
 	syncEach = 64
-	// writers is how many of many queues are written at once, as each may wait for a cold disk.
+	// writers is the most queues that are written at once, as each may wait for a cold disk.
 	writers = 8
 	// busyTail is the length from which a tail that is written keeps its buffer.
 	busyTail = 128
