@@ -90,6 +90,9 @@ type meterRun struct {
 	rate.Run
 }
 
+// Len returns the number of messages.
+func (b *Batch) Len() int { return b.records.Len() }
+
 // IsFull reports whether the batch should be committed now.
 func (b *Batch) IsFull() bool { return b.records.Size() >= fullBatch }
 

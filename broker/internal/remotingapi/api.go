@@ -50,6 +50,9 @@ type API struct {
 	routes    map[protocol.Code]route
 	goingAway atomic.Bool
 
+	fewCores bool
+	stored   atomic.Int64 // producers' messages, counted only with fewCores
+
 	forwardedPolls *semaphore.Weighted // in bytes
 
 	sendBatches sync.Pool // of *sendBatch
@@ -59,6 +62,7 @@ type API struct {
 // New returns the API.
 func New(cfg Config) *API {
 	a := &API{cfg: cfg, core: cfg.Core, forwardedPolls: semaphore.NewWeighted(maxPollBytes)}
+	a.fewCores = hasFewCores()
 	a.routes = a.dispatchTable()
 	a.forwardRoutes()
 	a.sendBatches.New = func() any { return &sendBatch{api: a} }

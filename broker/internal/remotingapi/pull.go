@@ -36,6 +36,7 @@ func (a *API) pull(r *request) (*protocol.Frame, error) {
 		})
 	default:
 		s.sparePull = p
+		s.giveWay(p.Offset, &result)
 	}
 	return nil, nil
 }

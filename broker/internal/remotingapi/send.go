@@ -66,6 +66,9 @@ func (s *session) commitSends() {
 	if b := s.sends; b != nil {
 		s.sends = nil
 		s.api.cfg.Forwarder.NoteSend()
+		if s.api.fewCores {
+			s.api.stored.Add(int64(b.batch.Len()))
+		}
 		s.api.cfg.Role.Extend() // until its sends have been answered
 		s.api.core.Producer.Commit(&b.batch, b)
 	}

@@ -29,6 +29,8 @@ type session struct {
 	// Memory that pulls use again and again.
 	pullHeader header.Pull
 	sparePull  *pull
+
+	backlog backlogTurn
 }
 
 // Accept returns the handler of a new connection.
