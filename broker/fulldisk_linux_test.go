@@ -73,7 +73,7 @@ func TestARealDiskFillsUpAndEmpties(t *testing.T) {
 		fillUp()
 		assert.Error(t, os.WriteFile(filepath.Join(dir, "crumbs"), make([]byte, 1<<20), 0o600))
 		r.commit(7)
-		assert.ErrorContains(t, r.createTopic("new").Err(), "no space left")
+		assert.NoError(t, r.createTopic("fits").Err(), "the table's file has room to spare")
 		time.Sleep(11 * time.Second)
 		require.NotEmpty(t, r.read("t"))
 		require.Equal(t, taken, texts(r.stored("t")))
@@ -83,6 +83,9 @@ func TestARealDiskFillsUpAndEmpties(t *testing.T) {
 		require.NoError(t, r.startWith(Options{}))
 		require.Equal(t, taken, texts(r.stored("t")))
 		require.Equal(t, protocol.ServiceNotAvailable, r.do(sending("t", taken[1])).Code)
+		_, kept := r.topics.Get("fits")
+		assert.True(t, kept)
+		assert.ErrorContains(t, r.createTopic("new").Err(), "no space left")
 
 		require.NoError(t, os.Remove(ballast))
 		r.send("t", "resumed")
