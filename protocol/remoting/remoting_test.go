@@ -251,3 +251,15 @@ func TestShutdownAnswersWhatItHasRead(t *testing.T) {
 		assert.Error(t, err)
 	})
 }
+
+func TestDrainWaitsForTheSlowRequestsOfPeersThatHaveLeft(t *testing.T) {
+	withRig(t, Config{}, func(t *testing.T, r *rig) {
+		c, began := r.raw(), time.Now()
+		_, err := c.Write(encode(echoSlowly, nil))
+		require.NoError(t, err)
+		require.NoError(t, c.Close())
+		synctest.Wait()
+		r.Drain(t.Context())
+		assert.Equal(t, time.Second, time.Since(began))
+	})
+}

@@ -90,6 +90,7 @@ func (s *Server) admit(l net.Listener, socket net.Conn) {
 	s.conns[c] = struct{}{}
 	s.running.Go(func() {
 		c.serve(s.accept)
+		c.work.Wait() // its slow requests outlive it, and a drain must still find them
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.conns, c)
