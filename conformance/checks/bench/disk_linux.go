@@ -54,3 +54,16 @@ func syncDisk(dir string) error {
 	}
 	return errors.Join(unix.Syncfs(int(f.Fd())), f.Close())
 }
+
+// touchMemory has the machine use some memory, and free it again.
+func touchMemory(size int) error {
+	memory, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	if err != nil {
+		return err
+	}
+	_ = unix.Madvise(memory, unix.MADV_HUGEPAGE) // so that they are freed in whole blocks
+	for at := 0; at < size; at += os.Getpagesize() {
+		memory[at] = 1
+	}
+	return unix.Munmap(memory)
+}

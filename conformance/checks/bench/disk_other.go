@@ -13,3 +13,5 @@ func syncDisk(string) error { return errors.ErrUnsupported }
 func evict(string) error { return errors.ErrUnsupported }
 
 func freeDisk(string) (uint64, error) { return 0, errors.ErrUnsupported }
+
+func touchMemory(int) error { return errors.ErrUnsupported }

@@ -31,8 +31,7 @@ type plan struct {
 	rounds                 int
 	java, dir, out         string
 	match                  *regexp.Regexp
-	scale, fillCache       bool
-	filler                 *filler // or nil
+	scale                  bool
 
 	// paced is the rate at which delivery is timed: half of the first Java's top rate.
 	paced float64
@@ -53,7 +52,6 @@ func main() {
 	flag.StringVar(&p.dir, "dir", cmp.Or(os.Getenv("TMPDIR"), "/var/tmp"), "a folder on a disk, for one store at a time")
 	flag.StringVar(&p.out, "out", "out/bench", "the folder for the table and the chart")
 	flag.BoolVar(&p.scale, "scale", false, "run the cases of scale, on Goddard alone")
-	flag.BoolVar(&p.fillCache, "fill-cache", true, "start each server of a comparison with the page cache full")
 	flag.Int64Var(&p.backlog, "backlog", 100_000_000, "with -scale, the messages in the backlog, if they fit")
 	flag.DurationVar(&p.soak, "soak", 20*time.Minute, "with -scale, how long the soak lasts")
 	flag.Func("run", "run only the cases that match this `regexp`", func(text string) (err error) {
@@ -94,11 +92,6 @@ func (p *plan) run(ctx context.Context) (err error) {
 	caseGroups, rows := comparisons(), comparedRows
 	if p.scale {
 		caseGroups, rows, p.java, p.rounds = extremes(), scaleRows, "none", 1
-	} else if p.fillCache {
-		if p.filler, err = newFiller(p.dir); err != nil {
-			return err
-		}
-		defer p.filler.file.Close() //nolint:errcheck // only read
 	}
 	servers, err := p.servers(ctx)
 	if err != nil {

@@ -82,7 +82,7 @@ func (p *plan) runGroup(ctx context.Context, l caseGroup, server oracle.Server, 
 		// What this server left unwritten must not be the next one's burden.
 		err = errors.Join(err, r.client.Close(), os.RemoveAll(filepath.Join(p.dir, "run")), syncDisk(p.dir))
 	}()
-	if err := errors.Join(p.filler.fill(ctx), settle(ctx, p.dir)); err != nil {
+	if err := settle(ctx, p.dir); err != nil {
 		return err
 	}
 	if err := l.start(r); err != nil {
@@ -194,6 +194,12 @@ func (r *rig) cost(work func() error) (time.Duration, error) {
 	return after - before, err
 }
 
+// pageBound is the size of message from which new pages of memory decide a server's rate.
+// A virtual machine hands free pages back to its host after some seconds, and the first touch
+// of one then costs five times what a server spends on it. Whether a server meets such pages
+// depends on what ran before it, so all of them get pages that have just been touched.
+const pageBound = 64 << 10
+
 // send runs a load twice, and reads the second run back.
 func (r *rig) send(o load.Options) (*load.Result, error) {
 	if _, err := load.Run(r.ctx, o); err != nil {
@@ -201,6 +207,11 @@ func (r *rig) send(o load.Options) (*load.Result, error) {
 	}
 	if err := syncDisk(r.dir); err != nil {
 		return nil, err
+	}
+	if o.Size >= pageBound {
+		if err := touchMemory(int(o.Count) * o.Size * 3 / 2); err != nil {
+			return nil, err
+		}
 	}
 	result, err := load.Run(r.ctx, o)
 	if _, isFloor := r.server.(floor); err == nil && !isFloor {
