@@ -13,10 +13,10 @@ func peerDescriptors() int {
 	return limit - min(reservedDescriptors, limit/2)
 }
 
-// IsReserved reports whether a new socket or file has taken one of the descriptors that are
+// isReserved reports whether a new socket or file has taken one of the descriptors that are
 // kept from peers. The system always gives out the lowest free number, so the number alone
 // tells, for all the servers in a process together.
-func IsReserved(opened any) (reserved bool) {
+func isReserved(opened any) (reserved bool) {
 	holder, ok := opened.(syscall.Conn)
 	if !ok {
 		return false

@@ -73,7 +73,7 @@ func (s *Server) Serve(l net.Listener) {
 func (s *Server) admit(l net.Listener, socket net.Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.conns) >= maxConns || IsReserved(socket) {
+	if len(s.conns) >= maxConns || isReserved(socket) {
 		s.refused++
 		if s.refusals.note() {
 			s.cfg.Log.Warn("connections are being refused: too many are open for the limit, or for ulimit -n",

@@ -44,7 +44,7 @@ func (s *spool) open(first []byte) *spooled {
 		return nil
 	}
 	f := &spooled{spool: s, file: file, named: os.Remove(file.Name()) != nil}
-	if IsReserved(file) {
+	if isReserved(file) {
 		s.fail(errNoDescriptor)
 	} else if f.add(first) {
 		return f

@@ -15,13 +15,11 @@ import (
 var ErrNoRecord = errors.New("no whole record")
 
 const (
-	scanChunk = 256 << 10
-	// headSize reaches the body length even after two IPv6 addresses.
-	headSize     = 112
+	scanChunk    = 256 << 10
 	atLogOffset  = 28
 	atBodyLength = 84
 	// maxBesideBody is the most that a record holds apart from its body.
-	maxBesideBody = headSize + 4 + message.MaxTopicV2 + message.MaxProperties
+	maxBesideBody = message.MaxHead + 4 + message.MaxTopicV2 + message.MaxProperties
 )
 
 // Check returns the record that starts b if it belongs at offset and, with
@@ -109,7 +107,7 @@ func (s *Scanner) readFrame(frameSize, limit int64) (message.View, error) {
 	offset, size := l.RecordOffset(s.at), l.RecordSize(s.at, s.at+frameSize)
 	header := offset - s.at
 	if size > scanChunk {
-		head, err := s.peek(header+headSize, limit)
+		head, err := s.peek(header+message.MaxHead, limit)
 		if err != nil {
 			return nil, err
 		}
@@ -137,7 +135,7 @@ func (s *Scanner) readFrame(frameSize, limit int64) (message.View, error) {
 
 // plausible keeps a damaged size from deciding how much memory is taken.
 func plausible(head []byte, offset, size int64) bool {
-	for at := atBodyLength; at < headSize; at += 12 {
+	for at := atBodyLength; at < message.MaxHead; at += 12 {
 		if rest := size - int64(binary.BigEndian.Uint32(head[at:])); rest > 0 && rest <= maxBesideBody {
 			return int64(binary.BigEndian.Uint64(head[atLogOffset:])) == offset
 		}
@@ -179,13 +177,12 @@ func (l *Log) RecordAt(offset, limit int64) (message.View, error) {
 	return s.only(offset, limit)
 }
 
-// only returns the record at an offset that a peer may have made up.
+// only returns the record at an offset that a peer may have made up. The scanner stands at its frame.
 func (s *Scanner) only(offset, limit int64) (message.View, error) {
 	l := s.reader.log
 	if offset < l.Start() || offset >= limit || l.FrameStart(offset) < l.Base(offset) {
 		return nil, ErrNoRecord
 	}
-	s.MoveTo(l.FrameStart(offset))
 	v, err := s.Next(min(limit, offset+l.Room(offset)))
 	if v == nil && err == nil {
 		err = ErrNoRecord
