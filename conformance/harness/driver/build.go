@@ -24,6 +24,7 @@ func (s *Set) Build(ctx context.Context, dir string) (err error) {
 	if s.dir, err = filepath.Abs(dir); err != nil {
 		return err
 	}
+	s.built = s.dir
 	versions := s.JavaVersions()
 	builds, ctx := errgroup.WithContext(ctx)
 	builds.Go(func() error {
@@ -46,11 +47,24 @@ func (s *Set) Build(ctx context.Context, dir string) (err error) {
 	return builds.Wait()
 }
 
+// Reuse takes the place of [Set.Build] for a set without the older clients. It runs the
+// programs that another set has compiled into built, and keeps their logs in dir. Both
+// paths must be absolute.
+func (s *Set) Reuse(built, dir string) {
+	s.built, s.dir = built, dir
+	for i := range s.java {
+		java := &s.java[i]
+		java.Classes = append(slices.Clone(java.Classes), s.classesOf(java))
+	}
+}
+
+func (s *Set) classesOf(java *oracle.Java) string { return filepath.Join(s.built, java.Name()) }
+
 // The suffix is for Windows, and harms nothing elsewhere.
-func (s *Set) goProgram() string { return filepath.Join(s.dir, "goclient.exe") }
+func (s *Set) goProgram() string { return filepath.Join(s.built, "goclient.exe") }
 
 func (s *Set) buildJava(ctx context.Context, java *oracle.Java) error {
-	dir := filepath.Join(s.dir, java.Name())
+	dir := s.classesOf(java)
 	if err := os.CopyFS(dir, javaSources); err != nil {
 		return err
 	}

@@ -145,6 +145,12 @@ func (c *Client) ended() bool {
 	}
 }
 
+// Pause freezes the program, which then reads none of its sockets.
+func (c *Client) Pause() error { return c.process.Pause() }
+
+// Resume undoes Pause.
+func (c *Client) Resume() error { return c.process.Resume() }
+
 // End ends the program. A [Set] starts another when one is next needed.
 func (c *Client) End() { c.close() }
 

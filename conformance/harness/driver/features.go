@@ -17,7 +17,7 @@ const (
 	Unknown  Outcome = "unknown"
 )
 
-// Poison is the tag of the messages that [Features.Failures] applies to.
+// Poison is the tag of the messages that [Features.Failures] and [Features.Hangs] apply to.
 const Poison = "poison"
 
 // Features are the options of the message features.
@@ -39,6 +39,8 @@ type Features struct {
 	// Failures is how many times a Poison message fails before it succeeds.
 	Failures   int `json:"failures,omitempty"`
 	MaxRetries int `json:"maxRetries,omitempty"`
+	// Hangs has the listener block for ever on a Poison message.
+	Hangs bool `json:"hangs,omitempty"`
 	// Assigned has the broker assign the queues, which POP requires. It needs
 	// Java's 5.x client.
 	Assigned bool `json:"assigned,omitempty"`

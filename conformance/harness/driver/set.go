@@ -42,7 +42,9 @@ func (k Kind) String() string {
 
 // A Set holds the compiled driver programs, and starts each on first use.
 type Set struct {
-	dir  string
+	// built holds the programs, and dir their logs.
+	built, dir string
+
 	java []oracle.Java
 
 	// The older clients. Build finds their files.

@@ -81,6 +81,8 @@ type ProducerOptions struct {
 	// LongHeader has Java's client spell out the names in a send's header.
 	// The Go client always does, except in a batch.
 	LongHeader bool `json:"longHeader,omitempty"`
+	// Uncompressed has the client send a body of any size as it is.
+	Uncompressed bool `json:"uncompressed,omitempty"`
 	// TimeoutMillis bounds a send, with the client's own retries.
 	TimeoutMillis int `json:"timeoutMillis,omitempty"`
 	// RouteMillis is how often Java's client asks for routes: 30 s unless set.

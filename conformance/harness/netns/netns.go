@@ -8,6 +8,17 @@ import "os"
 // HostName is the name of the machine inside.
 const HostName = "localhost"
 
+// The addresses that [AddBridge] adds, which are those of Docker's default network.
+const (
+	// RefusingHost answers every SYN with a reset, since nothing listens there.
+	RefusingHost = "172.17.0.2"
+	// SilentHost answers no packet.
+	SilentHost = "172.17.0.3"
+)
+
+// DiskDir is where [MountDisk] puts its file system. The name tells nothing of the real machine.
+const DiskDir = "/mnt"
+
 const marker = "GODDARD_IN_NAMESPACE"
 
 // Inside reports whether [Command] started this process, which must then call [SetUp].

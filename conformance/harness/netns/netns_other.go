@@ -15,3 +15,12 @@ func Command(context.Context, ...string) (*exec.Cmd, error) { return nil, errNoN
 
 // SetUp needs Linux.
 func SetUp() error { return errNoNamespaces }
+
+// AddBridge needs Linux.
+func AddBridge(context.Context) error { return errNoNamespaces }
+
+// MountDisk needs Linux.
+func MountDisk(int64) error { return errNoNamespaces }
+
+// FillDisk needs Linux.
+func FillDisk(int) error { return errNoNamespaces }

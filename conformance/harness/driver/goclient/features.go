@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"math"
 	"sync"
 	"time"
 
@@ -19,6 +20,9 @@ const suspension = 20 * time.Millisecond
 func producerFeatures(request driver.Request) []producer.Option {
 	f := request.Producer.Features
 	options := []producer.Option{producer.WithNamespace(f.Namespace), producer.WithCredentials(credentials(request))}
+	if request.Producer.Uncompressed {
+		options = append(options, producer.WithCompressMsgBodyOverHowmuch(math.MaxInt32))
+	}
 	if f.Trace {
 		options = append(options, producer.WithTrace(traceConfig(request, request.Producer.Group)))
 	}
@@ -55,6 +59,9 @@ func traceConfig(request driver.Request, group string) *primitive.TraceConfig {
 
 // verdict is what a push consumer says of a message.
 func verdict(options *driver.ConsumerOptions, m *primitive.MessageExt) consumer.ConsumeResult {
+	if options.Hangs && m.GetTags() == driver.Poison {
+		select {}
+	}
 	switch {
 	case m.GetTags() != driver.Poison || int(m.ReconsumeTimes) >= options.Failures:
 		return consumer.ConsumeSuccess

@@ -1,5 +1,6 @@
 import java.lang.reflect.Method;
 import java.util.Arrays;
+import java.util.concurrent.locks.LockSupport;
 import org.apache.rocketmq.client.ClientConfig;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.consumer.MessageSelector;
@@ -36,8 +37,13 @@ final class Features {
         push.subscribe(topic, options.sql == null ? MessageSelector.byTag(options.tags) : MessageSelector.bySql(options.sql));
     }
 
+    /** Gives the listener's verdict, and never returns for a message that it hangs on. */
     static boolean fails(MessageExt message, Talk.Options options) {
-        return "poison".equals(message.getTags()) && message.getReconsumeTimes() < options.failures;
+        boolean poison = "poison".equals(message.getTags());
+        while (poison && options.hangs) {
+            LockSupport.park();
+        }
+        return poison && message.getReconsumeTimes() < options.failures;
     }
 
     static boolean has(Object target, String name) {

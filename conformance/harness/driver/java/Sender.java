@@ -18,6 +18,9 @@ final class Sender implements Driver.Client {
         producer = new DefaultMQProducer(request.producer.namespace, request.producer.group, Signing.hook(request), request.producer.trace, null);
         Driver.configure(producer, request, request.producer);
         producer.setSendMsgTimeout(request.producer.timeoutMillis);
+        if (request.producer.uncompressed) {
+            producer.setCompressMsgBodyOverHowmuch(Integer.MAX_VALUE);
+        }
         producer.start();
     }
 

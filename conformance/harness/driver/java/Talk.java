@@ -50,6 +50,7 @@ public final class Talk {
         public String style = "";
         public String tags = "*";
         public boolean vip;
+        public boolean uncompressed;
         public int timeoutMillis;
         public int routeMillis;
         public String namespace;
@@ -61,6 +62,7 @@ public final class Talk {
         public boolean fromLast;
         public int failures;
         public int maxRetries;
+        public boolean hangs;
         public boolean assigned;
     }
 
