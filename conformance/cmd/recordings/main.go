@@ -11,19 +11,26 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"slices"
 	"syscall"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/goddard-mq/goddard/conformance/harness/driver"
 	"github.com/goddard-mq/goddard/conformance/harness/netns"
 	"github.com/goddard-mq/goddard/conformance/harness/oracle"
 )
 
+// builtVariable tells the process inside a namespace where the compiled programs are.
+const builtVariable = "GODDARD_RECORDINGS_BUILT"
+
 func main() {
-	pattern := flag.String("run", "", "make only the recordings whose VERSION/NAME matches this `regexp`")
+	pattern := flag.String("run", "", "make only the recordings whose path, such as 5.5.0/mqadmin or incidents/goddard/no-route, matches this `regexp`")
 	out := flag.String("out", "pcaps", "the `folder` to write to, which must exist")
+	parallel := flag.Int("parallel", 3, "how many recordings to make at once")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, *pattern, *out)
+	err := run(ctx, *pattern, *out, *parallel)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "recordings:", err)
@@ -31,22 +38,18 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, pattern, out string) error {
+func run(ctx context.Context, pattern, out string, parallel int) error {
 	match, err := regexp.Compile(pattern)
 	if err != nil {
 		return err
 	}
+	if parallel < 1 {
+		return fmt.Errorf("-parallel must be at least 1, not %d", parallel)
+	}
 	if _, err := os.Stat(out); err != nil {
 		return fmt.Errorf("run this at the top of the checkout, or give -out: %w", err)
 	}
-	var todo []versionedRecording
-	for _, version := range oracle.References() {
-		for _, r := range recordings() {
-			if t := (versionedRecording{r, version, out}); r.java.Has(version) && match.MatchString(t.String()) {
-				todo = append(todo, t)
-			}
-		}
-	}
+	todo := slices.DeleteFunc(jobs(), func(j job) bool { return !match.MatchString(j.path) })
 	if len(todo) == 0 {
 		return fmt.Errorf("no recording matches %q", pattern)
 	}
@@ -54,39 +57,63 @@ func run(ctx context.Context, pattern, out string) error {
 		if err := netns.SetUp(); err != nil {
 			return err
 		}
-		return todo[0].make(ctx)
+		return todo[0].make(ctx, os.Getenv(builtVariable), out)
 	}
-	if err := fetchModules(ctx); err != nil {
+
+	built, err := os.MkdirTemp("", "goddard-recordings-")
+	if err != nil {
 		return err
 	}
-	var failures []error
-	for _, t := range todo {
-		if err := t.makeInside(ctx); ctx.Err() != nil {
+	defer func() { _ = os.RemoveAll(built) }()
+	if err := build(ctx, todo, built); err != nil {
+		return err
+	}
+	failures := make([]error, len(todo))
+	var running errgroup.Group
+	running.SetLimit(parallel)
+	for i, j := range todo {
+		running.Go(func() error {
+			if err := j.makeInside(ctx, built, out); err != nil {
+				failures[i] = fmt.Errorf("%s: %w", j.path, err)
+			}
 			return ctx.Err()
-		} else if err != nil {
-			failures = append(failures, fmt.Errorf("%s: %w", t, err))
-		}
+		})
+	}
+	if err := running.Wait(); err != nil {
+		return err
 	}
 	return errors.Join(failures...)
 }
 
-// fetchModules builds the Go driver once while there is a network.
-func fetchModules(ctx context.Context) error {
-	dir, err := os.MkdirTemp("", "goddard-recordings-")
-	if err != nil {
-		return err
+// build fetches and compiles what the jobs need. It comes first, since a namespace has no
+// network, and since a compiler would slow down the servers of a recording.
+func build(ctx context.Context, todo []job, dir string) error {
+	var releases []oracle.Java
+	for _, version := range oracle.References() {
+		if !slices.ContainsFunc(todo, func(j job) bool { return j.javaVersion() == version }) {
+			continue
+		}
+		java, err := resolve(ctx, version)
+		if err != nil {
+			return err
+		}
+		releases = append(releases, java)
 	}
-	return errors.Join(driver.NewSet().Build(ctx, dir), os.RemoveAll(dir))
+	if slices.ContainsFunc(todo, func(j job) bool { return j.server == goddard }) {
+		if _, err := oracle.BuildGoddard(ctx, dir); err != nil {
+			return err
+		}
+	}
+	return driver.NewSet(releases...).Build(ctx, dir)
 }
 
-func (t versionedRecording) makeInside(ctx context.Context) error {
-	if _, err := oracle.Resolve(ctx, t.version); err != nil {
-		return err
-	}
-	cmd, err := netns.Command(ctx, "-out", t.out, "-run", "^"+regexp.QuoteMeta(t.String())+"$")
+// makeInside runs this program again, in new namespaces, for the one job.
+func (j job) makeInside(ctx context.Context, built, out string) error {
+	cmd, err := netns.Command(ctx, "-out", out, "-run", "^"+regexp.QuoteMeta(j.path)+"$")
 	if err != nil {
 		return err
 	}
+	cmd.Env = append(cmd.Env, builtVariable+"="+built)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	return cmd.Run()
 }

@@ -1,19 +1,15 @@
 package main
 
 import (
-	"bytes"
-	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/goddard-mq/goddard/conformance/harness/driver"
+	"github.com/goddard-mq/goddard/conformance/cmd/recordings/stage"
 	"github.com/goddard-mq/goddard/conformance/harness/oracle"
 	"github.com/goddard-mq/goddard/conformance/harness/report"
 	"github.com/goddard-mq/goddard/conformance/harness/suite"
@@ -21,85 +17,47 @@ import (
 	"github.com/goddard-mq/goddard/internal/tools/pcap/record"
 )
 
-// Brokers take the ports from firstBroker on, in steps of brokerStep.
-const nameServerPort, firstBroker, brokerStep, maxBrokers = 9876, 10911, 10, 4
+const maxBrokers = 4
 
-// A versionedRecording is one recording of one version.
-type versionedRecording struct {
-	recording
-	version, out string
-}
-
-func (t versionedRecording) String() string { return t.version + "/" + t.name }
-
-// make replaces the recording's files, if every scenario passes.
-func (t versionedRecording) make(ctx context.Context) error {
-	scenarios, err := t.pick()
+// record runs the recording's scenarios on one version of Java, and fails unless all pass.
+func (r recording) record(ctx context.Context, cfg stage.Config) (stage.Recording, error) {
+	scenarios, err := r.pick()
 	if err != nil {
-		return err
+		return stage.Recording{}, err
 	}
-	release, err := oracle.Resolve(ctx, t.version)
+	capture, err := stage.StartCapture(r.ports())
 	if err != nil {
-		return err
-	}
-	java := oracle.Java{Release: release, Options: oracle.QuickStart()}
-	dir, err := os.MkdirTemp("", "goddard-recordings-")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.RemoveAll(dir) }()
-	drivers := driver.NewSet(java)
-	defer drivers.Close()
-	if err := drivers.Build(ctx, dir); err != nil {
-		return err
-	}
-
-	var packed bytes.Buffer
-	packer, _ := gzip.NewWriterLevel(&packed, gzip.BestCompression)
-	stop, err := record.Live(record.NewFile(packer), "lo", t.ports())
-	if err != nil {
-		return err
+		return stage.Recording{}, err
 	}
 	hosts := new(usualPorts)
 	results, err := suite.Run(ctx, suite.Config{
-		Java: []oracle.Java{java}, Drivers: drivers, Runtime: hosts, Shared: hosts, Parallel: 1,
+		Java: []oracle.Java{cfg.Java}, Drivers: cfg.Drivers, Runtime: hosts, Shared: hosts, Parallel: 1,
 		// The suite plans a scenario's own cluster only beside a Goddard, which nothing here starts.
 		Goddard: oracle.Goddard{}, Match: regexp.MustCompile(`^[^/]+/[^/]+/(goddard-with-)?java-`),
-		Out: filepath.Join("out", "recordings"),
+		Out: evidenceDir,
 	}, scenarios)
-	dropped, stopErr := stop()
-	if err := errors.Join(err, stopErr, packer.Close()); err != nil {
-		return err
+	packets, stopErr := capture.Stop()
+	if err := errors.Join(err, stopErr); err != nil {
+		return stage.Recording{}, err
 	}
 	// The recording would hold a failed first run too.
 	if _, failed := results.Count(); failed > 0 || len(results.FirstRuns()) > 0 {
-		return errors.New(results.Summary())
+		return stage.Recording{}, errors.New(results.Summary())
 	}
-	if dropped > 0 {
-		return fmt.Errorf("the kernel dropped %d packets", dropped)
-	}
-	base := filepath.Join(t.out, t.version, t.name)
-	config := "# The brokers' settings, apart from names, addresses and paths.\n" + hosts.settings.String()
-	fmt.Printf("%s.pcap.gz: %d KiB\n", base, packed.Len()>>10)
-	err = errors.Join(os.MkdirAll(filepath.Dir(base), 0o755),
-		os.WriteFile(base+".pcap.gz", packed.Bytes(), 0o644), os.WriteFile(base+".conf", []byte(config), 0o644))
-	if err != nil || len(hosts.nameServer) == 0 {
-		return err
-	}
-	return os.WriteFile(base+".namesrv.conf", []byte("# The name server's settings.\n"+hosts.nameServer.String()), 0o644)
+	return stage.Recording{Packets: packets, Broker: hosts.settings, NameServer: hosts.nameServer}, nil
 }
 
 // pick gives the scenarios one client, and the same settings so that they share a cluster.
-func (t versionedRecording) pick() ([]suite.Scenario, error) {
+func (r recording) pick() ([]suite.Scenario, error) {
 	all := slices.Concat(clients.Scenarios(), ownScenarios())
 	var picked []suite.Scenario
-	for _, name := range t.scenarios {
+	for _, name := range r.scenarios {
 		i := slices.IndexFunc(all, func(s suite.Scenario) bool { return s.Name == strings.TrimSuffix(name, inGo) })
 		if i < 0 {
 			return nil, fmt.Errorf("no scenario is named %q", name)
 		}
 		s := all[i]
-		s.Clients, s.Broker, s.NameServer, s.Pool, s.Alone = t.client, t.broker, nil, "", false
+		s.Clients, s.Broker, s.NameServer, s.Pool, s.Alone = r.client, r.broker, nil, "", false
 		if s.Name != name {
 			s.Name, s.Clients = name, suite.GoClient
 		}
@@ -109,10 +67,10 @@ func (t versionedRecording) pick() ([]suite.Scenario, error) {
 }
 
 // ports leaves out the suite's relays, where every frame would be seen again.
-func (t versionedRecording) ports() []uint16 {
-	ports := []uint16{nameServerPort}
-	for i := range uint16(maxBrokers) {
-		if port := firstBroker + i*brokerStep; !t.nameServerOnly {
+func (r recording) ports() []uint16 {
+	ports := []uint16{stage.NameServerPort}
+	for i := range maxBrokers {
+		if port := uint16(stage.BrokerPort(i)); !r.nameServerOnly {
 			ports = append(ports, port, port-record.VIPBelow)
 		}
 	}
@@ -128,12 +86,12 @@ type usualPorts struct {
 }
 
 func (u *usualPorts) NewHost(ctx context.Context, role report.Role, dir string) (suite.Host, error) {
-	port := nameServerPort
+	port := stage.NameServerPort
 	if role == report.Broker {
 		if u.brokers == maxBrokers {
 			return nil, fmt.Errorf("a recording has at most %d brokers", maxBrokers)
 		}
-		port = firstBroker + u.brokers*brokerStep
+		port = stage.BrokerPort(u.brokers)
 		u.brokers++
 	}
 	host, err := u.Processes.NewHost(ctx, role, dir)
