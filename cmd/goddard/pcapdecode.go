@@ -72,7 +72,7 @@ func (d *decode) run(ctx context.Context, args []string, stdin io.Reader) error 
 	if err = cmp.Or(err, out.Flush()); errors.Is(err, syscall.EPIPE) {
 		return nil // as after "| head"
 	}
-	if summary.Frames > 0 {
+	if summary.Frames > 0 || len(summary.Causes) > 0 {
 		summary.Print(d.Stderr)
 	}
 	return err

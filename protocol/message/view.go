@@ -93,7 +93,7 @@ func (v View) Record() Record {
 		QueueOffset: v.QueueOffset(), LogOffset: v.LogOffset(), SysFlag: v.SysFlag(),
 		BornTime: v.int64(atBornTime), BornHost: readHost(v[atBornHost:v.atStoreTime()]),
 		StoreTime: v.StoreTime(), StoreHost: v.StoreHost(),
-		ReconsumeTimes: v.int32(v.atBodyLength() - 12), PreparedOffset: v.int64(v.atBodyLength() - 8),
+		ReconsumeTimes: v.ReconsumeTimes(), PreparedOffset: v.int64(v.atBodyLength() - 8),
 		Body: v.Body(), Properties: v.Properties(),
 	}
 }
@@ -105,6 +105,8 @@ func (v View) QueueOffset() int64 { return v.int64(atQueueOffset) }
 func (v View) LogOffset() int64   { return v.int64(atLogOffset) }
 func (v View) SysFlag() SysFlag   { return SysFlag(v.int32(atSysFlag)) }
 func (v View) StoreTime() int64   { return v.int64(v.atStoreTime()) }
+
+func (v View) ReconsumeTimes() int32 { return v.int32(v.atBodyLength() - 12) }
 
 func (v View) StoreHost() netip.AddrPort {
 	return readHost(v[v.atStoreTime()+8 : v.atBodyLength()-12])

@@ -32,6 +32,12 @@ const (
 	Skipped
 	// Unanswered says that no reply to Request will be reported, and Why.
 	Unanswered
+	// DialFailed is the only event of a connection that was never made, which has
+	// no Protocol. Why is Refused or NoAnswer.
+	DialFailed
+	// Stalled says that one side had no room for more bytes during Lasted, and so
+	// was not reading. It comes when that ends.
+	Stalled
 )
 
 // Reason says why bytes were not decoded, a request went unanswered or a
@@ -51,6 +57,8 @@ const (
 	Reused     Reason = "a new connection took the same ports"
 	Repeated   Reason = "a later request took the same opaque"
 	TimedOut   Reason = "no reply came in 5 minutes"
+	Refused    Reason = "nothing listens there, or a firewall rejects it"
+	NoAnswer   Reason = "nothing answered"
 	Encrypted  Reason = "encrypted with TLS"
 	HTTP2      Reason = "gRPC, not the remoting protocol"
 )
@@ -114,6 +122,8 @@ type Event struct {
 
 	// Dropped says of an Unanswered request that its receiver ended the connection.
 	Dropped bool
+
+	Lasted time.Duration // of a DialFailed or a Stalled
 
 	Why    Reason
 	Detail string // more on Why; it may quote the capture

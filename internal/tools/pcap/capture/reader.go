@@ -57,6 +57,8 @@ type Stats struct {
 	OtherBytes  int64 // their data
 	Repeated    int64 // bytes that were captured more than once
 	Snapped     int64 // packets that the snap length cut
+	FailedDials int
+	FirstFailed netip.AddrPort // the address that the first of them was for
 }
 
 // Reader yields the events of a capture.
@@ -70,6 +72,7 @@ type Reader struct {
 
 	streams      map[endpoints]*stream
 	live, closed queue.List[*stream] // by last packet
+	dials        queue.List[*stream] // those without an answer, by age
 	stalls       queue.Heap[stall]
 	servers      map[netip.AddrPort]bool
 	requests     queue.List[*request] // by age
@@ -182,6 +185,9 @@ func (r *Reader) noTraffic() error {
 		return fmt.Errorf("%w: %s", ErrNoTraffic, strings.Join(append([]string{"it has no packets"}, s.Warnings...), "\n"))
 	}
 	lines := []string{fmt.Sprintf("packets: %d, TCP connections: %d", s.Packets, s.Connections)}
+	if s.FailedDials > 0 {
+		lines = append(lines, fmt.Sprintf("%d of the connections were refused or got no answer, the first of them at %s", s.FailedDials, s.FirstFailed))
+	}
 	for _, p := range []Protocol{TLS, GRPC} {
 		if n := r.undecodable[p]; n > 0 {
 			lines = append(lines, fmt.Sprintf("%s connections: %d. %s", p, n, p.Advice()))

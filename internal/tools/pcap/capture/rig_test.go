@@ -34,7 +34,7 @@ func drain(t require.TestingT, r *Reader) (events []*Event) {
 		require.NoError(t, err)
 		events = append(events, e)
 	}
-	require.Equal(t, [3]int{}, [3]int{r.held, r.buffered, r.pending})
+	require.Equal(t, [4]int{}, [4]int{r.held, r.buffered, r.pending, r.dials.Len()})
 	return events
 }
 
@@ -62,6 +62,10 @@ func outline(events []*Event) (lines []string) {
 			line += fmt.Sprint("gap ", e.Size, ": ", e.Why)
 		case Skipped:
 			line += fmt.Sprint("skipped ", e.Size, ": ", e.Why)
+		case DialFailed:
+			line += fmt.Sprint("dial of ", e.Conn.Server, " failed after ", e.Lasted, ": ", e.Why)
+		case Stalled:
+			line += fmt.Sprint("stalled for ", e.Lasted)
 		case Unanswered:
 			line += fmt.Sprint("unanswered ", e.Request.Frame.Name(), ": ", e.Why)
 		}

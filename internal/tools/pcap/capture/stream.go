@@ -20,6 +20,7 @@ type stream struct {
 	r      *Reader
 	ends   endpoints
 	link   queue.Link[*stream]
+	dial   queue.Link[*stream] // in r.dials
 	flow   tcp.Flow
 	sides  [2]side
 	start  time.Time
@@ -40,6 +41,7 @@ type side struct {
 	aside  int64  // bytes to pass over before the next frame
 	synced bool   // a frame starts at buffer, or after aside
 	ended  bool
+	full   time.Time // since when its window has been closed
 
 	skipped int64 // bytes passed over and not yet reported
 	why     Reason
@@ -74,6 +76,7 @@ func (r *Reader) firstStall() *stream {
 
 func (r *Reader) add(segment *packet.Segment) {
 	r.now = segment.Time
+	r.expireDials()
 	r.expireRequests()
 	if segment.Missing > 0 {
 		r.stats.Snapped++
@@ -87,7 +90,8 @@ func (r *Reader) add(segment *packet.Segment) {
 		s.forget(from, Reused)
 		s = nil
 	}
-	if s == nil {
+	first := s == nil
+	if first {
 		if !segment.SYN && len(segment.Payload)+segment.Missing == 0 {
 			return
 		}
@@ -107,6 +111,8 @@ func (r *Reader) add(segment *packet.Segment) {
 		s.close(from, r.now, Reset)
 		return
 	}
+	s.followDial(segment, first)
+	s.followWindow(from, segment)
 	s.update(func() { s.flow.Add(from, segment) })
 }
 
@@ -175,6 +181,9 @@ func (s *stream) close(by int, at time.Time, why Reason) {
 	}
 	s.done = true
 	s.r.closed.Push(&s.link)
+	if s.dialling() {
+		s.closeDial(by, at, why)
+	}
 	s.update(func() { s.flow.Flush(at) })
 	if s.closer != nobody { // the other side's answer to the close may be a reset, or not captured
 		by, why = s.closer, Finished
@@ -184,6 +193,7 @@ func (s *stream) close(by int, at time.Time, why Reason) {
 	at = s.flow.Clock(at)
 	for from := range s.sides {
 		s.finish(from, at, why)
+		s.endStall(from, at)
 	}
 	s.dropLog()
 	if s.conn == nil {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/traffic"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -189,7 +190,7 @@ func (f *Filter) Select(e *capture.Event, first time.Time) []Selected {
 		return f.out
 	}
 	if len(f.Clients) > 0 && len(f.clients) < maxConnections {
-		if id := ClientID(e); slices.ContainsFunc(f.Clients, func(part string) bool { return id != "" && strings.Contains(id, part) }) {
+		if id := traffic.ClientID(e); slices.ContainsFunc(f.Clients, func(part string) bool { return id != "" && strings.Contains(id, part) }) {
 			f.clients[e.Conn.ID] = true
 		}
 	}
@@ -239,7 +240,7 @@ func (f *Filter) matches(e *capture.Event, step string) bool {
 	case !f.byContent():
 		return true
 	case f.tracker != nil && step == "",
-		f.Errors && !Failed(e) && !Overdue(e),
+		f.Errors && !traffic.IsError(e),
 		f.SlowerThan > 0 && e.Latency() <= f.SlowerThan,
 		len(f.Codes) > 0 && !f.hasCode(e):
 		return false
@@ -251,7 +252,7 @@ func (f *Filter) hasCode(e *capture.Event) bool {
 	if e.HA != nil {
 		return slices.ContainsFunc(f.Codes, func(name string) bool { return strings.EqualFold(name, e.HA.Name()) })
 	}
-	request := asked(e)
+	request := traffic.Asked(e)
 	return request != nil && slices.Contains(f.requests, request.Code) ||
 		e.Frame != nil && e.Frame.IsResponse() && slices.Contains(f.responses, e.Frame.Code)
 }
@@ -288,11 +289,11 @@ func (f *Filter) mentions(e *capture.Event, names []string, isKey func(string) b
 		}
 		return isKey(key) && slices.Contains(names, string(value))
 	}
-	for m := range messages(e) {
-		if m.record != nil && is("topic", m.record.Topic()) {
+	for m := range traffic.Messages(e) {
+		if m.Record != nil && is("topic", m.Record.Topic()) {
 			return true
 		}
-		for name, value := range m.properties.All() {
+		for name, value := range m.Properties.All() {
 			if len(name) > 1 && is(string(name), value) {
 				return true
 			}
@@ -302,7 +303,7 @@ func (f *Filter) mentions(e *capture.Event, names []string, isKey func(string) b
 		return false
 	}
 	for _, each := range e.Frame.Fields {
-		if long := longName(e.Frame, each.Key); long != "" && is(long, each.Value) || len(each.Key) > 1 && is(string(each.Key), each.Value) {
+		if long := traffic.LongName(e.Frame, each.Key); long != "" && is(long, each.Value) || len(each.Key) > 1 && is(string(each.Key), each.Value) {
 			return true
 		}
 	}

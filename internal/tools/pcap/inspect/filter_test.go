@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
 	"github.com/goddard-mq/goddard/internal/tools/pcap/synth"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -124,4 +125,21 @@ func TestOnlyItsOwnAcknowledgementEndsATrail(t *testing.T) {
 		}
 	}
 	require.Equal(t, []int{13, 17}, got)
+}
+
+func TestAMessagesTrailEndsInItsDeadLetter(t *testing.T) {
+	for _, server := range []string{"goddard", "4.9.7", "5.5.0"} {
+		incident := source(func() (*capture.Reader, error) {
+			return capture.Open(nil, "../../../../pcaps/incidents/"+server+"/dead-letter.pcap.gz")
+		})
+		trail := slices.DeleteFunc(steps(incident.objects(t, Criteria{Messages: []string{"order-7"}})), func(step string) bool { return step == "acknowledged" })
+		assert.Equal(t, []string{"sent", "stored", "delivered", "sent back", "redelivered", "sent back", "redelivered", "sent back", "dead letter"}, trail, server)
+	}
+}
+
+func TestAConsumerMaySendItsOwnDeadLetter(t *testing.T) {
+	for retries, last := range map[string]string{"2": "stored", "3": "dead letter"} {
+		send := synth.Request(protocol.SendMessageV2, "x", "b", "%RETRY%g", "i", "KEYS\x01k", "j", retries, "l", "2")
+		assert.Equal(t, []string{"sent back", last}, steps(called(send, ok()).objects(t, Criteria{Messages: []string{"k"}})))
+	}
 }

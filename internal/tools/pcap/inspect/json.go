@@ -11,6 +11,8 @@ import (
 
 	"github.com/goddard-mq/goddard/internal/inflate"
 	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/display"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/traffic"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
 	"github.com/goddard-mq/goddard/protocol/ha"
@@ -107,7 +109,7 @@ func (p *Printer) replication(e *capture.Event) {
 	if len(e.HA.Data) == 0 {
 		p.format("none").value(fastjson.Value{}, false)
 	} else {
-		p.list(messages(e))
+		p.list(traffic.Messages(e))
 	}
 }
 
@@ -138,11 +140,11 @@ func replicationFields(f *ha.Frame) (fields protocol.Fields) {
 func (p *Printer) body(e *capture.Event) {
 	f := e.Frame
 	p.int("bodySize", int64(len(f.Body)))
-	if hasRecords(f) || isBatch(f) {
-		p.list(messages(e))
+	if traffic.HasRecords(f) || traffic.IsBatch(f) {
+		p.list(traffic.Messages(e))
 		return
 	}
-	for m := range messages(e) {
+	for m := range traffic.Messages(e) {
 		p.message(m)
 		return
 	}
@@ -156,10 +158,10 @@ func (p *Printer) body(e *capture.Event) {
 // tree returns the JSON that a frame's body is, or that a compressed registration stands for.
 func (p *Printer) tree(e *capture.Event) (fastjson.Value, bool) {
 	text := e.Frame.Body
-	if len(text) == 0 || len(text) > maxParsed || isSend(e.Frame) {
+	if len(text) == 0 || len(text) > traffic.MaxParsed || traffic.IsSend(e.Frame) {
 		return fastjson.Value{}, false
 	}
-	if isRequest(e, protocol.RegisterBroker) && text[0] != '{' {
+	if traffic.IsRequest(e, protocol.RegisterBroker) && text[0] != '{' {
 		if r := p.registration(text); r != nil {
 			text = fastjson.Marshal(r)
 		}
@@ -172,7 +174,7 @@ func (p *Printer) tree(e *capture.Event) (fastjson.Value, bool) {
 }
 
 // list writes a body that is a list of messages.
-func (p *Printer) list(all iter.Seq[carried]) {
+func (p *Printer) list(all iter.Seq[traffic.Message]) {
 	p.format("messages").mark('[')
 	start, n := len(p.out), 0
 	for m := range all {
@@ -182,9 +184,9 @@ func (p *Printer) list(all iter.Seq[carried]) {
 			return
 		}
 		p.comma()
-		if p.mark('{'); m.err != nil {
-			p.text("error", m.err.Error())
-			p.payload(m.body)
+		if p.mark('{'); m.Err != nil {
+			p.text("error", m.Err.Error())
+			p.payload(m.Body)
 		} else {
 			p.record(m)
 			p.message(m)
@@ -194,12 +196,12 @@ func (p *Printer) list(all iter.Seq[carried]) {
 	p.mark(']')
 }
 
-func (p *Printer) record(m carried) {
-	if m.record == nil {
-		p.int("flag", int64(m.flag))
+func (p *Printer) record(m traffic.Message) {
+	if m.Record == nil {
+		p.int("flag", int64(m.Flag))
 		return
 	}
-	r := m.record.Record()
+	r := m.Record.Record()
 	p.text("topic", r.Topic)
 	p.int("queueId", int64(r.Queue))
 	p.int("queueOffset", r.QueueOffset)
@@ -213,19 +215,19 @@ func (p *Printer) record(m carried) {
 	p.address("storeHost", r.StoreHost)
 	p.int("reconsumeTimes", int64(r.ReconsumeTimes))
 	p.int("preparedTransactionOffset", r.PreparedOffset)
-	if err := m.record.Verify(); err != nil {
+	if err := m.Record.Verify(); err != nil {
 		p.text("error", err.Error())
 	}
 }
 
-func (p *Printer) message(m carried) {
+func (p *Printer) message(m traffic.Message) {
 	p.open("properties", '{')
-	for name, value := range m.properties.All() {
+	for name, value := range m.Properties.All() {
 		p.member(name).quote(p.Value(name, value))
 	}
 	p.mark('}')
-	data := m.body
-	if codec := inflate.Codec(m.sysFlag); codec != "" {
+	data := m.Body
+	if codec := inflate.Codec(m.SysFlag); codec != "" {
 		p.text("compression", codec)
 		inflated, err := p.codecs.Inflate(codec, data, p.budget)
 		if p.budget -= len(inflated); err != nil {
@@ -235,8 +237,8 @@ func (p *Printer) message(m carried) {
 			data = inflated
 		}
 	}
-	if m.sysFlag&message.NeedUnwrap != 0 { // a batch that was stored as one record
-		p.list(items(data))
+	if m.SysFlag&message.NeedUnwrap != 0 { // a batch that was stored as one record
+		p.list(traffic.Items(data))
 	} else {
 		p.payload(data)
 	}
@@ -269,7 +271,7 @@ func (p *Printer) value(v fastjson.Value, secret bool) {
 			if m.Key.Kind == fastjson.Object || m.Key.Kind == fastjson.Array {
 				key = m.Key.String()
 			}
-			p.member(p.mask([]byte(key))).value(m.Value, !p.Secrets && Secret(key))
+			p.member(p.mask([]byte(key))).value(m.Value, !p.Secrets && display.Secret(key))
 		}
 		p.mark('}')
 	case v.Kind == fastjson.Array:
@@ -282,7 +284,7 @@ func (p *Printer) value(v fastjson.Value, secret bool) {
 	case v.Kind == fastjson.Null:
 		p.out = append(p.out, "null"...)
 	case secret && v.Kind != fastjson.Bool:
-		p.quote([]byte(Masked))
+		p.quote([]byte(display.Masked))
 	case v.Kind != fastjson.String && json.Valid([]byte(v.Text)):
 		p.out = append(p.out, v.Text...)
 	default:
@@ -339,7 +341,7 @@ func (p *Printer) address(name string, a netip.AddrPort) {
 	p.key(name).quote(a.AppendTo(p.scratch[:0]))
 }
 
-func (p *Printer) quote(text []byte) { p.extend(appendQuoted(p.out, text, p.Clip)) }
+func (p *Printer) quote(text []byte) { p.extend(display.AppendQuoted(p.out, text, p.Clip)) }
 
 // extend takes the result of an append to out. Unless that has moved, it stores only
 // the length, since each store of a pointer costs a write barrier while garbage is collected.

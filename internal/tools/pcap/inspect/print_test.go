@@ -13,7 +13,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/goddard-mq/goddard/internal/tools/cause"
 	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/display"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/traffic"
 	"github.com/goddard-mq/goddard/internal/tools/pcap/synth"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
@@ -40,7 +43,7 @@ func TestTimeline(t *testing.T) {
 12:00:00.005000 #3     c1   > GET_MAX_OFFSET topic=orders
 12:00:02.506000 #4     c1   < NO_PERMISSION to GET_MAX_OFFSET #3 in 2.50s remark="not you"
 12:00:02.507000 #5     c1   > 9999
-12:00:02.509000        c1   > unanswered 9999 #5 after 2.00ms: the connection was closed
+12:00:02.509000        c1   > unanswered 9999 #5 after 2.00ms: the server closed the connection
 12:00:02.509000        c1   < closed by 10.0.0.1:10911
 
 5 frames on 1 connection, in 11 packets over 2.51s from 2026-03-02 12:00:00 UTC
@@ -51,8 +54,9 @@ GET_MAX_OFFSET   1      1        0           0     2.50s   2.50s   2.50s   2.50s
 SEND_MESSAGE_V2  1      1        0           0     1.00ms  1.00ms  1.00ms  1.00ms  0
 
 Likely causes:
-  10.0.0.1:10911 did not answer 9999 (1 time; see #5)
-    After 2.00ms, the connection was closed. Look at that side's log and load.
+  10.0.0.1:10911 did not answer 9999 (see #5)
+    After 2.00ms, the server closed the connection.
+    What to do: Look at that side's log and load.
 `, text+out.String())
 }
 
@@ -70,7 +74,8 @@ func TestOneObjectForEachFrame(t *testing.T) {
 		require.EqualValues(t, n, o["frame"])
 	}
 	assert.EqualValues(t, summary.Frames, n)
-	assert.Empty(t, summary.Causes)
+	require.Len(t, summary.Causes, 1)
+	assert.Equal(t, cause.SlowServer, summary.Causes[0].Kind, "a cold JVM took over a second for six requests")
 	assert.Equal(t, []Undecoded{{summary.Undecoded[0].Bytes, false, string(capture.Encrypted)}}, summary.Undecoded)
 	assert.Contains(t, summary.Notes[0], "127.0.0.1:9876, TLS cannot be decoded")
 }
@@ -123,8 +128,8 @@ func TestInflatingHasALimit(t *testing.T) {
 	_, _ = w.Write(bytes.Repeat([]byte{'x'}, 1<<20))
 	require.NoError(t, w.Close())
 	p := &Printer{out: []byte{'{'}, budget: 1000}
-	p.message(carried{sysFlag: 1, body: bomb.Bytes()})
-	p.message(carried{sysFlag: 1, body: []byte("not zlib")})
+	p.message(traffic.Message{SysFlag: 1, Body: bomb.Bytes()})
+	p.message(traffic.Message{SysFlag: 1, Body: []byte("not zlib")})
 	assert.Contains(t, string(p.out), `"inflateError":"it expands to more than the 1000 bytes`)
 	assert.Contains(t, string(p.out), `"body":"`+strings.Repeat("x", 1000)+`"`)
 	assert.Contains(t, string(p.out), `"body":"not zlib"`)
@@ -156,10 +161,10 @@ func TestSecretsAreMasked(t *testing.T) {
 		"password=a\nuser=u":                  "password=***\nuser=u",
 		"topic=tokens:1 AccessKey=u":          "topic=tokens:1 AccessKey=u",
 	} {
-		assert.Equal(t, want, string(Mask([]byte(text))))
+		assert.Equal(t, want, string(display.Mask([]byte(text))))
 	}
 	signed := recorded("tour").objects(t, Criteria{Codes: []string{"310"}})[0].ExtFields
-	assert.Equal(t, []string{"shop", Masked}, []string{signed["AccessKey"], signed["Signature"]})
+	assert.Equal(t, []string{"shop", display.Masked}, []string{signed["AccessKey"], signed["Signature"]})
 }
 
 func requirePrintable(t *testing.T, text string) {
@@ -195,7 +200,7 @@ func FuzzFrame(f *testing.F) {
 		if e.Kind != capture.Frame || e.Request == nil {
 			continue
 		}
-		if kind := Name(e.Request) + Name(e) + string(field(e.Request.Frame, "sysFlag")); !seen[kind] {
+		if kind := Name(e.Request) + Name(e) + string(traffic.Field(e.Request.Frame, "sysFlag")); !seen[kind] {
 			seen[kind] = true
 			f.Add(e.Request.Frame.AppendTo(nil)[4:], e.Frame.AppendTo(nil)[4:])
 		}
@@ -206,7 +211,7 @@ func FuzzFrame(f *testing.F) {
 		filter, _ := NewFilter(Criteria{Topics: []string{"orders"}, Groups: []string{"billing"}, Messages: []string{"order-2"}, Clients: []string{"@"}})
 		var before *capture.Event
 		for _, raw := range [][]byte{request, reply} {
-			e := &capture.Event{Kind: capture.Frame, Conn: conn, Number: 1, Frame: new(protocol.Frame), Request: before}
+			e := &capture.Event{Kind: capture.Frame, Conn: conn, Number: 1, Frame: new(protocol.Frame), Request: before, FromClient: before == nil}
 			if e.Frame.Decode(append([]byte{0, byte(len(raw) >> 16), byte(len(raw) >> 8), byte(len(raw))}, raw...)) != nil {
 				return
 			}
@@ -219,14 +224,9 @@ func FuzzFrame(f *testing.F) {
 			filter.Select(e, time.Time{})
 			before = e
 		}
-	})
-}
-
-func FuzzMask(f *testing.F) {
-	f.Add(`{"password":"a\\","b":"{\"token\":\"x\"}"}` + "\nsecret=\\\n\x02pwd\x01")
-	f.Fuzz(func(t *testing.T, text string) {
-		original := []byte(text)
-		Mask(original)
-		require.Equal(t, text, string(original))
+		var summary strings.Builder
+		total := tally.total(capture.Stats{})
+		total.Print(&summary)
+		requirePrintable(t, summary.String())
 	})
 }

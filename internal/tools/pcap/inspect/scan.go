@@ -1,3 +1,8 @@
+// Package inspect shows the events of a capture: it opens bodies, writes events as
+// text or JSON, filters them, follows a message, and sums a capture up.
+//
+// Whatever it writes is safe to print on a terminal, and has secrets masked
+// unless they are asked for.
 package inspect
 
 import (

@@ -14,7 +14,11 @@ import (
 	"github.com/HdrHistogram/hdrhistogram-go"
 
 	"github.com/goddard-mq/goddard/internal/logging"
+	"github.com/goddard-mq/goddard/internal/tools/cause"
 	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/diagnose"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/display"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/traffic"
 	"github.com/goddard-mq/goddard/protocol"
 )
 
@@ -27,11 +31,11 @@ const (
 
 // A tally adds events up.
 type tally struct {
-	summary     Summary
-	rows        map[string]*row
-	undecoded   map[Undecoded]int64 // bytes, by an entry without them
-	closedTo    map[capture.Protocol][]netip.AddrPort
-	causeFinder *causeFinder
+	summary   Summary
+	rows      map[string]*row
+	undecoded map[Undecoded]int64 // bytes, by an entry without them
+	closedTo  map[capture.Protocol][]netip.AddrPort
+	finder    *diagnose.Finder
 }
 
 type row struct {
@@ -42,17 +46,18 @@ type row struct {
 
 // Summary is what a capture adds up to. Its text is safe to print.
 type Summary struct {
-	First       time.Time   `json:"first"`
-	Last        time.Time   `json:"last"`
-	Packets     int64       `json:"packets"`
-	Connections int         `json:"connections"`
-	Frames      int64       `json:"frames"`
-	Selected    int64       `json:"selected"` // the frames that Rows count
-	Orphans     int64       `json:"orphans"`  // replies whose requests were not captured
-	Rows        []Row       `json:"rows"`
-	Undecoded   []Undecoded `json:"undecoded"`
-	Notes       []string    `json:"notes"`
-	Causes      []Cause     `json:"causes"`
+	First       time.Time     `json:"first"`
+	Last        time.Time     `json:"last"`
+	Packets     int64         `json:"packets"`
+	Connections int           `json:"connections"`
+	FailedDials int           `json:"failedDials"` // connections that were refused or timed out
+	Frames      int64         `json:"frames"`
+	Selected    int64         `json:"selected"` // the frames that Rows count
+	Orphans     int64         `json:"orphans"`  // replies whose requests were not captured
+	Rows        []Row         `json:"rows"`
+	Undecoded   []Undecoded   `json:"undecoded"`
+	Notes       []string      `json:"notes"`
+	Causes      []cause.Cause `json:"causes"`
 }
 
 // Row is the requests of one code, or the replication frames of one kind.
@@ -83,13 +88,13 @@ type Undecoded struct {
 func newTally() *tally {
 	return &tally{
 		rows: map[string]*row{}, undecoded: map[Undecoded]int64{}, closedTo: map[capture.Protocol][]netip.AddrPort{},
-		causeFinder: newCauseFinder(),
+		finder: diagnose.New(),
 	}
 }
 
 // see takes every event of the capture, whatever the filter says.
 func (t *tally) see(e *capture.Event) {
-	t.causeFinder.add(e)
+	t.finder.Add(e)
 	switch e.Kind {
 	case capture.Opened:
 		t.summary.Connections++
@@ -109,7 +114,7 @@ func (t *tally) count(e *capture.Event) {
 		t.summary.Selected++
 	}
 	switch {
-	case Overdue(e):
+	case traffic.Overdue(e):
 		t.row(e.Request).Unanswered++
 	case e.Kind == capture.Unanswered:
 		t.row(e.Request).Open++
@@ -139,7 +144,7 @@ func (t *tally) named(name string) *row {
 }
 
 func (r *row) reply(e *capture.Event) {
-	if Failed(e) {
+	if traffic.Failed(e) {
 		if r.Errors++; len(r.errors) < maxErrorCodes || r.errors[e.Frame.Code] > 0 {
 			r.errors[e.Frame.Code]++
 		}
@@ -157,7 +162,8 @@ func (r *row) reply(e *capture.Event) {
 // total returns the totals, given the reader's.
 func (t *tally) total(stats capture.Stats) Summary {
 	s := t.summary
-	s.First, s.Last, s.Packets, s.Causes = stats.First, stats.Last, stats.Packets, t.causeFinder.list()
+	s.First, s.Last, s.Packets, s.FailedDials = stats.First, stats.Last, stats.Packets, stats.FailedDials
+	s.Causes, s.Notes = t.finder.Finish(stats.Last)
 	for _, r := range t.rows {
 		s.Rows = append(s.Rows, r.total())
 	}
@@ -166,7 +172,7 @@ func (t *tally) total(stats capture.Stats) Summary {
 		s.Undecoded = append(s.Undecoded, Undecoded{n, u.Missing, u.Why})
 	}
 	if stats.Others > 0 {
-		s.Undecoded = append(s.Undecoded, Undecoded{stats.OtherBytes, false, "no RocketMQ frame in " + plural(stats.Others, "other connection")})
+		s.Undecoded = append(s.Undecoded, Undecoded{stats.OtherBytes, false, "no RocketMQ frame in " + display.Plural(stats.Others, "other connection")})
 	}
 	slices.SortFunc(s.Undecoded, func(a, b Undecoded) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.Why, b.Why)) })
 	for _, p := range slices.Sorted(maps.Keys(t.closedTo)) {
@@ -180,7 +186,7 @@ func (t *tally) total(stats capture.Stats) Summary {
 		s.Notes = append(s.Notes, fmt.Sprintf("for the connections to %s, %s", strings.Join(servers, ", "), p.Advice()))
 	}
 	if stats.Repeated > 0 {
-		s.Notes = append(s.Notes, plural(stats.Repeated, "byte")+" came more than once, retransmitted or captured twice")
+		s.Notes = append(s.Notes, display.Plural(stats.Repeated, "byte")+" came more than once, retransmitted or captured twice")
 	}
 	for _, note := range stats.Notes() {
 		s.Notes = append(s.Notes, logging.Printable(note))
@@ -204,19 +210,15 @@ func (r *row) total() Row {
 	return total
 }
 
-func plural[N int | int64](n N, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
 // Print writes the summary for a terminal.
 func (s *Summary) Print(w io.Writer) {
-	fmt.Fprintf(w, "\n%s on %s, in %s over %s from %s UTC\n", plural(s.Frames, "frame"), plural(s.Connections, "connection"),
-		plural(s.Packets, "packet"), duration(s.Last.Sub(s.First)), s.First.UTC().Format(time.DateTime))
+	fmt.Fprintf(w, "\n%s on %s, in %s over %s from %s UTC\n", display.Plural(s.Frames, "frame"), display.Plural(s.Connections, "connection"),
+		display.Plural(s.Packets, "packet"), display.Duration(s.Last.Sub(s.First)), s.First.UTC().Format(time.DateTime))
+	if s.FailedDials > 0 {
+		fmt.Fprintf(w, "%s to connect failed.\n", display.Plural(s.FailedDials, "attempt"))
+	}
 	if s.Selected != s.Frames {
-		fmt.Fprintf(w, "The filters select %d of them.\n", s.Selected)
+		fmt.Fprintf(w, "The filters select %d of the frames.\n", s.Selected)
 	}
 	if len(s.Rows) > 0 {
 		table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
@@ -224,7 +226,7 @@ func (s *Summary) Print(w io.Writer) {
 		for _, r := range s.Rows {
 			times := "-\t-\t-\t-"
 			if r.Replies > 0 && r.Count > 0 {
-				times = strings.Join([]string{duration(r.P50), duration(r.P90), duration(r.P99), duration(r.Max)}, "\t")
+				times = strings.Join([]string{display.Duration(r.P50), display.Duration(r.P90), display.Duration(r.P99), display.Duration(r.Max)}, "\t")
 			}
 			fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%s\t%s\n", r.Name, r.Count, r.Replies, r.Unanswered, r.Open, times, cmp.Or(r.ErrorNames, "0"))
 		}
@@ -241,7 +243,7 @@ func (s *Summary) Print(w io.Writer) {
 		if u.Missing {
 			state = "missing"
 		}
-		fmt.Fprintf(w, "  %s %s: %s\n", plural(u.Bytes, "byte"), state, u.Why)
+		fmt.Fprintf(w, "  %s %s: %s\n", display.Plural(u.Bytes, "byte"), state, u.Why)
 	}
 	section("About the capture:", len(s.Notes))
 	for _, note := range s.Notes {
@@ -249,7 +251,17 @@ func (s *Summary) Print(w io.Writer) {
 	}
 	section("Likely causes:", len(s.Causes))
 	for _, c := range s.Causes {
-		fmt.Fprintf(w, "  %s (%s; see #%s)\n    %s\n", c.Title, plural(c.Count, "time"),
-			strings.ReplaceAll(strings.Trim(fmt.Sprint(c.Frames), "[]"), " ", ", #"), c.Text)
+		var about []string
+		if c.Count > 1 {
+			about = append(about, display.Plural(c.Count, "time"))
+		}
+		if len(c.Frames) > 0 {
+			about = append(about, "see #"+strings.ReplaceAll(strings.Trim(fmt.Sprint(c.Frames), "[]"), " ", ", #"))
+		}
+		title := c.Title
+		if len(about) > 0 {
+			title += " (" + strings.Join(about, "; ") + ")"
+		}
+		fmt.Fprintf(w, "  %s\n    %s\n    What to do: %s\n", title, c.Evidence, c.Advice)
 	}
 }

@@ -12,6 +12,8 @@ import (
 
 	"github.com/goddard-mq/goddard/internal/inflate"
 	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/display"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/traffic"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -19,9 +21,8 @@ import (
 
 // Limits on one line of the timeline.
 const (
-	maxWord  = 160 // bytes of a value
-	maxWords = 12  // fields
-	maxNamed = 3   // messages, brokers or groups
+	maxWords = 12 // fields
+	maxNamed = 3  // messages, brokers or groups
 )
 
 // Name returns the name of an event's frame, or a word for an event without one.
@@ -31,9 +32,14 @@ func Name(e *capture.Event) string {
 		return e.Frame.Name()
 	case e.HA != nil:
 		return e.HA.Name()
+	case traffic.Overdue(e):
+		return "unanswered"
+	case e.Why == capture.Refused:
+		return "refused"
 	}
 	return [...]string{
-		capture.Opened: "opened", capture.Closed: "closed", capture.Gap: "gap", capture.Skipped: "skipped", capture.Unanswered: "unanswered",
+		capture.Opened: "opened", capture.Closed: "closed", capture.Gap: "gap", capture.Skipped: "skipped",
+		capture.Unanswered: "still open", capture.DialFailed: "timed out", capture.Stalled: "stalled",
 	}[e.Kind]
 }
 
@@ -63,7 +69,7 @@ func (p *Printer) AppendLine(dst []byte, e *capture.Event, step string) []byte {
 	if e.Frame != nil && e.Request != nil {
 		dst = append(append(dst, " to "...), e.Request.Frame.Name()...)
 		dst = strconv.AppendInt(append(dst, " #"...), e.Request.Number, 10)
-		dst = appendDuration(append(dst, " in "...), e.Latency())
+		dst = display.AppendDuration(append(dst, " in "...), e.Latency())
 	} else if e.Frame != nil && e.Frame.IsResponse() {
 		dst = append(dst, " to a request that was not captured"...)
 	}
@@ -76,27 +82,6 @@ func pad(dst []byte, length int) []byte {
 	}
 	return dst
 }
-
-// appendDuration adds about three digits and a unit.
-func appendDuration(dst []byte, d time.Duration) []byte {
-	unit, name := time.Second, "s"
-	switch {
-	case d < time.Millisecond:
-		return append(strconv.AppendInt(dst, d.Microseconds(), 10), "µs"...)
-	case d < time.Second:
-		unit, name = time.Millisecond, "ms"
-	}
-	dst = strconv.AppendInt(dst, int64(d/unit), 10)
-	if d < 100*unit {
-		dst = append(dst, '.', '0'+byte(d%unit*10/unit))
-	}
-	if d < 10*unit {
-		dst = append(dst, '0'+byte(d%(unit/10)*100/unit))
-	}
-	return append(dst, name...)
-}
-
-func duration(d time.Duration) string { return string(appendDuration(nil, d)) }
 
 // AppendDetail adds all of a frame, as indented lines that each end.
 func (p *Printer) AppendDetail(dst []byte, e *capture.Event) []byte {
@@ -126,7 +111,15 @@ func (p *Printer) AppendBrief(dst []byte, e *capture.Event) []byte {
 			p.word("error", []byte(e.Detail))
 		}
 	case capture.Unanswered:
-		p.say(" %s #%d after %s: %s", e.Request.Frame.Name(), e.Request.Number, duration(e.Latency()), e.Why)
+		p.say(" %s #%d after %s: %s", e.Request.Frame.Name(), e.Request.Number, display.Duration(e.Latency()), traffic.WhyUnanswered(e))
+	case capture.DialFailed:
+		if p.say(" %s -> %s", e.Conn.Client, e.Conn.Server); capture.Unresolved(e.Conn.Server) {
+			p.say(": the host name did not resolve")
+		} else {
+			p.say(" after %s: %s", display.Duration(e.Lasted), e.Why)
+		}
+	case capture.Stalled:
+		p.say(" %s read nothing for %s, with its TCP window closed", e.Src(), display.Duration(e.Lasted))
 	case capture.Replication:
 		for _, f := range replicationFields(e.HA) {
 			p.word(string(f.Key), f.Value)
@@ -154,26 +147,13 @@ func (p *Printer) say(format string, args ...any) { p.out = fmt.Appendf(p.out, f
 
 // word adds a value from the capture.
 func (p *Printer) word(name string, value []byte) {
-	p.out = appendWord(append(append(append(p.out, ' '), name...), '='), value)
+	p.out = display.AppendWord(append(append(append(p.out, ' '), name...), '='), value)
 }
 
 func (p *Printer) count(name string, n int) {
 	if n > 0 {
 		p.out = strconv.AppendInt(append(append(append(p.out, ' '), name...), '='), int64(n), 10)
 	}
-}
-
-// appendWord adds text, in quotes unless it is plainly one word.
-func appendWord(dst, text []byte) []byte {
-	for _, c := range text {
-		if c <= ' ' || c >= 0x7f || c == '"' || c == '\\' {
-			return appendQuoted(dst, text, maxWord)
-		}
-	}
-	if len(text) == 0 || len(text) > maxWord {
-		return appendQuoted(dst, text, maxWord)
-	}
-	return append(dst, text...)
 }
 
 // routine reports whether a field is one that the timeline leaves to the detail.
@@ -198,14 +178,14 @@ var leading = [...]string{"topic", "queueId", "consumerGroup", "producerGroup"}
 func (p *Printer) briefFrame(e *capture.Event) {
 	f := e.Frame
 	for _, name := range &leading {
-		if value := field(f, name); value != nil {
+		if value := traffic.Field(f, name); value != nil {
 			p.word(name, p.mask(value))
 		}
 	}
 	shown := 0
 	for _, each := range f.Fields {
 		name := each.Key
-		if long := longName(f, name); long == "reconsumeTimes" || string(name) == "reconsumeTimes" {
+		if long := traffic.LongName(f, name); long == "reconsumeTimes" || string(name) == "reconsumeTimes" {
 			if string(each.Value) != "0" {
 				p.word("reconsumeTimes", p.mask(each.Value))
 			}
@@ -217,16 +197,16 @@ func (p *Printer) briefFrame(e *capture.Event) {
 			p.say(" …")
 			break
 		}
-		p.out = appendWord(append(appendWord(append(p.out, ' '), name), '='), p.fieldValue(e, each))
+		p.out = display.AppendWord(append(display.AppendWord(append(p.out, ' '), name), '='), p.fieldValue(e, each))
 	}
-	if isSend(f) || hasRecords(f) {
+	if traffic.IsSend(f) || traffic.HasRecords(f) {
 		p.briefMessages(e)
 	} else if len(f.Body) > 0 {
 		p.briefBody(e)
 	}
 	p.count("bytes", len(f.Body))
 	// The remark of a pull that found something or nothing only repeats its code.
-	if len(f.Remark) > 0 && !hasRecords(f) && f.Code != protocol.PullNotFound {
+	if len(f.Remark) > 0 && !traffic.HasRecords(f) && f.Code != protocol.PullNotFound {
 		p.word("remark", p.mask(f.Remark))
 	}
 	if f.IsOneWay() {
@@ -238,23 +218,23 @@ func (p *Printer) briefFrame(e *capture.Event) {
 }
 
 func (p *Printer) briefMessages(e *capture.Event) {
-	n, list := 0, e.Frame == nil || isBatch(e.Frame) || hasRecords(e.Frame)
-	for m := range messages(e) {
-		if m.err != nil {
-			p.say(" (%v)", m.err)
+	n, list := 0, e.Frame == nil || traffic.IsBatch(e.Frame) || traffic.HasRecords(e.Frame)
+	for m := range traffic.Messages(e) {
+		if m.Err != nil {
+			p.say(" (%v)", m.Err)
 			break
 		}
 		if n++; n > maxNamed {
 			continue
 		}
 		start := len(p.out)
-		if m.record != nil {
+		if m.Record != nil {
 			if e.HA != nil {
-				p.word("topic", m.record.Topic())
+				p.word("topic", m.Record.Topic())
 			}
-			p.out = strconv.AppendInt(append(p.out, " offset="...), m.record.QueueOffset(), 10)
+			p.out = strconv.AppendInt(append(p.out, " offset="...), m.Record.QueueOffset(), 10)
 		}
-		for name, value := range m.properties.All() {
+		for name, value := range m.Properties.All() {
 			switch string(name) {
 			case message.PropKeys:
 				p.word("keys", p.mask(value))
@@ -265,12 +245,12 @@ func (p *Printer) briefMessages(e *capture.Event) {
 					p.word("id", p.mask(value))
 				}
 			default:
-				if isDeferral(name) && m.record == nil { // in a delivery they are left over
+				if isDeferral(name) && m.Record == nil { // in a delivery they are left over
 					p.word(string(name), p.mask(value))
 				}
 			}
 		}
-		if codec := inflate.Codec(m.sysFlag); codec != "" {
+		if codec := inflate.Codec(m.SysFlag); codec != "" {
 			p.word("compression", []byte(codec))
 		}
 		if list && len(p.out) > start {
@@ -288,23 +268,23 @@ func (p *Printer) briefBody(e *capture.Event) {
 	var lock body.LockRequest
 	var locked body.LockReply
 	switch f := e.Frame; {
-	case isRequest(e, protocol.Heartbeat):
-		if beat := heartbeat(e); beat != nil {
+	case traffic.IsRequest(e, protocol.Heartbeat):
+		if beat := traffic.Heartbeat(e); beat != nil {
 			p.briefHeartbeat(beat)
 		}
-	case isRequest(e, protocol.RegisterBroker):
+	case traffic.IsRequest(e, protocol.RegisterBroker):
 		if r := p.registration(f.Body); r != nil {
 			p.count("topics", len(r.Table.Topics))
 		}
-	case answers(e, protocol.GetRouteInfoByTopic) && unmarshal(f, &route):
+	case traffic.Answers(e, protocol.GetRouteInfoByTopic) && traffic.Unmarshal(f, &route):
 		p.briefRoute(&route)
-	case answers(e, protocol.GetConsumerListByGroup) && unmarshal(f, &members):
+	case traffic.Answers(e, protocol.GetConsumerListByGroup) && traffic.Unmarshal(f, &members):
 		p.words("members", members.ClientIDs)
-	case (isRequest(e, protocol.LockBatchMQ) || isRequest(e, protocol.UnlockBatchMQ)) && unmarshal(f, &lock):
+	case (traffic.IsRequest(e, protocol.LockBatchMQ) || traffic.IsRequest(e, protocol.UnlockBatchMQ)) && traffic.Unmarshal(f, &lock):
 		p.words("consumerGroup", []string{lock.Group})
 		p.words("clientId", []string{lock.ClientID})
 		p.count("queues", len(lock.Queues))
-	case answers(e, protocol.LockBatchMQ) && unmarshal(f, &locked):
+	case traffic.Answers(e, protocol.LockBatchMQ) && traffic.Unmarshal(f, &locked):
 		p.say(" granted=%d", len(locked.Granted))
 	case !f.IsResponse():
 		// Other requests name their subject at the top of the body.
@@ -335,34 +315,10 @@ func (p *Printer) briefHeartbeat(beat *body.Heartbeat) {
 		}
 	}
 	for _, each := range beat.Consumers {
-		consumers = append(consumers, each.Group+"("+subscriptions(&each)+")")
+		consumers = append(consumers, each.Group+"("+traffic.Subscriptions(&each)+")")
 	}
 	p.words("producers", producers)
 	p.words("consumers", consumers)
-}
-
-// subscriptions describes what a consumer asks for, in the same text whatever its order.
-func subscriptions(c *body.ConsumerData) string {
-	var list []string
-	for _, s := range c.Subscriptions {
-		if s.Topic == message.RetryPrefix+c.Group {
-			continue
-		}
-		filter := strings.TrimSpace(s.Expression)
-		if s.ExpressionType != body.ExpressionSQL92 {
-			tags := strings.Split(filter, "||")
-			for i := range tags {
-				tags[i] = strings.TrimSpace(tags[i])
-			}
-			slices.Sort(tags)
-			if filter = strings.Join(slices.Compact(tags), "||"); filter == "" {
-				filter = "*"
-			}
-		}
-		list = append(list, s.Topic+":"+filter)
-	}
-	slices.Sort(list)
-	return strings.Join(list, ",")
 }
 
 func (p *Printer) briefRoute(route *body.Route) {

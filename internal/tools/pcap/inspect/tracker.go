@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/display"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/traffic"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/message"
 )
@@ -24,8 +26,9 @@ type tracker struct {
 	keys       []string
 	ids        map[string]bool
 	logOffsets map[int64]bool
-	places     []delivery // where sends put the messages; they have no group
-	deliveries []delivery // not yet acknowledged
+	retries    map[int64]int64 // of the delivered copy at each offset of the log
+	places     []delivery      // where sends put the messages; they have no group
+	deliveries []delivery      // not yet acknowledged
 }
 
 type delivery struct {
@@ -37,7 +40,7 @@ type delivery struct {
 }
 
 func newTracker(wanted []string) *tracker {
-	t := &tracker{keys: wanted, ids: map[string]bool{}, logOffsets: map[int64]bool{}}
+	t := &tracker{keys: wanted, ids: map[string]bool{}, logOffsets: map[int64]bool{}, retries: map[int64]int64{}}
 	for _, id := range wanted {
 		t.ids[id], t.ids[strings.ToUpper(id)] = true, true
 	}
@@ -45,7 +48,7 @@ func newTracker(wanted []string) *tracker {
 }
 
 func (t *tracker) learn(id []byte) {
-	if len(id) > 0 && len(id) <= maxWord && len(t.ids) < maxTracked {
+	if len(id) > 0 && len(id) <= display.MaxWord && len(t.ids) < maxTracked {
 		t.ids[string(id)] = true
 	}
 }
@@ -58,13 +61,13 @@ func (t *tracker) learnOffsetID(id []byte) {
 }
 
 // is reports whether a message is one of those followed, and learns its other ids.
-func (t *tracker) is(m carried, id []byte) bool {
-	if m.record != nil {
-		id = message.OffsetID{Host: m.record.StoreHost(), LogOffset: m.record.LogOffset()}.AppendTo(nil)
+func (t *tracker) is(m traffic.Message, id []byte) bool {
+	if m.Record != nil {
+		id = message.OffsetID{Host: m.Record.StoreHost(), LogOffset: m.Record.LogOffset()}.AppendTo(nil)
 	}
-	unique := m.properties.Get(message.PropUniqKey)
-	found := t.ids[string(id)] || t.ids[string(unique)] || t.ids[string(m.properties.Get("ORIGIN_MESSAGE_ID"))]
-	for key := range bytes.FieldsSeq(m.properties.Get(message.PropKeys)) {
+	unique := m.Properties.Get(message.PropUniqKey)
+	found := t.ids[string(id)] || t.ids[string(unique)] || t.ids[string(m.Properties.Get("ORIGIN_MESSAGE_ID"))]
+	for key := range bytes.FieldsSeq(m.Properties.Get(message.PropKeys)) {
 		found = found || slices.Contains(t.keys, string(key))
 	}
 	if found {
@@ -77,26 +80,40 @@ func (t *tracker) is(m carried, id []byte) bool {
 // step returns what an event does to a followed message, or "".
 func (t *tracker) step(e *capture.Event) string {
 	switch f := e.Frame; {
-	case f == nil || hasRecords(f):
+	case f == nil || traffic.HasRecords(f):
 		return cmp.Or(t.records(e), t.passedOver(e))
 	case !f.IsResponse():
 		return t.request(e)
-	case e.Request != nil && isSend(e.Request.Frame):
+	case t.isDeadLetter(e):
+		return "dead letter"
+	case e.Request != nil && traffic.IsSend(e.Request.Frame):
 		return t.sendReply(e)
 	}
 	return t.passedOver(e)
 }
 
+// isDeadLetter reports whether an event is the reply by which a broker takes a message out of its retries.
+func (t *tracker) isDeadLetter(e *capture.Event) bool {
+	if e.Request == nil || !traffic.IsStored(e.Frame) {
+		return false
+	}
+	request := e.Request.Frame
+	if request.Code != protocol.ConsumerSendMsgBack && !traffic.IsSend(request) {
+		return false
+	}
+	return traffic.GivesUp(request, t.retries[traffic.Number(request, "offset")]) && t.request(e.Request) != ""
+}
+
 // passedOver finds a pull that went past a message without delivering it, as the
 // broker's filter did not match.
 func (t *tracker) passedOver(e *capture.Event) string {
-	if !answers(e, protocol.PullMessage) && !answers(e, protocol.LitePullMessage) || Failed(e) || e.Kind == capture.Partial {
+	if !traffic.Answers(e, protocol.PullMessage) && !traffic.Answers(e, protocol.LitePullMessage) || traffic.Failed(e) || e.Kind == capture.Partial {
 		return ""
 	}
 	pull := e.Request.Frame
 	for _, p := range t.places {
-		if p.from(e.Request) && string(field(pull, "topic")) == p.topic && number(pull, "queueId") == p.queue &&
-			number(pull, "queueOffset") <= p.queueOffset && p.queueOffset < number(e.Frame, "nextBeginOffset") {
+		if p.from(e.Request) && string(traffic.Field(pull, "topic")) == p.topic && traffic.Number(pull, "queueId") == p.queue &&
+			traffic.Number(pull, "queueOffset") <= p.queueOffset && p.queueOffset < traffic.Number(e.Frame, "nextBeginOffset") {
 			return "passed over"
 		}
 	}
@@ -104,15 +121,15 @@ func (t *tracker) passedOver(e *capture.Event) string {
 }
 
 func (t *tracker) sendReply(e *capture.Event) (step string) {
-	ids, send := field(e.Frame, "msgId"), e.Request.Frame
+	ids, send := traffic.Field(e.Frame, "msgId"), e.Request.Frame
 	place := delivery{
-		server: e.Conn.Server, broker: clip(field(send, "bname")), topic: clip(field(send, "topic")),
-		queue: number(e.Frame, "queueId"), queueOffset: number(e.Frame, "queueOffset"),
+		server: e.Conn.Server, broker: traffic.Clip(traffic.Field(send, "bname")), topic: traffic.Clip(traffic.Field(send, "topic")),
+		queue: traffic.Number(e.Frame, "queueId"), queueOffset: traffic.Number(e.Frame, "queueOffset"),
 	}
-	for m := range messages(e.Request) {
+	for m := range traffic.Messages(e.Request) {
 		var id []byte
 		if id, ids, _ = bytes.Cut(ids, []byte(",")); t.is(m, id) {
-			if step = "stored"; len(id) == 0 && Failed(e) {
+			if step = "stored"; len(id) == 0 && traffic.Failed(e) {
 				step = "refused"
 			} else if len(t.places) < maxTracked && !waits(m) {
 				t.places = append(t.places, place)
@@ -124,8 +141,8 @@ func (t *tracker) sendReply(e *capture.Event) (step string) {
 }
 
 // waits reports whether a message first goes to a queue of the broker's own, whose offset its send is then told.
-func waits(m carried) bool {
-	for name := range m.properties.All() {
+func waits(m traffic.Message) bool {
+	for name := range m.Properties.All() {
 		if isDeferral(name) {
 			return true
 		}
@@ -142,18 +159,18 @@ func isDeferral(property []byte) bool {
 }
 
 func (t *tracker) records(e *capture.Event) (step string) {
-	request := asked(e)
-	for m := range messages(e) {
-		if m.record == nil || !t.is(m, nil) {
+	request := traffic.Asked(e)
+	for m := range traffic.Messages(e) {
+		if m.Record == nil || !t.is(m, nil) {
 			continue
 		}
-		r := m.record.Record()
+		r := m.Record.Record()
 		switch {
 		case e.HA != nil:
 			step = "replicated"
-		case isRequest(e, protocol.CheckTransactionState):
+		case traffic.IsRequest(e, protocol.CheckTransactionState):
 			step = "checked back"
-		case request != nil && field(request, "consumerGroup") == nil:
+		case request != nil && traffic.Field(request, "consumerGroup") == nil:
 			step = "looked up"
 		case r.ReconsumeTimes > 0:
 			step = "redelivered"
@@ -163,8 +180,11 @@ func (t *tracker) records(e *capture.Event) (step string) {
 		if !strings.HasSuffix(step, "delivered") || request == nil {
 			continue
 		}
+		if len(t.retries) < maxTracked {
+			t.retries[r.LogOffset] = int64(r.ReconsumeTimes)
+		}
 		d := delivery{
-			e.Conn.Server, clip(field(request, "bname")), clip(field(request, "consumerGroup")), r.Topic,
+			e.Conn.Server, traffic.Clip(traffic.Field(request, "bname")), traffic.Clip(traffic.Field(request, "consumerGroup")), r.Topic,
 			int64(r.Queue), r.QueueOffset, request.Code == protocol.PopMessage,
 		}
 		if d.popped && r.ReconsumeTimes > 0 { // it comes under its first topic, from the retry topic's queue
@@ -180,18 +200,18 @@ func (t *tracker) records(e *capture.Event) (step string) {
 func (t *tracker) request(e *capture.Event) string {
 	const commitsOffset = 1
 	f, step := e.Frame, ""
-	for m := range messages(e) {
+	for m := range traffic.Messages(e) {
 		if t.is(m, nil) {
-			if step = "sent"; bytes.HasPrefix(field(f, "topic"), []byte(message.RetryPrefix)) {
+			if step = "sent"; bytes.HasPrefix(traffic.Field(f, "topic"), []byte(message.RetryPrefix)) {
 				step = "sent back"
 			}
 		}
 	}
 	names := func(idField, offsetField string) bool {
-		if id := field(f, idField); len(id) > 0 {
+		if id := traffic.Field(f, idField); len(id) > 0 {
 			return t.ids[string(id)]
 		}
-		return field(f, offsetField) != nil && t.logOffsets[number(f, offsetField)]
+		return traffic.Field(f, offsetField) != nil && t.logOffsets[traffic.Number(f, offsetField)]
 	}
 	found := false
 	switch f.Code {
@@ -204,18 +224,20 @@ func (t *tracker) request(e *capture.Event) string {
 	case protocol.QueryMessage:
 		step, found = "looked up", names("key", "offset")
 	case protocol.RecallMessage:
-		handle, _ := base64.URLEncoding.DecodeString(string(field(f, "recallHandle")))
+		handle, _ := base64.URLEncoding.DecodeString(string(traffic.Field(f, "recallHandle")))
 		step, found = "recalled", t.ids[string(handle[bytes.LastIndexByte(handle, ' ')+1:])]
 	case protocol.UpdateConsumerOffset, protocol.PullMessage, protocol.LitePullMessage:
 		step = "acknowledged"
-		found = (f.Code == protocol.UpdateConsumerOffset || number(f, "sysFlag")&commitsOffset != 0) &&
-			t.settle(e, func(d delivery) bool { return !d.popped && d.in(f) && number(f, "commitOffset") > d.queueOffset })
+		found = (f.Code == protocol.UpdateConsumerOffset || traffic.Number(f, "sysFlag")&commitsOffset != 0) &&
+			t.settle(e, func(d delivery) bool {
+				return !d.popped && d.in(f) && traffic.Number(f, "commitOffset") > d.queueOffset
+			})
 	case protocol.AckMessage:
-		step, found = "acknowledged", t.settle(e, func(d delivery) bool { return d.popped && d.in(f) && number(f, "offset") == d.queueOffset })
+		step, found = "acknowledged", t.settle(e, func(d delivery) bool { return d.popped && d.in(f) && traffic.Number(f, "offset") == d.queueOffset })
 	case protocol.ChangeMessageInvisibleTime:
 		step = "put off"
 		found = slices.ContainsFunc(t.deliveries, func(d delivery) bool {
-			return d.popped && d.from(e) && d.in(f) && number(f, "offset") == d.queueOffset
+			return d.popped && d.from(e) && d.in(f) && traffic.Number(f, "offset") == d.queueOffset
 		})
 	case protocol.BatchAckMessage:
 		step, found = "acknowledged", t.batchAck(e)
@@ -229,7 +251,7 @@ func (t *tracker) request(e *capture.Event) string {
 }
 
 func outcome(f *protocol.Frame) string {
-	switch message.SysFlag(number(f, "commitOrRollback")) {
+	switch message.SysFlag(traffic.Number(f, "commitOrRollback")) {
 	case message.Committed:
 		return "committed"
 	case message.RolledBack:
@@ -247,7 +269,7 @@ func (t *tracker) settle(e *capture.Event, acknowledged func(delivery) bool) boo
 
 // from reports whether a request goes to the broker that made the delivery.
 func (d delivery) from(e *capture.Event) bool {
-	if name := field(e.Frame, "bname"); len(name) > 0 && d.broker != "" {
+	if name := traffic.Field(e.Frame, "bname"); len(name) > 0 && d.broker != "" {
 		return string(name) == d.broker
 	}
 	to := e.Conn.Server
@@ -257,8 +279,8 @@ func (d delivery) from(e *capture.Event) bool {
 
 // in reports whether a request is about the delivery's queue and group.
 func (d delivery) in(f *protocol.Frame) bool {
-	topic := string(field(f, "topic"))
-	return string(field(f, "consumerGroup")) == d.group && number(f, "queueId") == d.queue &&
+	topic := string(traffic.Field(f, "topic"))
+	return string(traffic.Field(f, "consumerGroup")) == d.group && traffic.Number(f, "queueId") == d.queue &&
 		(topic == d.topic || d.topic == "" && strings.HasPrefix(topic, message.RetryPrefix))
 }
 
@@ -273,7 +295,7 @@ func (t *tracker) batchAck(e *capture.Event) (found bool) {
 			Bits  string `fastjson:"b"`
 		} `fastjson:"acks"`
 	}
-	unmarshal(e.Frame, &batch)
+	traffic.Unmarshal(e.Frame, &batch)
 	for _, ack := range batch.Acks {
 		bits, _ := base64.StdEncoding.DecodeString(ack.Bits)
 		if ack.Retry != "0" {
@@ -286,10 +308,4 @@ func (t *tracker) batchAck(e *capture.Event) (found bool) {
 		}) || found
 	}
 	return found
-}
-
-// clip returns text from the capture at a length that a table can afford.
-func clip[T ~string | ~[]byte](text T) string {
-	const maxName = 300 // above any valid topic or group
-	return strings.Clone(string(text[:min(len(text), maxName)]))
 }

@@ -20,7 +20,9 @@ func (b *browser) awaitDetail(text string) {
 
 func TestInChromium(t *testing.T) {
 	b := newBrowser(t)
-	for name, check := range map[string]func(*testing.T, *browser){"real case": realCase, "markup": markupStaysText, "100,000 frames": manyFrames} {
+	for name, check := range map[string]func(*testing.T, *browser){
+		"real case": realCase, "outage": outage, "markup": markupStaysText, "100,000 frames": manyFrames,
+	} {
 		t.Run(name, func(t *testing.T) {
 			b.t, b.trouble = t, nil
 			check(t, b)
@@ -57,6 +59,17 @@ func realCase(t *testing.T, b *browser) {
 	b.click("#clear")
 	b.drag("#plot", .3, .4)
 	assert.Regexp(t, `^\d\d of 243 frames$`, b.text("#count"))
+}
+
+func outage(t *testing.T, b *browser) {
+	file, err := os.ReadFile("../../../../pcaps/incidents/goddard/broker-killed.pcap.gz")
+	require.NoError(t, err)
+	b.open(write(t, bytes.NewReader(file), "broker-killed.pcap", false, nil))
+	assert.Regexp(t, `(?s)^Broker broker-a at \S+ was down for .*What to do: Look for a crash`, b.text("#causes article"))
+	assert.Contains(t, b.text("#totals"), "attempts to connect failed")
+	b.click("#errors")
+	b.click("#tab-list")
+	assert.Regexp(t, `(?s)unanswered.*the server closed the connection.*refused`, b.text("#window"))
 }
 
 func markupStaysText(t *testing.T, b *browser) {

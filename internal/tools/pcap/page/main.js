@@ -56,12 +56,13 @@ function describe() {
   document.title = $('title').textContent = visible(title);
   $('totals').textContent = `${count(summary.frames, 'frame')} on ${count(summary.connections, 'connection')}, over ${duration(seconds)} ` +
     `from ${summary.first.slice(0, 19).replace('T', ' ')} UTC. ` +
+    (summary.failedDials ? `${count(summary.failedDials, 'attempt')} to connect failed. ` : '') +
     (summary.selected === summary.frames ? '' : `The filters select ${summary.selected.toLocaleString('en')}. `) +
     (secrets ? 'Secrets are NOT masked.' : 'Secrets are masked.');
   if (summary.causes) {
     addCards($('causes'), summary.causes.map(cause => el('article', '',
-      el('h3', '', cause.title, ...cause.frames.map(frameLink), el('span', 'dim', cause.count > 1 ? ' ×' + cause.count : '')),
-      el('p', '', cause.text))), 4, n => n + ' more');
+      el('h3', '', cause.title, ...(cause.frames ?? []).map(frameLink), el('span', 'dim', cause.count > 1 ? ' ×' + cause.count : '')),
+      el('p', '', cause.evidence), el('p', '', el('b', '', 'What to do: '), cause.advice))), 4, n => n + ' more');
   }
   if (replay) {
     $('replay').append(el('p', '', ['same', 'different', 'explained', 'not comparable'].map(v => (replay.counts?.[v] ?? 0) + ' ' + v).join(', ')));

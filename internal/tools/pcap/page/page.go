@@ -19,6 +19,7 @@ import (
 
 	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
 	"github.com/goddard-mq/goddard/internal/tools/pcap/inspect"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/traffic"
 )
 
 var (
@@ -129,11 +130,11 @@ func (w *Writer) appendRow(s inspect.Selected) {
 	}
 	set(fromClient, s.FromClient)
 	set(isReply, s.Frame != nil && s.Frame.IsResponse())
-	set(isFailed, inspect.Failed(s.Event) || inspect.Overdue(s.Event) || s.Kind == capture.Gap)
+	set(isFailed, traffic.IsError(s.Event) || s.Kind == capture.Stalled || s.Kind == capture.Gap)
 	set(isNote, s.Number == 0)
 	if s.Request != nil {
 		request = s.Request.Number
-		set(isLongPoll, inspect.Hold(s.Request.Frame) > 0)
+		set(isLongPoll, traffic.Hold(s.Request.Frame) > 0)
 	}
 	w.rows = append(w.rows, '[')
 	for _, n := range [...]int64{s.Time.Sub(w.start).Microseconds(), s.Number, int64(s.Conn.ID), flags, request} {

@@ -4,7 +4,11 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/base64"
+	"encoding/json"
+	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -81,4 +85,21 @@ func TestEventsBeyondTheLimitAreCounted(t *testing.T) {
 	require.NoError(t, w.Finish("", inspect.Summary{}, nil))
 	assert.Equal(t, 1, strings.Count(unpacked(t, out.String()), string(capture.Lost)))
 	assert.Contains(t, unpacked(t, out.String()), "leaves out 2")
+}
+
+func TestTheReportHasEachIncidentsCauseAndItsFrames(t *testing.T) {
+	files, err := filepath.Glob("../../../../pcaps/incidents/*/*.pcap.gz")
+	require.NoError(t, err)
+	require.NotEmpty(t, files)
+	for _, path := range files {
+		file, err := os.ReadFile(path)
+		require.NoError(t, err)
+		content := unpacked(t, write(t, bytes.NewReader(file), "", false, nil))
+		var about struct{ Summary inspect.Summary }
+		require.NoError(t, json.Unmarshal([]byte(content[strings.LastIndex(content, `{"conns":`):]), &about))
+		require.NotEmpty(t, about.Summary.Causes, path)
+		for _, frame := range about.Summary.Causes[0].Frames {
+			assert.Contains(t, content, fmt.Sprintf(`"frame":%d,`, frame), "%s links to a frame that the page has", path)
+		}
+	}
 }

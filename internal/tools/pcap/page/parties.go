@@ -7,7 +7,8 @@ import (
 
 	"github.com/goddard-mq/goddard/internal/logging"
 	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
-	"github.com/goddard-mq/goddard/internal/tools/pcap/inspect"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/display"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/traffic"
 	"github.com/goddard-mq/goddard/protocol"
 )
 
@@ -37,7 +38,7 @@ func newParties() parties {
 }
 
 func label(text string) string {
-	return logging.Printable(string(inspect.Mask([]byte(text[:min(len(text), 120)]))))
+	return logging.Printable(string(display.Mask([]byte(text[:min(len(text), 120)]))))
 }
 
 func (ps parties) add(e *capture.Event) {
@@ -75,7 +76,7 @@ func (ps parties) add(e *capture.Event) {
 		ps.servers[server] = lane{role, server.String()}
 	}
 	if p.clientID == "" {
-		p.clientID = label(inspect.ClientID(e))
+		p.clientID = label(traffic.ClientID(e))
 	}
 }
 

@@ -145,7 +145,7 @@ async function choose(row) {
     el('p', 'dim', clock(row.time) + ', connection ' + row.conn), el('p', 'dim', frame ? frame.src + ' → ' + frame.dst : row.brief)];
   if (row.request) parts.push(el('p', '', duration(latency(row)) + ' after ' + row.request.name, frameLink(row.request.frame)));
   if (row.answer?.frame) parts.push(el('p', '', row.answer.name + ' after ' + duration(latency(row.answer)), frameLink(row.answer.frame)));
-  else if (row.answer) parts.push(el('p', row.answer.flags & FAILED ? 'bad' : '', 'Unanswered: ' + row.answer.brief));
+  else if (row.answer) parts.push(el('p', row.answer.flags & FAILED ? 'bad' : '', (row.answer.flags & FAILED ? 'Unanswered: ' : 'Still open: ') + row.answer.brief));
   const outcome = data.about.replay?.outcomes?.find(o => o.frame === (row.request ?? row).frame);
   if (outcome) parts.push(outcomeCard(outcome));
   $('detail').replaceChildren(...parts, ...(frame ? detailParts(frame) : []));

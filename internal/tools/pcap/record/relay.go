@@ -112,9 +112,14 @@ func (r *Relay) serve(l net.Listener, to string, isNameServer bool) {
 }
 
 func (r *Relay) carry(client net.Conn, to string, isNameServer bool) {
+	began := time.Now()
 	server, err := r.dial(to)
 	if err != nil {
-		r.log.Warn("cannot reach a server", "error", err)
+		if r.ctx.Err() == nil {
+			r.log.Warn("cannot reach a server", "error", err)
+			port, _ := strconv.ParseUint(to[strings.LastIndexByte(to, ':')+1:], 10, 16)
+			r.file.Fail(began, addrPort(client.RemoteAddr()), uint16(port), err)
+		}
 		_ = client.Close()
 		return
 	}

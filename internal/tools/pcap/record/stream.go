@@ -7,6 +7,8 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/google/gopacket"
@@ -35,12 +37,35 @@ type Stream struct {
 	buffer gopacket.SerializeBuffer
 }
 
-// Open writes the handshake of a connection.
-func (f *File) Open(at time.Time, client, server netip.AddrPort) *Stream {
-	s := &Stream{
+func (f *File) newStream(client, server netip.AddrPort) *Stream {
+	return &Stream{
 		file: f, ends: [2]netip.AddrPort{client, server},
 		next: [2]uint32{rand.Uint32(), rand.Uint32()}, buffer: gopacket.NewSerializeBuffer(),
 	}
+}
+
+// Fail writes a dial that has just failed with err. A refusal is the server's
+// reset, and any other failure is the client's own. If the server's name did not
+// resolve, its address is written as 0.0.0.0.
+func (f *File) Fail(began time.Time, client netip.AddrPort, port uint16, err error) {
+	server := netip.AddrPortFrom(netip.IPv4Unspecified(), port)
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Addr != nil {
+		server = addrPort(op.Addr)
+	}
+	s := f.newStream(client, server)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	s.segment(began, Client, layers.TCP{SYN: true}, nil)
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		s.segment(time.Now(), Server, layers.TCP{RST: true, ACK: true}, nil)
+	} else {
+		s.segment(time.Now(), Client, layers.TCP{RST: true}, nil)
+	}
+}
+
+// Open writes the handshake of a connection.
+func (f *File) Open(at time.Time, client, server netip.AddrPort) *Stream {
+	s := f.newStream(client, server)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	s.segment(at, Client, layers.TCP{SYN: true}, nil)
@@ -75,6 +100,16 @@ func (s *Stream) Close(at time.Time, by Side) {
 	}
 }
 
+// reset writes that the server broke the connection off.
+func (s *Stream) reset(at time.Time) {
+	s.file.mu.Lock()
+	defer s.file.mu.Unlock()
+	if !s.closed[Server] {
+		s.closed = [2]bool{true, true}
+		s.segment(at, Server, layers.TCP{ACK: true, RST: true}, nil)
+	}
+}
+
 func (s *Stream) segment(at time.Time, from Side, tcp layers.TCP, data []byte) {
 	src, dst := s.ends[from], s.ends[1-from]
 	tcp.SrcPort, tcp.DstPort, tcp.Window = layers.TCPPort(src.Port()), layers.TCPPort(dst.Port()), window
@@ -105,7 +140,7 @@ func (s *Stream) segment(at time.Time, from Side, tcp layers.TCP, data []byte) {
 // Watch records all that passes over a connection which this process dialled.
 // Bytes are recorded before they leave, so an effect never precedes its cause.
 func (f *File) Watch(conn net.Conn) net.Conn {
-	return &watched{conn, f.Open(time.Now(), addrPort(conn.LocalAddr()), addrPort(conn.RemoteAddr()))}
+	return &watched{Conn: conn, stream: f.Open(time.Now(), addrPort(conn.LocalAddr()), addrPort(conn.RemoteAddr()))}
 }
 
 func addrPort(addr net.Addr) netip.AddrPort {
@@ -116,12 +151,16 @@ func addrPort(addr net.Addr) netip.AddrPort {
 type watched struct {
 	net.Conn
 	stream *Stream
+	broken atomic.Bool // a write found that the server had gone
 }
 
 func (w *watched) Read(b []byte) (int, error) {
 	n, err := w.Conn.Read(b)
 	w.stream.Send(time.Now(), Server, b[:n])
-	if errors.Is(err, io.EOF) {
+	switch {
+	case errors.Is(err, syscall.ECONNRESET), err != nil && w.broken.Load():
+		w.stream.reset(time.Now())
+	case errors.Is(err, io.EOF):
 		w.stream.Close(time.Now(), Server)
 	}
 	return n, err
@@ -129,15 +168,30 @@ func (w *watched) Read(b []byte) (int, error) {
 
 func (w *watched) Write(b []byte) (int, error) {
 	w.stream.Send(time.Now(), Client, b)
-	return w.Conn.Write(b)
+	n, err := w.Conn.Write(b)
+	if errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
+		w.broken.Store(true)
+	}
+	return n, err
+}
+
+// leave records the client's close. After a failed write that is only the effect of the
+// server's, which Read records once it has had the server's last bytes.
+func (w *watched) leave() {
+	if !w.broken.Load() {
+		w.stream.Close(time.Now(), Client)
+	}
 }
 
 func (w *watched) CloseWrite() error {
-	w.stream.Close(time.Now(), Client)
+	w.leave()
 	return CloseWrite(w.Conn)
 }
 
 func (w *watched) Close() error {
+	if w.broken.Load() {
+		w.stream.reset(time.Now())
+	}
 	w.stream.Close(time.Now(), Client)
 	return w.Conn.Close()
 }

@@ -32,6 +32,7 @@ type Packet struct {
 	Seq, Ack uint32
 	Flags    byte
 	Payload  []byte
+	Full     bool // the sender's window is closed
 }
 
 // AppendIP adds the packet from its IP header on. It has no checksums.
@@ -45,7 +46,11 @@ func (p *Packet) AppendIP(b []byte) []byte {
 	b, _ = p.Src.Addr().AppendBinary(b)
 	b, _ = p.Dst.Addr().AppendBinary(b)
 	b = be.AppendUint32(be.AppendUint32(be.AppendUint16(be.AppendUint16(b, p.Src.Port()), p.Dst.Port()), p.Seq), p.Ack)
-	return append(append(b, 5<<4, p.Flags, 0xff, 0xff, 0, 0, 0, 0), p.Payload...)
+	window := byte(0xff)
+	if p.Full {
+		window = 0
+	}
+	return append(append(b, 5<<4, p.Flags, window, window, 0, 0, 0, 0), p.Payload...)
 }
 
 // Link is a link type, and the header that each packet gets.
@@ -109,6 +114,7 @@ func (c *Capture) Reader() *bytes.Reader { return bytes.NewReader(Link{Type: 101
 // Conn is a connection in a Capture.
 type Conn struct {
 	Seq     [2]uint32 // of each side's next byte
+	Full    [2]bool   // which side has no room for more bytes
 	MSS     int
 	capture *Capture
 	ends    [2]netip.AddrPort
@@ -124,6 +130,14 @@ func (c *Capture) Join(client, server string) *Conn {
 // Dial returns a connection, after its handshake.
 func (c *Capture) Dial(client, server string) *Conn { return c.Join(client, server).Open() }
 
+// Refuse adds an attempt to connect that the server resets.
+func (c *Capture) Refuse(client, server string) {
+	conn := c.Join(client, server)
+	conn.Seq[Client] = uint32(len(c.Packets)) // so that the ports can be used again
+	conn.Segment(Client, SYN, nil)
+	conn.Segment(Server, RST|ACK, nil)
+}
+
 // Open adds the handshake.
 func (c *Conn) Open() *Conn {
 	c.Segment(Client, SYN, nil)
@@ -135,7 +149,7 @@ func (c *Conn) Open() *Conn {
 // Segment adds one packet.
 func (c *Conn) Segment(from int, flags byte, payload []byte) {
 	to := c.capture
-	to.Packets = append(to.Packets, Packet{to.Now, c.ends[from], c.ends[1-from], c.Seq[from], c.Seq[1-from], flags, payload})
+	to.Packets = append(to.Packets, Packet{to.Now, c.ends[from], c.ends[1-from], c.Seq[from], c.Seq[1-from], flags, payload, c.Full[from]})
 	to.Wait(to.Step)
 	if c.Seq[from] += uint32(len(payload)); flags&(SYN|FIN) != 0 {
 		c.Seq[from]++

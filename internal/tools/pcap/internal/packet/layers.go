@@ -15,6 +15,7 @@ type Segment struct {
 	Src, Dst           netip.AddrPort
 	Seq, Ack           uint32
 	SYN, ACK, FIN, RST bool
+	Window             uint16 // not scaled
 	Payload            []byte
 	Missing            int // bytes after Payload that the snap length cut off
 }
@@ -193,7 +194,7 @@ func (d *dissector) transport(protocol layers.IPProtocol, src, dst netip.Addr, b
 		return unreadable
 	}
 	s.Src, s.Dst = netip.AddrPortFrom(src, uint16(tcp.SrcPort)), netip.AddrPortFrom(dst, uint16(tcp.DstPort))
-	s.Seq, s.Ack = tcp.Seq, tcp.Ack
+	s.Seq, s.Ack, s.Window = tcp.Seq, tcp.Ack, tcp.Window
 	s.SYN, s.ACK, s.FIN, s.RST = tcp.SYN, tcp.ACK, tcp.FIN, tcp.RST
 	s.Payload = b[min(start, len(b)):]
 	s.Missing = length - start - len(s.Payload)

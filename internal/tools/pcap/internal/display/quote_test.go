@@ -1,4 +1,4 @@
-package inspect
+package display
 
 import (
 	"bytes"
@@ -16,7 +16,7 @@ func checkWords(t *testing.T, text []byte) {
 	for _, r := range string(text) {
 		want = appendEscaped(want, r)
 	}
-	got := appendQuoted([]byte("x"), text, 0)
+	got := AppendQuoted([]byte("x"), text, 0)
 	require.Equal(t, string(want)+`"`, string(got))
 	var back string
 	require.NoError(t, json.Unmarshal(got[1:], &back))
@@ -54,4 +54,13 @@ func TestEveryEndingOfASecretPassesTheQuickCheck(t *testing.T) {
 func FuzzWords(f *testing.F) {
 	f.Add([]byte(`{"item":"01234\\56789","pass_word":"é` + "\x01\n\x7f\u202e\U000e0001\xff" + `""""""""""""}`))
 	f.Fuzz(checkWords)
+}
+
+func FuzzMask(f *testing.F) {
+	f.Add(`{"password":"a\\","b":"{\"token\":\"x\"}"}` + "\nsecret=\\\n\x02pwd\x01")
+	f.Fuzz(func(t *testing.T, text string) {
+		original := []byte(text)
+		Mask(original)
+		require.Equal(t, text, string(original))
+	})
 }

@@ -1,4 +1,6 @@
-package inspect
+// Package display makes text from a capture safe to show: it escapes what a terminal
+// would not print, and masks secrets.
+package display
 
 import (
 	"encoding/binary"
@@ -9,9 +11,9 @@ import (
 	"unicode/utf8"
 )
 
-// appendQuoted adds a JSON string, of at most clip bytes of text if that is not
+// AppendQuoted adds a JSON string, of at most clip bytes of text if that is not
 // 0. It escapes more than JSON must: whatever a terminal would not print.
-func appendQuoted(dst, text []byte, clip int) []byte {
+func AppendQuoted(dst, text []byte, clip int) []byte {
 	clipped := clip > 0 && len(text) > clip
 	if clipped {
 		for cut := clip - utf8.UTFMax; clip > max(cut, 0) && !utf8.RuneStart(text[clip]); {

@@ -1,0 +1,33 @@
+package cause
+
+// MissingRoute is a topic that the name server does not know.
+func MissingRoute(topic string) Cause {
+	return worded(NoRoute, "No route for topic "+topic,
+		"Check its spelling and namespace, create it, or check that its broker registers with this name server.")
+}
+
+// ReadOnly is a topic whose permissions or queue counts admit no send.
+func ReadOnly(topic string) Cause {
+	return worded(NoWritableQueue, "No writable queue in topic "+topic,
+		"Producers fail, often with only \"No route info\". Give the topic write queues and the permission 6 with `mqadmin updateTopic -p 6`. "+
+			"If it has them, check the broker's brokerPermission, and undo any wipeWritePerm with `mqadmin addWritePerm`.")
+}
+
+// NoMaster is a topic that only slaves serve.
+func NoMaster(topic string) Cause {
+	return worded(NoWritableQueue, "No writable queue in topic "+topic,
+		"Only a master takes sends. Start it, or check that it registers with this name server. In controller mode, check the election.")
+}
+
+// WriteOnly is a subscribed topic whose permissions or queue counts admit no pull.
+func WriteOnly(topic string) Cause {
+	return worded(ReadForbidden, "No readable queue in topic "+topic,
+		"Its consumers get no queues, and no error. Give the topic read queues and the permission 6 with `mqadmin updateTopic -p 6`, "+
+			"and check the broker's brokerPermission.")
+}
+
+// WrittenButNotRead is a topic with more write queues than read queues.
+func WrittenButNotRead(topic string) Cause {
+	return worded(UnreadQueues, "Messages go to queues of topic "+topic+" that nobody reads",
+		"Raise readQueueNums to writeQueueNums with `mqadmin updateTopic -r`. The messages are stored, and are delivered once you have.")
+}
