@@ -53,8 +53,8 @@ func Stalled(peer string) Cause {
 }
 
 // Silent is a peer that left requests without a reply.
-func Silent(peer, request string) Cause {
-	return worded(Unanswered, peer+" did not answer "+request, "Look at that side's log and load.")
+func Silent(peer, requests string) Cause {
+	return worded(Unanswered, peer+" did not answer "+requests, "Look at that side's log and load, and at the network in between.")
 }
 
 // RiskyUpdate is a remote change to a setting that names a file or starts a process.

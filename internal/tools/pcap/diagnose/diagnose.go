@@ -73,7 +73,7 @@ func (f *Finder) Add(e *capture.Event) {
 	switch e.Kind {
 	case capture.Closed:
 		f.outages.closed(e)
-		f.members.closed(p)
+		f.members.closed(e, p)
 		delete(f.peers, e.Conn.ID)
 	case capture.Opened:
 		f.outages.opened(e)

@@ -28,9 +28,10 @@ func TestMembers(t *testing.T) {
 			s.a.Close(synth.Client)
 			s.b.Call(beat("b", "y"), ok())
 		}, nil},
-		"one id twice":             {func(s *stage) { beats(s.a, s.b, s.a) }, gives("Two clients have the id same")},
-		"one id twice in a list":   {func(s *stage) { s.list(`"same","x","same"`) }, gives("Two clients have the id same")},
-		"a client that reconnects": {func(s *stage) { beats(s.a, s.a, s.b, s.b) }, nil},
+		"one id twice":                  {func(s *stage) { beats(s.a, s.b, s.a) }, gives("Two clients have the id same")},
+		"one id twice in a list":        {func(s *stage) { s.list(`"same","x","same"`) }, gives("Two clients have the id same")},
+		"a client that reconnects":      {func(s *stage) { beats(s.a, s.a, s.b, s.b) }, nil},
+		"its dead connection in a list": {func(s *stage) { beats(s.b); s.b.Close(synth.Client); beats(s.a); s.list(`"same","same"`) }, nil},
 		"a member that keeps crashing": {func(s *stage) {
 			for pid := range 5 {
 				s.every(5*time.Second, 1, func() { s.list(`"steady"`) })
@@ -138,8 +139,15 @@ func TestOffsetsThatJump(t *testing.T) {
 		"a reset by the broker":       {func(s *stage) { pull(s.a, 0, 7); moved(s, "7", "OFFSET_RESET"); commit(s.a, 50) }, nil},
 		"a queue that got shorter":    {func(s *stage) { resume(s.a, "70"); moved(s, "70", "") }, gives("past the end of a queue…ends at 60")},
 		"offsets that go back":        {func(s *stage) { commit(s.a, 9); s.Wait(5 * time.Second); resume(s.b, "4") }, gives("went back…committed offset 9…resume at 4")},
-		"a commit on its way":         {func(s *stage) { commit(s.a, 9); resume(s.b, "4") }, nil},
-		"reset to go back":            {func(s *stage) { commit(s.a, 9); s.Wait(time.Hour); reset(s); resume(s.b, "4") }, nil},
+		"a commit into a broken connection": {func(s *stage) {
+			request := about(protocol.UpdateConsumerOffset, "commitOffset", "9")
+			request.Flag = protocol.FlagOneWay
+			s.a.Ask(request)
+			s.Wait(5 * time.Second)
+			resume(s.b, "4")
+		}, nil},
+		"a commit on its way": {func(s *stage) { commit(s.a, 9); resume(s.b, "4") }, nil},
+		"reset to go back":    {func(s *stage) { commit(s.a, 9); s.Wait(time.Hour); reset(s); resume(s.b, "4") }, nil},
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"hash/maphash"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/goddard-mq/goddard/internal/tools/cause"
 	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
@@ -15,12 +16,17 @@ import (
 	"github.com/goddard-mq/goddard/protocol/body"
 )
 
+// memberTimeout is how long a broker may list a client's dead connection beside its new one.
+const memberTimeout = 150 * time.Second
+
 // members follows heartbeats, and finds groups whose members disagree or share an id.
 type members struct {
-	losses     *losses
-	groups     map[string]*group
-	count      int                    // of the members of all groups, up to maxEntries
-	clients    map[clientAt]*sighting // the last heartbeat under each id, on a connection that is open
+	losses  *losses
+	groups  map[string]*group
+	count   int                    // of the members of all groups, up to maxEntries
+	clients map[clientAt]*sighting // the last heartbeat under each id, on a connection that is open
+	// dropped has the time at which each id last lost a connection without unregistering.
+	dropped    *table[string, time.Time]
 	seed       maphash.Seed
 	mixed      *findings[string, cause.Cause] // by group
 	duplicates *findings[string, cause.Cause] // by id
@@ -70,7 +76,7 @@ func (p *peer) onlyOwnOffsets() bool { return p.everStyles[ownOffsets] && !p.eve
 
 func newMembers(l *losses) *members {
 	return &members{
-		losses: l, groups: map[string]*group{}, clients: map[clientAt]*sighting{}, seed: maphash.MakeSeed(),
+		losses: l, groups: map[string]*group{}, clients: map[clientAt]*sighting{}, dropped: &table[string, time.Time]{}, seed: maphash.MakeSeed(),
 		mixed: newFindings[string, cause.Cause](l), duplicates: newFindings[string, cause.Cause](l),
 	}
 }
@@ -87,7 +93,10 @@ func memberList(e *capture.Event) []string {
 
 func (m *members) listed(e *capture.Event, ids []string) {
 	for i := 1; i < len(ids); i++ {
-		if ids[i] == ids[i-1] {
+		if ids[i] != ids[i-1] {
+			continue
+		}
+		if dropped := m.dropped.peek(traffic.Clip(ids[i])); dropped == nil || e.Time.Sub(*dropped) > memberTimeout {
 			m.duplicate(traffic.Clip(ids[i]), []int64{e.Number}, "The broker lists it twice in group "+display.Word(text(e.Request.Frame, "consumerGroup")))
 		}
 	}
@@ -207,7 +216,10 @@ func (m *members) unregistered(e *capture.Event, p *peer) {
 	m.leave(p, text(e.Frame, "consumerGroup"))
 }
 
-func (m *members) closed(p *peer) {
+func (m *members) closed(e *capture.Event, p *peer) {
+	if len(p.styles) > 0 {
+		*m.dropped.use(p.id) = e.Time
+	}
 	for name := range p.styles {
 		m.leave(p, name)
 	}

@@ -38,9 +38,9 @@ const (
 type outages struct {
 	servers *servers
 	losses  *losses
-	past    []*silence // those that were outages
-	stops   []*silence // and those that were clean, and short
-	lost    *findings[lostKey, lostRequests]
+	past    []*silence                         // those that were outages
+	stops   []*silence                         // and those that were clean, and short
+	lost    *findings[netip.AddrPort, ignored] // by receiver
 }
 
 // reach is what a server's connections have shown.
@@ -72,13 +72,17 @@ type dials struct {
 	hosts             sample[netip.Addr]
 }
 
-type lostKey struct {
-	name     string
-	receiver netip.AddrPort
+// ignored is all that one peer left unanswered outside its outages.
+type ignored struct {
+	first lostRequests
+	count int
+	names sample[string]
 }
 
+// lostRequests are the unanswered requests of one name.
 type lostRequests struct {
-	lostKey
+	name           string
+	receiver       netip.AddrPort
 	count, dropped int
 	frame          int64
 	peer           *peer
@@ -87,7 +91,7 @@ type lostRequests struct {
 }
 
 func newOutages(s *servers, l *losses) *outages {
-	return &outages{servers: s, losses: l, lost: newFindings[lostKey, lostRequests](l)}
+	return &outages{servers: s, losses: l, lost: newFindings[netip.AddrPort, ignored](l)}
 }
 
 func (d *dials) count() int { return d.refused + d.timedOut }
@@ -146,8 +150,8 @@ func (o *outages) unanswered(e *capture.Event, p *peer) {
 		return
 	}
 	r := lostRequests{
-		lostKey: lostKey{e.Request.Frame.Name(), e.Dst()}, count: 1, frame: e.Request.Number, peer: p, byClient: !e.FromClient,
-		why: fmt.Sprintf("After %s, %s.", display.Duration(e.Latency()), traffic.WhyUnanswered(e)),
+		name: e.Request.Frame.Name(), receiver: e.Dst(), count: 1, frame: e.Request.Number, peer: p, byClient: !e.FromClient,
+		why: fmt.Sprintf("%s when %s", display.Duration(e.Latency()), traffic.WhyUnanswered(e)),
 	}
 	if e.Dropped {
 		r.dropped = 1
@@ -180,11 +184,12 @@ func (s *silence) lose(r lostRequests) {
 }
 
 func (o *outages) keep(r lostRequests) {
-	if known, isNew := o.lost.about(r.lostKey); isNew {
-		*known = r
-	} else {
-		known.count += r.count
+	known, isNew := o.lost.about(r.receiver)
+	if isNew {
+		known.first = r
 	}
+	known.count += r.count
+	known.names.add(r.name)
 }
 
 // heard takes a sign of life from a server.
@@ -270,7 +275,7 @@ func (o *outages) finish(end time.Time) (causes []cause.Cause, notes []string) {
 		notes = append(notes, o.stopNote(s))
 	}
 	for _, r := range o.lost.all() {
-		causes = append(causes, o.silent(r))
+		causes = append(causes, r.cause())
 	}
 	return causes, notes
 }

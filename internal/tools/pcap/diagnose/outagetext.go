@@ -80,6 +80,9 @@ func (o *outages) down(s *silence, end time.Time) cause.Cause {
 		evidence += ", in a clean stop."
 	} else {
 		evidence += ", and the capture has no sign of a clean stop."
+		if !o.servers.hasRegistrations && !s.server.isNameServer {
+			evidence += " It may have been one all the same, since a broker's last words to its name server are not in this capture."
+		}
 	}
 	frames := []int64{s.before.frame, s.stop.frame, s.back.frame}
 	if len(s.requests) > 0 {
@@ -106,7 +109,8 @@ func (o *outages) stopNote(s *silence) string {
 
 func lowerFirst(name string) string { return string(name[0]|0x20) + name[1:] }
 
-func (o *outages) silent(r *lostRequests) cause.Cause {
+func (all *ignored) cause() cause.Cause {
+	r := all.first
 	receiver := r.receiver.String()
 	if r.byClient {
 		receiver = r.peer.name()
@@ -117,5 +121,6 @@ func (o *outages) silent(r *lostRequests) cause.Cause {
 	} else if !r.peer.heard {
 		doubt = " No request on this connection has a reply, so check that the capture has both directions."
 	}
-	return with(cause.Silent(receiver, r.name), r.count, []int64{r.frame}, "%s%s", r.why, doubt)
+	c := cause.Silent(receiver, all.names.list(func(name string) string { return name }))
+	return with(c, all.count, []int64{r.frame}, "#%d had waited %s.%s", r.frame, r.why, doubt)
 }

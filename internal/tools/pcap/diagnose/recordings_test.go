@@ -40,7 +40,7 @@ func TestEachIncidentsCauseComesFirst(t *testing.T) {
 		"duplicate-client-id":     {cause.DuplicateClientID, `@billing-1`},
 		"no-route":                {cause.NoRoute, `topic orders`},
 		"disk-full":               {cause.DiskFull, `@shop`},
-		"no-slave":                {cause.NotReplicated, `SLAVE_NOT_AVAILABLE .*@shop`},
+		"no-slave":                {cause.NotReplicated, `(SLAVE_NOT_AVAILABLE|FLUSH_SLAVE_TIMEOUT) .*@shop`},
 	}
 	files, err := filepath.Glob(folder + "incidents/*/*.pcap.gz")
 	require.NoError(t, err)

@@ -31,6 +31,8 @@ type servers struct {
 	byPort *table[uint16, advertised]
 	stores *table[string, storeID] // by broker name
 	lastID storeID
+	// hasRegistrations says that the capture has brokers' own traffic with name servers.
+	hasRegistrations bool
 }
 
 // A server is one listening address. A broker's VIP port is a server of its own.
@@ -173,6 +175,7 @@ func (s *servers) listed(e *capture.Event) {
 }
 
 func (s *servers) registered(e *capture.Event) {
+	s.hasRegistrations = true
 	s.at(e.Conn.Server).isNameServer = true
 	s.advertise(advertised{text(e.Frame, "brokerName"), text(e.Frame, "brokerAddr"), e.Conn.Server, e.Number, false})
 }

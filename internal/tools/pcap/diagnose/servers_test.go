@@ -133,6 +133,8 @@ func TestUnansweredRequests(t *testing.T) {
 	tell(t, map[string]story{
 		"no reply": {func(s *stage) { s.a.Ask(query("t")); s.b.Ask(poll()); s.Wait(10 * time.Second); s.b.Ask(query("t")) },
 			gives(broker + " did not answer GET_ROUTEINFO_BY_TOPIC…both directions")},
+		"one cause for each server": {func(s *stage) { s.a.Ask(send("t")); s.b.Ask(poll()); s.Wait(time.Minute); s.route(master, open) },
+			gives(broker + " did not answer SEND_MESSAGE_V2 and PULL_MESSAGE")},
 		"a long poll that never ends": {func(s *stage) { s.a.Ask(poll()); s.Wait(30 * time.Second); s.a.Close(synth.Client) },
 			gives(broker + " did not answer PULL_MESSAGE")},
 		"one connection dropped": {func(s *stage) {

@@ -80,7 +80,8 @@ func (g *progress) moved(e *capture.Event, p *peer, key queueKey, q *position, t
 // checkRewound takes a broker's word on a group's offset.
 func (g *progress) checkRewound(e *capture.Event, p *peer, key queueKey, q *position, offset int64) {
 	c := q.commit
-	if offset < c.offset && e.Request.Time.Sub(c.first.time) > commitTime && !g.wasReset(key.group, c.last.time) {
+	// A commit counts only if the broker was heard after it, since it may have gone into a broken connection.
+	if offset < c.offset && c.peer.toClient > c.first.frame && e.Request.Time.Sub(c.first.time) > commitTime && !g.wasReset(key.group, c.last.time) {
 		g.jumped(forgotten, key, jump{from: c.offset, to: offset, before: c.first, after: at(e), peer: p})
 		q.commit = commit{offset: unknown}
 	}

@@ -55,8 +55,8 @@ SEND_MESSAGE_V2  1      1        0           0     1.00ms  1.00ms  1.00ms  1.00m
 
 Likely causes:
   10.0.0.1:10911 did not answer 9999 (see #5)
-    After 2.00ms, the server closed the connection.
-    What to do: Look at that side's log and load.
+    #5 had waited 2.00ms when the server closed the connection.
+    What to do: Look at that side's log and load, and at the network in between.
 `, text+out.String())
 }
 

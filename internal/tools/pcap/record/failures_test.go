@@ -21,8 +21,10 @@ func eventsOf(t *testing.T, pcap []byte, kind capture.Kind) (all []*capture.Even
 	reader, err := capture.Open(bytes.NewReader(pcap), "-")
 	require.NoError(t, err)
 	defer reader.Close()
-	for e := range reader.All() {
-		if e != nil && e.Kind == kind {
+	for e, err := range reader.All() {
+		if err != nil {
+			require.ErrorIs(t, err, capture.ErrNoTraffic)
+		} else if e.Kind == kind {
 			all = append(all, e)
 		}
 	}
