@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/apache/rocketmq-client-go/v2/primitive"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -45,9 +46,8 @@ func skippedOffsets(s *stage.Stage) {
 		require.NoError(s, err)
 		unread = append(unread, sent)
 	}
-	s.Eventually("retention to leave one segment", func() error {
+	s.Eventually("retention to delete the first two segments", func() error {
 		segments, err := os.ReadDir(filepath.Join(broker.StoreDir(), "commitlog"))
-		// Java keeps a spare file after the one that it writes to.
 		if err == nil && segments[0].Name() < fmt.Sprintf("%020d", 2*segment) {
 			return fmt.Errorf("%s is still there", segments[0].Name())
 		}
@@ -85,9 +85,12 @@ func noSlave(s *stage.Stage) {
 	master := s.StartBroker(settings)
 	slave := s.StartBroker(oracle.Settings{"brokerRole": "SLAVE", "brokerId": "1"})
 	s.GoClient().WarmUp(master)
-	for _, err := range sendsFailAfter(s, master.Topic("orders", 2), slave.Stop) {
-		assert.ErrorContains(s, err, "the status is not SEND_OK")
+	failures := sendsFailAfter(s, master.Topic("orders", 2), slave.Stop)
+	want := primitive.SendSlaveNotAvailable
+	if s.Version() == oracle.Reference5 { // which waits for a slave even when it has none
+		want = primitive.SendFlushSlaveTimeout
 	}
+	assert.ErrorContains(s, failures[len(failures)-1], fmt.Sprint("sendStatus=", want))
 }
 
 // sendsFailAfter captures ordinary traffic, a fault, and a steady producer until several of its
