@@ -25,7 +25,8 @@ func decodeCommand(process launch.Process) *cobra.Command {
 		Use:   "decode [FILE...]",
 		Short: "Print the RocketMQ traffic in a capture as a timeline",
 		Long: `Print the RocketMQ traffic in pcap or pcapng files, gzipped or not, as one
-timeline. "-" or no file reads standard input. A summary follows on standard error.
+timeline. "-" or no file reads standard input. A summary follows on standard error,
+and ends with the likely causes of any trouble.
 
 Each line has the time in UTC, the frame's #number, its connection, and > for
 what the client sent or < for what the server sent.`,

@@ -33,7 +33,7 @@ func (in *pcapInput) addFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&in.Addresses, "addr", nil, "only connections with this `address` at either end: IP, IP:port, :port or CIDR")
 	flags.StringVar(&in.Since, "since", "", "only from this `time`: RFC 3339, 14:05:00 in UTC, or 90s after the first packet")
 	flags.StringVar(&in.Until, "until", "", "only up to this `time`")
-	flags.BoolVar(&in.Errors, "errors", false, "only requests that failed or went unanswered")
+	flags.BoolVar(&in.Errors, "errors", false, "only requests that failed or went unanswered, and connections that were refused or timed out")
 	flags.DurationVar(&in.SlowerThan, "slower-than", 0, "only requests that waited longer than this `duration`, such as 200ms")
 	flags.StringArrayVar(&in.Messages, "message", nil, "follow the message with this `id` or key, from its send to its acknowledgement")
 	flags.BoolVar(&in.secrets, "show-secrets", false, "do not mask signatures, passwords and tokens")
