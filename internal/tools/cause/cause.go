@@ -17,6 +17,7 @@ type Kind string
 // The kinds.
 const (
 	ServerDown             Kind = "server-down"
+	NameServerDown         Kind = "name-server-down"
 	UnreachableAddress     Kind = "unreachable-address"
 	DiskFull               Kind = "disk-full"
 	AccessRefused          Kind = "access-refused"
@@ -51,7 +52,7 @@ const (
 // Kinds lists every kind. One that can bring another about comes before it.
 func Kinds() []Kind {
 	return []Kind{
-		ServerDown, UnreachableAddress, DiskFull, AccessRefused, NoWritableQueue, ReadForbidden, UnreadQueues, TooLarge,
+		ServerDown, NameServerDown, UnreachableAddress, DiskFull, AccessRefused, NoWritableQueue, ReadForbidden, UnreadQueues, TooLarge,
 		DuplicateClientID, DifferentSubscriptions, NoRoute, NoGroup, Overloaded, NotReplicated, SlowDisk,
 		SkippedOffsets, ShortenedQueue, DeadLetters, NotReading, HungConsumer, FailingMessages, OpenTransactions, ConflictingOutcomes,
 		EndlessRebalance, LostProgress, RiskyConfigUpdate, OtherRefusal, SlowServer, SlowSlave, Unanswered,

@@ -7,6 +7,13 @@ func Down(server, length string) Cause {
 			"A send that got no reply may or may not be stored.")
 }
 
+// NameServerGone is a name server that went away. It gives no sign when it stops cleanly.
+func NameServerGone(address, length string) Cause {
+	return worded(NameServerDown, "The name server at "+address+" was down for "+length,
+		"Look at the end of its log. Running clients keep their routes, but new ones cannot start, so give every client "+
+			"and broker at least two name servers.")
+}
+
 // Stopped is a server that stopped cleanly, and that its clients still want.
 func Stopped(server, length string) Cause {
 	return worded(ServerDown, server+" was stopped for "+length,

@@ -42,7 +42,8 @@ func (s *stream) failDial(at time.Time, why Reason) {
 	r := s.r
 	r.conns++
 	conn := &Conn{ID: r.conns, Client: s.ends[s.client], Server: s.ends[1-s.client], Start: s.start}
-	if r.stats.FailedDials++; r.stats.FailedDials == 1 {
+	r.stats.FailedDials++
+	if r.stats.FailedDials == 1 {
 		r.stats.FirstFailed = conn.Server
 	}
 	r.push(&Event{Kind: DialFailed, FromClient: why == NoAnswer, Time: at, Conn: conn, Why: why, Lasted: at.Sub(s.start)})

@@ -59,7 +59,8 @@ func newDelays(s *servers, l *losses) *delays {
 }
 
 func (l *lateness) add(from, to mark, name string, p *peer) {
-	if l.count++; from.time.After(l.until) {
+	l.count++
+	if from.time.After(l.until) {
 		l.spells++
 	}
 	l.until = to.time
@@ -110,7 +111,8 @@ func (d *delays) stalled(e *capture.Event, p *peer) {
 	}
 	p.stalledUntil = e.Time
 	s, _ := d.stalls.about(e.Src())
-	if s.count++; e.Lasted > s.longest {
+	s.count++
+	if e.Lasted > s.longest {
 		s.longest, s.ended, s.peer, s.byClient, s.frame = e.Lasted, e.Time, p, e.FromClient, p.lastFrameTo(e.FromClient)
 	}
 }

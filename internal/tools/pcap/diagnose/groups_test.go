@@ -66,6 +66,16 @@ func TestHangs(t *testing.T) {
 			pull(s.a, 5, 6)
 			s.every(15*time.Second, 2, func() { pull(s.a, 6, 6) })
 		}, gives("order-5 at offset 5")},
+		"in several queues": {func(s *stage) {
+			for _, queue := range []string{"1", "2"} {
+				s.a.Call(about(protocol.PullMessage, "queueId", queue), synth.Reply(0, stored(0, 0, ""), "nextBeginOffset", "1"))
+			}
+			s.every(15*time.Second, 3, func() {
+				for _, queue := range []string{"1", "2"} {
+					s.a.Call(about(protocol.UpdateConsumerOffset, "queueId", queue, "commitOffset", "0"), ok())
+				}
+			})
+		}, gives("in queue 1…also hangs in 1 other queue")},
 		"since before the capture": {func(s *stage) { pull(s.a, 90, 95); commits(s, 7, 40) }, gives("commits offset 7 for 35.0s…pulled up to offset 95")},
 		"for so long that it no longer pulls": {func(s *stage) {
 			join(s)

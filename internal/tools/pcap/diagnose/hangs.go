@@ -1,7 +1,9 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/goddard-mq/goddard/internal/tools/cause"
@@ -53,7 +55,8 @@ func (g *progress) checkHang(key queueKey, q *position) {
 	default:
 		return
 	}
-	if h.lasted = c.last.time.Sub(since); h.lasted < limit {
+	h.lasted = c.last.time.Sub(since)
+	if h.lasted < limit {
 		return
 	}
 	if worst, _ := g.hangs.about(key); h.lasted > worst.lasted {
@@ -73,6 +76,33 @@ func (g *progress) movedOn(key queueKey, q *position, e *capture.Event, offset i
 	if h := g.hangs.values[key]; h != nil && h.commit.first == q.commit.first && offset > h.message.offset {
 		h.ended = at(e)
 	}
+}
+
+// hangCauses gives one cause for each client and group, since a listener that blocks all its threads holds every queue up.
+func (g *progress) hangCauses() (causes []cause.Cause) {
+	type consumer struct{ client, group string }
+	var consumers []consumer
+	queues := map[consumer][]queueKey{}
+	for key, h := range g.hangs.all() {
+		if h.commit.peer.onlyOwnOffsets() {
+			continue
+		}
+		c := consumer{h.commit.peer.name(), key.group}
+		if queues[c] == nil {
+			consumers = append(consumers, c)
+		}
+		queues[c] = append(queues[c], key)
+	}
+	for _, c := range consumers {
+		longest := slices.MaxFunc(queues[c], func(a, b queueKey) int { return cmp.Compare(g.hangs.values[a].lasted, g.hangs.values[b].lasted) })
+		found := g.hangs.values[longest].cause(longest)
+		found.Count = len(queues[c])
+		if found.Count > 1 {
+			found.Evidence += " It also hangs in " + display.Plural(found.Count-1, "other queue") + "."
+		}
+		causes = append(causes, found)
+	}
+	return causes
 }
 
 func (h *hang) cause(key queueKey) cause.Cause {

@@ -164,7 +164,8 @@ func (m *members) join(p *peer, name string, joined member) {
 		m.groups[name] = g
 	}
 	g.members[p] = joined
-	if g.sums[joined.sum]++; len(g.sums) == 1 {
+	g.sums[joined.sum]++
+	if len(g.sums) == 1 {
 		return
 	}
 	if known := m.mixed.values[name]; known != nil {
@@ -192,7 +193,8 @@ func (m *members) part(p *peer, name string) {
 	}
 	if old, ok := g.members[p]; ok {
 		delete(g.members, p)
-		if g.sums[old.sum]--; g.sums[old.sum] == 0 {
+		g.sums[old.sum]--
+		if g.sums[old.sum] == 0 {
 			delete(g.sums, old.sum)
 		}
 	}

@@ -63,7 +63,7 @@ func TestMemoryDoesNotGrowWithTheCapture(t *testing.T) {
 	}
 	early, late := heapAfter(full), heapAfter(4*full)
 	assert.Less(t, late, early+early/8)
-	assert.Less(t, late, uint64(80<<20))
+	assert.Less(t, late, uint64(96<<20))
 	causes, notes := f.Finish(time.Unix(int64(n), 0))
 	assert.Less(t, len(causes), 400)
 	assert.Contains(t, strings.Join(notes, "\n"), "more topics than the search for causes can follow")

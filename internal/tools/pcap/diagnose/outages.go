@@ -97,10 +97,10 @@ func newOutages(s *servers, l *losses) *outages {
 func (d *dials) count() int { return d.refused + d.timedOut }
 
 func (d *dials) add(other dials) {
-	if d.count() == 0 {
+	if d.count() == 0 || other.first.Before(d.first) {
 		d.first = other.first
 	}
-	d.refused, d.timedOut, d.last = d.refused+other.refused, d.timedOut+other.timedOut, other.last
+	d.refused, d.timedOut, d.last = d.refused+other.refused, d.timedOut+other.timedOut, later(d.last, other.last)
 	for _, host := range other.hosts.values {
 		d.hosts.add(host)
 	}
@@ -293,7 +293,8 @@ func (o *outages) mergeVIPPorts(list []*silence) (merged []*silence) {
 			continue
 		}
 		m := list[i]
-		if m.closed += s.closed; s.dials.count() > 0 {
+		m.closed += s.closed
+		if s.dials.count() > 0 {
 			m.dials.add(s.dials)
 		}
 		for _, r := range s.requests {

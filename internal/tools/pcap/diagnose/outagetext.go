@@ -75,12 +75,16 @@ func (o *outages) down(s *silence, end time.Time) cause.Cause {
 		evidence = "It last answered at " + clock(s.before.time)
 	}
 	c := cause.Down(o.servers.name(s.server), length)
-	if s.stop.isSet() {
+	switch {
+	case s.server.servesNames():
+		c = cause.NameServerGone(s.server.address.String(), length)
+		evidence += "."
+	case s.stop.isSet():
 		c = cause.Stopped(o.servers.name(s.server), length)
 		evidence += ", in a clean stop."
-	} else {
+	default:
 		evidence += ", and the capture has no sign of a clean stop."
-		if !o.servers.hasRegistrations && !s.server.isNameServer {
+		if !o.servers.hasRegistrations {
 			evidence += " It may have been one all the same, since a broker's last words to its name server are not in this capture."
 		}
 	}

@@ -253,11 +253,7 @@ func (g *progress) labelAt(group string, logOffset int64) (label, bool) {
 }
 
 func (g *progress) causes() (causes []cause.Cause) {
-	for key, h := range g.hangs.all() {
-		if !h.commit.peer.onlyOwnOffsets() {
-			causes = append(causes, h.cause(key))
-		}
-	}
+	causes = g.hangCauses()
 	for key, j := range g.jumps.all() {
 		if key.direction != pastUnread || !j.peer.onlyOwnOffsets() {
 			causes = append(causes, j.cause(key))

@@ -63,10 +63,12 @@ func isOwn(name string) bool {
 }
 
 func (f *routeFault) add(e *capture.Event, detail string) {
-	if f.count++; f.count == 1 {
+	f.count++
+	if f.count == 1 {
 		f.first, f.by, f.detail = at(e), e.Conn.Server, traffic.Clip(detail)
 	}
-	if f.last = at(e); len(f.clients.values) <= maxNamed { // each topic may have such a list
+	f.last = at(e)
+	if len(f.clients.values) <= maxNamed { // each topic may have such a list
 		f.clients.add(e.Conn.Client.Addr())
 	}
 }

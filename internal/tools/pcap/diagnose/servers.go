@@ -31,6 +31,8 @@ type servers struct {
 	byPort *table[uint16, advertised]
 	stores *table[string, storeID] // by broker name
 	lastID storeID
+	// stops has the last sign of a broker's clean stop on each host.
+	stops *table[netip.Addr, mark]
 	// hasRegistrations says that the capture has brokers' own traffic with name servers.
 	hasRegistrations bool
 }
@@ -61,6 +63,7 @@ func newServers(l *losses) *servers {
 		byAddress: newTable[netip.AddrPort, server](l, "server addresses"),
 		byPort:    newTable[uint16, advertised](l, "server addresses"),
 		stores:    newTable[string, storeID](l, "brokers"),
+		stops:     &table[netip.Addr, mark]{},
 	}
 }
 
@@ -69,6 +72,8 @@ func (s *servers) at(address netip.AddrPort) *server {
 	v.address = address
 	return v
 }
+
+func (v *server) servesNames() bool { return v.isNameServer || v.address.Port() == nameServerPort }
 
 func above(address netip.AddrPort) netip.AddrPort {
 	return netip.AddrPortFrom(address.Addr(), address.Port()+vipBelow)
@@ -102,7 +107,7 @@ func (s *servers) name(v *server) string {
 	switch m := s.main(v); {
 	case m.advertised.broker != "":
 		return "Broker " + display.Word(m.advertised.broker) + " at " + v.address.String()
-	case v.isNameServer || v.address.Port() == nameServerPort:
+	case v.servesNames():
 		return "The name server at " + v.address.String()
 	}
 	return "The server at " + v.address.String()
@@ -183,20 +188,30 @@ func (s *servers) registered(e *capture.Event) {
 func (s *servers) unregistered(e *capture.Event) {
 	if address := parseAddress(text(e.Frame, "brokerAddr")); address.IsValid() {
 		s.registered(e)
-		s.at(address).stopping = at(e)
+		s.stopping(s.at(address), e)
 	}
 }
 
 // refused looks at a failed reply for a server's word that it is stopping.
 func (s *servers) refused(e *capture.Event) {
 	if e.Frame.Code == protocol.GoAway || e.Frame.Code == protocol.ServiceNotAvailable && bytes.Contains(e.Frame.Remark, []byte("is stopping")) {
-		s.main(s.at(e.Conn.Server)).stopping = at(e)
+		s.stopping(s.main(s.at(e.Conn.Server)), e)
 	}
+}
+
+func (s *servers) stopping(v *server, e *capture.Event) {
+	v.stopping = at(e)
+	*s.stops.use(v.address.Addr()) = v.stopping
 }
 
 // stopSign returns the sign of a clean stop that came no more than stopTime before t, or the zero mark.
 func (s *servers) stopSign(v *server, t time.Time) mark {
-	if sign := s.main(v).stopping; sign.isSet() && t.Sub(sign.time) <= stopTime {
+	sign := s.main(v).stopping
+	// A name server gives no sign, but one that goes with a broker of its host was stopped with it.
+	if beside := s.stops.peek(v.address.Addr()); beside != nil && v.servesNames() {
+		sign = *beside
+	}
+	if sign.isSet() && t.Sub(sign.time) <= stopTime {
 		return sign
 	}
 	return mark{}
@@ -205,7 +220,8 @@ func (s *servers) stopSign(v *server, t time.Time) mark {
 // isAway reports whether a server is known to be stopping, stopped or down.
 func (s *servers) isAway(v *server, now time.Time) bool {
 	sign := s.main(v).stopping
-	return s.stopSign(v, now).isSet() || sign.isSet() && v.lastHeard.time.Sub(sign.time) <= stopTime || v.silence != nil && v.silence.isOutage(v, now)
+	stopped := sign.isSet() && v.lastHeard.time.Sub(sign.time) <= stopTime && (v.lastOutage == nil || v.lastOutage.stop != sign)
+	return stopped || s.stopSign(v, now).isSet() || v.silence != nil && v.silence.isOutage(v, now)
 }
 
 // isStopping reports whether a reply comes from a server that has begun a clean stop, and has not started again.

@@ -87,6 +87,22 @@ func TestOutages(t *testing.T) {
 			s.die()
 			s.refuse(broker, 3)
 		}, nil},
+		"a clean stop of both servers": {func(s *stage) {
+			s.work()
+			s.unregister()
+			s.die()
+			s.lookup.Close(synth.Server)
+			s.refuse(namesrv, 2)
+			s.refuse(broker, 2)
+		}, nil},
+		"a crash of both": {func(s *stage) {
+			s.work()
+			s.die()
+			s.lookup.Close(synth.Server)
+			s.refuse(namesrv, 2)
+			s.refuse(broker, 2)
+		},
+			gives("Broker broker-a", "The name server")},
 		"a clean stop that lasts": {func(s *stage) { s.work(); s.unregister(); s.die(); s.refuse(broker, 150) }, gives("was stopped for at least 150s…in a clean stop")},
 		"a crash after a clean restart": {func(s *stage) {
 			s.work()

@@ -35,7 +35,8 @@ func (u *updates) answered(e *capture.Event, p *peer) {
 	if isNew {
 		f.frames, f.key, f.peer = []int64{e.Request.Number, e.Number}, string(match[1]), p
 	}
-	if f.count++; e.Frame.Code == protocol.Success {
+	f.count++
+	if e.Frame.Code == protocol.Success {
 		f.accepted++
 	}
 }
