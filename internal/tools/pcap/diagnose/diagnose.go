@@ -79,6 +79,9 @@ func (f *Finder) Add(e *capture.Event) {
 		f.outages.opened(e)
 	case capture.Gap, capture.Skipped:
 		p.lossy = true
+		if e.Why == capture.Lost || e.Why == capture.SnapLength {
+			p.lastGap = e.Time
+		}
 	case capture.Stalled:
 		f.delays.stalled(e, p)
 	case capture.Unanswered:

@@ -120,6 +120,7 @@ type peer struct {
 	heard    bool   // a reply has been seen
 
 	stalledUntil       time.Time // when either end last began to read again
+	lastGap            time.Time // in which a reply may have been
 	lastPull           time.Time
 	toClient, toServer int64    // the numbers of the last frames
 	transfer           transfer // if the client is a slave

@@ -146,7 +146,7 @@ func (o *outages) closed(e *capture.Event) {
 }
 
 func (o *outages) unanswered(e *capture.Event, p *peer) {
-	if !traffic.Overdue(e) || p.stalledUntil.After(e.Request.Time) {
+	if !traffic.Overdue(e) || p.stalledUntil.After(e.Request.Time) || !e.Dropped && !p.lastGap.Before(e.Request.Time) {
 		return
 	}
 	r := lostRequests{

@@ -91,10 +91,11 @@ func (o *outages) down(s *silence, end time.Time) cause.Cause {
 	frames := []int64{s.before.frame, s.stop.frame, s.back.frame}
 	if len(s.requests) > 0 {
 		var lost []string
+		count := 0
 		for _, r := range s.requests {
-			lost = append(lost, fmt.Sprintf("%d %s", r.count, r.name))
+			lost, count = append(lost, fmt.Sprintf("%d %s", r.count, r.name)), count+r.count
 		}
-		evidence += " The requests that it left unanswered are " + join(lost) + "."
+		evidence += " It left " + display.Plural(count, "request") + " unanswered: " + join(lost) + "."
 		frames = append(frames, s.requests[0].frame)
 	}
 	if s.dials.count() > 0 {

@@ -1,6 +1,12 @@
 package diagnose_test
 
 import (
+	"bytes"
+	"compress/gzip"
+	"encoding/binary"
+	"io"
+	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -77,4 +83,43 @@ func TestHealthyRecordingsNameNoCause(t *testing.T) {
 			assert.Regexp(t, `^broker broker-a at \S+ stopped cleanly .* answered again`, strings.Join(notes, "\n"), file)
 		}
 	}
+}
+
+// A real capture begins and ends at any moment, and loses packets.
+func TestAPartOfAHealthyRecordingShowsNoIncident(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 9))
+	for _, name := range []string{"clean-shutdown", "transactions", "go-client", "java-client", "consumers", "two-brokers", "pop-and-timers"} {
+		files, err := filepath.Glob(folder + "*/" + name + ".pcap.gz")
+		require.NoError(t, err)
+		require.NotEmpty(t, files)
+		for _, file := range files {
+			header, packets := packetsOf(t, file)
+			for range 12 {
+				from := random.IntN(len(packets) / 2)
+				to := from + len(packets)/4 + random.IntN(len(packets)/4)
+				lost := from + random.IntN(to-from)
+				r, err := capture.Open(bytes.NewReader(slices.Concat(slices.Concat([][]byte{header}, packets[from:lost], packets[lost+1:to])...)), "-")
+				causes, _ := diagnosed(t, r, err)
+				for _, c := range causes {
+					// The loss of a side's first or last packet leaves no gap, and the part may end before a topic's first send.
+					assert.Contains(t, []cause.Kind{cause.Unanswered, cause.NoRoute}, c.Kind, "%s, packets %d to %d without %d: %+v", file, from, to, lost, c)
+				}
+			}
+		}
+	}
+}
+
+// packetsOf splits a pcap file into its header and its records.
+func packetsOf(t *testing.T, path string) (header []byte, packets [][]byte) {
+	packed, err := os.ReadFile(path)
+	require.NoError(t, err)
+	r, err := gzip.NewReader(bytes.NewReader(packed))
+	require.NoError(t, err)
+	file, err := io.ReadAll(r)
+	require.NoError(t, err)
+	for rest := file[24:]; len(rest) > 0; {
+		size := 16 + binary.LittleEndian.Uint32(rest[8:])
+		packets, rest = append(packets, rest[:size]), rest[size:]
+	}
+	return file[:24], packets
 }

@@ -151,6 +151,11 @@ func TestUnansweredRequests(t *testing.T) {
 			gives(broker + " did not answer GET_ROUTEINFO_BY_TOPIC…both directions")},
 		"one cause for each server": {func(s *stage) { s.a.Ask(send("t")); s.b.Ask(poll()); s.Wait(time.Minute); s.route(master, open) },
 			gives(broker + " did not answer SEND_MESSAGE_V2 and PULL_MESSAGE")},
+		"a reply that the capture lost": {func(s *stage) {
+			s.a.Call(send("orders"), ok())
+			s.Packets = s.Packets[:len(s.Packets)-1]
+			s.every(time.Minute, 1, func() { s.a.Call(send("orders"), ok()) })
+		}, nil},
 		"a long poll that never ends": {func(s *stage) { s.a.Ask(poll()); s.Wait(30 * time.Second); s.a.Close(synth.Client) },
 			gives(broker + " did not answer PULL_MESSAGE")},
 		"one connection dropped": {func(s *stage) {
