@@ -61,10 +61,11 @@ func Dead(group string) Cause {
 			"once the error is fixed, read that topic and send them anew.")
 }
 
-// Failing is a group that sends the same messages back again and again.
+// Failing is a group that gets the same messages again and again.
 func Failing(group string) Cause {
 	return worded(FailingMessages, "Messages of group "+group+" keep failing",
-		"Find the error in that consumer's log. Each retry waits longer, and a message becomes a dead letter when its retries run out.")
+		"Find the error in that consumer's log. A POP consumer may instead be taking longer than the invisible time. "+
+			"Each retry waits longer, until the retries run out.")
 }
 
 // Undecided is a producer group that does not settle its transactions.

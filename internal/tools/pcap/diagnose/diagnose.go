@@ -151,9 +151,9 @@ func (f *Finder) reply(e *capture.Event, p *peer) {
 		f.retries.sentBack(e, p)
 	case protocol.PullMessage, protocol.LitePullMessage:
 		f.progress.pulled(e, p)
-		f.retries.delivered(e)
+		f.retries.delivered(e, p)
 	case protocol.PopMessage:
-		f.retries.delivered(e)
+		f.retries.delivered(e, p)
 	case protocol.QueryConsumerOffset:
 		f.progress.queried(e, p)
 	case protocol.GetRouteInfoByTopic:

@@ -173,6 +173,9 @@ func TestRetries(t *testing.T) {
 		"no retries allowed": {func(s *stage) { fail(s, 0, ok(), "maxReconsumeTimes", "0") }, gives("dead letters…order-7…after 1 failure")},
 		"given up at once":   {func(s *stage) { fail(s, 0, ok(), "delayLevel", "-1") }, gives("dead letters…order-7")},
 		"not taken back":     {func(s *stage) { fail(s, 16, refusal(protocol.SystemError, "")) }, nil},
+		"popped again and again": {func(s *stage) { s.a.Call(about(protocol.PopMessage), synth.Reply(0, stored(7, 4, ""))) },
+			gives("group g keep failing…order-7 of topic orders after 4 failures")},
+		"popped a second time": {func(s *stage) { s.a.Call(about(protocol.PopMessage), synth.Reply(0, stored(7, 1, ""))) }, nil},
 		"sent by the consumer itself": {func(s *stage) {
 			s.a.Call(synth.Request(protocol.SendMessageV2, "x", "b", "%RETRY%g", "i", "KEYS\x01k\x02RETRY_TOPIC\x01orders", "j", "3", "l", "2"), ok())
 		}, gives("group g failed until…k of topic orders after 3 failures")},

@@ -239,17 +239,17 @@ func (g *progress) queried(e *capture.Event, p *peer) {
 	}
 }
 
-// labelAt returns the label of a message that a group was given and has not committed.
-func (g *progress) labelAt(group string, logOffset int64) (label, bool) {
+// keysAt returns the keys of a message that a group was given and has not committed.
+func (g *progress) keysAt(group string, logOffset int64) string {
 	for key, q := range g.queues.all() {
 		if key.group != group {
 			continue
 		}
 		if i := slices.IndexFunc(q.held, func(d delivery) bool { return d.logOffset == logOffset }); i >= 0 {
-			return q.held[i].label, true
+			return q.held[i].label.keys
 		}
 	}
-	return label{}, false
+	return ""
 }
 
 func (g *progress) causes() (causes []cause.Cause) {

@@ -45,9 +45,10 @@ type failures struct {
 }
 
 type failure struct {
-	redelivery
-	topic string
-	back  int64 // the frame that sent it back
+	label           label
+	topic           string
+	times           int64
+	delivery, frame int64 // the frames that delivered it, if that is known, and that show the failure
 }
 
 func newRetries(p *progress, l *losses) *retries {
@@ -61,11 +62,29 @@ func (r *retries) keyOf(e *capture.Event, logOffset int64) copyKey {
 	return copyKey{r.progress.servers.storeOf(e.Conn.Server), logOffset}
 }
 
-func (r *retries) delivered(e *capture.Event) {
+func (r *retries) delivered(e *capture.Event, p *peer) {
 	for m := range traffic.Messages(e) {
-		if m.Record != nil && m.Record.ReconsumeTimes() > 0 {
-			*r.redeliveries.use(r.keyOf(e, m.Record.LogOffset())) = redelivery{int64(m.Record.ReconsumeTimes()), labelOf(m.Properties), e.Number}
+		if m.Record == nil || m.Record.ReconsumeTimes() <= 0 {
+			continue
 		}
+		again := redelivery{int64(m.Record.ReconsumeTimes()), labelOf(m.Properties), e.Number}
+		*r.redeliveries.use(r.keyOf(e, m.Record.LogOffset())) = again
+		// A POP consumer sends nothing back, so only the next delivery shows that it failed or hung.
+		if pop := e.Request.Frame; pop.Code == protocol.PopMessage && again.retries >= minFailures {
+			found, _ := r.failing.about(text(pop, "consumerGroup"))
+			found.add(p, failure{again.label, text(pop, "topic"), again.retries, e.Number, e.Number})
+		}
+	}
+}
+
+// add counts a failure. Of one message's failures, the last is the example.
+func (f *failures) add(p *peer, latest failure) {
+	f.count++
+	f.clients.add(p)
+	if i := slices.IndexFunc(f.examples, func(known failure) bool { return known.label.id == latest.label.id }); i >= 0 {
+		f.examples[i] = latest
+	} else if len(f.examples) < maxNamed {
+		f.examples = append(f.examples, latest)
 	}
 }
 
@@ -78,40 +97,32 @@ func (r *retries) sentBack(e *capture.Event, p *peer) {
 	}
 	group, f := r.describe(e)
 	list := r.failing
-	if traffic.GivesUp(request, f.retries) {
+	if traffic.GivesUp(request, f.times-1) {
 		list = r.dead
-	} else if f.retries+1 < minFailures || group == "" {
+	} else if f.times < minFailures || group == "" {
 		return
 	}
-	found, _ := list.about(group)
-	found.count++
-	found.clients.add(p)
-	i := slices.IndexFunc(found.examples, func(known failure) bool { return known.label.id == f.label.id })
-	switch {
-	case i >= 0:
-		found.examples[i] = f
-	case len(found.examples) < maxNamed && list.values[group] != nil:
-		if f.frame == 0 && request.Code == protocol.ConsumerSendMsgBack {
-			first, _ := r.progress.labelAt(group, traffic.Number(request, "offset"))
-			f.label.keys = first.keys
-		}
-		found.examples = append(found.examples, f)
+	found, isNew := list.about(group)
+	// The search is slow, so it is made only for a group's first example.
+	if isNew && f.delivery == 0 && request.Code == protocol.ConsumerSendMsgBack {
+		f.label.keys = r.progress.keysAt(group, traffic.Number(request, "offset"))
 	}
+	found.add(p, f)
 }
 
 func (r *retries) describe(e *capture.Event) (group string, f failure) {
 	request := e.Request.Frame
-	f.back = e.Request.Number
+	f.frame, f.times = e.Request.Number, 1
 	if request.Code == protocol.ConsumerSendMsgBack {
 		f.topic, f.label.id = text(request, "originTopic"), text(request, "originMsgId")
 		if known := r.redeliveries.peek(r.keyOf(e, traffic.Number(request, "offset"))); known != nil {
-			f.redelivery = *known
+			f.label, f.times, f.delivery = known.label, known.retries+1, known.frame
 		}
 		return text(request, "group"), f
 	}
 	properties := message.Properties(traffic.Field(request, "properties"))
 	f.label, f.topic = labelOf(properties), traffic.Clip(properties.Get(message.PropRetryTopic))
-	f.retries = max(traffic.Number(request, "reconsumeTimes")-1, 0) // the client has counted this failure
+	f.times = max(traffic.Number(request, "reconsumeTimes"), 1) // the client has counted this failure
 	for _, prefix := range []string{message.RetryPrefix, message.DeadLetterPrefix} {
 		if group, ok := strings.CutPrefix(text(request, "topic"), prefix); ok {
 			return group, f
@@ -126,7 +137,7 @@ func (r *retries) causes() (causes []cause.Cause) {
 	}
 	for group, found := range r.failing.all() {
 		if r.dead.values[group] == nil {
-			causes = append(causes, found.cause(cause.Failing(display.Word(group)), "sent back"))
+			causes = append(causes, found.cause(cause.Failing(display.Word(group)), "did not consume"))
 		}
 	}
 	return causes
@@ -134,11 +145,11 @@ func (r *retries) causes() (causes []cause.Cause) {
 
 func (f *failures) cause(c cause.Cause, verb string) cause.Cause {
 	var examples []string
-	frames := []int64{f.examples[0].frame}
+	frames := []int64{f.examples[0].delivery}
 	for _, each := range f.examples {
-		frames = append(frames, each.back)
+		frames = append(frames, each.frame)
 		examples = append(examples, fmt.Sprintf("%s of topic %s after %s (#%d)",
-			each.label, display.Word(cmp.Or(each.topic, "unknown")), display.Plural(each.retries+1, "failure"), each.back))
+			each.label, display.Word(cmp.Or(each.topic, "unknown")), display.Plural(each.times, "failure"), each.frame))
 	}
 	return with(c, f.count, frames, "%s %s the message %s.", f.clients.list((*peer).name), verb, join(examples))
 }
