@@ -205,6 +205,19 @@ func TestAnExplanationHoldsOnlyWhereItIsListed(t *testing.T) {
 	assert.Equal(t, Unexplained, class(goddard, protocol.Current, ok("", ""), refused(3, "anything else")))
 }
 
+func TestAnEarlySpellingOfTheTopicFlagIsStillCompared(t *testing.T) {
+	route := func(version protocol.Version, flag string) *protocol.Frame {
+		reply := ok("", `{"queueDatas":[{"brokerName":"a",`+flag+`}]}`)
+		reply.Version = version
+		return reply
+	}
+	query, ours := ask(protocol.GetRouteInfoByTopic, "topic=t"), route(protocol.Current, `"topicSysFlag":0`)
+	const release452 = 317
+	assert.Empty(t, paths(newTalk().exchange(query, route(release452, `"topicSynFlag":0`), ours)))
+	assert.Equal(t, []string{"body/queueDatas/a/topicSysFlag"}, paths(newTalk().exchange(query, route(release452, `"topicSynFlag":1`), ours)))
+	assert.NotEmpty(t, paths(newTalk().exchange(query, route(release4, `"topicSynFlag":0`), ours)))
+}
+
 func TestAMissingGroupIsExplainedOnlyAfterItsDeletion(t *testing.T) {
 	k := newTalk()
 	list := func() []string {

@@ -8,6 +8,7 @@ import (
 
 // A range ends at the first release that is known to agree with 5.5.0.
 const (
+	v4_9_7 protocol.Version = 407
 	v5                      = protocol.V5_0_0
 	v5_3_3 protocol.Version = 479
 	v5_5                    = protocol.V5_5_0
@@ -57,6 +58,10 @@ var releaseChanges = []Known{{
 	signs: []sign{lacks(`body/(.*/)?(enableActingMaster|attributes|stateVersion|mappingDataVersion|topicQueueMapping\w+|forbiddenTable|` +
 		`consumeMessageOrderly|consumeTimeoutMinute|groupRetryPolicy|groupSysFlag|retryMaxTimes|pullOffset|groupTopicMap)`),
 		lacks("body/dataVersion", protocol.GetAllConsumerOffset), lacks("fields/version/stateVersion", protocol.GetBrokerConfig)},
+}, {
+	Name: "`topicSynFlag`", Before: v4_9_7,
+	Reason: "Routes spell `topicSysFlag` as `topicSynFlag`.",
+	signs:  []sign{adds(`body/queueDatas/[^/]+/\(topicSysFlag's name\)`, protocol.GetRouteInfoByTopic)},
 }, {
 	Name: "Fields that 5.x added", Before: v5,
 	Reason: "Reply headers lack `transactionId`, `topicSysFlag`, `groupSysFlag`, `forbiddenType` and the fields of heartbeat V2.",

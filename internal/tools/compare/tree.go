@@ -231,6 +231,10 @@ func objectTree(name string, v fastjson.Value) *node {
 	bare := 0
 	for _, m := range v.Members {
 		key := keyText(m.Key)
+		if key == "topicSynFlag" { // The value is still compared, under its later name.
+			object.add("(topicSysFlag's name)", leaf(key))
+			key = "topicSysFlag"
+		}
 		role := key
 		switch {
 		case name == "clusterAddrTable", name == "groupTopicMap":
