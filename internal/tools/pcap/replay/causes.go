@@ -24,14 +24,27 @@ type mismatch struct {
 // findCause returns why a difference proves nothing, or no cause if it stands. Each
 // cause needs evidence in the capture, and covers only the values that it can reach.
 func (p *player) findCause(x *exchange, got *protocol.Frame, difference compare.Difference) (Cause, string) {
-	if got == nil || got.Code == protocol.RequestCodeNotSupported {
+	if got == nil {
 		return "", ""
 	}
 	d := mismatch{x, difference, x.reply.Frame, got}
+	if reason := p.accessAdministration(d); reason != "" {
+		return Access, reason
+	}
+	if got.Code == protocol.RequestCodeNotSupported {
+		return "", ""
+	}
+	if cause, reason := p.absence(d); cause != "" {
+		return cause, reason
+	}
 	for _, kind := range []struct {
 		cause  Cause
 		reason func(mismatch) string
-	}{{Consequence, p.consequence}, {Layout, p.layout}, {Race, p.race}, {EarlierState, p.earlierState}, {Pace, p.pace}} {
+	}{
+		{Consequence, p.consequence}, {Load, p.load}, {Layout, p.layout}, {Layout, p.sharedWithSlaves}, {Race, p.race},
+		{Pace, p.timing}, {Outage, p.afterOutage}, {Outage, p.undecided}, {Outage, p.stalled},
+		{EarlierState, p.earlierState}, {Pace, p.pace}, {Pace, p.expired},
+	} {
 		if reason := kind.reason(d); reason != "" {
 			return kind.cause, reason
 		}
@@ -77,6 +90,9 @@ func (d mismatch) reaches(t table) bool {
 	case t == messages && (isPull(code) || code == protocol.GetMaxOffset):
 		return d.Path != "code" || (!d.failed() && !compare.IsError(d.got))
 	case isPull(code) || isSend(code) || code == protocol.UpdateConsumerOffset:
+		if t == members && (d.answered(protocol.TopicNotExist) || d.got.Code == protocol.TopicNotExist) {
+			return false
+		}
 		return d.Path == "code" && (d.captureLacks() || d.replayLacks() || t != members)
 	case code == protocol.Heartbeat:
 		return d.Path == "fields/IS_SUB_CHANGE"
@@ -135,43 +151,48 @@ func (x *exchange) String() string {
 }
 
 var (
-	slaveAddress = regexp.MustCompile(`/brokerAddrs/[1-9]\d*$`)
+	slaveAddress  = regexp.MustCompile(`/brokerAddrs/[1-9]\d*$`)
+	replicaStatus = regexp.MustCompile(`^body/(haConnectionInfo/\d+|inSyncSlaveNums)$`)
 	// ownSetting matches the settings that tell where a server is.
 	ownSetting = regexp.MustCompile(`^body/(brokerIP\d|bindAddress|namesrvAddr|metricsPromExporterHost|(haL|l)istenPort|\w*(Path|Home|Dir)\w*)$`)
 )
 
 func (p *player) layout(d mismatch) string {
 	switch code := d.code(); {
-	case d.answered(protocol.GoAway):
-		return "the captured server was stopping, and the replay's servers run throughout"
+	case d.Path == "code" && d.wasSlowToConfirm() && d.got.Code == protocol.Success:
+		return "the captured broker's slave did not confirm it, and the replay has no slaves"
 	case code == protocol.GetBrokerConfig || code == protocol.GetNamesrvConfig:
 		if ownSetting.MatchString(d.Path) {
 			return "the replay's server has its own addresses and paths"
 		}
-	case p.registers || !isRouteQuery(code):
-	case slaveAddress.MatchString(d.Path) && d.Got == compare.Absent:
-		return "the replay has no slaves"
-	default:
-		for _, b := range p.servers {
-			if reason := p.absence(d, b); reason != "" {
-				return reason
-			}
+		key := strings.TrimPrefix(d.Path, "body/")
+		value, isFixed := fixedBrokerSettings[key]
+		if code == protocol.GetNamesrvConfig {
+			value, isFixed = fixedNamesrvSettings[key]
 		}
-	}
-	return ""
-}
-
-// absence finds a broker that only one side's name server had.
-func (p *player) absence(d mismatch, b *server) string {
-	if !b.isMaster() || (strings.Contains(d.Path, "Datas/") && !d.names(b.name)) {
-		return ""
-	}
-	if b.addr == "" && d.replayLacks() {
-		return fmt.Sprintf("no address was given for %s", b)
-	}
-	for _, away := range b.away {
-		if d.captureLacks() && away.from.Before(away.to) && !d.ended.Before(away.from) && !d.began.After(away.to) {
-			return fmt.Sprintf("%s was not registered then, and the replay's brokers run throughout", b)
+		if !p.opts.isExternal() && (isFixed && d.Got == value || key == "diskFreeBytesFloor") {
+			return "the replay's server runs alone, without access control, and on a temporary store"
+		}
+	case isPull(code):
+		if d.Path == "code" && d.got.Code == protocol.PullNotFound && d.wasAnsweredAsSlave() && p.findBroker(d.conn.server.name, true) != nil {
+			return "the captured broker had just become a slave"
+		}
+	case code == protocol.GetBrokerHAStatus:
+		if replicaStatus.MatchString(d.Path) {
+			return "the replay has no slaves"
+		}
+	case code == protocol.UpdateBrokerConfig:
+		if !p.opts.isExternal() && d.Path == "remark" && strings.HasSuffix(d.Got, "without a config file") {
+			return "the replay's broker does not save its settings"
+		}
+	case p.registers || !isRouteQuery(code):
+	case slaveAddress.MatchString(d.Path) && d.Got == compare.Absent, p.isActingMaster(d):
+		return "the replay has no slaves"
+	case d.replayLacks():
+		for _, b := range p.servers {
+			if b.isMaster() && b.addr == "" && (!strings.Contains(d.Path, "Datas/") || d.names(b.name)) {
+				return fmt.Sprintf("no address was given for %s", b)
+			}
 		}
 	}
 	return ""

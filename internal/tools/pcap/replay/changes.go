@@ -23,6 +23,7 @@ const (
 	members
 	offsets
 	locks
+	modes
 )
 
 // A subject is a part of a table that requests read or change.
@@ -96,7 +97,7 @@ func (s *script) findChanges() {
 			continue
 		}
 		x.findReads()
-		if !x.failed() {
+		if !x.failed() && x.skip == "" {
 			x.findWrites()
 			s.noteRegistration(x)
 		}
@@ -130,6 +131,10 @@ func (x *exchange) findReads() {
 		x.read(x.group, groups)
 	case protocol.GetAllConsumerOffset:
 		x.read("", offsets)
+	case protocol.GetBrokerConsumeStats:
+		x.read("", offsets, groups)
+	case protocol.GetAllMessageRequestMode:
+		x.read("", modes)
 	case protocol.GetMaxOffset, protocol.GetMinOffset, protocol.SearchOffsetByTimestamp, protocol.GetEarliestMsgStoreTime,
 		protocol.ViewMessageByID, protocol.GetTopicStatsInfo:
 		x.read(x.topic, messages, topics)
@@ -174,6 +179,7 @@ func (x *exchange) findWrites() {
 		for group := range x.conn.beats {
 			x.write(removes, group, members)
 		}
+		clear(x.conn.beats)
 		return
 	}
 	for _, name := range x.definedTopics() {
@@ -200,10 +206,13 @@ func (x *exchange) findWrites() {
 		x.write(alters, x.group, offsets)
 	case protocol.PopMessage:
 		x.write(alters, x.group, offsets)
-		x.write(adds, message.RetryPrefix+x.group+"_"+x.topic, messages)
-		x.write(adds, message.RetryPrefix+x.group+"+"+x.topic, messages)
+		for _, retry := range x.popRetryTopics() {
+			x.write(adds, retry, messages)
+		}
 	case protocol.LockBatchMQ, protocol.UnlockBatchMQ:
 		x.write(alters, x.group, locks)
+	case protocol.SetMessageRequestMode:
+		x.write(alters, x.group, modes)
 	case protocol.PutKVConfig, protocol.DeleteKVConfig:
 		x.write(alters, allRows, kv)
 	case protocol.ConsumerSendMsgBack:

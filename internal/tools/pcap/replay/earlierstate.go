@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
 	"github.com/goddard-mq/goddard/protocol/header"
+	"github.com/goddard-mq/goddard/protocol/message"
 )
 
 // A fact is something that a server knows only if it has been told.
@@ -58,12 +60,15 @@ func (p *player) noteFacts(x *exchange) {
 			}
 		}
 	case code == protocol.UpdateConsumerOffset || x.pullFlag(header.PullCommits):
-		p.told[x.commit()] = true
+		p.committed[x.commit()] = x
 	case code == protocol.InvokeBrokerToResetOffset:
 		tell(resetOfGroup, x.group)
 	case code == protocol.PutKVConfig:
 		tell(kvKey, x.field("key"))
+	case code == protocol.BrokerHeartbeat || code == protocol.QueryDataVersion:
+		p.lastHeard[fact{server: x.conn.server, name: x.field("brokerAddr")}] = x
 	case code == protocol.RegisterBroker:
+		p.lastHeard[fact{server: x.conn.server, name: x.field("brokerAddr")}] = x
 		tell(registeredName, x.field("brokerAddr"))
 		if r := x.registration(); r != nil {
 			for topic := range r.Table.Topics {
@@ -80,7 +85,7 @@ func (p *player) unseenMessages(x *exchange) string {
 	}
 	from, _ := number(x.request.Frame, "queueOffset")
 	next, _ := number(x.reply.Frame, "nextBeginOffset")
-	if x.answered(protocol.PullOffsetMoved) || !x.queue.covers(from, next) {
+	if x.answered(protocol.PullOffsetMoved) || x.queue.unaccounted(from, next) > 0 {
 		return fmt.Sprintf("it reads messages of %s whose sending is not in the capture", quoted(x.topic))
 	}
 	return ""
@@ -88,6 +93,13 @@ func (p *player) unseenMessages(x *exchange) string {
 
 // unknownMessage finds a request that names a message which the replay has not stored.
 func (p *player) unknownMessage(x *exchange) string {
+	const reason = "it names a message that the replay has not stored, so it was not sent"
+	if id, err := message.ParseOffsetID(x.field("msgId")); err == nil && x.code() == protocol.ResumeCheckHalfMessage && x.succeeded() {
+		if _, ok := x.conn.server.comparer.Lookup(compare.LogOffset, formatInt(id.LogOffset)); !ok {
+			p.unresumed = x
+			return reason
+		}
+	}
 	key := logOffsetField(x.code())
 	if key == "" || (x.code() == protocol.ViewMessageByID && x.failed()) {
 		return ""
@@ -98,7 +110,7 @@ func (p *player) unknownMessage(x *exchange) string {
 	if x.code() == protocol.EndTransaction && p.halfOf(x.conn.server, x.request.Frame) != nil {
 		return ""
 	}
-	return "it names a message that the replay has not stored, so it was not sent"
+	return reason
 }
 
 func (p *player) earlierState(d mismatch) string {
@@ -106,6 +118,9 @@ func (p *player) earlierState(d mismatch) string {
 		return p.earlierOnNameServer(d)
 	}
 	b, code := d.conn.server, d.code()
+	if p.isForeignSetting(d) {
+		return "the captured broker has a setting from its files, which no request gave it"
+	}
 	if b.blank {
 		return ""
 	}
@@ -113,6 +128,8 @@ func (p *player) earlierState(d mismatch) string {
 	switch {
 	case code == protocol.UpdateConsumerOffset && d.Path == "remark" && oldGroup && !p.knows(b, resetOfGroup, d.group):
 		return "it tells of a reset from before the capture"
+	case code == protocol.GetBrokerHAStatus && d.Path == "body/masterCommitLogMaxOffset":
+		return "it depends on messages that were stored before the capture"
 	case (code == protocol.SendReplyMessage || code == protocol.SendReplyMessageV2) && d.replayLacks():
 		if to := string(d.sentProperties()[0].Get("REPLY_TO_CLIENT")); !p.knows(b, heartbeatOfClient, to) {
 			return fmt.Sprintf("the capture has had no heartbeat from %s", quoted(to))
@@ -128,7 +145,7 @@ func (p *player) earlierState(d mismatch) string {
 				return reason
 			}
 		case offsets:
-			if oldGroup && oldTopic && !p.told[d.commit()] || d.queue == nil && oldGroup {
+			if oldGroup && oldTopic && p.committed[d.commit()] == nil || d.queue == nil && oldGroup {
 				return "it depends on offsets that were committed before the capture"
 			}
 		case messages:
@@ -210,6 +227,24 @@ func (d mismatch) earlierSettings(read subject) string {
 		return fmt.Sprintf("the settings of %s date from before the capture", quoted(name))
 	}
 	return ""
+}
+
+// isForeignSetting reports whether a topic or a group has a member in the captured table
+// that only a file can have given it. No request names it, and another row lacks it, so it
+// is no part of what the captured release writes.
+func (p *player) isForeignSetting(d mismatch) bool {
+	steps := strings.Split(d.Path, "/")
+	if code := d.code(); (code != protocol.GetAllTopicConfig && code != protocol.GetAllSubscriptionGroupConfig) || len(steps) != 4 || d.Got != compare.Absent {
+		return false
+	}
+	reply, _ := fastjson.Parse(d.want.Body)
+	rows, _ := reply.Get(steps[1])
+	return slices.ContainsFunc(rows.Members, func(row fastjson.Member) bool {
+		_, has := row.Value.Get(steps[3])
+		return !has
+	}) && !slices.ContainsFunc(p.exchanges, func(x *exchange) bool {
+		return len(x.writes) > 0 && x.code() != 0 && !isSend(x.code()) && (x.field(steps[3]) != "" || bytes.Contains(x.request.Frame.Body, []byte(steps[3])))
+	})
 }
 
 // hides reports whether a disputed setting of a topic that existed before the capture

@@ -113,12 +113,15 @@ type live struct {
 	*standalone.Cluster
 	client *remoting.Client
 	times  map[*protocol.Frame]time.Time
+	began  time.Time
 }
 
-func newLive(t *testing.T) live {
-	cluster, err := standalone.Start(standalone.Options{})
+func newLive(t *testing.T) live { return newLiveOn(t, "") }
+
+func newLiveOn(t *testing.T, config string) live {
+	cluster, err := standalone.Start(standalone.Options{ConfigFile: config})
 	require.NoError(t, err)
-	l := live{t, cluster, remoting.NewClient(remoting.Config{}, nil), map[*protocol.Frame]time.Time{}}
+	l := live{t, cluster, remoting.NewClient(remoting.Config{}, nil), map[*protocol.Frame]time.Time{}, time.Now()}
 	t.Cleanup(func() { _, _ = l.client.Close(), cluster.Close() })
 	return l
 }
@@ -139,13 +142,22 @@ func (l live) route(topic string) pair {
 	return l.call(l.NamesrvAddr(), request(protocol.GetRouteInfoByTopic, "topic="+topic, ""))
 }
 
-func (l live) send(topic, body string) pair {
-	return l.broker(protocol.SendMessageV2, "a=p,b="+topic+",c=TBW102,d=2,e=0,f=0,g=1700000000000,h=0", body)
+func sendRequest(topic, body string) *protocol.Frame {
+	return request(protocol.SendMessageV2, "a=p,b="+topic+",c=TBW102,d=2,e=0,f=0,g=1700000000000,h=0", body)
 }
+
+func (l live) send(topic, body string) pair { return l.call(l.BrokerAddr(), sendRequest(topic, body)) }
 
 func (l live) pull(topic, offset string) pair {
 	return l.broker(protocol.PullMessage, "consumerGroup=g,topic="+topic+",queueId=0,maxMsgNums=32,sysFlag=4,commitOffset=0,"+
 		"suspendTimeoutMillis=0,subscription=*,subVersion=0,queueOffset="+offset, "")
+}
+
+// fixture returns one in which the frames so far keep their times.
+func (l live) fixture() *fixture {
+	s := newFixture(l.t)
+	s.now = l.began
+	return s
 }
 
 // lines opens a fixture's connections to the name server and to the broker.

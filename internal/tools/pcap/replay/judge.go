@@ -41,6 +41,9 @@ func (p *player) finish(step *step) error {
 		}
 		p.report(x, Outcome{Verdict: Sent})
 		return nil
+	case x.excuse != nil:
+		p.report(x, Outcome{Got: got.Reply})
+		return nil
 	case x.reply.Kind == capture.Partial:
 		p.report(x, Outcome{Verdict: NotComparable, Cause: EarlierState, Reason: "the capture has only a part of the reply", Got: got.Reply})
 		return nil
@@ -54,7 +57,12 @@ func (p *player) finish(step *step) error {
 	}
 	// A reply that is set aside would teach the comparer false pairs.
 	if outcome.Verdict == Same || outcome.Verdict == Explained || x.stored != nil {
-		s.comparer.Replies(p.captured(step, got), got)
+		want := p.captured(step, got)
+		if x.code() == protocol.QueryMessage && want.Reply != nil {
+			// The last message in the index may be another on each side.
+			want.Reply.Fields = slices.DeleteFunc(want.Reply.Fields, func(f protocol.Field) bool { return string(f.Key) == "indexLastUpdatePhyoffset" })
+		}
+		s.comparer.Replies(want, got)
 		if clock := s.rewriter.clocks[x.topic]; clock != nil && got.Reply != nil {
 			clock.learnRecords(x, got.Reply)
 		}
@@ -64,6 +72,9 @@ func (p *player) finish(step *step) error {
 	}
 	if outcome.Verdict == Different && p.lacksRelayed(x, got.Reply) {
 		x.queue.stalled = true
+	}
+	if outcome.Reason == overtakenReason {
+		x.queue.overtaken = true
 	}
 	// The two groups now have other messages in flight.
 	if x.code() == protocol.PopMessage && outcome.Verdict == NotComparable {
@@ -79,6 +90,9 @@ func (p *player) captured(step *step, got compare.Half) compare.Half {
 	half := compare.Half{Request: x.request.Frame, Began: step.since.Add(s.ahead), Ended: x.ended.Add(s.ahead)}
 	if x.reply != nil {
 		half.Reply = s.rewriter.reply(x, got.Reply)
+		if x.wasSlowToConfirm() && got.Reply != nil && got.Reply.Code == protocol.Success {
+			half.Reply.Code = protocol.Success // which lets the other values be compared
+		}
 	} else if x.stored != nil {
 		half.Ended = half.Ended.Add(lag)
 	}
@@ -86,8 +100,17 @@ func (p *player) captured(step *step, got compare.Half) compare.Half {
 }
 
 func (p *player) judge(step *step, got compare.Half) Outcome {
-	differences := step.x.conn.server.comparer.Try(p.captured(step, got), got)
-	return verdict(got.Reply, differences, func(d compare.Difference) (Cause, string) { return p.findCause(step.x, got.Reply, d) })
+	x, want := step.x, p.captured(step, got)
+	differences := x.conn.server.comparer.Try(want, got)
+	x.conn.server.byStoringRelease(want.Reply, records(x.code(), want.Reply), differences, func(as *protocol.Frame) []compare.Difference {
+		then := want
+		then.Reply = as
+		return x.conn.server.comparer.Try(then, got)
+	})
+	if code := x.reply.Frame.Code; code != want.Reply.Code {
+		differences = append(differences, compare.Difference{Path: "code", Want: formatInt(int64(code)), Got: formatInt(int64(got.Reply.Code))})
+	}
+	return verdict(got.Reply, differences, func(d compare.Difference) (Cause, string) { return p.findCause(x, got.Reply, d) })
 }
 
 // isExplained leaves out a feature that Goddard refuses: whoever captured it uses it.
@@ -218,7 +241,7 @@ func (p *player) settledBy(x *exchange, got compare.Half) (deadline time.Time) {
 		}
 	}
 	// A message that the broker stores by itself, after a delay, may take as long as it did.
-	if q := x.queue; q != nil && isPull(x.code()) && !q.stalled && x.answered(protocol.Success) && isEmptyPoll(got.Reply) && !p.hasDiverged(x) {
+	if q := x.queue; q != nil && isPull(x.code()) && !q.stalled && x.answered(protocol.Success) && p.findsNothingYet(x, got.Reply) && !p.hasDiverged(x) {
 		if offset, _ := number(x.request.Frame, "queueOffset"); !q.covers(offset, offset+1) {
 			return time.Now().Add(p.relayTime(x))
 		}
@@ -227,6 +250,12 @@ func (p *player) settledBy(x *exchange, got compare.Half) (deadline time.Time) {
 		return time.Now().Add(p.relayTime(x))
 	}
 	return deadline
+}
+
+// findsNothingYet reports whether a pull found its queue empty, or lacks a topic that the
+// broker creates when it first relays a message there.
+func (p *player) findsNothingYet(x *exchange, got *protocol.Frame) bool {
+	return isEmptyPoll(got) || (got.Code == protocol.TopicNotExist && p.relaysTo(x))
 }
 
 // answeredEarly finds a server that does not hold a long poll.

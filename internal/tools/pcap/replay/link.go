@@ -31,14 +31,14 @@ type link struct {
 
 	mu      sync.Mutex
 	opaque  int32
-	waiting map[int32]chan arrival
+	waiting map[int32]chan received
 
 	writing sync.Mutex
 }
 
-// An arrival is a reply, and a heard is a server's request with its captured and real times.
+// A received is a reply, and a heard is a server's request with its captured and real times.
 type (
-	arrival struct {
+	received struct {
 		frame *protocol.Frame
 		at    time.Time
 	}
@@ -53,7 +53,7 @@ func dial(ctx context.Context, addr string, l *link) (*link, error) {
 	if l.socket, err = (&net.Dialer{Timeout: l.timeout}).DialContext(ctx, "tcp", addr); err != nil {
 		return nil, err
 	}
-	l.closed, l.heard, l.waiting = make(chan struct{}), make(chan heard, maxHeard), map[int32]chan arrival{}
+	l.closed, l.heard, l.waiting = make(chan struct{}), make(chan heard, maxHeard), map[int32]chan received{}
 	forget := context.AfterFunc(ctx, func() { _ = l.socket.Close() })
 	go func() {
 		defer close(l.closed)
@@ -97,7 +97,7 @@ func (l *link) deliver(reply *protocol.Frame) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if to := l.waiting[reply.Opaque]; to != nil {
-		to <- arrival{reply, time.Now()}
+		to <- received{reply, time.Now()}
 		delete(l.waiting, reply.Opaque)
 	}
 }
@@ -117,14 +117,14 @@ type flight struct {
 	link    *link
 	request *protocol.Frame
 	began   time.Time
-	reply   chan arrival
+	reply   chan received
 	// played is how many sends its queue had had.
 	played int
 }
 
 // send gives the request its opaque.
 func (l *link) send(request *protocol.Frame) *flight {
-	f := &flight{link: l, request: request, began: time.Now(), reply: make(chan arrival, 1)}
+	f := &flight{link: l, request: request, began: time.Now(), reply: make(chan received, 1)}
 	l.mu.Lock()
 	l.opaque++
 	if request.Opaque = l.opaque; !request.IsOneWay() {
@@ -136,7 +136,7 @@ func (l *link) send(request *protocol.Frame) *flight {
 }
 
 // wait returns no frame if the time runs out or the connection ends.
-func (f *flight) wait(limit time.Duration) arrival {
+func (f *flight) wait(limit time.Duration) received {
 	timer := time.NewTimer(limit)
 	defer timer.Stop()
 	select {
@@ -149,7 +149,7 @@ func (f *flight) wait(limit time.Duration) arrival {
 	case reply := <-f.reply:
 		return reply
 	default:
-		return arrival{at: time.Now()}
+		return received{at: time.Now()}
 	}
 }
 

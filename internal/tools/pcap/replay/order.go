@@ -48,6 +48,8 @@ func (s *script) order() {
 		at := position{event: x.first}
 		if x.stored != nil {
 			at = x.stored.position
+		} else if x.committed != nil {
+			at = x.committed.position
 		}
 		seen, ok := x.seen()
 		if ok {
@@ -86,13 +88,14 @@ func (s *script) order() {
 	}
 }
 
-// orderSends delays a send until those that were stored before it have been made.
+// orderSends delays a send or a commit until those that were stored before it have been made.
 func (s *script) orderSends() {
 	logs := map[*server][]*stored{}
 	for _, x := range s.exchanges {
-		if x.stored != nil {
-			if x.stored.position = (position{event: x.first}); x.stored.placed {
-				logs[x.conn.server] = append(logs[x.conn.server], x.stored)
+		if send := cmp.Or(x.stored, x.committed); send != nil {
+			send.position = position{event: x.first}
+			if send.placed {
+				logs[x.conn.server] = append(logs[x.conn.server], send)
 			}
 		}
 	}

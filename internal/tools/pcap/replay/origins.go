@@ -48,29 +48,20 @@ type originFinder struct {
 	*script
 	// missing holds the topics that a server has said do not exist.
 	missing map[string]bool
+	// listed holds the names in a broker's last whole table of topics, or of groups.
+	listed map[subject]map[string]bool
 }
 
 func (s *script) findEarlierState() {
 	s.findBlankBrokers()
-	type evidence struct {
-		at   int64
-		read func(*exchange)
-		x    *exchange
-	}
-	v := originFinder{s, map[string]bool{}}
-	var all []evidence
-	for _, x := range s.exchanges {
-		// A change may show from its request on, and a use is certain only at its reply.
-		if x.code() != 0 && !x.failed() {
-			all = append(all, evidence{x.first, v.request, x})
+	v := originFinder{s, map[string]bool{}, map[subject]map[string]bool{}}
+	// A change may show from its request on, and a use is certain only at its reply.
+	for _, m := range s.inOrder() {
+		if m.isReply {
+			v.reply(m.exchange)
+		} else if !m.failed() && m.skip == "" {
+			v.request(m.exchange)
 		}
-		if x.code() != 0 && x.reply != nil {
-			all = append(all, evidence{x.last, v.reply, x})
-		}
-	}
-	slices.SortStableFunc(all, func(a, b evidence) int { return cmp.Compare(a.at, b.at) })
-	for _, e := range all {
-		e.read(e.x)
 	}
 }
 
@@ -99,10 +90,38 @@ func note(table map[string]*history, name string, from origin, maker *exchange) 
 
 // origin returns created if the topic was known to be missing, or else otherwise.
 func (v originFinder) origin(b *server, topic string, otherwise origin) origin {
-	if b.blank || v.missing[topic] {
+	if b.blank || v.missing[topic] || v.wasNotListed(topics, b, topic) {
 		return created
 	}
 	return otherwise
+}
+
+func (v originFinder) wasNotListed(t table, b *server, name string) bool {
+	names := v.listed[subject{t, b, anyRow}]
+	return names != nil && !names[name]
+}
+
+// noteTable reads a table of topics or groups, unless the reply is only one page of it.
+func (v originFinder) noteTable(x *exchange, t table, member, totalField string) {
+	reply, _ := fastjson.Parse(x.reply.Frame.Body)
+	rows, _ := reply.Get(member)
+	if total, paged := number(x.reply.Frame, totalField); len(rows.Members) == 0 || (paged && total != int64(len(rows.Members))) {
+		return
+	}
+	names := map[string]bool{}
+	for _, row := range rows.Members {
+		names[row.Key.Text] = true
+	}
+	v.listed[x.subject(t, anyRow)] = names
+}
+
+// isAnyDown reports whether an outage may have kept a topic that exists out of a route.
+func (v originFinder) isAnyDown(x *exchange) bool {
+	return x.conn.server.mayBeUnregisteredAt(x.began) && x.conn.server.lastOutage(x.last) != nil ||
+		slices.ContainsFunc(v.servers, func(b *server) bool {
+			o := b.lastOutage(x.last)
+			return b.isMaster() && o != nil && x.began.Before(o.resumed.Add(lag))
+		})
 }
 
 func (v originFinder) request(x *exchange) {
@@ -111,7 +130,11 @@ func (v originFinder) request(x *exchange) {
 		note(b.topics, name, v.origin(b, name, defined), x).define(x)
 	}
 	for _, name := range x.definedGroups() {
-		note(b.groups, name, v.origin(b, message.RetryPrefix+name, defined), x).define(x)
+		from := defined
+		if b.blank || v.missing[message.RetryPrefix+name] || v.wasNotListed(groups, b, name) {
+			from = created
+		}
+		note(b.groups, name, from, x).define(x)
 	}
 	switch code := x.code(); {
 	case isSend(code):
@@ -139,7 +162,7 @@ func (v originFinder) reply(x *exchange) {
 	b, code := x.conn.server, x.code()
 	switch {
 	case x.answered(protocol.TopicNotExist) && code == protocol.GetRouteInfoByTopic:
-		v.missing[x.topic] = true
+		v.missing[x.topic] = v.missing[x.topic] || !v.isAnyDown(x)
 	case x.answered(protocol.TopicNotExist):
 		note(b.topics, x.topic, created, nil)
 	case x.answered(protocol.SubscriptionGroupNotExist):
@@ -150,19 +173,23 @@ func (v originFinder) reply(x *exchange) {
 	}
 	for _, queues := range x.route().Queues {
 		if master := v.findBroker(queues.BrokerName, false); master != nil {
-			if h := v.usesTopic(master, x.topic); h.queues == nil && h.definedAt == 0 {
+			if h := v.usesTopic(master, x); h.queues == nil && h.definedAt == 0 {
 				h.queues = &queues
 			}
 		}
 	}
 	switch {
 	case isPull(code), code == protocol.UpdateConsumerOffset, code == protocol.PopMessage:
-		v.usesTopic(b, x.topic)
+		v.usesTopic(b, x)
 		v.usesGroup(x)
 	case code == protocol.GetTopicStatsInfo, code == protocol.GetTopicConfig:
-		v.usesTopic(b, x.topic)
+		v.usesTopic(b, x)
 	case code == protocol.ConsumerSendMsgBack:
 		v.usesGroup(x)
+	case code == protocol.GetAllTopicConfig:
+		v.noteTable(x, topics, "topicConfigTable", "totalTopicNum")
+	case code == protocol.GetAllSubscriptionGroupConfig:
+		v.noteTable(x, groups, "subscriptionGroupTable", "totalGroupNum")
 	case code == protocol.GetSubscriptionGroupConfig:
 		var config body.GroupConfig
 		if h := v.usesGroup(x); h.group == nil && h.definedAt == 0 && fastjson.Unmarshal(x.reply.Frame.Body, &config) == nil {
@@ -177,8 +204,14 @@ func (v originFinder) reply(x *exchange) {
 // maxQueues is more than any topic has.
 const maxQueues = 1 << 16
 
-func (v originFinder) usesTopic(b *server, name string) *history {
-	return note(b.topics, name, v.origin(b, name, inherited), nil)
+// usesTopic also finds a topic that was missing and that someone out of view has created.
+// Those that a broker makes by itself are left to the replay's broker.
+func (v originFinder) usesTopic(b *server, x *exchange) *history {
+	from := v.origin(b, x.topic, inherited)
+	if b.topics[x.topic] == nil && from == created && !b.blank && !strings.HasPrefix(x.topic, "%") && !isBrokersOwn(x.topic) {
+		x.appeared = append(x.appeared, subject{topics, b, x.topic})
+	}
+	return note(b.topics, x.topic, from, nil)
 }
 
 func (v originFinder) usesGroup(x *exchange) *history {
@@ -188,10 +221,16 @@ func (v originFinder) usesGroup(x *exchange) *history {
 // groupOrigin goes by the group's retry topic. A connection from before the capture
 // may have made the group just then, with that topic still on its way to the routes.
 func (v originFinder) groupOrigin(x *exchange, name string) origin {
+	if v.wasNotListed(groups, x.conn.server, name) {
+		return created
+	}
 	if x.conn.MidStream {
 		return inherited
 	}
-	return v.origin(x.conn.server, message.RetryPrefix+name, inherited)
+	if x.conn.server.blank || v.missing[message.RetryPrefix+name] {
+		return created
+	}
+	return inherited
 }
 
 // config returns an inherited topic as its route had it, or with room for the queues in use.

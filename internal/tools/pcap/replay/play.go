@@ -1,12 +1,11 @@
 package replay
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -14,7 +13,6 @@ import (
 	"github.com/goddard-mq/goddard/broker/standalone"
 	"github.com/goddard-mq/goddard/internal/tools/compare"
 	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
-	"github.com/goddard-mq/goddard/internal/tools/pcap/record"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/acl"
 	"github.com/goddard-mq/goddard/protocol/header"
@@ -44,9 +42,24 @@ type player struct {
 	// unclaimed holds servers' requests that no captured one has matched yet.
 	unclaimed map[*conn][]heard
 	// relayed holds the topics that the replay's brokers have been given something to move to.
-	relayed  map[subject]bool
-	halves   map[halfKey]*half
-	unsigned bool
+	relayed map[subject]bool
+	halves  map[halfKey]*half
+	// checked holds the copies of half messages whose checks have been compared.
+	checked map[logPlace]bool
+	// unresumed is the last request to check a transaction again that was not sent.
+	unresumed *exchange
+	unsigned  bool
+	// committed holds each group's last commit to a queue.
+	committed map[fact]*exchange
+	grants    map[lock]grant
+	timers    map[subject][]timer
+	// doubted holds the changes that the captured servers may not have made.
+	doubted map[subject][]change
+	// lastHeard holds each broker's last word to a name server.
+	lastHeard map[fact]*exchange
+	// reconfigured is the last change to a name server's settings, made at reconfiguredAt.
+	reconfigured   *exchange
+	reconfiguredAt time.Time
 }
 
 const leastPatience = 20 * time.Millisecond
@@ -55,7 +68,8 @@ func newPlayer(ctx context.Context, s *script, opts Options) *player {
 	return &player{
 		script: s, ctx: ctx, opts: opts, settling: cmp.Or(opts.Settle, opts.Timeout/4), patience: opts.Timeout / 4,
 		touched: map[subject]time.Time{}, diverged: map[subject]*exchange{}, told: map[fact]bool{}, unclaimed: map[*conn][]heard{},
-		relayed: map[subject]bool{}, halves: map[halfKey]*half{},
+		relayed: map[subject]bool{}, halves: map[halfKey]*half{}, committed: map[fact]*exchange{}, grants: map[lock]grant{},
+		doubted: map[subject][]change{}, lastHeard: map[fact]*exchange{}, timers: map[subject][]timer{}, checked: map[logPlace]bool{},
 	}
 }
 
@@ -121,6 +135,12 @@ func (p *player) take(step *step) error {
 		p.expect(x)
 		return nil
 	}
+	if x.excuse != nil && (x.skip != "" || !x.excuse.sent && x.excuse.reply == nil) {
+		if step.finish {
+			p.report(x, Outcome{})
+		}
+		return nil
+	}
 	if step.begin {
 		if err := p.begin(x); err != nil {
 			return err
@@ -134,8 +154,12 @@ func (p *player) take(step *step) error {
 
 func (p *player) whySkip(x *exchange) string {
 	switch s := x.conn.server; {
-	case s.isSlave:
+	case s.isSlave, isBetweenGoddards(x.code()):
 		return "traffic of slaves"
+	case s.isController:
+		return "traffic of controllers"
+	case x.skip != "" && x.excuse == nil:
+		return x.skip
 	case isRegistration(x.code()) && !p.registers:
 		return "the captured brokers' own registrations"
 	case s.addr == "":
@@ -148,95 +172,19 @@ func (p *player) whySkip(x *exchange) string {
 	return ""
 }
 
+// report gives an exchange its outcome, unless its excuse has decided that.
 func (p *player) report(x *exchange, o Outcome) {
+	if x.staged {
+		return
+	}
 	o.Request, o.Reply, o.Server, o.order = x.request, x.reply, x.conn.server.String(), x.first
+	if e := x.excuse; e != nil && o.Verdict != Skipped {
+		o.Verdict, o.Cause, o.Reason, o.Reply = NotComparable, e.cause, e.reason, cmp.Or(x.reply, e.reply)
+	}
 	if o.Verdict == Same {
 		o.Got = nil
 	}
 	p.result.Outcomes = append(p.result.Outcomes, o)
-}
-
-func (p *player) dial(addr string, calls []*exchange) (*link, error) {
-	return dial(p.ctx, addr, &link{
-		timeout: p.opts.Timeout, answer: answerer(calls), now: func() time.Time { return time.Unix(0, p.now.Load()) },
-	})
-}
-
-// connect opens a connection at its first request, and again if the server has closed it.
-func (p *player) connect(c *conn) (err error) {
-	if c.link != nil && !c.link.isClosed() {
-		return nil
-	}
-	addr := c.server.addr
-	// A VIP port is not among the addresses that the user gave.
-	if own, err := netip.ParseAddrPort(addr); c.vip && err == nil && !p.opts.isExternal() {
-		addr = netip.AddrPortFrom(own.Addr(), own.Port()-record.VIPBelow).String()
-	}
-	if c.link, err = p.dial(addr, c.calls); err != nil {
-		return fmt.Errorf("reach the stand-in for %s: %w", c.server, err)
-	}
-	local := c.link.socket.LocalAddr().String()
-	c.server.comparer.Declare(c.Client.String(), local)
-	c.server.comparer.Declare(c.Origin.String(), local)
-	for alias := range c.aliases {
-		c.server.comparer.Declare(alias, local)
-	}
-	return nil
-}
-
-func (p *player) hangUp(x *exchange) {
-	if c := x.conn; c.link != nil {
-		c.link.hangUp(p.patience)
-		p.reportUnclaimed(c, x.ended.Add(time.Nanosecond))
-		p.awaitDeparture(x, c.link.socket.LocalAddr().String())
-		c.link = nil
-		p.noteChanges(x)
-	}
-}
-
-// awaitDeparture waits until a server has forgotten the client or the broker on
-// a connection, which it may do after it has closed its end.
-func (p *player) awaitDeparture(x *exchange, local string) {
-	if len(x.writes) == 0 {
-		return
-	}
-	l, err := p.dial(x.conn.server.addr, nil)
-	if err != nil {
-		return // The next request will say so.
-	}
-	defer l.hangUp(0)
-	deadline := time.Now().Add(p.patience)
-	await := func(addr string, code protocol.Code, fields protocol.Fields) {
-		for pause := time.Millisecond; ; pause *= 2 {
-			if reply, err := (admin{p, l}).call(code, fields, nil); err != nil || !bytes.Contains(reply.Body, []byte(addr+`"`)) {
-				return
-			}
-			if time.Now().After(deadline) {
-				shorten(&p.patience)
-				return
-			}
-			p.sleep(min(pause, 200*time.Millisecond))
-		}
-	}
-	for _, c := range x.writes {
-		if c.table == members {
-			await(local, protocol.GetConsumerConnectionList, protocol.Fields{}.With("consumerGroup", c.name))
-		}
-	}
-	for _, b := range x.conn.registrants {
-		await(b.addrs[0], protocol.GetBrokerClusterInfo, nil)
-	}
-}
-
-func shorten(wait *time.Duration) { *wait = max(*wait/2, leastPatience) }
-
-// fence returns once the server has taken up all that was sent on a connection.
-func (p *player) fence(c *conn) {
-	request := protocol.NewRequest(protocol.CheckClientConfig, nil, []byte("{}"))
-	if !c.server.isBroker {
-		request = protocol.NewRequest(protocol.GetKVConfig, header.Encode(&header.KVKey{Namespace: "replay", Key: "fence"}), nil)
-	}
-	c.link.send(request).wait(p.opts.Timeout)
 }
 
 func (p *player) begin(x *exchange) error {
@@ -246,9 +194,12 @@ func (p *player) begin(x *exchange) error {
 		p.diverge(x)
 		return nil
 	}
-	if err := p.awaitRelayed(x); err != nil {
+	if err := errors.Join(p.createAppeared(x), p.forgetLocks(x), p.awaitRelayed(x)); err != nil {
 		return err
 	}
+	p.awaitSettings(x)
+	p.startTimers(x)
+	p.spacePops(x)
 	if clock := x.conn.server.rewriter.clocks[x.topic]; clock != nil && x.stored != nil {
 		p.sleep(clock.spacing(x))
 	}
@@ -261,10 +212,21 @@ func (p *player) begin(x *exchange) error {
 	return nil
 }
 
+// awaitSettings gives a broker the time that the captured one had to notice a name server's
+// new settings, before it registers a change.
+func (p *player) awaitSettings(x *exchange) {
+	if x.code() == protocol.UpdateNamesrvConfig && x.succeeded() {
+		p.reconfigured, p.reconfiguredAt = x, time.Now()
+	}
+	if p.reconfigured != nil && x.conn.server.isBroker && slices.ContainsFunc(x.writes, func(c change) bool { return c.table == routes }) {
+		p.sleep(time.Until(p.reconfiguredAt.Add(min(x.began.Sub(p.reconfigured.began), lag))))
+	}
+}
+
 // holds says whether the replay's server may hold a long poll. Unless the pace
 // is kept, one that will only run out is answered at once.
 func (p *player) holds(x *exchange) bool {
-	if x.queue != nil && (x.queue.stalled || p.unseenMessages(x) != "") {
+	if x.excuse != nil || x.queue != nil && (x.queue.stalled || p.unseenMessages(x) != "") {
 		return false
 	}
 	if !isPull(x.code()) && x.answered(protocol.Success) && !p.opts.Pace {
@@ -347,17 +309,18 @@ func holdTime(request *protocol.Frame) time.Duration {
 // noteChanges follows what the replay's servers have been through.
 func (p *player) noteChanges(x *exchange) {
 	for _, c := range x.writes {
-		// Goddard's queues have a message before its send is answered.
 		if c.relays() {
 			p.relayed[c.subject] = true
 		}
-		if c.isBackground() && (c.table != messages || c.relays() || p.opts.isExternal()) {
+		// Goddard's queues have a message before its send is answered, unless the send asks not to wait.
+		if c.isBackground() && (c.table != messages || c.relays() || p.opts.isExternal() || x.skipsWaiting()) {
 			for _, row := range c.rows() {
 				p.touched[row] = time.Now()
 			}
 		}
 	}
 	p.noteFacts(x)
+	p.noteDoubt(x)
 }
 
 // diverge notes that only one side made a request's changes.

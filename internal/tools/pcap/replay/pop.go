@@ -26,11 +26,28 @@ const (
 	receiptOffset
 )
 
+// firstPopTime is a property of a message that has returned.
+const firstPopTime = "1ST_POP_TIME"
+
+// popRetryTopics returns the two names of the topic to which a pop's messages return.
+func (x *exchange) popRetryTopics() []string {
+	return []string{message.RetryPrefix + x.group + "_" + x.topic, message.RetryPrefix + x.group + "+" + x.topic}
+}
+
 func (r *rewriter) reviveQueue(popTime, id string) string {
 	if got, ok := r.values[handle{"reviveQid", popTime + " " + id}]; ok {
 		return got
 	}
 	return id
+}
+
+// popTime translates the time of a pop. Several may share a millisecond in the capture and
+// not in the replay, so of says which is meant: by a group and a topic, or by a message's checksum.
+func (r *rewriter) popTime(captured, of string) string {
+	if got, ok := r.values[handle{"popTime", captured + " " + of}]; ok {
+		return got
+	}
+	return r.lookup("popTime", captured)
 }
 
 // receipts rewrites the receipts in an acknowledgement or a change of invisibility.
@@ -47,7 +64,7 @@ func (r *rewriter) receipts(e editor, q *queue) {
 				return receipt
 			}
 			words[receiptReviveQueue] = r.reviveQueue(words[receiptPopTime], words[receiptReviveQueue])
-			words[receiptPopTime] = r.lookup("popTime", words[receiptPopTime])
+			words[receiptPopTime] = r.popTime(words[receiptPopTime], e.Fields.Get("consumerGroup")+" "+e.Fields.Get("topic"))
 			for _, i := range []int{receiptStart, receiptOffset} {
 				if i >= len(words) {
 					break
@@ -83,14 +100,15 @@ func formatInt(n int64) string { return strconv.FormatInt(n, 10) }
 
 // rewritePopTimes puts the replay's pop times in a message that has returned. It edits in
 // place, which it can since each value keeps its length.
-func (r *rewriter) rewritePopTimes(p message.Properties) {
+func (r *rewriter) rewritePopTimes(v message.View) {
+	p := v.Properties()
 	replace := func(old []byte, text string) {
 		if len(text) == len(old) {
 			copy(old, text)
 		}
 	}
-	first := p.Get("1ST_POP_TIME")
-	replace(first, r.lookup("popTime", string(first)))
+	first := p.Get(firstPopTime)
+	replace(first, r.popTime(string(first), checksum(v.Body())))
 	receipt := p.Get(message.PropPopHandle)
 	if words := strings.Split(string(receipt), " "); len(words) > receiptReviveQueue {
 		words[receiptReviveQueue] = r.reviveQueue(words[receiptPopTime], words[receiptReviveQueue])
@@ -140,6 +158,14 @@ func (d mismatch) pickedQueues() string {
 		}
 	}
 	return ""
+}
+
+// spacePops gives an ordered pop a millisecond of its own. A broker knows the pop that a
+// receipt is from by its time, and a replay is fast enough to make two pops in one.
+func (p *player) spacePops(x *exchange) {
+	if x.code() == protocol.PopMessage && x.field("order") == "true" && x.answered(protocol.Success) {
+		p.sleep(time.Millisecond)
+	}
 }
 
 // hasAllOf reports whether the replay's broker has every message of a pop's topic.

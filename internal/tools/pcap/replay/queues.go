@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/message"
 )
 
@@ -21,11 +22,19 @@ type queueKey struct {
 
 // A queue relates the captured offsets of one queue to the replay's.
 type queue struct {
+	topic string
+	id    int64
 	// whole says that the capture accounts for every message from offset 0. In any
 	// other queue there are gaps: messages from before, or from clients out of view.
 	whole bool
 	// sends are those whose place is known, in the order of their offsets.
 	sends []*stored
+	// arrivals are the offsets of the messages that the broker relayed, in order. strays says
+	// that it may have relayed others too, whose offsets no pull has shown.
+	arrivals []int64
+	strays   bool
+	// cuts are the messages that the captured broker lost.
+	cuts []cut
 	// foreign says that a pull found a message which a client sent out of view.
 	foreign bool
 	// sightings are the captured replies that showed the queue to have grown.
@@ -37,6 +46,8 @@ type queue struct {
 	played int
 	// stalled says that the replay lacks a message here, so waiting for more is vain.
 	stalled bool
+	// overtaken says that a delayed message has another place here than in the capture.
+	overtaken bool
 }
 
 // A stored is what one send added to the log.
@@ -52,6 +63,10 @@ type stored struct {
 	position  position
 	// seenAt is the first event that shows it in its queue, or 0.
 	seenAt int64
+	// earlierTry is the last send of the same message to the same queue, if neither had a reply.
+	earlierTry *stored
+	// lost says that the captured broker lost it in an outage.
+	lost bool
 
 	// replayed is its offset in the replay, once done is set.
 	replayed int64
@@ -60,11 +75,24 @@ type stored struct {
 
 func (s *stored) end() int64 { return s.offset + s.count }
 
+// firstUnplaced returns the earliest try that no record has been matched with, or else this one.
+func (s *stored) firstUnplaced() *stored {
+	first := s
+	for try := s; try != nil; try = try.earlierTry {
+		if !try.placed {
+			first = try
+		}
+	}
+	return first
+}
+
 // A logPlace names a message on a broker, by its log offset or its unique key.
 type logPlace struct {
 	server    *server
 	logOffset int64
 	key       string
+	// queue tells apart the tries of one message, if key is set.
+	queue int64
 }
 
 func (s *script) fillQueues() {
@@ -85,34 +113,64 @@ func (s *script) fillQueues() {
 			continue
 		}
 		key := queueKey{x.conn.server, x.topic, id, lives[topic]}
-		if s.queues[key] == nil {
-			s.queues[key] = new(queue)
+		if dead := x.deadLetterTopic(); dead != "" {
+			key = queueKey{x.conn.server, dead, 0, lives[queueKey{server: x.conn.server, topic: dead}]}
 		}
-		if x.queue = s.queues[key]; isSend(code) && !x.failed() {
+		if s.queues[key] == nil {
+			s.queues[key] = &queue{topic: key.topic, id: key.id}
+		}
+		if x.queue = s.queues[key]; isSend(code) && !x.failed() && x.skip == "" {
 			x.noteSend(sends)
 		}
 	}
 	s.readRecords(sends)
+	s.findLostSends()
 	for _, x := range s.exchanges {
 		if x.stored != nil && x.stored.placed && !x.stored.deferred {
 			x.queue.sends = append(x.queue.sends, x.stored)
 		}
 	}
-	for key, q := range s.queues {
+	for _, q := range s.queues {
 		slices.SortStableFunc(q.sends, func(a, b *stored) int { return cmp.Compare(a.logOffset, b.logOffset) })
 		q.closeFalseGaps()
+	}
+	s.findArrivals()
+	for key, q := range s.queues {
 		h := key.server.topics[key.topic]
-		fromZero := h != nil && h.origin == defined && len(q.sends) > 0 && q.sends[0].offset == 0
+		fromZero := h != nil && h.origin == defined && q.unaccounted(0, 1) == 0
 		q.whole = key.server.blank || (!q.foreign && !key.server.lossy && (key.server.isNew(h) || key.life > 0 || fromZero))
 	}
+	s.findUnstoredSends()
+}
+
+// deadLetterTopic returns where a send to a retry topic goes, if it has had all its tries.
+func (x *exchange) deadLetterTopic() string {
+	const usualTries = 16
+	var h header.Send
+	group, isRetry := strings.CutPrefix(x.topic, message.RetryPrefix)
+	if !isRetry || !isSend(x.code()) || h.Scan(x.code(), x.request.Frame.Fields) != nil {
+		return ""
+	}
+	most := int32(usualTries)
+	if h.MaxReconsumeTimes.Set && x.request.Frame.Version >= protocol.V3_4_9 {
+		most = h.MaxReconsumeTimes.Value
+	}
+	if h.ReconsumeTimes <= most {
+		return ""
+	}
+	return message.DeadLetterPrefix + group
 }
 
 func (x *exchange) noteSend(sends map[logPlace]*stored) {
 	properties := x.sentProperties()
 	x.stored = &stored{x: x, count: int64(len(properties)), deferred: slices.ContainsFunc(properties, isDeferred)}
+	if x.queue.topic != x.topic { // A dead letter does not wait.
+		x.stored.deferred = false
+	}
 	if x.reply == nil {
-		if len(properties) > 0 {
-			sends[logPlace{server: x.conn.server, key: string(properties[0].Get(message.PropUniqKey))}] = x.stored
+		if len(properties) > 0 && len(properties[0].Get(message.PropUniqKey)) > 0 {
+			place := logPlace{server: x.conn.server, key: string(properties[0].Get(message.PropUniqKey)), queue: x.queue.id}
+			x.stored.earlierTry, sends[place] = sends[place], x.stored
 		}
 		return
 	}
@@ -138,10 +196,12 @@ func (s *script) readRecords(sends map[logPlace]*stored) {
 		for _, view := range records(x.code(), x.reply.Frame) {
 			b, r := x.conn.server, view.Record()
 			send := sends[logPlace{server: b, logOffset: r.LogOffset}]
-			if key := r.Properties.Get(message.PropUniqKey); send == nil && key != nil {
-				send = sends[logPlace{server: b, key: string(key)}]
+			if key := r.Properties.Get(message.PropUniqKey); send == nil && len(key) > 0 {
+				if send = sends[logPlace{server: b, key: string(key), queue: int64(r.Queue)}].firstUnplaced(); send != nil && send.count == 1 && !send.deferred {
+					sends[logPlace{server: b, logOffset: r.LogOffset}] = send
+				}
 			}
-			if send == nil || send.x.topic != r.Topic {
+			if send == nil || send.x.queue.topic != r.Topic {
 				if x.queue != nil && !wasRelayed(&r) {
 					x.queue.foreign = true
 				}
@@ -215,9 +275,9 @@ func (q *queue) translate(offset int64) int64 {
 		return q.start + offset
 	}
 	if i := q.from(offset); i < len(q.sends) && q.sends[i].done {
-		return q.sends[i].replayed + max(0, offset-q.sends[i].offset)
+		return q.sends[i].replayed + max(0, offset-q.sends[i].offset) + q.arrivedBefore(offset)
 	}
-	return q.end
+	return q.end + q.arrivedBefore(offset)
 }
 
 // advance notes that the replay has stored a send.

@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/goddard-mq/goddard/internal/tools/compare"
 	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
@@ -94,7 +95,7 @@ func requireClean(t *testing.T, result *replay.Result, err error) {
 	races := 0
 	for _, o := range result.Outcomes {
 		if o.Verdict == replay.NotComparable {
-			require.Contains(t, []replay.Cause{replay.Race, replay.Layout}, o.Cause, "%s: %s", o.Name(), o.Reason)
+			require.Contains(t, []replay.Cause{replay.Race, replay.Layout, replay.Outage}, o.Cause, "%s: %s", o.Name(), o.Reason)
 		}
 		if o.Cause == replay.Race {
 			races++
@@ -108,6 +109,34 @@ func TestRecordingsReplayAgainstGoddard(t *testing.T) {
 		result, err := replay.Run(t.Context(), read(t, r.bytes(t)), r.options())
 		requireClean(t, result, err)
 	})
+}
+
+// Nothing that went wrong in an incident is a difference, with one exception that is meant:
+// Java filters all of a group's queues by its newest subscription, and Goddard does not.
+func TestIncidentsReplayAgainstGoddard(t *testing.T) {
+	t.Parallel()
+	files, err := filepath.Glob(folder + "incidents/*/*.pcap.gz")
+	require.NoError(t, err)
+	require.NotEmpty(t, files)
+	var running errgroup.Group
+	running.SetLimit(16)
+	for _, file := range files {
+		r := recording(strings.TrimSuffix(strings.TrimPrefix(filepath.ToSlash(file), folder), ".pcap.gz"))
+		running.Go(func() error {
+			t.Run(string(r), func(t *testing.T) {
+				opts := r.options()
+				differs := strings.HasSuffix(string(r), "/different-subscriptions") && !strings.Contains(string(r), "/goddard/")
+				if differs {
+					opts.Settle = time.Second
+				}
+				result, err := replay.Run(t.Context(), read(t, r.bytes(t)), opts)
+				require.NoError(t, err)
+				assert.Equal(t, differs, result.Count(replay.Different) > 0, text(result, false))
+			})
+			return nil
+		})
+	}
+	require.NoError(t, running.Wait())
 }
 
 func TestTheConfigMatters(t *testing.T) {

@@ -42,17 +42,36 @@ func (q *queue) reached(end int64) (time.Time, bool) {
 	return time.Time{}, false
 }
 
-// endIn returns the end of a queue in a reply of the replay's, as a captured offset.
-func (x *exchange) endIn(got *protocol.Frame) (int64, bool) {
-	key := "maxOffset"
+// rawEndIn returns the end of a queue in a reply of the replay's.
+func (x *exchange) rawEndIn(got *protocol.Frame) (int64, bool) {
 	if x.code() == protocol.GetMaxOffset {
-		key = "offset"
+		return number(got, "offset")
 	}
-	if got == nil || x.queue == nil || !x.queue.whole {
+	return number(got, "maxOffset")
+}
+
+// endIn returns the same as a captured offset.
+func (x *exchange) endIn(got *protocol.Frame) (int64, bool) {
+	q := x.queue
+	if got == nil || q == nil {
 		return 0, false
 	}
-	end, ok := number(got, key)
-	return end - x.queue.start, ok
+	end, ok := x.rawEndIn(got)
+	if q.whole {
+		return end - q.start, ok
+	}
+	// Among gaps, only arrivals can make the replay's queue longer or shorter than the captured one.
+	seen, ordered := x.seen()
+	surplus := end - q.translate(seen)
+	switch next := q.arrivedBefore(seen) + surplus; {
+	case !ok || !ordered || next < 0 || next > int64(len(q.arrivals)):
+		return 0, false
+	case surplus > 0:
+		return q.arrivals[next-1] + 1, true
+	case surplus < 0:
+		return q.arrivals[next], true
+	}
+	return seen, true
 }
 
 // relayTime is how long the replay's broker may take over what the captured one had
@@ -70,7 +89,10 @@ func (p *player) lacksRelayed(x *exchange, got *protocol.Frame) bool {
 // awaitRelayed holds a send back until what was relayed before it is in its queue.
 func (p *player) awaitRelayed(x *exchange) error {
 	s, q := x.stored, x.queue
-	if s == nil || !s.placed || s.deferred || !q.whole || q.stalled || s.offset == 0 || q.covers(s.offset-1, s.offset) || p.hasDiverged(x) {
+	if s == nil || !s.placed || s.deferred || q.stalled || s.offset == 0 || q.covers(s.offset-1, s.offset) || p.hasDiverged(x) {
+		return nil
+	}
+	if !q.whole && q.arrivedBefore(s.offset) == 0 {
 		return nil
 	}
 	if !p.relaysTo(x) { // then the gap is a fault, which the reply will show
@@ -79,17 +101,13 @@ func (p *player) awaitRelayed(x *exchange) error {
 	if err := p.connect(x.conn); err != nil {
 		return err
 	}
-	id := x.field(sendField(x.code(), "queueId", "e"))
-	if x.reply != nil {
-		id = x.reply.Frame.Fields.Get("queueId")
-	}
 	deadline := time.Now().Add(p.relayTime(x))
 	for pause := time.Millisecond; p.ctx.Err() == nil; pause *= 2 {
-		reply, _ := admin{p, x.conn.link}.call(protocol.GetMaxOffset, protocol.Fields{}.With("topic", x.topic).With("queueId", id), nil)
+		reply, _ := admin{p, x.conn.link}.call(protocol.GetMaxOffset, protocol.Fields{}.With("topic", q.topic).With("queueId", formatInt(q.id)), nil)
 		if reply == nil { // the send will meet the same
 			break
 		}
-		if end, ok := number(reply, "offset"); !ok || end >= q.start+s.offset {
+		if end, ok := number(reply, "offset"); !ok || end >= q.translate(s.offset) {
 			break
 		}
 		if q.stalled = time.Now().After(deadline); q.stalled {
@@ -101,7 +119,12 @@ func (p *player) awaitRelayed(x *exchange) error {
 }
 
 // relaysTo reports whether the replay has given its broker anything to relay into a topic.
-func (p *player) relaysTo(x *exchange) bool { return p.relayed[x.subject(messages, x.topic)] }
+func (p *player) relaysTo(x *exchange) bool {
+	if isBrokersOwn(x.topic) {
+		return len(p.relayed) > 0
+	}
+	return p.relayed[x.subject(messages, x.topic)]
+}
 
 // relayedEarlier finds a reader to whom the replay's broker showed a relayed
 // message which the captured one had not yet.
@@ -135,13 +158,13 @@ func (d mismatch) isAboutTheEnd() bool {
 }
 
 // relayedAmongGaps covers a queue whose earlier messages the capture lacks. Its offsets
-// close up over all that no send brought, though the replay's broker relays some of that.
+// close up over all that is neither a send nor an arrival, though the replay's broker relays its strays.
 func (p *player) relayedAmongGaps(d mismatch) string {
 	isSent := d.stored != nil && !d.stored.deferred
-	if d.queue == nil || d.queue.whole || !p.relaysTo(d.exchange) || (isSent && d.Path != "fields/queueOffset") || (!isSent && !d.reaches(messages)) {
+	if d.queue == nil || d.queue.whole || !d.queue.strays || !p.relaysTo(d.exchange) || (isSent && d.Path != "fields/queueOffset") || (!isSent && !d.reaches(messages)) {
 		return ""
 	}
-	if _, ordered := d.seen(); !ordered && !isSent {
+	if _, ordered := d.seen(); (!ordered && !isSent) || d.isWithinOneMessage() {
 		return ""
 	}
 	return fmt.Sprintf("the broker delivers waiting messages to %s, among others from before the capture", quoted(d.topic))
@@ -178,6 +201,6 @@ func (r *rewriter) noteTimerTopic(x *exchange, got *protocol.Frame) {
 
 // wasRelayed reports whether a record is in its queue by the broker's doing.
 func wasRelayed(r *message.Record) bool {
-	return r.Properties.Get(message.PropRealTopic) != nil || r.Properties.Get(message.PropPopHandle) != nil ||
+	return r.Properties.Get(message.PropRealTopic) != nil || r.Properties.Get(message.PropPopHandle) != nil || r.Properties.Get(firstPopTime) != nil ||
 		r.SysFlag.Transaction() == message.Committed || strings.HasPrefix(r.Topic, message.DeadLetterPrefix)
 }

@@ -16,13 +16,15 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
 	"github.com/goddard-mq/goddard/protocol/acl"
 )
 
-// ErrNothingComparable comes with a [Result] in which no reply could be judged.
+// ErrNothingComparable comes with a [Result] in which no reply could be judged, for
+// want of what came before the capture or of any reply.
 var ErrNothingComparable = errors.New("no reply in the capture can be compared")
 
 // Options say where and how to replay. The zero value starts a fresh Goddard.
@@ -67,7 +69,7 @@ func Run(ctx context.Context, events iter.Seq2[*capture.Event, error], opts Opti
 		return nil, err
 	}
 	p.result.sort()
-	if p.result.Count(Same)+p.result.Count(Explained)+p.result.Count(Different) == 0 {
+	if !slices.ContainsFunc(p.result.Outcomes, Outcome.isFinding) {
 		return &p.result, ErrNothingComparable
 	}
 	return &p.result, nil

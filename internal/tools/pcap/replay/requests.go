@@ -2,6 +2,7 @@ package replay
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/goddard-mq/goddard/internal/tools/compare"
@@ -51,7 +52,7 @@ func (x *exchange) describe() {
 		var lock body.LockRequest
 		_ = fastjson.Unmarshal(f.Body, &lock)
 		x.group = lock.Group
-	case protocol.QueryAssignment:
+	case protocol.QueryAssignment, protocol.SetMessageRequestMode:
 		var query struct {
 			Topic string `fastjson:"topic"`
 			Group string `fastjson:"consumerGroup"`
@@ -94,6 +95,14 @@ func records(code protocol.Code, reply *protocol.Frame) (views []message.View) {
 	return views
 }
 
+// delivered returns the stored messages in the captured reply.
+func (x *exchange) delivered() []message.View {
+	if x.reply == nil {
+		return nil
+	}
+	return records(x.code(), x.reply.Frame)
+}
+
 // sentProperties returns those of each message in a send.
 func (x *exchange) sentProperties() (all []message.Properties) {
 	var h header.Send
@@ -108,6 +117,14 @@ func (x *exchange) sentProperties() (all []message.Properties) {
 		all, rest = append(all, item.Properties), after
 	}
 	return all
+}
+
+// skipsWaiting reports whether a send may be answered before its message is safe, and so visible.
+func (x *exchange) skipsWaiting() bool {
+	return isSend(x.code()) && slices.ContainsFunc(x.sentProperties(), func(p message.Properties) bool {
+		wait := p.Get(message.PropWait)
+		return wait != nil && !strings.EqualFold(string(wait), "true")
+	})
 }
 
 // isDeferred reports whether a message first waits in one of the broker's own queues.

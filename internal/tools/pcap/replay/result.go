@@ -34,8 +34,14 @@ const (
 	EarlierState Cause = "earlier state"
 	// Race is a reply that the captured server gave while its state was changing.
 	Race Cause = "race"
-	// Layout is a slave, a stopped broker or a setting that a replay does not reproduce.
+	// Layout is a slave, a role or a setting that a replay does not reproduce.
 	Layout Cause = "cluster layout"
+	// Outage is a stop, a restart or a death of a captured server, or what it lost by one.
+	Outage Cause = "outage"
+	// Access is access control, which a replay runs without.
+	Access Cause = "access control"
+	// Load is a captured server that was too busy, or whose disk was slow or full.
+	Load Cause = "load"
 	// Pace is a reply that needed time to pass.
 	Pace Cause = "pace"
 	// Consequence follows from an earlier request that only one side carried out.
@@ -62,6 +68,12 @@ type Outcome struct {
 	Differences []compare.Difference
 
 	order int64
+}
+
+// isFinding reports whether an outcome says something about the captured replies. A refusal
+// does: a capture of nothing else needs no second try, as one that began too late would.
+func (o Outcome) isFinding() bool {
+	return o.Verdict == Same || o.Verdict == Explained || o.Verdict == Different || o.Cause == Outage || o.Cause == Access || o.Cause == Load
 }
 
 // Name is that of the request.

@@ -118,6 +118,9 @@ func (r *rewriter) request(x *exchange) *protocol.Frame {
 		e.text("tranStateTableOffset", func(string) string { return r.halfOffset(x) })
 		e.text(key, r.learned(compare.LogOffset))
 	}
+	if code == protocol.ResumeCheckHalfMessage {
+		e.text("msgId", r.offsetID)
+	}
 	for _, key := range []string{"msgId", "originMsgId", "offsetMsgId", "transactionId", "key"} {
 		if x.conn.server.isBroker {
 			e.text(key, r.messageID)
@@ -141,7 +144,12 @@ func (r *rewriter) request(x *exchange) *protocol.Frame {
 			return id
 		})
 	case code == protocol.PopMessage || code == protocol.Notification:
-		e.number("bornTime", func(at int64) int64 { return at + time.Since(x.began).Milliseconds() })
+		e.number("bornTime", func(at int64) int64 {
+			if !isTime(at) {
+				return at
+			}
+			return at + time.Since(x.began).Milliseconds()
+		})
 	default:
 		r.receipts(e, x.queue)
 	}
@@ -159,8 +167,24 @@ func (r *rewriter) messageID(id string) string {
 	return r.learned(compare.UniqueKey)(r.lookup("msgId", id))
 }
 
+// offsetID translates the id of a record that only a read has shown. A broker uses only the log offset in it.
+func (r *rewriter) offsetID(text string) string {
+	id, err := message.ParseOffsetID(text)
+	got, known := r.comparer.Lookup(compare.LogOffset, formatInt(id.LogOffset))
+	if _, paired := r.values[handle{"msgId", text}]; err != nil || !known || paired {
+		return text
+	}
+	id.LogOffset, _ = protocol.ParseInt([]byte(got))
+	return id.String()
+}
+
+// halfHandle names a half message by both its offsets, so that a wrong pair stays wrong.
+func halfHandle(logOffset, queueOffset string) handle {
+	return handle{"half", logOffset + " " + queueOffset}
+}
+
 func (r *rewriter) halfOffset(x *exchange) string {
-	if got, ok := r.values[handle{"half", x.field("commitLogOffset")}]; ok {
+	if got, ok := r.values[halfHandle(x.field("commitLogOffset"), x.field("tranStateTableOffset"))]; ok {
 		return got
 	}
 	return x.field("tranStateTableOffset")
@@ -204,6 +228,10 @@ func (r *rewriter) learn(x *exchange, got compare.Half) {
 	pair("popTime", want.Fields.Get("popTime"), got.Reply.Fields.Get("popTime"))
 	if popped := want.Fields.Get("popTime"); popped != "" {
 		pair("reviveQid", popped+" "+want.Fields.Get("reviveQid"), got.Reply.Fields.Get("reviveQid"))
+		pair("popTime", popped+" "+x.group+" "+x.topic, got.Reply.Fields.Get("popTime"))
+		for _, view := range x.delivered() {
+			pair("popTime", popped+" "+checksum(view.Body()), got.Reply.Fields.Get("popTime"))
+		}
 	}
 	if x.stored == nil {
 		return
@@ -215,7 +243,7 @@ func (r *rewriter) learn(x *exchange, got compare.Half) {
 		}
 	}
 	if x.stored.deferred {
-		pair("half", strconv.FormatInt(x.stored.logOffset, 10), got.Reply.Fields.Get("queueOffset"))
+		r.values[halfHandle(formatInt(x.stored.logOffset), want.Fields.Get("queueOffset"))] = got.Reply.Fields.Get("queueOffset")
 	}
 }
 
@@ -245,7 +273,7 @@ func (r *rewriter) reply(x *exchange, got *protocol.Frame) *protocol.Frame {
 		e.number("queueOffset", func(offset int64) int64 { return r.timerOffset(offset, got) })
 	case x.stored != nil:
 		if s := x.stored; s.done && !s.deferred && !q.whole {
-			e.number("queueOffset", func(offset int64) int64 { return s.replayed + offset - s.offset })
+			e.number("queueOffset", func(offset int64) int64 { return s.replayed + offset - s.offset + q.arrivedBefore(s.offset) })
 		} else if !s.deferred {
 			e.number("queueOffset", q.translate)
 		}
@@ -266,14 +294,14 @@ func (r *rewriter) record(view message.View) {
 	born := view[bornTimeAt:]
 	binary.BigEndian.PutUint64(born, uint64(r.clientTime(int64(binary.BigEndian.Uint64(born)))))
 	shiftProperties(view.Properties(), r.clientTime)
-	r.rewritePopTimes(view.Properties())
+	r.rewritePopTimes(view)
 }
 
 // call returns a captured server's request as the replay's server should make it.
 func (r *rewriter) call(f *protocol.Frame) *protocol.Frame {
 	e := edit(f)
 	e.text("offsetMsgId", r.messageID)
-	if f.Code == protocol.CheckTransactionState {
+	if f.Code == protocol.CheckTransactionState || f.Code == protocol.ConsumeMessageDirectly {
 		e.Body = bytes.Clone(e.Body)
 		if view, err := message.Parse(e.Body); err == nil {
 			r.record(view)

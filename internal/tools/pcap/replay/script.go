@@ -1,13 +1,17 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
+	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/record"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 )
@@ -25,11 +29,14 @@ type script struct {
 	// registers says that brokers' registrations are replayed, to name servers alone.
 	registers bool
 	// orphans counts replies whose requests were not captured.
-	orphans int
+	orphans     int
+	failedDials []failedDial
 
 	queues  map[queueKey]*queue
 	changes map[subject][]change // in the order of their requests
 	steps   []step
+
+	presences map[presenceKey]*presence
 }
 
 // A conn is a captured connection.
@@ -50,6 +57,14 @@ type conn struct {
 	link *link
 }
 
+// mainAddr is the address that the connection goes to or, for a VIP port, its broker's main one.
+func (c *conn) mainAddr() string {
+	if c.vip {
+		return netip.AddrPortFrom(c.Server.Addr(), c.Server.Port()+record.VIPBelow).String()
+	}
+	return c.Server.String()
+}
+
 // An exchange is a request and its reply, or with neither, a connection's end.
 type exchange struct {
 	conn           *conn
@@ -67,6 +82,20 @@ type exchange struct {
 	writes       []change
 	// misplaced says that no order of the sends gives this reader what it saw.
 	misplaced bool
+	// arrival is where the message that it had the broker relay was found.
+	arrival *arrival
+	// committed is what the outcome of a transaction added to the log, if a pull has shown that.
+	committed *stored
+	// appeared are the topics that its reply is the first to show, which no request created.
+	appeared []subject
+
+	// dropped says of a connection's end that the server closed it.
+	dropped bool
+	// staged says that the replay has added the exchange to those of the capture.
+	staged bool
+	// excuse sets the reply aside, and skip says why the request is not replayed.
+	excuse *excuse
+	skip   string
 
 	flight *flight
 }
@@ -91,7 +120,7 @@ func (x *exchange) answered(code protocol.Code) bool {
 
 // readScript reads a capture and plans its replay.
 func readScript(ctx context.Context, events iter.Seq2[*capture.Event, error]) (*script, error) {
-	s := &script{queues: map[queueKey]*queue{}, changes: map[subject][]change{}}
+	s := &script{queues: map[queueKey]*queue{}, changes: map[subject][]change{}, presences: map[presenceKey]*presence{}}
 	if err := s.load(ctx, events); err != nil {
 		return nil, err
 	}
@@ -99,7 +128,12 @@ func readScript(ctx context.Context, events iter.Seq2[*capture.Event, error]) (*
 	for _, x := range s.exchanges {
 		x.describe()
 	}
+	s.followMasters()
+	s.findRefusals()
+	s.findOutages()
+	s.findStalls()
 	s.findEarlierState()
+	s.findPresences()
 	s.fillQueues()
 	s.findChanges()
 	s.order()
@@ -112,6 +146,9 @@ func (s *script) load(ctx context.Context, events iter.Seq2[*capture.Event, erro
 	for e, err := range events {
 		if err := errors.Join(err, ctx.Err()); err != nil {
 			return err
+		}
+		if e.Kind == capture.DialFailed && len(s.failedDials) < maxFailedDials {
+			s.failedDials = append(s.failedDials, failedDial{e.Conn.Server, position, e.Time})
 		}
 		if e.Conn.Protocol != capture.Remoting {
 			continue
@@ -129,6 +166,7 @@ func (s *script) load(ctx context.Context, events iter.Seq2[*capture.Event, erro
 		c.lossy = c.lossy || e.Kind == capture.Gap || e.Kind == capture.Partial
 		switch {
 		case e.Kind == capture.Closed:
+			x.dropped = !e.FromClient && (e.Why == capture.Finished || e.Why == capture.Reset)
 			s.exchanges = append(s.exchanges, x)
 		case e.Frame == nil:
 			continue
@@ -150,6 +188,32 @@ func (s *script) load(ctx context.Context, events iter.Seq2[*capture.Event, erro
 		}
 	}
 	return nil
+}
+
+// A moment is a client's request, or the reply to it.
+type moment struct {
+	*exchange
+	isReply bool
+}
+
+// inOrder returns the clients' requests and their replies as they came in the capture.
+func (s *script) inOrder() (all []moment) {
+	for _, x := range s.exchanges {
+		if x.code() != 0 {
+			all = append(all, moment{x, false})
+		}
+		if x.code() != 0 && x.reply != nil {
+			all = append(all, moment{x, true})
+		}
+	}
+	event := func(m moment) int64 {
+		if m.isReply {
+			return m.last
+		}
+		return m.first
+	}
+	slices.SortStableFunc(all, func(a, b moment) int { return cmp.Compare(event(a), event(b)) })
+	return all
 }
 
 func number(f *protocol.Frame, key string) (int64, bool) {

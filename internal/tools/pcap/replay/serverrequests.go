@@ -3,6 +3,7 @@ package replay
 import (
 	"fmt"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/goddard-mq/goddard/internal/tools/compare"
@@ -57,18 +58,33 @@ func (p *player) expect(x *exchange) {
 		}
 	}
 	if got != nil && want.Code == protocol.CheckTransactionState {
-		c.server.rewriter.values[handle{"half", want.Fields.Get("commitLogOffset")}] = got.Fields.Get("tranStateTableOffset")
+		c.server.rewriter.values[halfHandle(want.Fields.Get("commitLogOffset"), want.Fields.Get("tranStateTableOffset"))] = got.Fields.Get("tranStateTableOffset")
 	}
 	p.report(x, p.judgeCall(c, c.server.rewriter.call(want), got, cause, reason))
 }
 
 func (p *player) judgeCall(c *conn, want, got *protocol.Frame, cause Cause, reason string) Outcome {
-	return verdict(got, c.server.comparer.Requests(want, got), func(d compare.Difference) (Cause, string) {
+	checkedBefore := false
+	if want != nil && want.Code == protocol.CheckTransactionState {
+		place := logPlace{server: c.server, key: want.Fields.Get("commitLogOffset")}
+		checkedBefore = p.checked[place]
+		p.checked[place] = checkedBefore || got != nil
+	}
+	differences := c.server.comparer.Requests(want, got)
+	if want != nil && want.Code == protocol.CheckTransactionState {
+		c.server.byStoringRelease(want, records(protocol.ViewMessageByID, want), differences, func(as *protocol.Frame) []compare.Difference {
+			return c.server.comparer.Requests(as, got)
+		})
+	}
+	return verdict(got, differences, func(d compare.Difference) (Cause, string) {
 		if d.Path == "code" {
 			return cause, reason
 		}
 		if isCheckCount(d) {
 			return Race, checkCountReason
+		}
+		if checkedBefore && copyOfHalf.MatchString(d.Path) {
+			return Race, "the captured broker had checked that copy of the half message before, as it may after a restart"
 		}
 		return "", ""
 	})
@@ -131,11 +147,20 @@ func (p *player) callCause(c *conn, request *protocol.Frame, at time.Time, captu
 		if captured && c.MidStream && !p.hasHeartbeat(c) {
 			return EarlierState, "it goes to a client whose heartbeat came before the capture"
 		}
+		if captured && p.lacksRequestBehind(b, request.Code, at) {
+			return EarlierState, "it passes on a request that is not in the capture"
+		}
 		return "", ""
 	}
 	about := subject{members, b, group}
 	if first := p.diverged[about]; first != nil {
 		return Consequence, fmt.Sprintf("only one side carried out %s", first)
+	}
+	if b.isDownNear(at) {
+		return Outage, "the captured broker was losing its clients, or taking them over"
+	}
+	if reason := p.stalledMember(b, group, at, at); reason != "" {
+		return Outage, reason
 	}
 	// Who is told of one change depends on whether the other has been made.
 	near := p.changesNear(about, at, at.Add(lag))
@@ -157,6 +182,34 @@ func (p *player) callCause(c *conn, request *protocol.Frame, at time.Time, captu
 		return EarlierState, fmt.Sprintf("%s had members before the capture, or out of its view", quoted(group))
 	}
 	return "", ""
+}
+
+// passedOn gives the requests that make a broker send each of these to a client.
+var passedOn = map[protocol.Code][]protocol.Code{
+	protocol.ConsumeMessageDirectly:      {protocol.ConsumeMessageDirectly},
+	protocol.GetConsumerRunningInfo:      {protocol.GetConsumerRunningInfo},
+	protocol.ResetConsumerClientOffset:   {protocol.InvokeBrokerToResetOffset},
+	protocol.GetConsumerStatusFromClient: {protocol.InvokeBrokerToGetConsumerStatus},
+	protocol.PushReplyMessageToClient:    {protocol.SendReplyMessage, protocol.SendReplyMessageV2},
+}
+
+// lacksRequestBehind reports whether a broker passed something on that no captured client had just asked for.
+func (p *player) lacksRequestBehind(b *server, code protocol.Code, at time.Time) bool {
+	if passedOn[code] == nil {
+		return false
+	}
+	// A client waits for a few seconds at most, so an older request is not the one.
+	const longest = time.Minute
+	from := sort.Search(len(p.exchanges), func(i int) bool { return at.Sub(p.exchanges[i].began) < longest })
+	for _, x := range p.exchanges[from:] {
+		if x.began.After(at) {
+			break
+		}
+		if x.conn.server == b && slices.Contains(passedOn[code], x.code()) && (x.reply == nil || at.Sub(x.ended) < lag) {
+			return false
+		}
+	}
+	return true
 }
 
 // hasHeartbeat reports whether a connection has made itself known in the replay.

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
@@ -22,7 +23,9 @@ import (
 // A server is a captured name server, a group's master, or its slaves.
 type server struct {
 	isBroker, isSlave bool
-	name, cluster     string
+	// isController says that it is neither a name server nor a broker, and is not replayed.
+	isController  bool
+	name, cluster string
 	// addrs are those by which the capture knows it. None is ever dialled.
 	addrs     []string
 	haAddr    string
@@ -34,12 +37,22 @@ type server struct {
 	// ahead is how far its clock is ahead of the capture's.
 	ahead time.Duration
 	// away are the times when name servers did not have the broker.
-	away   []period
+	away []period
+	// outages and releases are in order.
+	outages  []outage
+	releases []release
+	stalls   []*stall
+	// sent holds when each message was first sent to it, by the message's identity.
+	sent   map[string]time.Time
 	topics map[string]*history
 	groups map[string]*history
 
 	// addr is where its traffic is replayed, or empty.
-	addr     string
+	addr string
+	// levels are the delay levels of the broker there.
+	levels []time.Duration
+	// builtin holds the topics that the broker there had at first.
+	builtin  map[string]bool
 	comparer *compare.Comparer
 	rewriter rewriter
 }
@@ -47,6 +60,9 @@ type server struct {
 type period struct{ from, to time.Time }
 
 func (s *server) String() string {
+	if s.isController {
+		return "controller " + logging.Printable(s.name)
+	}
 	if !s.isBroker {
 		return "name server " + logging.Printable(s.name)
 	}
@@ -84,6 +100,14 @@ func isNameServerCode(code protocol.Code) bool {
 	return isRouteQuery(code) || isRegistration(code)
 }
 
+func isControllerCode(code protocol.Code) bool {
+	return code >= protocol.ControllerAlterSyncStateSet && code <= protocol.RaftBrokerHeartbeatEventRequest &&
+		code != protocol.GetBrokerEpochCache && code != protocol.NotifyBrokerRoleChanged
+}
+
+// isBetweenGoddards reports whether a request is one of those that only Goddard has, and only its replicas make.
+func isBetweenGoddards(code protocol.Code) bool { return code > 30000 && code < 30100 }
+
 func isRouteQuery(code protocol.Code) bool {
 	switch code {
 	case protocol.GetRouteInfoByTopic, protocol.GetBrokerClusterInfo, protocol.GetAllTopicListFromNameServer, protocol.GetTopicsByCluster,
@@ -105,11 +129,25 @@ func isRegistration(code protocol.Code) bool {
 
 // An endpoint is an address that clients dialled, with the clues to whose it is.
 type endpoint struct {
-	addr                  netip.AddrPort
-	conns                 []*conn
-	forNameServer, forAny int // requests
-	storeHost             netip.AddrPort
+	addr  netip.AddrPort
+	conns []*conn
+	// asked counts its requests, and served those that it answered with success.
+	asked, served tally
+	// storeHost is in the ids that it gave, and recordHost in the records that it returned.
+	storeHost, recordHost netip.AddrPort
 	brokerName            string
+}
+
+// A tally counts requests by the kind of server that they are for.
+type tally struct{ nameServer, controller, all int }
+
+func (t *tally) add(code protocol.Code) {
+	t.all++
+	if isNameServerCode(code) {
+		t.nameServer++
+	} else if isControllerCode(code) {
+		t.controller++
+	}
 }
 
 func (s *script) findServers() {
@@ -129,9 +167,15 @@ func (s *script) findServers() {
 			s.registers = s.registers || x.code() == protocol.RegisterBroker
 		}
 	}
-	// A main port comes before the VIP port below it.
+	// A main port comes before the VIP port below it, and a host that stores before one that does not.
+	readOnly := map[netip.Addr]int{}
+	for _, e := range endpoints {
+		if e.storeHost.IsValid() {
+			readOnly[e.addr.Addr()] = -1
+		}
+	}
 	slices.SortFunc(endpoints, func(a, b *endpoint) int {
-		return cmp.Or(a.addr.Addr().Compare(b.addr.Addr()), cmp.Compare(b.addr.Port(), a.addr.Port()))
+		return cmp.Or(cmp.Compare(readOnly[a.addr.Addr()], readOnly[b.addr.Addr()]), a.addr.Addr().Compare(b.addr.Addr()), cmp.Compare(b.addr.Port(), a.addr.Port()))
 	})
 	for _, e := range endpoints {
 		owner, vip := s.owner(e)
@@ -141,8 +185,8 @@ func (s *script) findServers() {
 		if e.storeHost.IsValid() {
 			owner.knownAs(e.storeHost.String())
 		}
-		owner.addressed = owner.addressed || e.forAny > 0
-		s.registers = s.registers && (!owner.isBroker || e.forAny == 0)
+		owner.addressed = owner.addressed || e.asked.all > 0
+		s.registers = s.registers && (!owner.isBroker || e.asked.all == 0)
 		for _, c := range e.conns {
 			c.server, c.vip, owner.lossy = owner, vip, owner.lossy || c.lossy
 		}
@@ -151,9 +195,18 @@ func (s *script) findServers() {
 }
 
 func (e *endpoint) note(x *exchange) {
-	if e.forAny++; isNameServerCode(x.code()) {
-		e.forNameServer++
+	e.asked.add(x.code())
+	// A controller takes a broker's heartbeats as a name server does.
+	if x.succeeded() && x.code() != protocol.BrokerHeartbeat {
+		e.served.add(x.code())
+	}
+	if isNameServerCode(x.code()) {
 		return
+	}
+	if x.reply != nil && !e.recordHost.IsValid() {
+		if views := records(x.code(), x.reply.Frame); len(views) > 0 {
+			e.recordHost = views[0].StoreHost()
+		}
 	}
 	e.brokerName = cmp.Or(e.brokerName, x.field("bname"))
 	if x.reply == nil || !isSend(x.code()) {
@@ -169,8 +222,9 @@ func (e *endpoint) note(x *exchange) {
 // owner finds the server behind an endpoint. Behind NAT, routes give another
 // address than the one on the wire, so it falls back on weaker clues.
 func (s *script) owner(e *endpoint) (_ *server, vip bool) {
-	if 2*e.forNameServer > e.forAny {
-		return s.add(&server{name: e.addr.String()}), false
+	// A client may ask a server for anything, so what it served says more.
+	if kinds := cmp.Or(e.served, e.asked); 2*kinds.nameServer > kinds.all || 2*kinds.controller > kinds.all {
+		return s.add(&server{name: e.addr.String(), isController: kinds.controller > kinds.nameServer}), false
 	}
 	if found := s.brokerAt(e.addr.String()); found != nil {
 		return found, false
@@ -182,6 +236,10 @@ func (s *script) owner(e *endpoint) (_ *server, vip bool) {
 	vip = e.storeHost.Port() == main.Port()
 	if found := s.brokerAt(e.storeHost.String()); found != nil {
 		return found, vip
+	}
+	// One that stores nothing, and returns what a master in the capture stored, is its slave.
+	if master := s.brokerAt(e.recordHost.String()); master != nil && master.addressed && !e.storeHost.IsValid() && e.recordHost.Port() != main.Port() {
+		return s.broker(master.name, true), false
 	}
 	if e.brokerName != "" {
 		return s.broker(e.brokerName, false), vip
@@ -201,19 +259,20 @@ func (s *script) owner(e *endpoint) (_ *server, vip bool) {
 }
 
 func (s *script) add(b *server) *server {
-	b.topics, b.groups = map[string]*history{}, map[string]*history{}
+	b.topics, b.groups, b.sent = map[string]*history{}, map[string]*history{}, map[string]time.Time{}
 	s.servers = append(s.servers, b)
 	return b
 }
 
-func (s *script) brokerAt(addr string) *server {
+// brokerAt prefers a master, for an address that has had both roles.
+func (s *script) brokerAt(addr string) (found *server) {
 	addr = goAddress(addr)
 	for _, b := range s.servers {
-		if b.isBroker && slices.Contains(b.addrs, addr) {
-			return b
+		if b.isBroker && slices.Contains(b.addrs, addr) && (found == nil || found.isSlave) {
+			found = b
 		}
 	}
-	return nil
+	return found
 }
 
 func (s *script) findBroker(name string, isSlave bool) *server {
@@ -263,7 +322,8 @@ func (x *exchange) listedBrokers() []body.BrokerData {
 // route returns the captured reply to a request for one, or an empty route.
 func (x *exchange) route() (route body.Route) {
 	if x.code() == protocol.GetRouteInfoByTopic && x.answered(protocol.Success) {
-		_ = fastjson.Unmarshal(x.reply.Frame.Body, &route)
+		// Early 4.x releases misspell the flag.
+		_ = fastjson.Unmarshal(bytes.ReplaceAll(x.reply.Frame.Body, []byte(`"topicSynFlag"`), []byte(`"topicSysFlag"`)), &route)
 	}
 	return route
 }

@@ -2,27 +2,30 @@ package replay
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
-	"net"
-	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/goddard-mq/goddard/broker/standalone"
 	"github.com/goddard-mq/goddard/internal/logging"
-	"github.com/goddard-mq/goddard/internal/tools/compare"
-	"github.com/goddard-mq/goddard/protocol"
-	"github.com/goddard-mq/goddard/protocol/body"
-	"github.com/goddard-mq/goddard/protocol/fastjson"
-	"github.com/goddard-mq/goddard/protocol/header"
 )
 
 // maxServers limits how many a capture can make this process start.
 const maxServers = 64
+
+// These settings replace those of a config file. A replay's broker is a master on its own,
+// which must not join the controllers or the master that the file names. The users of access
+// control are not in a capture, and nobody is left to send away at the end.
+var (
+	fixedBrokerSettings = map[string]string{
+		"brokerId": "0", "brokerRole": "ASYNC_MASTER", "haMasterAddress": "", "totalReplicas": "1", "inSyncReplicas": "1", "minInSyncReplicas": "1",
+		"enableControllerMode": "false", "controllerAddr": "", "fetchControllerAddrByDnsLookup": "false", "asyncLearner": "false",
+		"aclEnable": "false", "authenticationEnabled": "false", "authorizationEnabled": "false", "migrateAuthFromV1Enabled": "false",
+		"enableShutdownGracefully": "false",
+	}
+	fixedNamesrvSettings = map[string]string{"enableControllerInNamesrv": "false"}
+)
 
 // prepare gives each captured server its counterpart, and that what it inherited.
 func (p *player) prepare() error {
@@ -63,13 +66,16 @@ func (p *player) note(format string, args ...any) {
 }
 
 func (p *player) startGoddard() error {
-	if len(p.servers) > maxServers {
-		return fmt.Errorf("the capture has %d servers, and a replay starts at most %d", len(p.servers), maxServers)
+	needed := slices.DeleteFunc(slices.Clone(p.servers), func(s *server) bool { return s.isController || s.isSlave || (s.isBroker && p.registers) })
+	if len(needed) > maxServers {
+		return fmt.Errorf("the capture has %d servers, and a replay starts at most %d", len(needed), maxServers)
 	}
-	for _, s := range p.servers {
+	for _, s := range needed {
 		// Name servers that are told of no brokers by the capture all know the same.
 		if len(p.clusters) == 0 || (p.registers && !s.isBroker && p.hasNameServer()) {
-			cluster, err := standalone.Start(standalone.Options{NoBroker: true, ConfigFile: p.opts.BrokerConfig, NamesrvConfigFile: p.opts.NamesrvConfig})
+			cluster, err := standalone.Start(standalone.Options{
+				NoBroker: true, ConfigFile: p.opts.BrokerConfig, NamesrvConfigFile: p.opts.NamesrvConfig, NamesrvSettings: fixedNamesrvSettings,
+			})
 			if err != nil {
 				return err
 			}
@@ -79,12 +85,8 @@ func (p *player) startGoddard() error {
 		switch {
 		case !s.isBroker:
 			s.addr = cluster.NamesrvAddr()
-		case s.isMaster() && !p.registers:
-			// Nobody is left to send away at the end, and the users of access control are not in a capture.
-			settings := map[string]string{
-				"enableShutdownGracefully": "false",
-				"aclEnable":                "false", "authenticationEnabled": "false", "authorizationEnabled": "false", "migrateAuthFromV1Enabled": "false",
-			}
+		default:
+			settings := maps.Clone(fixedBrokerSettings)
 			if s.cluster != "" {
 				settings["brokerClusterName"] = s.cluster
 			}
@@ -121,7 +123,7 @@ func (p *player) assignGiven() error {
 	nameServers := 0
 	for _, s := range p.servers {
 		switch {
-		case !s.isBroker && len(p.opts.NameServers) > 0:
+		case !s.isBroker && !s.isController && len(p.opts.NameServers) > 0:
 			s.addr = p.opts.NameServers[nameServers%len(p.opts.NameServers)]
 			nameServers++
 		case s.isMaster() && s.addr == "" && len(unnamed) > 0:
@@ -142,164 +144,6 @@ func (p *player) assignGiven() error {
 			}
 			l.hangUp(0)
 		}
-	}
-	return nil
-}
-
-// An admin makes the replay's own requests of one server.
-type admin struct {
-	*player
-	link *link
-}
-
-func (a admin) call(code protocol.Code, fields protocol.Fields, content []byte) (*protocol.Frame, error) {
-	request := protocol.NewRequest(code, fields, content)
-	if a.opts.Credentials != nil {
-		a.opts.Credentials.Sign(request)
-	}
-	reply := a.link.send(request).wait(a.opts.Timeout).frame
-	if reply == nil {
-		return nil, errors.Join(a.ctx.Err(), fmt.Errorf("no reply to %s: is that a RocketMQ server, without TLS?", code.RequestName()))
-	}
-	return reply, nil
-}
-
-// prepareServer returns the pairs of addresses that stand for the same.
-func (p *player) prepareServer(s *server) (pairs [][2]string, err error) {
-	l, err := p.dial(s.addr, nil)
-	if err != nil {
-		return nil, err
-	}
-	defer l.hangUp(0)
-	a, code := admin{p, l}, protocol.GetNamesrvConfig
-	if s.isBroker {
-		code = protocol.GetBrokerConfig
-	}
-	reply, err := a.call(code, nil, nil)
-	if err != nil {
-		return nil, err
-	}
-	settings := map[string]string{}
-	for line := range strings.Lines(string(reply.Body)) {
-		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
-		settings[key] = value
-	}
-	if p.opts.isExternal() && s.isBroker && reply.Code == protocol.RequestCodeNotSupported {
-		return nil, errors.New("it is no broker")
-	}
-	// Goddard gives Java's version, but has none of Netty's settings.
-	_, hasNetty := settings["serverWorkerThreads"]
-	options := compare.Options{Goddard: !p.opts.isExternal() || (reply.Code == protocol.Success && !hasNetty), Skew: 2 * time.Millisecond}
-	if !isLoopback(s.addr) || slices.ContainsFunc(s.addrs, func(addr string) bool { return !isLoopback(addr) }) {
-		options.Skew = time.Second
-	}
-	s.comparer = compare.New(options)
-	s.rewriter = newRewriter(s.comparer, p.clocks(s))
-	for _, addr := range s.addrs {
-		pairs = append(pairs, [2]string{addr, s.addr}, [2]string{addr, net.JoinHostPort(settings["brokerIP1"], settings["listenPort"])})
-	}
-	if !s.isBroker {
-		return pairs, nil
-	}
-	pairs = append(pairs, [2]string{goAddress(s.haAddr), net.JoinHostPort(settings["brokerIP2"], settings["haListenPort"])})
-	return pairs, errors.Join(a.createTopics(s), a.createGroups(s), a.findQueueEnds(s))
-}
-
-func isLoopback(addr string) bool {
-	parsed, err := netip.ParseAddrPort(addr)
-	return err == nil && parsed.Addr().IsLoopback()
-}
-
-// missing returns the inherited names that a server's table lacks.
-func missing[T any](histories map[string]*history, has map[string]T) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(histories)), func(name string) bool {
-		_, exists := has[name]
-		return exists || histories[name].origin != inherited
-	})
-}
-
-func (a admin) createTopics(s *server) error {
-	var table body.TopicAndMappingTable
-	if len(missing(s.topics, table.Topics)) == 0 {
-		return nil
-	}
-	if err := a.list(protocol.GetAllTopicConfig, &table); err != nil {
-		return err
-	}
-	return a.create(s, topics, missing(s.topics, table.Topics), func(name string) (*protocol.Frame, error) {
-		t := s.topics[name].config(name)
-		return a.call(protocol.UpdateAndCreateTopic, header.Encode(&header.CreateTopic{
-			Topic: name, DefaultTopic: "TBW102", ReadQueues: t.ReadQueues, WriteQueues: t.WriteQueues,
-			Perm: int32(t.Perm), FilterType: string(body.SingleTag), SysFlag: t.SysFlag,
-		}), nil)
-	})
-}
-
-func (a admin) createGroups(s *server) error {
-	var table body.GroupTable
-	if len(missing(s.groups, table.Groups)) == 0 {
-		return nil
-	}
-	if err := a.list(protocol.GetAllSubscriptionGroupConfig, &table); err != nil {
-		return err
-	}
-	return a.create(s, groups, missing(s.groups, table.Groups), func(name string) (*protocol.Frame, error) {
-		usual := body.NewGroupConfig(name)
-		return a.call(protocol.UpdateAndCreateSubscriptionGroup, nil, fastjson.Marshal(cmp.Or(s.groups[name].group, &usual)))
-	})
-}
-
-// list fails if it is refused, since what exists must not be overwritten.
-func (a admin) list(code protocol.Code, into any) error {
-	reply, err := a.call(code, nil, nil)
-	if err != nil {
-		return err
-	}
-	if reply.Code != protocol.Success {
-		return fmt.Errorf("%s is refused with %s: %.200q", code.RequestName(), reply.Name(), reply.Remark)
-	}
-	return fastjson.Unmarshal(reply.Body, into)
-}
-
-func (a admin) create(s *server, t table, names []string, create func(name string) (*protocol.Frame, error)) error {
-	kind := map[table]string{topics: "topic", groups: "group"}[t]
-	var made []string
-	for _, name := range names {
-		reply, err := create(name)
-		if err != nil {
-			return err
-		}
-		if reply.Code != protocol.Success {
-			a.note("%s would not create the %s %s: %.200q", s, kind, logging.Printable(name), reply.Remark)
-			continue
-		}
-		made = append(made, logging.Printable(name))
-		if t == topics {
-			a.touched[subject{routes, nil, name}], a.touched[subject{routes, nil, anyRow}] = time.Now(), time.Now()
-		}
-	}
-	const most = 10
-	if n := len(made); n > most {
-		made = append(made[:most], fmt.Sprintf("and %d more", n-most))
-	}
-	if len(made) > 0 {
-		a.note("%ss created on %s beforehand: %s", kind, s, strings.Join(made, ", "))
-	}
-	return nil
-}
-
-// findQueueEnds asks how many messages a given broker has already.
-func (a admin) findQueueEnds(s *server) error {
-	for key, q := range a.queues {
-		if key.server != s || key.life > 0 || !a.opts.isExternal() {
-			continue
-		}
-		reply, err := a.call(protocol.GetMaxOffset, protocol.Fields{}.With("topic", key.topic).With("queueId", strconv.FormatInt(key.id, 10)), nil)
-		if err != nil {
-			return err
-		}
-		q.start, _ = number(reply, "offset")
-		q.end = q.start
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"regexp"
 	"strings"
 	"time"
 
@@ -29,6 +30,9 @@ type half struct {
 
 // noteTime is how long Java 5 may hold an outcome before it writes it down.
 const noteTime = 3*time.Second + lag
+
+// checkTime is the longest usual time between a broker's rounds of checks.
+const checkTime = time.Minute + lag
 
 // leavesOpen reports whether a request is an outcome that decides nothing, which no broker answers.
 func (x *exchange) leavesOpen() bool {
@@ -75,6 +79,8 @@ func (p *player) capturedCheckCause(x *exchange) (Cause, string) {
 	switch h := p.halfOf(x.conn.server, x.request.Frame); {
 	case h == nil:
 		return EarlierState, "it asks about a message that the replay has not stored"
+	case p.unresumed != nil && x.began.Sub(p.unresumed.ended) < checkTime:
+		return Consequence, "only one side carried out " + p.unresumed.String()
 	case h.decider != nil && x.began.Sub(h.decider.ended) < noteTime:
 		return Race, "it raced with " + h.decider.String()
 	case !x.conn.hasJoined(p, x.request.Frame):
@@ -96,6 +102,9 @@ func (p *player) ownCheckCause(c *conn, h heard) (Cause, string) {
 	}
 	return "", ""
 }
+
+// copyOfHalf matches the values in a check that tell one copy of a half message from another.
+var copyOfHalf = regexp.MustCompile(`^(fields/(commitLogOffset|offsetMsgId|tranStateTableOffset)|body/0/(log|queue)Offset)$`)
 
 // isCheckCount reports whether a difference is in how often a transaction has been checked.
 func isCheckCount(d compare.Difference) bool {
