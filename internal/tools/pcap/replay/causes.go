@@ -186,7 +186,7 @@ func (p *player) layout(d mismatch) string {
 			return "the replay's broker does not save its settings"
 		}
 	case p.registers || !isRouteQuery(code):
-	case slaveAddress.MatchString(d.Path) && d.Got == compare.Absent, p.isActingMaster(d):
+	case slaveAddress.MatchString(d.Path) && d.Got == compare.Absent, p.isActingMaster(d), p.hasOnlySlaves(d):
 		return "the replay has no slaves"
 	case d.replayLacks():
 		for _, b := range p.servers {

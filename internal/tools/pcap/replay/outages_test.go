@@ -167,6 +167,41 @@ func TestTheReplaysBrokerFollowsAChangeOfMaster(t *testing.T) {
 	assert.Equal(t, []string{layout, "same", "same", "skipped", "skipped", layout, "same", "same", "skipped"}, verdicts, out)
 }
 
+func TestAStalledConnectionLeavesItsGroupsMembersInDoubt(t *testing.T) {
+	t.Parallel()
+	l := newLive(t)
+	missing := l.route("%RETRY%g")
+	beat := l.broker(protocol.Heartbeat, "", `{"clientID":"one","consumerDataSet":[{"groupName":"g","messageModel":"BROADCASTING"}]}`)
+	members := l.broker(protocol.GetConsumerListByGroup, "consumerGroup=g", "")
+	for stalls, want := range map[bool]string{true: outage, false: "different"} {
+		s := l.fixture()
+		nameServer, first := l.lines(s)
+		nameServer.says(missing)
+		first.says(beat)
+		if stalls {
+			first.ask(pair{request: members.request.Clone()})
+		}
+		s.now = s.now.Add(time.Minute)
+		second := s.connect("127.0.0.1:40002", l.BrokerAddr())
+		second.says(beat)
+		s.now = s.now.Add(10 * time.Second)
+		second.says(members) // The broker has given the first connection up.
+		verdicts, out := s.verdicts(quick)
+		assert.Equal(t, want, verdicts[len(verdicts)-1], out)
+	}
+}
+
+func TestAGroupWhoseMasterIsDownThroughoutHasNoStandIn(t *testing.T) {
+	t.Parallel()
+	l, s := newLive(t), newFixture(t)
+	route := l.route("TBW102")
+	route.reply.Body = bytes.Replace(route.reply.Body, []byte(`{"0":`), []byte(`{"1":`), 1)
+	nameServer, _ := l.lines(s)
+	nameServer.says(route, l.route("absent"))
+	verdicts, out := s.verdicts(quick)
+	assert.Equal(t, []string{string(replay.Layout), "explained"}, verdicts, out)
+}
+
 func TestTheServersThatAConfigNamesAreNotDialled(t *testing.T) {
 	t.Parallel()
 	trap, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})

@@ -42,8 +42,9 @@ type player struct {
 	// unclaimed holds servers' requests that no captured one has matched yet.
 	unclaimed map[*conn][]heard
 	// relayed holds the topics that the replay's brokers have been given something to move to.
-	relayed map[subject]bool
-	halves  map[halfKey]*half
+	relayed       map[subject]bool
+	halves        map[halfKey]*half
+	memberChanges map[subject][]memberChange
 	// checked holds the copies of half messages whose checks have been compared.
 	checked map[logPlace]bool
 	// unresumed is the last request to check a transaction again that was not sent.
@@ -70,6 +71,7 @@ func newPlayer(ctx context.Context, s *script, opts Options) *player {
 		touched: map[subject]time.Time{}, diverged: map[subject]*exchange{}, told: map[fact]bool{}, unclaimed: map[*conn][]heard{},
 		relayed: map[subject]bool{}, halves: map[halfKey]*half{}, committed: map[fact]*exchange{}, grants: map[lock]grant{},
 		doubted: map[subject][]change{}, lastHeard: map[fact]*exchange{}, timers: map[subject][]timer{}, checked: map[logPlace]bool{},
+		memberChanges: map[subject][]memberChange{},
 	}
 }
 
@@ -309,6 +311,9 @@ func holdTime(request *protocol.Frame) time.Duration {
 // noteChanges follows what the replay's servers have been through.
 func (p *player) noteChanges(x *exchange) {
 	for _, c := range x.writes {
+		if c.table == members {
+			p.memberChanges[c.subject] = append(p.memberChanges[c.subject], memberChange{x.began, time.Now()})
+		}
 		if c.relays() {
 			p.relayed[c.subject] = true
 		}

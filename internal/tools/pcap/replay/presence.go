@@ -193,7 +193,18 @@ func (p *player) isActingMaster(d mismatch) bool {
 	})
 }
 
-// defaultExpiry is how long a name server keeps a silent broker that has asked for no other time.
+// hasOnlySlaves reports whether the replay lacks a value that comes from groups whose masters
+// were down throughout the capture, and so have no stand-in.
+func (p *player) hasOnlySlaves(d mismatch) bool {
+	name := listedMaster.FindStringSubmatch(d.Path)
+	groups := slices.DeleteFunc(d.listedBrokers(), func(group body.BrokerData) bool {
+		return d.Path != "code" && d.Path != "body/clusterAddrTable/"+group.Cluster && (name == nil || name[1] != group.BrokerName)
+	})
+	return d.replayLacks() && len(groups) > 0 &&
+		!slices.ContainsFunc(groups, func(group body.BrokerData) bool { return p.findBroker(group.BrokerName, false) != nil })
+}
+
+// defaultExpiry is how long a server keeps a silent client, or a broker that has asked for no other time.
 const defaultExpiry = 2 * time.Minute
 
 // expired finds a replayed registration that had time to expire in the capture.

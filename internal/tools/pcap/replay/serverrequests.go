@@ -131,6 +131,9 @@ func (p *player) reportUnclaimed(c *conn, before time.Time) {
 		if h.frame.Code == protocol.CheckTransactionState {
 			cause, reason = p.ownCheckCause(c, h)
 		}
+		if cause == "" && p.wasHeldBack(c, h) {
+			cause, reason = Pace, "the group changed so often that a broker held a notice back"
+		}
 		o := p.judgeCall(c, nil, h.frame, cause, reason)
 		if o.Server = c.server.String(); len(p.result.Outcomes) > 0 {
 			o.order = p.result.Outcomes[len(p.result.Outcomes)-1].order
@@ -138,6 +141,30 @@ func (p *player) reportUnclaimed(c *conn, before time.Time) {
 		p.result.Outcomes = append(p.result.Outcomes, o)
 		return true
 	})
+}
+
+// Goddard tells a group at once of noticeBurst changes in a row, and then of one a second.
+const noticeBurst = 10
+
+// A memberChange is when a group's members changed, in the capture and in the replay.
+type memberChange struct{ captured, real time.Time }
+
+// wasHeldBack reports whether a notice came just after more changes to its group than a broker
+// tells of at once, on the clock of either side. It may then be one that was put off.
+func (p *player) wasHeldBack(c *conn, h heard) bool {
+	all := p.memberChanges[subject{members, c.server, h.frame.Fields.Get("consumerGroup")}]
+	n := sort.Search(len(all), func(i int) bool { return all[i].real.After(h.real) })
+	if h.frame.Code != protocol.NotifyConsumerIDsChanged || n < noticeBurst {
+		return false
+	}
+	// So many changes in so short a time outrun the allowance of one a second.
+	for count := noticeBurst; count <= min(n, maxHeard); count++ {
+		first, within := all[n-count], time.Duration(count-noticeBurst+1)*time.Second+lag
+		if h.real.Sub(first.real) < within || h.at.Sub(first.captured) < within {
+			return true
+		}
+	}
+	return false
 }
 
 // callCause returns why a server's request may be on one side only.
@@ -159,7 +186,7 @@ func (p *player) callCause(c *conn, request *protocol.Frame, at time.Time, captu
 	if b.isDownNear(at) {
 		return Outage, "the captured broker was losing its clients, or taking them over"
 	}
-	if reason := p.stalledMember(b, group, at, at); reason != "" {
+	if reason := p.stalledMember(b, group, at.Add(-defaultExpiry), at); reason != "" {
 		return Outage, reason
 	}
 	// Who is told of one change depends on whether the other has been made.

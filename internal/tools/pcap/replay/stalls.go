@@ -65,10 +65,13 @@ func (p *player) stalledMember(b *server, group string, from, to time.Time) stri
 }
 
 // stalled covers a group's members during a stall, and its offsets until they are committed again.
+// A broker that missed the connection's end keeps its member until that expires.
 func (p *player) stalled(d mismatch) string {
 	switch code := d.code(); {
 	case (code == protocol.GetConsumerListByGroup || code == protocol.GetConsumerConnectionList) && d.captureLacks():
 		return p.stalledMember(d.conn.server, d.group, d.began, d.ended)
+	case (code == protocol.GetConsumerListByGroup || code == protocol.GetConsumerConnectionList) && d.replayLacks():
+		return p.stalledMember(d.conn.server, d.group, d.began.Add(-defaultExpiry), d.ended)
 	case code == protocol.QueryConsumerOffset && d.isAbout(offsets) && p.committed[d.commit()] != nil:
 		return p.stalledMember(d.conn.server, d.group, p.committed[d.commit()].began, d.ended)
 	}
