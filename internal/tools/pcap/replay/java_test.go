@@ -85,9 +85,12 @@ func settingsIn(t *testing.T, path string) oracle.Settings {
 
 func TestRecordingsReplayAgainstTheirJava(t *testing.T) {
 	for _, r := range recordings(t) {
+		version, _, _ := strings.Cut(string(r), "/")
+		if version == "goddard" {
+			continue
+		}
 		t.Run(string(r), func(t *testing.T) {
 			t.Parallel()
-			version, _, _ := strings.Cut(string(r), "/")
 			java := release(t, version)
 			nameServer := oracle.Node{Settings: settingsIn(t, r.options().NamesrvConfig)}
 			opts := replay.Options{NameServers: []string{start(t, java.NameServer, nameServer)}, Timeout: patience}

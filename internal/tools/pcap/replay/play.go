@@ -201,7 +201,7 @@ func (p *player) begin(x *exchange) error {
 	}
 	p.awaitSettings(x)
 	p.startTimers(x)
-	p.spacePops(x)
+	p.tick(x)
 	if clock := x.conn.server.rewriter.clocks[x.topic]; clock != nil && x.stored != nil {
 		p.sleep(clock.spacing(x))
 	}
@@ -222,6 +222,16 @@ func (p *player) awaitSettings(x *exchange) {
 	}
 	if p.reconfigured != nil && x.conn.server.isBroker && slices.ContainsFunc(x.writes, func(c change) bool { return c.table == routes }) {
 		p.sleep(time.Until(p.reconfiguredAt.Add(min(x.began.Sub(p.reconfigured.began), lag))))
+	}
+}
+
+// tick lets the broker's clock move on before a request that needs it to, since a replay can
+// make many requests in one millisecond. A broker knows an ordered pop by its time, and a
+// message that is younger than a millisecond has no age.
+func (p *player) tick(x *exchange) {
+	isOrderedPop := x.code() == protocol.PopMessage && x.field("order") == "true"
+	if (isOrderedPop || x.code() == protocol.QueryConsumeTimeSpan) && x.answered(protocol.Success) {
+		p.sleep(time.Millisecond)
 	}
 }
 

@@ -160,14 +160,6 @@ func (d mismatch) pickedQueues() string {
 	return ""
 }
 
-// spacePops gives an ordered pop a millisecond of its own. A broker knows the pop that a
-// receipt is from by its time, and a replay is fast enough to make two pops in one.
-func (p *player) spacePops(x *exchange) {
-	if x.code() == protocol.PopMessage && x.field("order") == "true" && x.answered(protocol.Success) {
-		p.sleep(time.Millisecond)
-	}
-}
-
 // hasAllOf reports whether the replay's broker has every message of a pop's topic.
 func (p *player) hasAllOf(x *exchange) bool {
 	b := x.conn.server

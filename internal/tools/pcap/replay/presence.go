@@ -23,6 +23,8 @@ type presence struct {
 	listed []*exchange
 	// unlisted are the events of those whose replies would have had it, if it were registered.
 	unlisted []int64
+	// awaited holds the queries that came between a topic's creation and its registration.
+	awaited map[*exchange]bool
 }
 
 type presenceKey struct{ nameServer, master *server }
@@ -34,7 +36,7 @@ const stopTime, registerTime = 45 * time.Second, time.Minute
 func (s *script) presenceOf(nameServer, master *server) *presence {
 	key := presenceKey{nameServer, master}
 	if s.presences[key] == nil {
-		s.presences[key] = new(presence)
+		s.presences[key] = &presence{awaited: map[*exchange]bool{}}
 	}
 	return s.presences[key]
 }
@@ -49,7 +51,7 @@ func (s *script) findPresences() {
 		presenceKey
 		topic string
 	}
-	routed, lacking, deleted := map[routeKey]bool{}, map[routeKey][]int64{}, map[string]bool{}
+	routed, lacking, deleted := map[routeKey]bool{}, map[routeKey][]*exchange{}, map[string]bool{}
 	for _, x := range s.exchanges {
 		code := x.code()
 		if code == protocol.DeleteTopicInBroker || code == protocol.DeleteTopicInNamesrv {
@@ -69,19 +71,31 @@ func (s *script) findPresences() {
 			switch {
 			case i >= 0 && groups[i].Addrs[body.MasterID] != "":
 				seen.listed = append(seen.listed, x)
-				if h := b.topics[x.topic]; h != nil && h.origin == inherited {
-					seen.unlisted = append(seen.unlisted, lacking[key]...)
+				for _, earlier := range lacking[key] {
+					seen.explain(earlier, x, b.topics[x.topic])
 				}
 				routed[key], lacking[key] = true, nil
 			case i >= 0, !isRoute, routed[key] && !deleted[x.topic]:
 				seen.unlisted = append(seen.unlisted, x.first)
 			case !deleted[x.topic]:
-				lacking[key] = append(lacking[key], x.first)
+				lacking[key] = append(lacking[key], x)
 			}
 		}
 	}
 	for _, seen := range s.presences {
 		slices.Sort(seen.unlisted)
+	}
+}
+
+// explain accounts for a route that lacked the master, by the next one that had it. A busy
+// Java broker can take much longer than lag to register a new topic.
+func (p *presence) explain(lacking, listing *exchange, topic *history) {
+	switch {
+	case topic == nil:
+	case topic.origin == inherited:
+		p.unlisted = append(p.unlisted, lacking.first)
+	case topic.maker != nil && topic.maker.first < lacking.first && listing.began.Sub(topic.maker.ended) < registerTime:
+		p.awaited[lacking] = true
 	}
 }
 
@@ -171,6 +185,8 @@ func (p *player) absence(d mismatch) (cause Cause, reason string) {
 		switch {
 		case p.wasUnregistered(d.exchange, b):
 			cause, reason = Outage, fmt.Sprintf("%s was not registered then, and the replay's servers run throughout", b)
+		case p.presenceOf(d.conn.server, b).awaited[d.exchange]:
+			cause, reason = Race, fmt.Sprintf("it raced with the registration that follows %s", b.topics[d.topic].maker)
 		case b.builtin[topic] && laterTopic.MatchString(topic) && len(b.releases) > 0 && b.releaseAt(d.began) < protocol.V5_5_0:
 			cause, reason = Layout, fmt.Sprintf("%s is of an older release than the replay's, with fewer system topics", b)
 		default:

@@ -86,18 +86,21 @@ func TestARaceExplainsOnlyWhatItCanReach(t *testing.T) {
 	l := newLive(t)
 	missing, send, found := l.route("t"), l.send("t", "1"), l.route("t")
 	for _, c := range []struct {
-		after time.Duration
-		route pair
-		want  string
-	}{{0, missing, "race"}, {0, found, "same"}, {time.Minute, missing, "different"}} {
+		after  time.Duration
+		routes []pair
+		want   string
+	}{
+		{0, []pair{missing}, "race"}, {0, []pair{found}, "same"}, {time.Minute, []pair{missing}, "different"},
+		{10 * time.Second, []pair{missing, found}, "race"}, {2 * time.Minute, []pair{missing, found}, "different"},
+	} {
 		s := newFixture(t)
 		nameServer, b := l.lines(s)
 		nameServer.says(missing)
 		b.says(send)
 		s.now = s.now.Add(c.after)
-		nameServer.says(c.route)
+		nameServer.says(c.routes...)
 		verdicts, out := s.verdicts(replay.Options{Settle: time.Second})
-		assert.Equal(t, append(same(2), c.want), verdicts, out)
+		assert.Equal(t, append(same(2), c.want), verdicts[:3], out)
 	}
 }
 
