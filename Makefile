@@ -58,7 +58,8 @@ lint:
 	go vet -tags conformance,twins ./...
 
 # The recordings in pcaps/, then the suite's default set on Java and on Goddard, or all
-# of it with ARGS=-full. It needs a JDK and Maven, and uses Docker.
+# of it with ARGS=-full, then a replay of its captures. It needs a JDK and Maven, and
+# uses Docker.
 conformance:
 	go test ./internal/tools/pcap/replay
 	go run ./conformance/cmd/conformance $(ARGS)

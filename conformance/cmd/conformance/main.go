@@ -111,8 +111,8 @@ func (o *options) run(ctx context.Context, stdout, stderr io.Writer) error {
 	if err := os.MkdirAll(out, 0o755); err != nil {
 		return err
 	}
-	config.Out = filepath.Join(out, "failures")
-	results, err := suite.Run(ctx, config, scenarios(), checks()...)
+	config.Out, config.Captures = filepath.Join(out, "failures"), filepath.Join(out, "captures")
+	results, err := suite.Run(ctx, config, scenarios(), checks(ctx, o.replayAll)...)
 	if results == nil {
 		return err
 	}

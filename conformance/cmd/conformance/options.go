@@ -29,6 +29,7 @@ type options struct {
 	match                       *regexp.Regexp
 	parallel                    int
 	full, list, prepare, update bool
+	replayAll                   bool
 	// repeat is the command line without what a repeated failure must not keep.
 	repeat string
 }
@@ -50,12 +51,13 @@ func parse(args []string, stderr io.Writer) (*options, error) {
 	servers := flags.String("servers", "java,goddard", "the `servers` to run on: java, goddard or both")
 	flags.BoolVar(&o.full, "full", false, "run every scenario with every client and version, and not only the default set")
 	run := flags.String("run", "", "run only what matches this `regexp`, of the names that -full -list prints")
+	flags.BoolVar(&o.replayAll, "replay-all", false, "also replay the captures of the scenarios that build their own clusters")
 	flags.BoolVar(&o.list, "list", false, "print the names of the selected scenarios, and run nothing")
 	flags.StringVar(&o.containers, "containers", auto, "`when` servers run in containers: auto, always or never")
 	flags.BoolVar(&o.prepare, "prepare", false, "fetch and compile all that an offline run needs, and run nothing")
 	flags.BoolVar(&o.update, "update", false, "rewrite docs/compatibility.md from the results")
 	flags.IntVar(&o.parallel, "parallel", 0, "run `N` scenarios at once (default 4 for each CPU, up to 16)")
-	flags.StringVar(&o.out, "out", "", "the `folder` for reports and failures (default out/conformance)")
+	flags.StringVar(&o.out, "out", "", "the `folder` for reports, captures and failures (default out/conformance)")
 	if err := flags.Parse(args); err != nil {
 		return nil, errors.Join(errUsage, err)
 	}

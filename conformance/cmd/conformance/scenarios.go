@@ -1,9 +1,11 @@
 package main
 
 import (
+	"context"
 	"slices"
 
 	"github.com/goddard-mq/goddard/conformance/harness/compatibility"
+	"github.com/goddard-mq/goddard/conformance/harness/replays"
 	"github.com/goddard-mq/goddard/conformance/harness/suite"
 	"github.com/goddard-mq/goddard/conformance/scenarios/access"
 	"github.com/goddard-mq/goddard/conformance/scenarios/clients"
@@ -22,4 +24,6 @@ func scenarios() []suite.Scenario {
 }
 
 // checks judge the results as a whole.
-func checks() []suite.Check { return compatibility.Checks() }
+func checks(ctx context.Context, replayAll bool) []suite.Check {
+	return append(compatibility.Checks(), replays.Check(ctx, replayAll))
+}

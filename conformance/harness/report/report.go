@@ -43,6 +43,10 @@ type Result struct {
 	Commands    []Command    `json:"commands,omitempty"`
 	// Evidence is the folder of a failure's logs and frames.
 	Evidence string `json:"evidence,omitempty"`
+	// OwnCluster says that the scenario built a cluster of its own.
+	OwnCluster bool `json:"ownCluster,omitempty"`
+	// Capture is the file with the scenario's traffic, if Goddard's servers took part.
+	Capture string `json:"capture,omitempty"`
 	// Repeat is the command that runs a failure again.
 	Repeat string `json:"repeat,omitempty"`
 	// FailedOnJava says that every failure was on Java's side.
@@ -50,6 +54,14 @@ type Result struct {
 	// FirstRun is set if the scenario failed on Java's side, and this is its second run.
 	FirstRun *Result `json:"firstRun,omitempty"`
 }
+
+// A capture's name ends in CaptureSuffix. The settings of its servers are beside it, under
+// names with the other endings.
+const (
+	CaptureSuffix       = ".pcap.gz"
+	BrokerConfigSuffix  = ".conf"
+	NamesrvConfigSuffix = ".namesrv.conf"
+)
 
 // A Role is one of RocketMQ's servers.
 type Role string

@@ -54,6 +54,8 @@ type Node struct {
 	dir      string
 	settings oracle.Settings
 	server   oracle.Server
+	// ran names each implementation that was started here, in order.
+	ran []string
 	// ranGoddard is set once the disk may hold what Goddard wrote.
 	ranGoddard atomic.Bool
 }
@@ -181,7 +183,7 @@ func (n *Node) start(ctx context.Context, server oracle.Server) error {
 		}
 	}
 	n.cluster.mu.Lock()
-	n.server = server
+	n.server, n.ran = server, append(n.ran, server.Name())
 	n.cluster.mu.Unlock()
 	if !isJava(server) {
 		n.ranGoddard.Store(true)

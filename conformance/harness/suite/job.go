@@ -53,13 +53,24 @@ func (r *runner) runJob(ctx context.Context, j *job) (report.Result, bool) {
 		turn.Lock()
 		defer turn.Unlock()
 	}
+	if t.beside != nil {
+		for _, n := range t.beside.all() {
+			t.tap.SetApart(n.Addr())
+		}
+	}
 	t.began = time.Now()
 	if !t.Failed() {
 		t.play()
 	}
 	seconds := time.Since(t.began).Seconds()
 
-	var evidence string
+	var capture, evidence string
+	if r.Captures != "" && ctx.Err() == nil {
+		var err error
+		if capture, err = t.keepCaptures(r.Captures); err != nil {
+			t.Errorf("keep the capture: %v", err)
+		}
+	}
 	if r.Out != "" && ctx.Err() == nil {
 		evidence = r.clearEvidence(j)
 	}
@@ -80,7 +91,8 @@ func (r *runner) runJob(ctx context.Context, j *job) (report.Result, bool) {
 	defer t.mu.Unlock()
 	result := t.result
 	result.Seconds, result.Failures, result.Evidence = seconds, t.failures.all(), evidence
-	result.FailedOnJava, result.FirstRun = t.failedOnJava(), j.firstRun
+	result.FailedOnJava, result.FirstRun, result.Capture = t.failedOnJava(), j.firstRun, capture
+	result.OwnCluster = j.On == OwnCluster
 	if !result.Passed() {
 		result.Repeat = fmt.Sprintf("%s -run '^%s$'", r.Command, t.Name())
 	}
@@ -148,6 +160,9 @@ func (t *T) keepEvidence(ctx context.Context, dir string) error {
 	}
 	save("frames.txt", t.tap.WriteText)
 	save("frames.pcap", t.tap.WritePcap)
+	if slices.ContainsFunc(t.capturedServers(), func(s capturedServer) bool { return s.javaSide }) {
+		save("frames-java.pcap", t.tap.WriteApartPcap)
+	}
 	for _, c := range []*Cluster{t.beside, t.cluster} {
 		if c == nil {
 			continue

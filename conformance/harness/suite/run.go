@@ -42,6 +42,8 @@ type Config struct {
 
 	// Out, if set, is the folder under which a failure keeps its logs and frames.
 	Out string
+	// Captures, if set, is the folder under which every scenario keeps its traffic.
+	Captures string
 	// Command is the shell command that a failure adds -run to.
 	Command string
 	// Progress, if set, is given each result, one at a time.
@@ -148,7 +150,10 @@ func (r *runner) check(run *report.Run, checks []Check, cut []string) {
 	var results []report.Result
 	for _, check := range checks {
 		needed := func(group string) bool { return len(check.Groups) == 0 || slices.Contains(check.Groups, group) }
-		if !onReferences || slices.ContainsFunc(cut, needed) {
+		if check.OnAnyRun && r.Goddard == nil {
+			continue
+		}
+		if !check.OnAnyRun && (!onReferences || slices.ContainsFunc(cut, needed)) {
 			run.Notes = append(run.Notes, fmt.Sprintf("%s was left out: it needs all its scenarios, on Goddard and on Java %s.",
 				check.Name, strings.Join(oracle.References(), " and ")))
 			continue

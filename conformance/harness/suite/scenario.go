@@ -165,6 +165,8 @@ type Check struct {
 	// Goddard and on exactly the reference versions. The default set counts as
 	// every scenario, and [report.Run.DefaultSet] tells it from the full one.
 	Groups []string
+	// OnAnyRun says that it needs no scenario in particular, but only Goddard's servers.
+	OnAnyRun bool
 	// Run returns what is wrong. With update set, it rewrites generated
 	// files and does not call them stale. The working directory is the
 	// checkout's top folder.

@@ -53,6 +53,7 @@ type jobState struct {
 	result   report.Result
 	cleanups []func()
 	drivers  []*driver.Client
+	launched []capturedServer
 }
 
 // Name is the scenario's name with its target and client.

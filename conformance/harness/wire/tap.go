@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/goddard-mq/goddard/internal/tools/pcap/record"
 	"github.com/goddard-mq/goddard/protocol"
 )
 
@@ -44,16 +44,15 @@ type Tap struct {
 	conns   int
 	relays  map[string]*relay // by the server's address
 	closed  bool
+	isApart map[string]bool // by the server's address
 
-	packets *record.File
-	pcap    pcapBuffer
+	packets, apart *pcap
+	failedDials    atomic.Uint32
 }
 
 // NewTap returns a tap that must be closed.
 func NewTap() *Tap {
-	t := &Tap{relays: map[string]*relay{}}
-	t.packets = record.NewFile(&t.pcap)
-	return t
+	return &Tap{relays: map[string]*relay{}, isApart: map[string]bool{}, packets: newPcap(), apart: newPcap()}
 }
 
 // Record adds a copy of a frame that did not pass through a relay.

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/goddard-mq/goddard/conformance/harness/oracle"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
 	"github.com/goddard-mq/goddard/internal/tools/pcap/record"
 	"github.com/goddard-mq/goddard/protocol"
 )
@@ -76,6 +77,29 @@ func TestARelayKeepsAClientInView(t *testing.T) {
 	var pcap bytes.Buffer
 	require.NoError(t, tap.WritePcap(&pcap))
 	assert.Equal(t, 4, bytes.Count(pcap.Bytes(), route(broker)), "whole frames in the pcap")
+}
+
+func TestThePcapHasBothHalvesOfAClose(t *testing.T) {
+	tap := NewTap()
+	defer tap.Close()
+	conn, err := tap.Dial(t.Context(), echo(t, 0))
+	require.NoError(t, err)
+	_, err = conn.Write(protocol.NewRequest(protocol.Heartbeat, nil, nil).AppendTo(nil))
+	require.NoError(t, err)
+	require.NoError(t, conn.Close())
+
+	var pcap bytes.Buffer
+	require.NoError(t, tap.WritePcap(&pcap))
+	reader, err := capture.Open(&pcap, "-")
+	require.NoError(t, err)
+	defer reader.Close()
+	var last *capture.Event
+	for e, err := range reader.All() {
+		require.NoError(t, err)
+		last = e
+	}
+	assert.Equal(t, capture.Closed, last.Kind)
+	assert.True(t, last.FromClient)
 }
 
 func TestARecordIsBoundedAndQuoted(t *testing.T) {

@@ -69,6 +69,7 @@ func launchController(t *suite.T, server oracle.ControllerServer) oracle.Node {
 		t.Fatalf("%v", err)
 	}
 	t.Cleanup(process.Kill)
+	t.Launched(server, report.Controller, node)
 	return node
 }
 

@@ -54,6 +54,7 @@ func launch(t *suite.T, role report.Role, nodes [2]oracle.Node) ([2]oracle.Node,
 		if err != nil {
 			on(t, side).Fatalf("%v", err)
 		}
+		on(t, side).Launched(server, role, nodes[side])
 		t.Cleanup(func() {
 			process.Kill()
 			if log, err := os.ReadFile(filepath.Clean(process.LogPath())); err == nil && t.Failed() {
