@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	rocketmq "github.com/apache/rocketmq-client-go/v2"
@@ -16,6 +17,9 @@ import (
 type sender struct {
 	rocketmq.Producer
 	timeout time.Duration
+	// first holds other sends back during the first. The client shows a new route's queues before
+	// it has noted the brokers' addresses, and a send in between fails with "route info not found".
+	first sync.Once
 }
 
 func startProducer(request driver.Request) (client, error) {
@@ -36,7 +40,7 @@ func startProducer(request driver.Request) (client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &sender{p, time.Duration(options.TimeoutMillis) * time.Millisecond}, p.Start()
+	return &sender{Producer: p, timeout: time.Duration(options.TimeoutMillis) * time.Millisecond}, p.Start()
 }
 
 // chosenOr sends a message to the queue that it names, if it names one.
@@ -49,12 +53,24 @@ func (s chosenOr) Select(m *primitive.Message, queues []*primitive.MessageQueue,
 	return s.QueueSelector.Select(m, queues, lastBroker)
 }
 
-func (s *sender) handle(request driver.Request) (driver.Reply, error) {
+func (s *sender) handle(request driver.Request) (reply driver.Reply, err error) {
 	if request.Op == driver.OpRequest {
 		return s.request(request.Messages[0])
 	} else if request.Op != driver.OpSend {
 		return driver.Reply{}, errNoSuchOp
 	}
+	wasFirst := false
+	s.first.Do(func() {
+		wasFirst = true
+		reply, err = s.send(request)
+	})
+	if wasFirst {
+		return reply, err
+	}
+	return s.send(request)
+}
+
+func (s *sender) send(request driver.Request) (driver.Reply, error) {
 	var messages []*primitive.Message
 	for _, m := range request.Messages {
 		message := official(m)
