@@ -164,3 +164,23 @@ func TestARecordedCommitIsCompared(t *testing.T) {
 		assert.Contains(t, text(result, false), "body/0/body: want")
 	}
 }
+
+func TestAFilteredPullMayShowATimerThatChangedPlaces(t *testing.T) {
+	t.Parallel()
+	l := newLive(t)
+	created := l.broker(protocol.UpdateAndCreateTopic, "topic=t,readQueueNums=1,writeQueueNums=1,perm=6", "")
+	first := l.sendWith("t", "first", "TIMER_DELAY_MS\x013000\x02TAGS\x01a\x02")
+	l.awaitPull("t", "0")
+	second := l.sendWith("t", "second", "TIMER_DELAY_MS\x011000\x02")
+	end := l.awaitPull("t", "1")
+	filtered := l.pull("t", "0")
+	filtered.request.Fields = filtered.request.Fields.With("subscription", "a")
+	s := l.fixture()
+	_, broker := l.lines(s)
+	broker.says(created, first, pair{second.request.Clone(), second.reply.Clone()}) // at once, so that the shorter delay ends first
+	s.now = s.now.Add(10 * time.Second)
+	broker.says(end, l.pull("t", "0"), l.call(l.BrokerAddr(), filtered.request))
+	verdicts, out := s.verdicts(replay.Options{})
+	assert.NotContains(t, verdicts, "different", out)
+	assert.Contains(t, verdicts[len(verdicts)-1], "pace", out)
+}

@@ -171,13 +171,19 @@ func TestAStalledConnectionLeavesItsGroupsMembersInDoubt(t *testing.T) {
 	t.Parallel()
 	l := newLive(t)
 	missing := l.route("%RETRY%g")
-	beat := l.broker(protocol.Heartbeat, "", `{"clientID":"one","consumerDataSet":[{"groupName":"g","messageModel":"BROADCASTING"}]}`)
+	beat := l.broker(protocol.Heartbeat, "", `{"clientID":"one","consumerDataSet":[{"groupName":"g","messageModel":"BROADCASTING",`+
+		`"subscriptionDataSet":[{"topic":"t","subString":"*"}]}]}`)
 	members := l.broker(protocol.GetConsumerListByGroup, "consumerGroup=g", "")
+	unsubscribed := pair{
+		request(protocol.PullMessage, "consumerGroup=g,topic=t,queueId=0,queueOffset=0,maxMsgNums=1,sysFlag=0,commitOffset=0,suspendTimeoutMillis=0,subVersion=0", ""),
+		protocol.NewResponse(protocol.SubscriptionNotExist, nil, nil),
+	}
+	sent := l.send("t", "m")
 	for stalls, want := range map[bool]string{true: outage, false: "different"} {
 		s := l.fixture()
 		nameServer, first := l.lines(s)
 		nameServer.says(missing)
-		first.says(beat)
+		first.says(sent, beat)
 		if stalls {
 			first.ask(pair{request: members.request.Clone()})
 		}
@@ -185,9 +191,9 @@ func TestAStalledConnectionLeavesItsGroupsMembersInDoubt(t *testing.T) {
 		second := s.connect("127.0.0.1:40002", l.BrokerAddr())
 		second.says(beat)
 		s.now = s.now.Add(10 * time.Second)
-		second.says(members) // The broker has given the first connection up.
+		second.says(members, unsubscribed) // The broker has given the first connection up.
 		verdicts, out := s.verdicts(quick)
-		assert.Equal(t, want, verdicts[len(verdicts)-1], out)
+		assert.Equal(t, []string{want, want}, verdicts[len(verdicts)-2:], out)
 	}
 }
 

@@ -72,6 +72,8 @@ func (p *player) stalled(d mismatch) string {
 		return p.stalledMember(d.conn.server, d.group, d.began, d.ended)
 	case (code == protocol.GetConsumerListByGroup || code == protocol.GetConsumerConnectionList) && d.replayLacks():
 		return p.stalledMember(d.conn.server, d.group, d.began.Add(-defaultExpiry), d.ended)
+	case isPull(code) && d.Path == "code" && d.answered(protocol.SubscriptionNotExist): // the subscription went with the member
+		return p.stalledMember(d.conn.server, d.group, d.began, d.ended)
 	case code == protocol.QueryConsumerOffset && d.isAbout(offsets) && p.committed[d.commit()] != nil:
 		return p.stalledMember(d.conn.server, d.group, p.committed[d.commit()].began, d.ended)
 	}

@@ -157,6 +157,10 @@ func (p *player) timing(d mismatch) string {
 		return ""
 	}
 	want, got := records(d.code(), d.want), records(d.code(), d.got)
+	// A pull with a filter may show one of two messages that changed places, and so only its offset.
+	if q.overtaken && strings.HasSuffix(d.Path, "/queueOffset") && i < min(len(want), len(got)) && mayChangePlaces(want[i], got[i]) {
+		return overtakenReason
+	}
 	displaced := func(i int) bool {
 		return i < min(len(want), len(got)) && d.conn.server.areOtherMessages(want[i], got[i])
 	}
@@ -171,6 +175,9 @@ func (p *player) timing(d mismatch) string {
 	return ""
 }
 
+// reviveTime is how long after its invisible time Java may take to bring a popped message back.
+const reviveTime = 10 * time.Second
+
 // createdByTimer covers a pop's retry topic, which a broker creates when the first message returns.
 func (p *player) createdByTimer(d mismatch) string {
 	topic, isRow := strings.CutPrefix(d.Path, "body/topicConfigTable/")
@@ -182,7 +189,7 @@ func (p *player) createdByTimer(d mismatch) string {
 		captured, replayed := d.began.Sub(t.by.ended), time.Since(t.due)+t.delay
 		switch {
 		case t.by.stored != nil || t.by.code() == protocol.ConsumerSendMsgBack:
-		case d.captureLacks() && replayed > t.delay && (captured < replayed+lag || d.conn.server.wasDownBetween(t.by.first, d.last)):
+		case d.captureLacks() && replayed > t.delay && (captured < max(replayed+lag, t.delay+reviveTime) || d.conn.server.wasDownBetween(t.by.first, d.last)):
 			return behindReason
 		case d.replayLacks() && captured > t.delay && replayed < captured:
 			return "a popped message had time to return, which it has only at the captured pace"
