@@ -10,6 +10,7 @@ import (
 	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
 	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/display"
 	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/traffic"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/record"
 )
 
 const (
@@ -202,16 +203,16 @@ func (o *outages) heard(e *capture.Event) {
 			return
 		}
 		s.back = at(e)
-		o.judge(s, !isOld && s.isOutage(v, e.Time))
+		o.judge(s, !isOld && s.isOutage(e.Time))
 	}
 	v.lastHeard = at(e)
 }
 
 // isOutage reports whether the server is gone, if it has been silent until now.
-func (s *silence) isOutage(v *server, now time.Time) bool {
+func (s *silence) isOutage(now time.Time) bool {
 	dropped := slices.ContainsFunc(s.requests, func(r lostRequests) bool { return r.dropped > 0 })
 	if s.dials.count() > 0 {
-		return v.lastHeard.isSet() || s.closed > 0 || s.dials.last.Sub(s.dials.first) > startTime
+		return s.server.lastHeard.isSet() || s.closed > 0 || s.dials.last.Sub(s.dials.first) > startTime
 	}
 	// One connection may be closed for its own sake, as for a frame that is too large.
 	return dropped && s.emptied && (s.closed > 1 || now.Sub(s.began) > dyingTime)
@@ -220,8 +221,8 @@ func (s *silence) isOutage(v *server, now time.Time) bool {
 func (o *outages) judge(s *silence, isOutage bool) {
 	v := s.server
 	v.silence, s.before, s.stop = nil, v.lastHeard, o.servers.stopSign(v, s.began)
-	if last := v.lastOutage; last != nil && last.stop == s.stop {
-		s.stop = mark{} // that stop is over
+	if v.stopIsOver(s.stop) {
+		s.stop = mark{}
 	}
 	switch {
 	case isOutage:
@@ -260,7 +261,7 @@ func (o *outages) finish(end time.Time) (causes []cause.Cause, notes []string) {
 		case s.dials.count() > 0 && !v.lastHeard.isSet() && s.closed == 0 && !o.servers.stopSign(v, s.began).isSet():
 			causes = o.unreachable(causes, v, s.dials, "")
 		default:
-			o.judge(s, s.isOutage(v, end))
+			o.judge(s, s.isOutage(end))
 		}
 		if v.turnedAway.count() > 1 {
 			causes = o.unreachable(causes, v, v.turnedAway, " It answered on other connections meanwhile.")
@@ -307,6 +308,6 @@ func (o *outages) mergeVIPPorts(list []*silence) (merged []*silence) {
 // isRocketMQ tells a server's address from the others that a wide capture may have.
 func (o *outages) isRocketMQ(v *server) bool {
 	a, _ := o.servers.advertisement(v)
-	usual := []uint16{nameServerPort, brokerPort, brokerPort - vipBelow}
+	usual := []uint16{nameServerPort, brokerPort, brokerPort - record.VIPBelow}
 	return a.broker != "" || v.spokeRemoting || slices.Contains(usual, v.address.Port())
 }

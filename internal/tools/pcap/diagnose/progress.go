@@ -9,6 +9,7 @@ import (
 	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
 	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/traffic"
 	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/header"
 )
 
 const (
@@ -104,10 +105,9 @@ func (g *progress) wasReset(group string, t time.Time) bool {
 }
 
 func (g *progress) pull(e *capture.Event, p *peer) {
-	const commitsOffset, hasSubscription = 1, 4
 	key, q := g.of(e)
 	flags := traffic.Number(e.Frame, "sysFlag")
-	if flags&(commitsOffset|hasSubscription) == hasSubscription { // a pull consumer, which may never send a heartbeat
+	if flags&(header.PullCommits|header.PullSubscribes) == header.PullSubscribes { // a pull consumer, which may never send a heartbeat
 		p.everStyles[ownOffsets] = true
 	}
 	from, offset := traffic.Number(e.Frame, "queueOffset"), traffic.Number(e.Frame, "commitOffset")
@@ -119,7 +119,7 @@ func (g *progress) pull(e *capture.Event, p *peer) {
 		q.served, q.servedBy = from, at(e)
 	}
 	switch {
-	case flags&commitsOffset != 0:
+	case flags&header.PullCommits != 0:
 		g.committed(e, p, key, q, offset, false)
 	case p.styles[key.group] == sharedPush && offset <= 0 && q.commit.offset <= 0:
 		g.committed(e, p, key, q, 0, true)

@@ -12,14 +12,13 @@ import (
 	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
 	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/display"
 	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/traffic"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/record"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 )
 
 const (
 	nameServerPort, brokerPort = 9876, 10911
-	// vipBelow is how far under a broker's port its second one lies.
-	vipBelow = 2
 	// stopTime is how long a clean stop may take, from its first sign to the closing of the ports.
 	stopTime = time.Minute
 )
@@ -76,7 +75,7 @@ func (s *servers) at(address netip.AddrPort) *server {
 func (v *server) servesNames() bool { return v.isNameServer || v.address.Port() == nameServerPort }
 
 func above(address netip.AddrPort) netip.AddrPort {
-	return netip.AddrPortFrom(address.Addr(), address.Port()+vipBelow)
+	return netip.AddrPortFrom(address.Addr(), address.Port()+record.VIPBelow)
 }
 
 // main returns the broker whose VIP port v is, or else v.
@@ -94,7 +93,7 @@ func (s *servers) advertisement(v *server) (a advertised, isVIP bool) {
 	if m := s.main(v); m.advertised.broker != "" {
 		return m.advertised, m != v
 	}
-	for _, offset := range []uint16{0, vipBelow} {
+	for _, offset := range []uint16{0, record.VIPBelow} {
 		if a := s.byPort.peek(v.address.Port() + offset); a != nil {
 			return *a, offset != 0
 		}
@@ -217,15 +216,18 @@ func (s *servers) stopSign(v *server, t time.Time) mark {
 	return mark{}
 }
 
+// stopIsOver reports whether the outage that a sign announced has been judged already.
+func (v *server) stopIsOver(sign mark) bool { return v.lastOutage != nil && v.lastOutage.stop == sign }
+
 // isAway reports whether a server is known to be stopping, stopped or down.
 func (s *servers) isAway(v *server, now time.Time) bool {
 	sign := s.main(v).stopping
-	stopped := sign.isSet() && v.lastHeard.time.Sub(sign.time) <= stopTime && (v.lastOutage == nil || v.lastOutage.stop != sign)
-	return stopped || s.stopSign(v, now).isSet() || v.silence != nil && v.silence.isOutage(v, now)
+	stopped := sign.isSet() && v.lastHeard.time.Sub(sign.time) <= stopTime && !v.stopIsOver(sign)
+	return stopped || s.stopSign(v, now).isSet() || v.silence != nil && v.silence.isOutage(now)
 }
 
 // isStopping reports whether a reply comes from a server that has begun a clean stop, and has not started again.
 func (s *servers) isStopping(v *server, e *capture.Event) bool {
 	sign := s.stopSign(v, e.Time)
-	return sign.isSet() && (v.lastOutage == nil || v.lastOutage.stop != sign)
+	return sign.isSet() && !v.stopIsOver(sign)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/display"
 	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/traffic"
 	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/message"
 )
 
@@ -198,7 +199,6 @@ func (t *tracker) records(e *capture.Event) (step string) {
 }
 
 func (t *tracker) request(e *capture.Event) string {
-	const commitsOffset = 1
 	f, step := e.Frame, ""
 	for m := range traffic.Messages(e) {
 		if t.is(m, nil) {
@@ -228,7 +228,7 @@ func (t *tracker) request(e *capture.Event) string {
 		step, found = "recalled", t.ids[string(handle[bytes.LastIndexByte(handle, ' ')+1:])]
 	case protocol.UpdateConsumerOffset, protocol.PullMessage, protocol.LitePullMessage:
 		step = "acknowledged"
-		found = (f.Code == protocol.UpdateConsumerOffset || traffic.Number(f, "sysFlag")&commitsOffset != 0) &&
+		found = (f.Code == protocol.UpdateConsumerOffset || traffic.Number(f, "sysFlag")&header.PullCommits != 0) &&
 			t.settle(e, func(d delivery) bool {
 				return !d.popped && d.in(f) && traffic.Number(f, "commitOffset") > d.queueOffset
 			})

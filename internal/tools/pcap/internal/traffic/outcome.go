@@ -6,6 +6,7 @@ import (
 
 	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
 	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/message"
 )
 
@@ -50,11 +51,11 @@ func GivesUp(request *protocol.Frame, retries int64) bool {
 
 // Hold returns how long a request asks the server to wait for a message.
 func Hold(request *protocol.Frame) time.Duration {
-	const maySuspend, day = 2, 24 * 3600 * 1000
+	const day = 24 * 3600 * 1000
 	var millis int64
 	switch request.Code {
 	case protocol.PullMessage, protocol.LitePullMessage:
-		if Number(request, "sysFlag")&maySuspend != 0 {
+		if Number(request, "sysFlag")&header.PullMayWait != 0 {
 			millis = Number(request, "suspendTimeoutMillis")
 		}
 	case protocol.PopMessage, protocol.Notification, protocol.PopLiteMessage:
