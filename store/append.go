@@ -88,8 +88,8 @@ func (s *Store) append(b *Batch, seemsTorn bool) error {
 	if err := s.writable(); err != nil {
 		return err
 	}
-	if s.following.Load() {
-		return ErrFollowing
+	if err := s.admit(b); err != nil {
+		return err
 	}
 	if b.expects && b.deletions != s.deletions.Load() {
 		return ErrDeleted
@@ -154,7 +154,11 @@ func (s *Store) assignOffsets(b *Batch, at int64) (end int64, err error) {
 	for i := range b.items {
 		it := &b.items[i]
 		v := b.view(it)
-		it.queue, it.queueOffset = s.queues.Ensure(v.Topic(), v.Queue()), 0
+		it.queue, it.queueOffset = nil, 0
+		if b.markedTerm != nil {
+			continue
+		}
+		it.queue = s.queues.Ensure(v.Topic(), v.Queue())
 		if it.queue == nil {
 			return 0, fmt.Errorf("%w: topic %q, queue %d can't name a directory", ErrInvalid, v.Topic(), v.Queue())
 		}
@@ -204,6 +208,9 @@ func (s *Store) commit(ends []QueueEnd, touched []*queue.Queue, end int64) []Que
 		for _, q := range touched {
 			ends = show(ends, q, q.End())
 		}
+	}
+	if s.ledger != nil { // after the end has moved, so that its entries can be read
+		s.ledger.files.Publish()
 	}
 	if s.cfg.OnAppend != nil {
 		s.cfg.OnAppend()

@@ -18,6 +18,8 @@ type Batch struct {
 	expects   bool
 	deletions int64
 
+	markedTerm *int64 // see Ledger.Mark
+
 	storeTime int64
 	end       int64
 	hashes    []int32 // of each item's index keys

@@ -85,6 +85,11 @@ func (s *Store) takeCheckpoint() error {
 	if err := s.saveState(st); err != nil {
 		return err
 	}
+	if s.ledger != nil && s.stop != nil { // recovery shows everything
+		if err := s.ledger.saveCheckpoint(min(st.Derived, s.visible.Load())); err != nil {
+			return err
+		}
+	}
 	return s.saveCheckpoint(st.LastTime, st.Derived, indexTime)
 }
 
@@ -127,6 +132,11 @@ func (s *Store) syncDerived(position *index.Position) error {
 func (s *Store) syncWritten(position *index.Position) error {
 	if err := s.queues.Sync(); err != nil {
 		return err
+	}
+	if s.ledger != nil {
+		if err := s.ledger.files.Sync(); err != nil {
+			return err
+		}
 	}
 	if position != nil && (s.saved.Index == nil || *position != *s.saved.Index) {
 		if err := s.index.Sync(*position); err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/goddard-mq/goddard/internal/clock"
 	"github.com/goddard-mq/goddard/store/internal/commitlog"
+	"github.com/goddard-mq/goddard/store/internal/ledger"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
@@ -25,7 +26,9 @@ type Config struct {
 	SegmentSize   int64
 	QueueFileSize int64 // rounded up to whole entries, as in Java
 
-	// Framing is how records lie in the log's segments. Nil is Java's ordinary format.
+	// Ledger, unless nil, keeps the log in DLedger's format.
+	Ledger *LedgerConfig
+	// Framing is how records lie in the segments of another log. Nil is Java's ordinary format.
 	Framing commitlog.Framing
 
 	// SyncFlush syncs the log after every append and hides records until then.
@@ -81,6 +84,9 @@ func (c Config) resolve() (Config, error) {
 	if c.Framing == nil {
 		c.Framing = commitlog.Plain{}
 	}
+	if c.Ledger != nil && len(c.Ledger.DataDirs) == 0 {
+		c.Ledger = &LedgerConfig{c.Ledger.Member, []string{ledger.DataDir(c.Root, c.Ledger.Member)}}
+	}
 	if c.Clock == nil {
 		c.Clock = clock.New(nil)
 	}
@@ -109,10 +115,17 @@ func (c Config) resolve() (Config, error) {
 }
 
 func (c *Config) logDirs() commitlog.Dirs {
-	return commitlog.NewDirs(append([]string{c.CommitLogDir}, c.MoreLogDirs...), c.ReadOnlyLogDirs)
+	ordinary := append([]string{c.CommitLogDir}, c.MoreLogDirs...)
+	if c.Ledger != nil {
+		return commitlog.NewDirs(c.Ledger.DataDirs, append(ordinary, c.ReadOnlyLogDirs...))
+	}
+	return commitlog.NewDirs(ordinary, c.ReadOnlyLogDirs)
 }
 
 // loadLog lists the log's segments, and changes nothing.
 func (c *Config) loadLog() (*commitlog.Log, error) {
+	if c.Ledger != nil {
+		return ledger.New(c.FS, ledger.Dir(c.Root, c.Ledger.Member)).Load(c.logDirs(), c.SegmentSize)
+	}
 	return commitlog.Load(c.FS, c.logDirs(), c.SegmentSize, c.Framing)
 }

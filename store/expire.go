@@ -105,6 +105,9 @@ func (s *Store) expire(start int64) error {
 	s.readers.Unlock()
 	s.appendMu.Unlock()
 
+	if s.ledger != nil {
+		unmapErr = errors.Join(unmapErr, s.ledger.expire())
+	}
 	// The log goes first: while it has a record, a start would miss that record's entry.
 	if err := s.log.Purge(); err != nil {
 		return err

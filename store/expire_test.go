@@ -238,7 +238,6 @@ func TestEveryVariantIsRefusedBeforeAnyWrite(t *testing.T) {
 		return fmt.Sprintf(`{"topicConfigTable":{"T":{"attributes":{%s}}}}`, attribute)
 	}
 	for _, c := range []struct{ file, content, feature string }{
-		{"dledger-n0/currterm", "", "DLedger"},
 		{"consumequeue/CURRENT", "", "RocksDB consume queues"},
 		{"consumequeue_rocksdb/CURRENT", "", "RocksDB consume queues"},
 		{"config/topics/CURRENT", "", "RocksDB metadata"},

@@ -54,6 +54,9 @@ func (s *Store) open() error {
 	if err == nil {
 		err = r.run()
 	}
+	if err == nil && s.ledger != nil {
+		err = s.HideUnconfirmed()
+	}
 	if err != nil {
 		return errors.Join(err, s.release())
 	}
@@ -104,12 +107,16 @@ func (s *Store) planRecovery() (*recovery, error) {
 	if s.log, err = s.cfg.loadLog(); err != nil {
 		return nil, err
 	}
+	if err := s.loadLedger(); err != nil {
+		return nil, err
+	}
 	return r, r.plan()
 }
 
 func (s *Store) refuseUnsupportedFormats(ours bool) error {
 	const shown = 10
 	formats, err := findUnsupportedFormats(s.cfg.FS, s.cfg.Root, ours)
+	err = errors.Join(err, s.cfg.refuseOtherLedgers())
 	for _, v := range formats[:min(len(formats), shown)] {
 		err = errors.Join(err, v.Err())
 	}

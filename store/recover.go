@@ -18,12 +18,15 @@ func (r *recovery) run() error {
 	began := time.Now()
 	if r.created {
 		r.cfg.Log.Warn("creating a new, empty store; if messages were expected here, stop and check storePathRootDir",
-			"path", r.cfg.Root, "commitLog", r.cfg.CommitLogDir)
+			"path", r.cfg.Root, "commitLog", r.cfg.logDirs().Writable[0])
 	}
 	if err := r.markRunning(); err != nil {
 		return err
 	}
 	if err := r.truncateLog(); err != nil {
+		return err
+	}
+	if err := r.recoverLedger(); err != nil {
 		return err
 	}
 	r.loadRestarts()

@@ -33,6 +33,8 @@ type recovery struct {
 	rebuild    bool    // from is the log's start, as the queues are damaged
 	latest     *latest // what the replay must pass through, if the checkpoint was held back
 	endTime    int64   // of the last whole record
+	lastWhole  int64   // where its frame starts, or -1 if the scan found none
+	lostSynced bool    // the log ends before the point that it was synced to
 	orphans    int     // whole records that lie past end
 	orphansEnd int64   // where the last of them ends
 	orphanSpan int64   // between their store times
@@ -50,7 +52,7 @@ func (r *recovery) plan() (err error) {
 	if r.fresh {
 		if r.queueEnd > 0 && (r.ownState == nil || r.synced > r.ownState.Start) {
 			return fmt.Errorf("%s holds no segment, yet the queues in %s have entries: check storePathCommitLog and its mount, "+
-				"or remove the queues to start empty", r.cfg.CommitLogDir, r.path(queueDir))
+				"or remove the queues to start empty", r.cfg.logDirs().Writable[0], r.path(queueDir))
 		}
 		r.created = r.ownState == nil || r.synced > r.ownState.Start
 		r.ownState, r.synced, r.queueEnd = nil, 0, 0
@@ -140,7 +142,13 @@ func (r *recovery) findEnd() error {
 		return err
 	}
 	wasSynced := r.end < r.synced
-	if r.ownState == nil {
+	switch {
+	case r.ownState != nil:
+	case r.ledger != nil && r.ledger.checkpoint.Committed >= 0:
+		if wasSynced, err = r.lacksCommitted(); err != nil {
+			return err
+		}
+	default:
 		wasSynced = r.javaSyncedPastEnd(limit)
 	}
 	switch {
@@ -150,6 +158,7 @@ func (r *recovery) findEnd() error {
 	case r.queueEnd > limit:
 		return r.refuseMissing(limit)
 	default:
+		r.lostSynced = true
 		r.cfg.Log.Error("the log ends before the point that it was synced to; its last records are lost", "error", r.damagedLog(r.end, cause))
 	}
 	return nil
@@ -183,7 +192,8 @@ func (r *recovery) lastSegment(suits func(base, storeTime int64) bool) int64 {
 
 // scanTail sets end, and from to the first boundary at or past derived. cause is why the log ends.
 func (r *recovery) scanTail(offset, derived, limit int64) (cause, err error) {
-	r.from = math.MaxInt64
+	r.from, r.lastWhole = math.MaxInt64, -1
+	lastEnd := offset
 	boundary := func(at int64) {
 		if at >= derived {
 			r.from = min(r.from, at)
@@ -195,11 +205,16 @@ func (r *recovery) scanTail(offset, derived, limit int64) (cause, err error) {
 		if r.torn(v, end) {
 			return fmt.Errorf("%w: its topic or properties end in zeros", commitlog.ErrNoRecord)
 		}
-		boundary(r.log.FrameStart(v.LogOffset()))
+		r.lastWhole, lastEnd = r.log.FrameStart(v.LogOffset()), end
+		boundary(r.lastWhole)
 		boundary(end)
 		r.endTime = max(r.endTime, v.StoreTime())
 		return nil
 	})
+	// An end marker whose entry was lost goes too, since the group's next entry may fit before it.
+	if r.ledger != nil && lastEnd > r.log.FramingFrom() {
+		r.end = min(r.end, lastEnd)
+	}
 	r.from = min(r.from, r.end)
 	if errors.Is(err, commitlog.ErrNoRecord) {
 		return err, nil
@@ -241,12 +256,19 @@ func (r *recovery) eachOrphan(visit func(message.View) error) error {
 }
 
 func (r *recovery) refuseDamage(offset int64, cause error) error {
-	return fmt.Errorf("%w; good records follow, so nothing was cut: restore that segment from a replica or a backup, "+
-		"or run goddard store repair", r.damagedLog(offset, cause))
+	return fmt.Errorf("%w; good records follow, so nothing was cut: restore that segment from a replica or a backup, or %s",
+		r.damagedLog(offset, cause), r.lastResort())
+}
+
+func (r *recovery) lastResort() string {
+	if r.ledger != nil {
+		return "start this member with an empty store and let the leader refill it"
+	}
+	return "run goddard store repair"
 }
 
 func (r *recovery) refuseMissing(offset int64) error {
-	return fmt.Errorf("%w: segment %s is missing: restore it from a replica or a backup, or run goddard store repair", ErrDamaged, r.log.Path(offset))
+	return fmt.Errorf("%w: segment %s is missing: restore it from a replica or a backup, or %s", ErrDamaged, r.log.Path(offset), r.lastResort())
 }
 
 // planIndex chooses where indexing continues. The indexer does the rest after the start.

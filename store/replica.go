@@ -87,22 +87,27 @@ func (s *Store) appendRaw(offset int64, data []byte) ([]QueueEnd, error) {
 	}
 	whole, written := s.wholeEnd.Load(), offset+int64(len(data))
 	var records []message.View
-	var seemsTorn bool
 	end, err := s.scan(whole, written, func(v message.View) error {
-		records, seemsTorn = append(records, slices.Clone(v)), seemsTorn || looksTorn(v, 1)
+		records = append(records, slices.Clone(v))
 		return nil
 	})
 	if errors.Is(err, commitlog.ErrNoRecord) {
 		err = fmt.Errorf("%w: at log offset %d: %w", ErrInvalid, end, err)
 	}
-	if err == nil {
-		s.log.Advance(written)
-		if seemsTorn {
-			err = s.syncAndMark(end)
-		}
-	}
 	if err != nil {
 		return nil, s.undo(whole, err)
+	}
+	return s.finishCopy(records, whole, end, written)
+}
+
+// finishCopy makes bytes of another log count, which have been written up to an offset and
+// complete the records between two boundaries. It runs under appendMu.
+func (s *Store) finishCopy(records []message.View, start, end, written int64) ([]QueueEnd, error) {
+	s.log.Advance(written)
+	if slices.ContainsFunc(records, func(v message.View) bool { return looksTorn(v, 1) }) {
+		if err := s.syncAndMark(end); err != nil {
+			return nil, s.undo(start, err)
+		}
 	}
 	var touched []*queue.Queue
 	for _, v := range records {
@@ -178,7 +183,9 @@ func (s *Store) setEnd(end int64) []parked {
 // mark drops a record that AppendRaw left unfinished. Whole records are first kept in a
 // cutFile, and nothing is cut if that fails. Readers wait meanwhile. If the disk fails
 // later on the way, the store takes no more writes.
-func (s *Store) Truncate(offset int64) error {
+func (s *Store) Truncate(offset int64) error { return s.truncate(offset, true) }
+
+func (s *Store) truncate(offset int64, keep bool) error {
 	var cutOff []parked
 	var ends []QueueEnd
 	defer func() {
@@ -206,7 +213,7 @@ func (s *Store) Truncate(offset int64) error {
 		return s.classify(err)
 	}
 	last, err := s.lastRecordBefore(offset)
-	if err == nil {
+	if err == nil && keep {
 		err = s.keepCut(offset, offset, s.wholeEnd.Load(), "the master's log does not have them, or differs near them")
 	}
 	if err != nil {
@@ -277,6 +284,11 @@ func (s *Store) cut(end int64) error {
 	}
 	if err := errors.Join(s.saveState(st), s.saveCheckpoint(0, 0, indexTime)); err != nil {
 		return err
+	}
+	if s.ledger != nil {
+		if err := s.ledger.saveCheckpoint(min(end, s.visible.Load())); err != nil {
+			return err
+		}
 	}
 	if err := s.dropQueues(late); err != nil { // before the log, or a start would keep their offsets
 		return err

@@ -64,6 +64,7 @@ type Store struct {
 	cfg    Config
 	lock   vfs.File
 	log    *commitlog.Log
+	ledger *Ledger // nil unless the log is in DLedger's format
 	queues *queue.Set
 
 	lastRun LastRun
@@ -146,6 +147,9 @@ func (s *Store) start() {
 	s.repeat(ctx, "write the log back", time.Hour, s.wakeWriteback, func() error {
 		if !s.cfg.SyncFlush {
 			s.log.StartWriteback()
+		}
+		if s.ledger != nil {
+			return s.ledger.files.Flush()
 		}
 		return nil
 	})
@@ -278,6 +282,9 @@ func (s *Store) finish() error {
 	}
 	if indexErr != nil {
 		return indexErr
+	}
+	if err := s.withdrawUncommitted(); err != nil {
+		return err
 	}
 	s.saveBounds()
 	if err := s.cfg.FS.Remove(s.path(abortFile)); err != nil {

@@ -18,7 +18,7 @@ var ErrUnsupportedFormat = errors.New("which Goddard does not read")
 
 // An UnsupportedFormat is a sign that a store has such a format.
 type UnsupportedFormat struct {
-	Feature string // such as "DLedger"
+	Feature string // such as "tiered storage"
 	Path    string // what shows it
 	Remedy  string
 }
@@ -35,10 +35,7 @@ func UnsupportedFormats(fsys vfs.FS, root string) ([]UnsupportedFormat, error) {
 	return findUnsupportedFormats(fsys, root, err == nil && bytes.HasPrefix(token, []byte(lockToken)))
 }
 
-const (
-	viaReplica = "serve it with Java, or start Goddard on an empty store and move the clients over"
-	whenIdle   = "on Java, wait until nothing in it is pending, turn %s off, and remove it"
-)
+const whenIdle = "on Java, wait until nothing in it is pending, turn %s off, and remove it"
 
 // formatSearch remembers its first error.
 type formatSearch struct {
@@ -52,11 +49,6 @@ type formatSearch struct {
 // settings. ours says that Goddard was the last to open the store.
 func findUnsupportedFormats(fsys vfs.FS, root string, ours bool) ([]UnsupportedFormat, error) {
 	s := formatSearch{fs: fsys, root: root}
-	for _, name := range s.dirs(".") {
-		if strings.HasPrefix(name, "dledger-") {
-			s.add("DLedger", name, viaReplica)
-		}
-	}
 	for _, dir := range []string{queueDir, "consumequeue_rocksdb"} {
 		s.database("RocksDB consume queues", dir, "set storeType=default and rocksdbCQDoubleWriteEnable=false, and move that "+
 			"directory away: the queues are rebuilt from the log, and one whose messages have all expired starts again at 0")

@@ -93,7 +93,7 @@ func TestWhatBlocksTheMove(t *testing.T) {
 		"a wait for a slave":     {major: 5, line: "brokerRole=SYNC_MASTER", want: "acknowledgement", text: "set inSyncReplicas=1"},
 		"4.x's wait for one":     {major: 4, line: "brokerRole=SYNC_MASTER"},
 		"less retention":         {major: 5, line: "fileReservedTime=1 ", want: "settings", text: "Java ran on 72"},
-		"a variant":              {major: 5, file: "dledger-n0/checkpoint", want: "variant", text: "DLedger"},
+		"a variant":              {major: 5, file: "kvStore/CURRENT", want: "variant", text: "RocksDB"},
 		"a broken file":          {major: 5, file: "config/consumerOffset.json", want: "damage", text: "no good copy"},
 		"users":                  {major: 5, file: "config/users/000009.sst", line: "authenticationEnabled=true", want: "users", text: "goddard admin import-users"},
 		"a check that 4.x lacks": {major: 4, line: "authenticationEnabled=true", want: "access"},

@@ -57,8 +57,9 @@ type Framing interface {
 	AppendEndMarker(dst []byte, room int64) []byte
 	// DecodePrefix reads the MarkerSize bytes at a boundary. Zeros must be Unknown.
 	DecodePrefix(b []byte) Prefix
-	// CheckFrame checks the header and the trailer of the frame at start.
-	CheckFrame(frame []byte, start int64) error
+	// CheckFrame checks the header and the trailer of the frame at start. previous is the
+	// header of the frame before it, or empty if the scan has not seen that.
+	CheckFrame(frame []byte, start int64, previous []byte) error
 	// Truncate tells a framing that numbers or indexes its frames that those from the
 	// boundary end on are gone. Every start calls it with the log's end.
 	Truncate(end int64) error
@@ -94,9 +95,9 @@ const (
 // Plain is the framing of Java's ordinary commit log: a frame is just its record.
 type Plain struct{}
 
-func (Plain) Layout() Layout                 { return Layout{MaxFrame: math.MaxInt32} }
-func (Plain) CheckFrame([]byte, int64) error { return nil }
-func (Plain) Truncate(int64) error           { return nil }
+func (Plain) Layout() Layout                         { return Layout{MaxFrame: math.MaxInt32} }
+func (Plain) CheckFrame([]byte, int64, []byte) error { return nil }
+func (Plain) Truncate(int64) error                   { return nil }
 
 func (Plain) AppendFrame(dst []byte, _ int64, record message.View) []byte {
 	return append(dst, record...)
@@ -117,6 +118,15 @@ func (Plain) DecodePrefix(b []byte) Prefix {
 	}
 	return p
 }
+
+// Framing returns the framing of the segments from FramingFrom on.
+func (l *Log) Framing() Framing { return l.framing }
+
+// FramingFrom returns the From of the log's Layout.
+func (l *Log) FramingFrom() int64 { return l.layout.From }
+
+// BeginFraming sets it, before anyone else uses the log.
+func (l *Log) BeginFraming(from int64) { l.layout.From = from }
 
 // framingAt returns the framing of the segment that holds offset.
 func (l *Log) framingAt(offset int64) Framing {

@@ -133,6 +133,13 @@ func (r *Reader) Append(dst []byte, offset int64, n int, resident bool) ([]byte,
 	return grown, nil
 }
 
+// ReadAt fills p from one segment, whatever the marks say.
+func (l *Log) ReadAt(p []byte, offset int64) error {
+	r := l.Reader()
+	defer r.Close()
+	return r.pread(p, offset)
+}
+
 func (r *Reader) pread(p []byte, offset int64) (err error) {
 	base := r.log.Base(offset)
 	if r.file == nil || r.opened != base {

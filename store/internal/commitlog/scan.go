@@ -49,6 +49,8 @@ type Scanner struct {
 	at      int64
 	buf     []byte // the log's bytes from bufAt on
 	bufAt   int64
+	// previous is the header of the last frame that was read, if that lies just before at.
+	previous []byte
 }
 
 // Scanner returns a Scanner at a boundary. With verify it checks each CRC.
@@ -60,7 +62,7 @@ func (l *Log) Scanner(start int64, verify bool) *Scanner {
 func (s *Scanner) Offset() int64 { return s.at }
 
 // MoveTo goes to a boundary and forgets what was read ahead.
-func (s *Scanner) MoveTo(start int64) { s.at, s.buf = start, s.buf[:0] }
+func (s *Scanner) MoveTo(start int64) { s.at, s.buf, s.previous = start, s.buf[:0], s.previous[:0] }
 
 // Close releases the descriptor. The Scanner may be used, and closed, again.
 func (s *Scanner) Close() {
@@ -119,7 +121,7 @@ func (s *Scanner) readFrame(frameSize, limit int64) (message.View, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := l.framingAt(s.at).CheckFrame(b[:frameSize], s.at); err != nil {
+	if err := l.framingAt(s.at).CheckFrame(b[:frameSize], s.at, s.previous); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNoRecord, err)
 	}
 	v, err := Check(b[header:header+size], offset, s.verify)
@@ -130,6 +132,9 @@ func (s *Scanner) readFrame(frameSize, limit int64) (message.View, error) {
 		return nil, fmt.Errorf("%w: a record of %d bytes is in a frame for %d", ErrNoRecord, len(v), size)
 	}
 	s.at += frameSize
+	if !s.inPlace { // which reads one record, and allocates nothing
+		s.previous = append(s.previous[:0], b[:header]...)
+	}
 	return v, nil
 }
 

@@ -59,7 +59,7 @@ func (Framing) DecodePrefix(b []byte) commitlog.Prefix {
 	return p
 }
 
-func (Framing) CheckFrame(frame []byte, start int64) error {
+func (Framing) CheckFrame(frame []byte, start int64, _ []byte) error {
 	if binary.BigEndian.Uint64(frame[atStart:]) != uint64(start) || string(frame[len(frame)-TrailerSize:]) != trailer {
 		return errors.New("the frame is torn")
 	}

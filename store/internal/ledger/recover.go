@@ -1,0 +1,152 @@
+package ledger
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"path/filepath"
+	"slices"
+
+	"github.com/goddard-mq/goddard/protocol/dledger"
+	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/store/internal/commitlog"
+)
+
+// NotBegun is the [commitlog.Layout.From] of a log that has only ordinary segments so far.
+const NotBegun = math.MaxInt64
+
+// recoverChunk is how much of the log Recover reads at a time.
+const recoverChunk = 256 << 10
+
+// Load lists the segments of the ledger, and those of the ordinary log that the store may
+// have had before it. dirs.Writable are the ledger's own. It changes nothing.
+func (l *Ledger) Load(dirs commitlog.Dirs, segmentSize int64) (*commitlog.Log, error) {
+	log, err := commitlog.Load(l.fs, dirs, segmentSize, l)
+	if err != nil {
+		return nil, err
+	}
+	for i, base := range log.Segments() {
+		var head [dledger.HeaderSize + commitlog.MarkerSize]byte
+		if err := log.ReadAt(head[:], base); err != nil {
+			return nil, err
+		}
+		isEntry := binary.BigEndian.Uint32(head[:]) == dledger.Magic
+		if !isEntry && !slices.Contains(dirs.Writable, filepath.Dir(log.Path(base))) {
+			log.BeginFraming(NotBegun)
+			continue
+		}
+		if i > 0 {
+			log.BeginFraming(base)
+		}
+		return log, checkFirstEntry(head[:], log.Path(base), base)
+	}
+	return log, nil
+}
+
+// checkFirstEntry refuses what recovery would take for a torn write, and erase.
+func checkFirstEntry(head []byte, path string, base int64) error {
+	e, start := dledger.Entry(head), [commitlog.MarkerSize]byte(head)
+	if start == [commitlog.MarkerSize]byte{} {
+		return nil
+	}
+	if err := dledger.CheckHeader(head); err != nil {
+		return fmt.Errorf("%s is not a data file of DLedger 0.1 to 0.3, or its start is damaged: %w", path, err)
+	}
+	magic := binary.BigEndian.Uint32(e.Body()[4:])
+	switch {
+	case e.Pos() != base:
+		return fmt.Errorf("%s begins with an entry for position %d: give the file its own name back", path, e.Pos())
+	case e.Size() < dledger.HeaderSize+message.MinSize || magic != message.MagicV1 && magic != message.MagicV2 && magic != 0:
+		return fmt.Errorf("%s begins with an entry that holds no message, so it is not a broker's ledger and may be a controller's: "+
+			"check storePathRootDir and storePathDLedgerCommitLog", path)
+	}
+	return nil
+}
+
+// HeaderAt returns the header of the entry at a boundary.
+func HeaderAt(log *commitlog.Log, pos int64) (dledger.Entry, error) {
+	e := make(dledger.Entry, dledger.HeaderSize)
+	if err := log.ReadAt(e, pos); err != nil {
+		return nil, err
+	}
+	if dledger.CheckHeader(e) != nil || e.Pos() != pos {
+		return nil, fmt.Errorf("%w: %s has no entry at log offset %d", commitlog.ErrNoRecord, log.Path(pos), pos)
+	}
+	return e, nil
+}
+
+// Start returns the log offset of the ledger's oldest entry.
+func Start(log *commitlog.Log) int64 { return max(log.Start(), log.FramingFrom()) }
+
+// Recover finds the extent of a log that ends at its written mark, and completes the index. Up
+// to the boundary indexed, a unit is trusted if the first of its segment and of the next are right.
+func (l *Ledger) Recover(log *commitlog.Log, indexed int64) error {
+	if err := l.removeIndexFiles(func(_, size int64) bool { return size != indexFileSize }); err != nil {
+		return err
+	}
+	start, end := Start(log), log.Written()
+	if start >= end {
+		return l.purge()
+	}
+	first, err := HeaderAt(log, start)
+	if err != nil {
+		return err
+	}
+	if err := l.indexFrom(log, l.lastTrusted(log, min(indexed, end-1)), end); err != nil {
+		return err
+	}
+	l.extent.First = first.Index()
+	l.newNames = true // a killed process may have left them unsynced
+	return errors.Join(l.purge(), l.Sync())
+}
+
+// lastTrusted returns where an entry starts up to which the index is good.
+func (l *Ledger) lastTrusted(log *commitlog.Log, indexed int64) int64 {
+	trusted := Start(log)
+	agrees := func(pos int64) bool {
+		e, err := HeaderAt(log, pos)
+		return err == nil && l.isIndexed(e)
+	}
+	for base := trusted; base <= indexed; base += log.Room(base) {
+		if !agrees(base) {
+			return trusted
+		}
+		trusted = base
+	}
+	if indexed > trusted && agrees(indexed) {
+		return indexed
+	}
+	return trusted
+}
+
+// indexFrom stages, publishes and flushes the entries between two boundaries. It looks only
+// at headers, so that damage to an old record does not keep the broker from starting.
+func (l *Ledger) indexFrom(log *commitlog.Log, at, end int64) error {
+	buf := make([]byte, recoverChunk)
+	var previous dledger.Entry
+	for at < end {
+		chunk := buf[:min(recoverChunk, log.Room(at), end-at)]
+		if err := log.ReadAt(chunk, at); err != nil {
+			return err
+		}
+		for more := true; more; more = len(chunk) >= dledger.HeaderSize {
+			if len(chunk) >= commitlog.MarkerSize && l.DecodePrefix(chunk).Kind == commitlog.EndMarker {
+				at += log.Room(at)
+				break
+			}
+			if err := l.CheckFrame(chunk, at, previous); err != nil {
+				return fmt.Errorf("%w: the ledger's index cannot be rebuilt past log offset %d in %s: %w; "+
+					"start this member with an empty store, and the leader refills it", commitlog.ErrNoRecord, at, log.Path(at), err)
+			}
+			previous = append(previous[:0], chunk[:dledger.HeaderSize]...)
+			l.Stage(previous)
+			at, chunk = at+int64(previous.Size()), chunk[min(len(chunk), previous.Size()):]
+		}
+		l.Publish()
+		if err := l.Flush(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
