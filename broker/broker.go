@@ -86,7 +86,7 @@ type Broker struct {
 	log      *slog.Logger
 	fs       vfs.FS
 	bareFS   vfs.FS       // fs without the watch, for files that only their owner may read
-	health   *health.Disk // nil outside controller mode
+	health   *health.Disk // nil unless the master is elected
 	clock    *clock.Clock
 	counters *stats.Counters
 	meters   *rate.Meters
@@ -213,7 +213,7 @@ func newBroker(cfg *conf.Broker, opts Options) *Broker {
 		b.fs = vfs.OS()
 	}
 	b.bareFS = b.fs
-	if cfg.EnableControllerMode {
+	if cfg.ElectsMaster() {
 		b.health = health.Watch(b.fs, filepath.Join(cfg.StorePathRootDir, "goddard"))
 		b.fs = b.health.FS()
 	}

@@ -107,7 +107,7 @@ func (b *Broker) queuesGrew(ends []store.QueueEnd) {
 }
 
 func (b *Broker) openGroup() (err error) {
-	b.group, err = role.Open(role.Config{FS: b.fs, Log: b.log, Store: b.store, Changes: b.changes, Current: &b.role, Settings: &b.cfg, Addr: b.live.Addr, Unfit: b.unfit})
+	b.group, err = role.Open(role.Config{FS: b.fs, Log: b.log, Store: b.store, Changes: b.changes, Current: &b.role, Settings: &b.cfg, Addr: b.live.Addr, Unfit: b.unfit, Broken: b.broken})
 	return err
 }
 

@@ -69,6 +69,13 @@ func listenForClients(cfg *conf.Broker, open func(port int) (net.Listener, error
 }
 
 func listenForSlaves(cfg *conf.Broker, open func(port int) (net.Listener, error), anyPort bool) (net.Listener, error) {
+	if d := &cfg.DLedger; d.Enabled { // which has no other replication port
+		l, err := open(d.Port())
+		if err != nil {
+			return nil, fmt.Errorf("cannot take port %d, which dLegerPeers gives to %s: %w", d.Port(), d.Self, err)
+		}
+		return l, nil
+	}
 	l, err := open(cfg.HAListenPort)
 	if err != nil && anyPort {
 		l, err = open(0)

@@ -1,6 +1,6 @@
 package broker
 
-// The first part of a stop, in controller mode.
+// The first part of a stop, for a master that was elected.
 
 import (
 	"context"

@@ -50,7 +50,10 @@ func (b *Broker) startTasks() {
 	})
 }
 
-// unfit says why a broker in controller mode should not be the master, or returns nil.
+// unfit says why a broker should not be elected, or returns nil.
 func (b *Broker) unfit() error { return cmp.Or(b.store.Err(), b.retention.Refusal(), b.health.Err()) }
+
+// broken is unfit, but for a disk that is only crowded.
+func (b *Broker) broken() error { return cmp.Or(b.store.Err(), b.health.Err()) }
 
 func (b *Broker) saveOffsets() error { return errors.Join(b.offsets.Flush(), b.progress.Flush()) }

@@ -13,7 +13,7 @@ const (
 // keys is the broker's table, tied to b's fields.
 func (b *Broker) keys() table {
 	return slices.Concat(b.identityKeys(), b.topicKeys(), b.storeKeys(), b.clientKeys(), b.retentionKeys(),
-		b.timerKeys(), b.popKeys(), b.filterKeys(), b.replicaKeys(), b.accessKeys(), b.networkKeys(), b.metricsKeys(),
+		b.timerKeys(), b.popKeys(), b.filterKeys(), b.replicaKeys(), b.dledgerKeys(), b.accessKeys(), b.networkKeys(), b.metricsKeys(),
 		brokerGuardedKeys(), brokerUnsupportedKeys(), brokerUnneededKeys(), remotingKeys())
 }
 
@@ -23,7 +23,7 @@ func (b *Broker) identityKeys() table {
 		derive("brokerName", text(&b.BrokerName), "the host name",
 			"The name under which the broker's queues appear in routes. A master and its slaves share one name.").markImportant().risky(always),
 		honour("brokerId", number(&b.BrokerID, 1, "", math.MinInt64, math.MaxInt64), "0",
-			"The broker's id in its group. A master's id is always 0, as on Java, and a slave's must be above 0. Controller mode ignores this key.").markImportant(),
+			"The broker's id in its group. A master's id is always 0, as on Java, and a slave's must be above 0. Controller mode and DLedger ignore this key.").markImportant(),
 		derive("brokerIP1", host(&b.BrokerIP1), "detected",
 			"The IP address or host name that the broker advertises to clients.").remotely().markImportant().risky(always),
 		derive("brokerIP2", host(&b.BrokerIP2), "detected",
@@ -151,7 +151,6 @@ func (b *Broker) clientKeys() table {
 func brokerGuardedKeys() table {
 	return table{
 		guardOff("duplicationEnable", "replication"),
-		guardOff("enableDLegerCommitLog", "DLedger"),
 		guard("storeType", checked(new(string), "a store type", anyText), "default", rocksDB, ""),
 		guard("configManagerVersion", checked(new(string), "v1 or v2", anyText), "v1", rocksDB, ""),
 		guardOff("rocksdbCQDoubleWriteEnable", rocksDB),

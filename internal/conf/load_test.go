@@ -126,7 +126,7 @@ func TestSettingsThatStopTheStart(t *testing.T) {
 		"brokerRole=slave ":              "brokerId must be above 0",
 		"enableControllerMode=true":      "needs controllerAddr",
 		"haMasterAddress=a:1;b:2":        "takes one address",
-		"enableDLegerCommitLog=true":     "asks for DLedger",
+		"enableDLegerCommitLog=true":     "needs dLegerGroup",
 		"storePathCommitLog=,":           "names no directory",
 		"storeType=defaultRocksDB":       "RocksDB",
 		strings.Repeat("#", 1<<20) + "#": "too large",

@@ -63,11 +63,11 @@ func brokerUnneededKeys() table {
 		unneededKeys("options of features that Goddard refuses to start with", `
 			bottomMostCompressionTypeForConsumeQueueStore cleanRocksDBDirtyCQIntervalMin combineAssignOffsetCQType
 			combineCQEnableCheckSelf combineCQLoadingCQTypes combineCQMaxExtraSearchCommitLogFiles combineCQPreferCQType
-			combineCQUseRocksdbForLmq dLegerGroup dLegerPeers dLegerSelfId enableBatchPush enableLmqQuota enableLmqStats
-			enableRocksDBLog isEnableBatchPush iteratorWhenUseRocksdbConsumeQueue maxLmqConsumeQueueNum
-			maxRocksDBIndexQueryDays memTableFlushIntervalMs popConsumerKVServiceLog preferredLeaderId
+			combineCQUseRocksdbForLmq enableLmqQuota enableLmqStats
+			enableRocksDBLog iteratorWhenUseRocksdbConsumeQueue maxLmqConsumeQueueNum
+			maxRocksDBIndexQueryDays memTableFlushIntervalMs popConsumerKVServiceLog
 			realTimePersistRocksDBConfig rocksdbCompressionType rocksdbFlushWalFrequency rocksdbWalFileRollingThreshold
-			statRocksDBCQIntervalSec storePathDLedgerCommitLog timerRocksDBPrecisionMs timerRocksDBRollIntervalHours
+			statRocksDBCQIntervalSec timerRocksDBPrecisionMs timerRocksDBRollIntervalHours
 			timerRocksDBRollMaxTps timerRocksDBRollRangeHours timerRocksDBStopScan timerRocksDBTimeExpiredMaxTps
 			useSeparateStorePathForRocksdbCQ useSingleRocksDBForAllConfigs`),
 		unneededKeys("statistics and logs", `

@@ -59,6 +59,8 @@ type Replication struct {
 	HAMaxTimeSlaveNotCatchup       time.Duration
 	StorePathEpochFile             string
 	StorePathBrokerIdentity        string
+
+	DLedger DLedger
 }
 
 // maxTransferBatch keeps a frame within the buffer of Java's slave.
@@ -73,7 +75,7 @@ func (b *Broker) replicaKeys() table {
 	return slices.Concat(
 		table{
 			honour("brokerRole", choice(&b.BrokerRole, string(AsyncMaster), string(SyncMaster), string(Slave)), string(AsyncMaster),
-				"`ASYNC_MASTER`, `SYNC_MASTER` or `SLAVE`. A `SYNC_MASTER` acknowledges a send only once a slave has the message. Controller mode ignores this key.").markImportant().risky(always),
+				"`ASYNC_MASTER`, `SYNC_MASTER` or `SLAVE`. A `SYNC_MASTER` acknowledges a send only once a slave has the message. Controller mode and DLedger ignore this key.").markImportant().risky(always),
 			honour("haMasterAddress", peers(&b.HAMasterAddress), "",
 				"On a slave, the `host:port` of its master's replication port. If it is not set, the slave asks the name servers.").markImportant(),
 			honour("haAllowedAddresses", prefixes(&b.HAAllowedAddresses), "",
@@ -169,6 +171,10 @@ func (b *Broker) resolveReplication(l *loader) {
 		b.resolveControllerMode(l)
 		return
 	}
+	if b.DLedger.Enabled {
+		b.resolveDLedger(l)
+		return
+	}
 	if b.BrokerRole == Slave && b.BrokerID <= 0 {
 		l.fail(l.where("brokerRole"), "%w", ErrSlaveID)
 	} else if b.BrokerRole != Slave && b.BrokerID != 0 {
@@ -189,7 +195,7 @@ func (b *Broker) resolveReplication(l *loader) {
 
 func (b *Broker) resolveControllerMode(l *loader) {
 	switch {
-	case l.keys.find("enableDLegerCommitLog").get() == "true":
+	case b.DLedger.Enabled:
 		l.fail(l.where("enableControllerMode"), "%w", ErrControllerAndDLedger)
 	case len(b.ControllerAddr) == 0:
 		l.fail(l.where("enableControllerMode"), "enableControllerMode needs controllerAddr")

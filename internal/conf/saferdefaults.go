@@ -59,6 +59,9 @@ func (b *Broker) noteSaferDefaults(l *loader) {
 // slaveLockout finds a master with slaves that it may not know by their addresses.
 func (b *Broker) slaveLockout(l *loader) string {
 	const advice = ": add haAllowedAddresses=ADDRESS;ADDRESS with the addresses that they connect from"
+	if b.DLedger.Enabled { // whose members are known from dLegerPeers
+		return ""
+	}
 	fixed := !b.EnableControllerMode
 	if fixed && b.BrokerRole == Slave {
 		return ""

@@ -12,5 +12,8 @@ func (b *Broker) StoreConfig() store.Config {
 	if dirs, readOnly := b.CommitLogDirs(); len(dirs) > 0 {
 		cfg.CommitLogDir, cfg.MoreLogDirs, cfg.ReadOnlyLogDirs = dirs[0], dirs[1:], readOnly
 	}
+	if d := &b.DLedger; d.Enabled {
+		cfg.Ledger = &store.LedgerConfig{Member: d.Self, DataDirs: d.DataDirs()}
+	}
 	return cfg
 }

@@ -45,3 +45,22 @@ func (l *Log) AppendMarks(marks []Mark) []Mark {
 	}
 	return marks
 }
+
+// CopyLimit returns the log offset up to which a slave has the metadata of every record. There
+// is none for a slave that does not copy by change.
+//
+// It is the Mark's, unless the slave has saved all that it was sent and only waits for the log
+// to reach a deletion. It could not carry that out if the log were held back before it.
+func (l *Log) CopyLimit(slave Slave) int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s := l.slaves[slave]
+	if s == nil {
+		return math.MaxInt64
+	}
+	awaited := s.awaitsLog
+	if len(s.queue) > 0 {
+		awaited = min(awaited, s.queue[0].before.LogEnd)
+	}
+	return max(s.mark().LogEnd, awaited)
+}

@@ -83,6 +83,8 @@ type Report struct {
 	Received int64 `fastjson:"received"`
 	// Settled says that it has carried out all of those, and has them on its disk.
 	Settled bool `fastjson:"settled"`
+	// AwaitsLog is the offset of the first deletion that its log has not reached, or 0.
+	AwaitsLog int64 `fastjson:"awaitsLog,omitzero"`
 	// Resend names what the slave has changed by itself, and wants the master's value of.
 	Resend []Key `fastjson:"resend,omitzero"`
 }
@@ -111,6 +113,9 @@ func (l *Log) acknowledge(r *Report, owner any) (<-chan struct{}, error) {
 	}
 	if r.Settled && len(s.whole) == 0 {
 		s.unsettled = nil
+	}
+	if len(s.whole) == 0 {
+		s.awaitsLog = r.AwaitsLog
 	}
 	ready := make(chan struct{})
 	s.owner, s.heard, s.waiting = owner, time.Now(), ready

@@ -22,6 +22,7 @@ type subscription struct {
 	// unsettled, unless nil, is the Mark from before something that the slave has
 	// received and not yet carried out.
 	unsettled *Mark
+	awaitsLog int64         // see Report.AwaitsLog; 0 until it has received all of whole
 	waiting   chan struct{} // closed to end the slave's wait
 }
 

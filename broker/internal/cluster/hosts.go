@@ -28,6 +28,27 @@ func (c *Client) GroupHosts(ctx context.Context, replicas func(context.Context) 
 	return c.hostsOf(ctx, others), err
 }
 
+// MemberHosts returns the IP addresses of the other members of a DLedger group.
+func (c *Client) MemberHosts(ctx context.Context, members []conf.QuorumMember) ([]netip.Addr, error) {
+	ctx, cancel := context.WithTimeout(ctx, lookupPatience)
+	defer cancel()
+	found := make([][]netip.Addr, len(members))
+	var lookups sync.WaitGroup
+	for i, member := range members {
+		host, _, _ := net.SplitHostPort(member.Addr) // conf has checked it
+		lookups.Go(func() { found[i] = resolveHost(ctx, host) })
+	}
+	lookups.Wait()
+	all := slices.Concat(found...)
+	if len(all) == 0 && len(members) > 0 {
+		return nil, errors.New("no host in dLegerPeers can be resolved")
+	}
+	if slices.ContainsFunc(all, isLocal) {
+		all = append(all, ha.ThisHost())
+	}
+	return all, nil
+}
+
 // otherBrokers returns the main addresses of the rest of the group. It asks every name
 // server and the controller, since only one may have heard of a new slave yet.
 func (c *Client) otherBrokers(ctx context.Context, replicas func(context.Context) ([]string, error)) ([]string, error) {

@@ -177,6 +177,10 @@ func (w *batchWaiter) Blocked() { w.receiver.Blocked() }
 
 func (w *batchWaiter) Safe(err error) {
 	b := (*Batch)(w)
+	// In a DLedger group a message that is not known to be committed may be lost, and no status says that.
+	if errors.Is(err, store.ErrTimeout) && b.settings.Get().DLedger.Enabled {
+		err = errors.New("the leader's disk did not sync it in time")
+	}
 	status, err := statusOf(err)
 	for n := range b.sends {
 		if !b.sends[n].noWait {

@@ -78,10 +78,10 @@ func (g *gate) requireMaster(c *Caller) error {
 	return nil
 }
 
-// admitToChange is admit for a change to the metadata. A controller's slave would lose it
+// admitToChange is admit for a change to the metadata. An elected master's slave would lose it
 // to the master's, and the caller may have taken that slave for the master.
 func (g *gate) admitToChange(c *Caller, actions acl.Action, level acl.Level, resources ...acl.Resource) error {
-	if g.settings.Get().EnableControllerMode {
+	if g.settings.Get().ElectsMaster() {
 		return g.admitOnMaster(c, actions, level, resources...)
 	}
 	return g.admit(c, actions, level, resources...)

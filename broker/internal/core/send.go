@@ -68,7 +68,7 @@ func (p *Producer) addOne(b *Batch, m *Message, record *message.Record) (err err
 		record.Queue %= retry.ReadQueues
 	}
 	// The receipt gives the topic and queue, wherever the record waits.
-	s := send{topic: record.Topic, queue: record.Queue, count: 1, noWait: opts.noWait || m.OneWay}
+	s := send{topic: record.Topic, queue: record.Queue, count: 1, noWait: p.skipsWait(m, &opts)}
 	if opts.isDeferred() && !dead {
 		parked := *record // a copy, so that only this path allocates
 		if err := p.park(&parked, &opts); err != nil {
@@ -158,7 +158,7 @@ func (p *Producer) addPacked(b *Batch, m *Message, record *message.Record) error
 	if limit := min(p.settings.Get().MaxMessageSize+recordAllowance, p.store.MaxJoinedSize()); size > limit {
 		return illegal("the batch makes %d bytes of records, and the limit is %d", size, limit)
 	}
-	s := send{topic: record.Topic, queue: record.Queue, noWait: opts.noWait || m.OneWay}
+	s := send{topic: record.Topic, queue: record.Queue, noWait: p.skipsWait(m, &opts)}
 	_ = each(func() error { // it has just passed
 		if s.count == 0 {
 			b.records.Add(record)
@@ -171,4 +171,10 @@ func (p *Producer) addPacked(b *Batch, m *Message, record *message.Record) error
 	})
 	b.note(s, opts.uniqKey)
 	return nil
+}
+
+// skipsWait reports whether a send is answered before it is safe. As on Java, a DLedger group
+// takes no notice of the property WAIT.
+func (p *Producer) skipsWait(m *Message, opts *sendOptions) bool {
+	return m.OneWay || opts.noWait && !p.settings.Get().DLedger.Enabled
 }

@@ -63,7 +63,7 @@ func (g *Guard) Add(addrs ...netip.Addr) {
 		g.expire()
 	}
 	for _, addr := range addrs {
-		addr = addr.Unmap().WithZone("")
+		addr = bare(addr)
 		if _, known := g.known[addr]; known || len(g.known) < maxKnown {
 			g.known[addr] = time.Now()
 		}
@@ -75,14 +75,35 @@ func (g *Guard) expire() {
 	maps.DeleteFunc(g.known, func(_ netip.Addr, found time.Time) bool { return time.Since(found) > memberLife })
 }
 
-func hostOf(addr net.Addr) netip.Addr {
-	parsed, _ := netip.ParseAddrPort(addr.String())
-	return parsed.Addr().Unmap().WithZone("")
+// ends are the addresses of a connection.
+type ends struct{ remote, local netip.Addr }
+
+func endsOf(conn net.Conn) ends {
+	hostOf := func(addr net.Addr) netip.Addr {
+		parsed, _ := netip.ParseAddrPort(addr.String())
+		return bare(parsed.Addr())
+	}
+	return ends{hostOf(conn.RemoteAddr()), hostOf(conn.LocalAddr())}
+}
+
+func bare(addr netip.Addr) netip.Addr { return addr.Unmap().WithZone("") }
+
+// Admit reports whether a connection may copy the log, and logs a refusal. It may wait.
+func (g *Guard) Admit(ctx context.Context, remote, local netip.Addr) bool {
+	conn := ends{bare(remote), bare(local)}
+	if g.knows(conn, memberLife) {
+		return true
+	}
+	err := g.await(ctx, conn)
+	if err != nil && ctx.Err() == nil {
+		g.logRefusal(conn.remote, remote, err)
+	}
+	return err == nil
 }
 
 // knows reports whether a peer is listed, or was found in the group at most age ago.
-func (g *Guard) knows(conn net.Conn, age time.Duration) bool {
-	peer := hostOf(conn.RemoteAddr())
+func (g *Guard) knows(conn ends, age time.Duration) bool {
+	peer := conn.remote
 	if !peer.IsValid() {
 		return false
 	}
@@ -95,11 +116,11 @@ func (g *Guard) knows(conn net.Conn, age time.Duration) bool {
 		found, known := g.known[addr]
 		return known && time.Since(found) <= age
 	}
-	return has(peer) || peer == hostOf(conn.LocalAddr()) && has(ThisHost())
+	return has(peer) || peer == conn.local && has(ThisHost())
 }
 
 // await returns nil once a peer turns out to be in the group.
-func (g *Guard) await(ctx context.Context, conn net.Conn) error {
+func (g *Guard) await(ctx context.Context, conn ends) error {
 	for began := time.Now(); ; {
 		err := g.lookUp(ctx)
 		switch {
@@ -138,7 +159,11 @@ func (g *Guard) lookUp(ctx context.Context) error {
 }
 
 func (g *Guard) refuse(conn net.Conn, cause error) {
-	g.log.Warn("a connection to the replication port was refused; if it is a slave, add this line to the config file, or its address to that line",
-		"line", "haAllowedAddresses="+hostOf(conn.RemoteAddr()).String(), "peer", conn.RemoteAddr(), "cause", cause)
+	g.logRefusal(endsOf(conn).remote, conn.RemoteAddr(), cause)
 	_ = conn.Close() // nothing was written
+}
+
+func (g *Guard) logRefusal(host netip.Addr, peer fmt.Stringer, cause error) {
+	g.log.Warn("a connection to the replication port was refused; if it is a slave, add this line to the config file, or its address to that line",
+		"line", "haAllowedAddresses="+host.String(), "peer", peer, "cause", cause)
 }

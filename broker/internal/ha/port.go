@@ -43,7 +43,7 @@ func (p *Port) accept(ctx context.Context, conn net.Conn) {
 	case p.current() == nil:
 		_ = conn.Close() // nothing was written
 		return
-	case p.guard == nil || p.guard.knows(conn, memberLife):
+	case p.guard == nil || p.guard.knows(endsOf(conn), memberLife):
 		p.handOver(conn)
 		return
 	}
@@ -55,7 +55,7 @@ func (p *Port) accept(ctx context.Context, conn net.Conn) {
 	}
 	p.running.Go(func() {
 		defer func() { <-p.waiting }()
-		if err := p.guard.await(ctx, conn); ctx.Err() != nil {
+		if err := p.guard.await(ctx, endsOf(conn)); ctx.Err() != nil {
 			_ = conn.Close() // nothing was written
 		} else if err != nil {
 			p.guard.refuse(conn, err)

@@ -58,8 +58,8 @@ type Config struct {
 // know the holder before the holder gets its answer. It learns in two ways, and a grant
 // waits for each that applies:
 //
-//   - In controller mode the master appends every grant, renewal and release to its log,
-//     and answers a grant once the in-sync set has the record. An elected broker replays the
+//   - An elected master appends every grant, renewal and release to its log,
+//     and answers a grant once the record is confirmed. An elected broker replays the
 //     records that are younger than a lease. A master that has been replaced cannot get a
 //     record confirmed, so it grants nothing even before it learns of the election. See log.go.
 //   - With lockInStrictMode, in any mode, the broker passes the request on to the rest of
@@ -85,9 +85,9 @@ func NewGranter(cfg Config) *Granter {
 	return &Granter{cfg: cfg, waiting: semaphore.NewWeighted(maxWaitingBytes), lines: map[line]chan struct{}{}}
 }
 
-// admit says whether this broker serves clients. It returns a term only in controller mode.
+// admit says whether this broker serves clients. It returns a term only where the master is elected.
 func (g *Granter) admit() (Term, error) {
-	if !g.cfg.Settings.EnableControllerMode {
+	if !g.cfg.Settings.ElectsMaster() {
 		if g.mayAct() && g.isOutranked() {
 			return nil, ErrNotGranting
 		}
@@ -206,7 +206,7 @@ func (g *Granter) Unlock(req *body.LockRequest) error {
 	defer g.mu.Unlock()
 	released := g.cfg.Table.unlock(req.Group, req.ClientID, req.Queues)
 	g.releaseOnPeers(req)
-	if !g.cfg.Settings.EnableControllerMode {
+	if !g.cfg.Settings.ElectsMaster() {
 		return nil
 	}
 	if g.cfg.Term() == nil {

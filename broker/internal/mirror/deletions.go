@@ -112,6 +112,7 @@ type Deletions struct {
 	applied  map[string]int64
 	known    string // its version, if the log here reached all of it
 	restarts []store.Restart
+	awaited  int64 // the first deletion in it that the log here had not reached, or 0
 }
 
 // OpenDeletions reads the list of the store at root.
@@ -219,7 +220,7 @@ func (d *Deletions) apply(list *DeletionList, asked string, isPart bool) (settle
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.restarts = nil // the list explains them
+	d.restarts, d.awaited = nil, 0 // the list explains the restarts
 	if list.Version == asked && !isPart {
 		return true, nil
 	}
@@ -228,6 +229,7 @@ func (d *Deletions) apply(list *DeletionList, asked string, isPart bool) (settle
 	settled = true
 	for topic, at := range list.Topics {
 		if at > end {
+			d.awaited = min(at, cmp.Or(d.awaited, at))
 			at, settled = end, false
 		}
 		reached[topic] = at
@@ -285,6 +287,12 @@ func (d *Deletions) Cut() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.applied, d.known = nil, ""
+}
+
+func (d *Deletions) awaitedOffset() int64 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.awaited
 }
 
 func (d *Deletions) knownVersion() string {

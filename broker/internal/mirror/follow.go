@@ -39,7 +39,8 @@ type Follower struct {
 	// progress of a master with another log would pass over messages that it never had.
 	LogMatches func() bool
 
-	source atomic.Int32
+	source  atomic.Int32
+	adopted atomic.Pointer[time.Time]
 	// tables is held by whichever of the two is copying the tables.
 	tables longlock.Mutex
 	// unsaved says that offsets were lowered and could not be saved. It belongs to the Subscriber.
@@ -223,7 +224,16 @@ func (f *Follower) adopt(ctx context.Context, master peer, got *standing) (spoil
 			return false, err
 		}
 	}
+	f.adopted.Store(new(time.Now()))
 	return spoilt, f.Delays.Adopt(&got.delays)
+}
+
+// LastAdopted returns when a round last took the master's offsets, or zero.
+func (f *Follower) LastAdopted() time.Time {
+	if at := f.adopted.Load(); at != nil {
+		return *at
+	}
+	return time.Time{}
 }
 
 // adoptOffsets takes the master's, except in the places that it returns. spoilt says that

@@ -114,16 +114,20 @@ func (s *Subscriber) Run(ctx context.Context, addr string) (worked bool, err err
 		}
 	}
 	for recheck := firstRecheck; s.cfg.Master() == addr; worked = true {
-		wait := pollWait
+		wait, awaited := pollWait, int64(0)
+		if s.unsettled {
+			awaited = f.Deletions.awaitedOffset()
+		}
+		if !s.unsettled || awaited != s.report.AwaitsLog {
+			recheck = firstRecheck
+		}
 		if s.unsettled {
 			wait, recheck = recheck, min(2*recheck, pollWait)
-		} else {
-			recheck = firstRecheck
 		}
 		if s.whole == nil && len(s.report.Resend) == 0 {
 			s.report.Resend = f.Changes.TakeLocal(maxBatchKeys)
 		}
-		s.report.Settled = !s.unsettled
+		s.report.Settled, s.report.AwaitsLog = !s.unsettled, awaited
 		batch, err := s.poll(ctx, addr, &Poll{Report: s.report, WaitMillis: wait.Milliseconds()})
 		if err != nil {
 			return worked, err

@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/ha"
-	"github.com/goddard-mq/goddard/broker/internal/registrar"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/header"
 )
@@ -19,11 +17,9 @@ const quorumPatience, rolePatience = 3 * time.Second, 20 * time.Second
 // controller is the mode in which a controller elects the master. Each of its epochs
 // is a term of the Machine, and the broker registers only once it has a role.
 type controller struct {
-	*parts
+	listing
 	replica ha.Replica
 	member  *ha.Member
-	// listedAsMaster says that the broker last registered as the master.
-	listedAsMaster atomic.Bool
 
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -76,7 +72,7 @@ func (*controller) masterStarted(addresses)    {}
 func (*controller) membersChanged()            {}
 func (c *controller) roleChanged()             { c.member.Poke() }
 
-func (c *controller) epochs() ([]body.EpochEntry, error) {
+func (c *controller) epochs() []body.EpochEntry {
 	epochs := c.replica.Epochs.All()
 	entries := make([]body.EpochEntry, len(epochs))
 	for i, epoch := range epochs {
@@ -85,7 +81,7 @@ func (c *controller) epochs() ([]body.EpochEntry, error) {
 			entries[i-1].EndOffset = epoch.Start
 		}
 	}
-	return entries, nil
+	return entries
 }
 
 // assume runs on the member's goroutine, which a master needs for its in-sync set.
@@ -132,17 +128,7 @@ func (c *controller) follow(term *Term, elected ha.Term) Follower {
 		}
 		return addr, err
 	}
-	f := newFollower(c.parts, term, elected.MasterAddr, ha.SlaveConfig{Replica: c.replica, ID: elected.Self, Locate: locate, Lost: c.member.Poke})
-	f.beside = func(ctx context.Context) {
-		c.awaitRoutes(ctx)
-		if ctx.Err() == nil {
-			c.registerAs(elected.Self)
-		}
-	}
+	f := followStream(c.parts, term, elected.MasterAddr, ha.SlaveConfig{Replica: c.replica, ID: elected.Self, Locate: locate, Lost: c.member.Poke})
+	f.beside = func(ctx context.Context) { c.registerAsSlave(ctx, elected.Self) }
 	return f
-}
-
-func (c *controller) registerAs(id int64) {
-	c.listedAsMaster.Store(id == body.MasterID)
-	c.Registrar.Change(func(identity *registrar.Identity) { identity.Header.BrokerID, identity.Withheld = id, false })
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/ha"
-	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 )
 
@@ -52,13 +51,10 @@ func (f *fixed) prepare(p *parts) {
 	}
 }
 
-func (*fixed) start()       {}
-func (*fixed) stop()        {}
-func (*fixed) roleChanged() {}
-
-func (*fixed) epochs() ([]body.EpochEntry, error) {
-	return nil, protocol.Errorf(protocol.SystemError, "only a broker in controller mode has epochs")
-}
+func (*fixed) start()                 {}
+func (*fixed) stop()                  {}
+func (*fixed) roleChanged()           {}
+func (*fixed) resign(context.Context) {}
 
 func (f *fixed) slavesAct() bool {
 	return f.Settings.EnableSlaveActingMaster && f.Settings.EnableRemoteEscape
@@ -91,7 +87,7 @@ func (f *fixed) greetSlaves(ctx context.Context) {
 
 func (f *fixed) follow(term *Term) Follower {
 	f.asked, f.lookAtGroup = time.Now(), make(chan struct{}, 1)
-	f.follower = newFollower(f.parts, term, "", ha.SlaveConfig{Replica: f.replica, Locate: f.locate, Lost: func() { f.unlinked.Store(true) }})
+	f.follower = followStream(f.parts, term, "", ha.SlaveConfig{Replica: f.replica, Locate: f.locate, Lost: func() { f.unlinked.Store(true) }})
 	f.follower.afterRound = f.askForMaster
 	if f.slavesAct() {
 		f.follower.beside = f.watchGroup
@@ -132,7 +128,7 @@ func (f *fixed) masterRegistered(master addresses) {
 	}
 	old := f.follower.master.Swap(&master)
 	if *old != master || f.unlinked.Load() {
-		f.follower.slave.Moved(f.haAddrOf(&master))
+		f.follower.link.(*ha.Slave).Moved(f.haAddrOf(&master))
 		signal(f.follower.mirrorNow)
 		signal(f.follower.subscribeNow)
 	}

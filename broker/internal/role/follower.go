@@ -3,7 +3,6 @@ package role
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,8 +11,6 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/ha"
 	"github.com/goddard-mq/goddard/broker/internal/mailbox"
 	"github.com/goddard-mq/goddard/broker/internal/mirror"
-	"github.com/goddard-mq/goddard/broker/internal/registrar"
-	"github.com/goddard-mq/goddard/broker/internal/topics"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/store"
 )
@@ -24,15 +21,21 @@ const (
 	mirrorGap = 200 * time.Millisecond
 )
 
-// follower is the Follower of both of Java's streams. It copies the log through
-// package ha, and the metadata through package mirror.
+// A link is how a slave gets its master's log.
+type link interface {
+	Run(ctx context.Context)
+	// Matches reports whether the log here is known to be a part of the master's.
+	Matches() bool
+	Status() body.HAStatus
+}
+
+// follower is the Follower of every mode. It copies the log through the mode's link, and
+// the metadata through package mirror.
 type follower struct {
-	log       *slog.Logger
-	topics    *topics.Table
-	registrar *registrar.Registrar
-	ownAddr   func() string
+	parts     *parts
+	began     time.Time
 	term      *Term
-	slave     *ha.Slave
+	link      link
 	metadata  *mirror.Follower
 	master    atomic.Pointer[addresses]
 	mirrorNow chan struct{}
@@ -53,38 +56,58 @@ type follower struct {
 	ahead bool
 }
 
-// newFollower completes link, in which the mode has said how the master is found.
-func newFollower(p *parts, term *Term, masterAddr string, link ha.SlaveConfig) *follower {
-	f := &follower{log: p.Log, topics: p.Topics, registrar: p.Registrar, ownAddr: p.Addr, term: term, mirrorNow: make(chan struct{}, 1)}
+// newFollower returns one that lacks its link. A slave that is named by an id can be elected.
+func newFollower(p *parts, term *Term, masterAddr string, self changes.Slave) *follower {
+	f := &follower{parts: p, began: time.Now(), term: term, mirrorNow: make(chan struct{}, 1), subscribeNow: make(chan struct{}, 1)}
 	f.extraRounds = make(mailbox.Mailbox)
 	f.master.Store(&addresses{Addr: masterAddr})
 	f.metadata = mirror.Follow(p.Metadata, f.exclusive)
 	f.undeleter = f.metadata.Undeleter(term.Cut)
 	p.Metadata.Backfill.Follow()
-	elected, self := link.Epochs != nil, changes.Slave{ID: link.ID}
+	f.subscriber = f.metadata.Subscribe(mirror.SubscriberConfig{
+		Self: self, Wire: p.Wire, Master: f.masterAddr, Electable: self.Addr == "",
+		TopicsChanged: p.Registrar.Prompt, Subscribed: func() { signal(f.mirrorNow) },
+	})
+	return f
+}
+
+func (f *follower) useLink(l link) { f.link, f.metadata.LogMatches = l, l.Matches }
+
+// followStream returns the follower of either of Java's streams. It completes stream, in which
+// the mode has said how the master is found.
+func followStream(p *parts, term *Term, masterAddr string, stream ha.SlaveConfig) *follower {
+	elected, self := stream.Epochs != nil, changes.Slave{ID: stream.ID}
 	if !elected {
 		self.Addr = p.Addr()
 	}
-	f.subscribeNow = make(chan struct{}, 1)
-	f.subscriber = f.metadata.Subscribe(mirror.SubscriberConfig{
-		Self: self, Wire: p.Wire, Master: f.masterAddr, Electable: elected,
-		TopicsChanged: p.Registrar.Prompt, Subscribed: func() { signal(f.mirrorNow) },
-	})
-	link.Dial, link.Locate = p.Wire.Dial, f.undeleting(f.announcing(link.Locate, elected))
-	link.Cut = func(offset int64) error {
-		return term.Cut(func() error {
-			if err := p.Services.Rewind(offset); err != nil {
-				return err
-			}
-			defer signal(f.subscribeNow) // the logs no longer differ
-			defer p.Deletions.Cut()
-			defer p.Metadata.Backfill.Follow()
-			return errors.Join(p.Store.Truncate(offset), p.Progress.TakeBack())
-		})
-	}
-	f.slave = ha.NewSlave(link)
-	f.metadata.LogMatches = f.slave.Matches
+	f := newFollower(p, term, masterAddr, self)
+	stream.Dial, stream.Locate = p.Wire.Dial, f.greeting(stream.Locate, elected)
+	stream.Cut = func(offset int64) error { return f.cut(offset, func() error { return nil }) }
+	f.useLink(ha.NewSlave(stream))
 	return f
+}
+
+// greeting adds to locate what a slave must do before each link.
+func (f *follower) greeting(locate func(context.Context) (string, error), elected bool) func(context.Context) (string, error) {
+	return f.undeleting(f.announcing(locate, elected))
+}
+
+// cut shortens the log to an offset, and runs then before the services start again.
+func (f *follower) cut(offset int64, then func() error) error {
+	p := f.parts
+	return f.term.Cut(func() error {
+		if err := p.Services.Rewind(offset); err != nil {
+			return err
+		}
+		defer signal(f.subscribeNow) // the logs no longer differ
+		defer p.Deletions.Cut()
+		defer p.Metadata.Backfill.Follow()
+		err := p.Store.Truncate(offset)
+		if err = errors.Join(err, p.Progress.TakeBack()); err != nil {
+			return err
+		}
+		return then()
+	})
 }
 
 // exclusive implements [mirror.Exclusive].
@@ -98,7 +121,7 @@ func (f *follower) Run(ctx context.Context) {
 	defer f.subscriber.Close()
 	defer running.Wait()
 	running.Go(func() { f.copyChanges(ctx) })
-	running.Go(func() { f.slave.Run(ctx) })
+	running.Go(func() { f.link.Run(ctx) })
 	if f.beside != nil {
 		running.Go(func() { f.beside(ctx) })
 	}
@@ -111,7 +134,7 @@ func (f *follower) copyMetadata(ctx context.Context) {
 			complaint = ""
 		} else if ctx.Err() == nil && err.Error() != complaint {
 			complaint = err.Error()
-			f.log.Warn("cannot copy the master's metadata; trying until it works", "cause", err)
+			f.parts.Log.Warn("cannot copy the master's metadata; trying until it works", "cause", err)
 		}
 		if f.afterRound != nil {
 			f.afterRound()
@@ -124,7 +147,7 @@ func (f *follower) copyMetadata(ctx context.Context) {
 
 // masterAddr returns "" unless another broker is known to be the master.
 func (f *follower) masterAddr() string {
-	if addr := f.master.Load().Addr; addr != f.ownAddr() {
+	if addr := f.master.Load().Addr; addr != f.parts.Addr() {
 		return addr
 	}
 	return ""
@@ -137,7 +160,7 @@ func (f *follower) round(ctx context.Context) error {
 	}
 	topicsChanged, err := f.metadata.Round(ctx, addr)
 	if topicsChanged {
-		f.registrar.Prompt()
+		f.parts.Registrar.Prompt()
 	}
 	if err != nil {
 		return err
@@ -148,11 +171,11 @@ func (f *follower) round(ctx context.Context) error {
 // Copied implements Follower. It has a topic that is new to this slave looked up at once.
 func (f *follower) Copied(ends []store.QueueEnd) {
 	for _, end := range ends {
-		if _, known := f.topics.Get(end.Topic); !known && !f.topics.IsSystem(end.Topic) {
+		if _, known := f.parts.Topics.Get(end.Topic); !known && !f.parts.Topics.IsSystem(end.Topic) {
 			signal(f.mirrorNow)
 		}
 	}
 }
 
 // Status implements Follower.
-func (f *follower) Status() body.HAStatus { return f.slave.Status() }
+func (f *follower) Status() body.HAStatus { return f.link.Status() }

@@ -3,6 +3,7 @@ package role
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -16,9 +17,11 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/ha"
 	"github.com/goddard-mq/goddard/broker/internal/mirror"
 	"github.com/goddard-mq/goddard/broker/internal/progress"
+	"github.com/goddard-mq/goddard/broker/internal/quorum"
 	"github.com/goddard-mq/goddard/broker/internal/registrar"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
 	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/remoting"
 	"github.com/goddard-mq/goddard/store"
@@ -44,8 +47,9 @@ type mode interface {
 	membersChanged()
 	roleChanged()
 
-	// epochs returns the history of the group's masters, or an error if the mode keeps none.
-	epochs() ([]body.EpochEntry, error)
+	// resign is for a broker that is to stop. An elected master has another elected, and
+	// returns once that has replaced it in the routes.
+	resign(context.Context)
 }
 
 // addresses are where a master serves clients and slaves.
@@ -61,8 +65,9 @@ type Config struct {
 	// Settings are those of the start, and Addr returns the broker's address as it is now.
 	Settings *conf.Broker
 	Addr     func() string
-	// Unfit says why the broker cannot write to its disk, or returns nil.
-	Unfit func() error
+	// Unfit says why the broker refuses sends for the sake of its disk, and Broken why it
+	// cannot write at all. Each returns nil otherwise.
+	Unfit, Broken func() error
 }
 
 // Parts are what a Group needs to take a role.
@@ -90,7 +95,7 @@ type parts struct {
 	Parts
 	machine  *Machine
 	startEnd int64 // of the log
-	port     *ha.Port
+	port     io.Closer
 	guard    *ha.Guard // nil if anyone may copy the log
 }
 
@@ -102,7 +107,7 @@ type Group struct {
 
 // StartsAsMaster reports whether the settings make a broker master with no election.
 func StartsAsMaster(cfg *conf.Broker) bool {
-	return !cfg.EnableControllerMode && cfg.BrokerRole != conf.Slave
+	return !cfg.ElectsMaster() && cfg.BrokerRole != conf.Slave
 }
 
 // Open picks the mode, and readies the log for it before anything reads the log.
@@ -110,9 +115,12 @@ func Open(cfg Config) (_ *Group, err error) {
 	g := &Group{parts: parts{Config: cfg, startEnd: cfg.Store.End()}}
 	cfg.Store.Follow(!StartsAsMaster(cfg.Settings))
 	replica := ha.Replica{Store: cfg.Store, Changes: cfg.Changes, Settings: &cfg.Settings.Replication, Log: cfg.Log, SyncFlush: cfg.Settings.FlushDiskType == conf.SyncFlush}
-	if cfg.Settings.EnableControllerMode {
+	switch {
+	case cfg.Settings.EnableControllerMode:
 		g.mode, err = openController(cfg, replica)
-	} else {
+	case cfg.Settings.DLedger.Enabled:
+		g.mode, err = openDLedger(cfg)
+	default:
 		g.mode = &fixed{replica: replica}
 	}
 	return g, err
@@ -143,17 +151,25 @@ func (g *Group) Stop() error {
 // servePort opens the replication port. replicas lists the brokers that the mode knows of by itself.
 func (p *parts) servePort(replicas func(context.Context) ([]string, error)) {
 	if p.Settings.GuardsReplication() {
-		listed := func(peer netip.Addr) bool {
-			allows := func(prefix netip.Prefix) bool { return prefix.Contains(peer) }
-			return slices.ContainsFunc(p.Settings.HAAllowedAddresses, allows) || p.WhiteListed != nil && p.WhiteListed(peer)
-		}
-		p.guard = ha.NewGuard(p.Log, listed, func(ctx context.Context) ([]netip.Addr, error) { return p.Cluster.GroupHosts(ctx, replicas) })
+		p.guardPort(func(ctx context.Context) ([]netip.Addr, error) { return p.Cluster.GroupHosts(ctx, replicas) })
 	}
 	p.port = ha.Serve(p.Listener, func() *ha.Master {
 		master, _ := p.Current.Leader().(*ha.Master)
 		return master
 	}, p.guard)
 }
+
+// guardPort closes the replication port to all but the listed addresses, and those that members finds.
+func (p *parts) guardPort(members func(context.Context) ([]netip.Addr, error)) {
+	listed := func(peer netip.Addr) bool {
+		allows := func(prefix netip.Prefix) bool { return prefix.Contains(peer) }
+		return slices.ContainsFunc(p.Settings.HAAllowedAddresses, allows) || p.WhiteListed != nil && p.WhiteListed(peer)
+	}
+	p.guard = ha.NewGuard(p.Log, listed, members)
+}
+
+// Resign is for a broker that is to stop. A master that was elected hands over, if it can.
+func (g *Group) Resign(ctx context.Context) { g.mode.resign(ctx) }
 
 // AdmitSlave lets a peer that has proved to be one of the group copy the log.
 func (g *Group) AdmitSlave(peer netip.Addr) {
@@ -196,7 +212,20 @@ func (g *Group) Status() body.HAStatus {
 }
 
 // Epochs returns the stretches of the log that each master wrote.
-func (g *Group) Epochs() ([]body.EpochEntry, error) { return g.mode.epochs() }
+func (g *Group) Epochs() ([]body.EpochEntry, error) {
+	if c, isController := g.mode.(*controller); isController {
+		return c.epochs(), nil
+	}
+	return nil, protocol.Errorf(protocol.SystemError, "only a broker in controller mode has epochs")
+}
+
+// DLedger returns what the broker knows of its DLedger group, or nil if it is in none.
+func (g *Group) DLedger() *quorum.Report {
+	if d, isMember := g.mode.(*dledgerMode); isMember {
+		return new(d.member.Report())
+	}
+	return nil
+}
 
 // ServeChanges answers a slave's poll, as [mirror.Metadata.Serve] does.
 func (g *Group) ServeChanges(poll *mirror.Poll, owner any, answer func(*mirror.Batch, error)) {
@@ -209,7 +238,7 @@ func (g *Group) ChangesCopied() error {
 	if leader := g.parts.Current.Leader(); leader != nil {
 		return leader.ChangesCopied()
 	}
-	if g.parts.Settings.EnableControllerMode {
+	if g.parts.Settings.ElectsMaster() {
 		return appender.ErrDeposed
 	}
 	return nil

@@ -21,29 +21,20 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/ha"
-	"github.com/goddard-mq/goddard/broker/internal/registrar"
-	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/header"
 )
 
 const (
 	// handOverPatience is the old master's time for step 2, within the slaves' hangUpPatience.
 	handOverPatience, hangUpPatience = 900 * time.Millisecond, time.Second
-	// routesPatience limits step 5, in which the name servers are asked every routesPeriod.
-	routesPatience, routesPeriod = 3 * time.Second, 100 * time.Millisecond
 	// electionPatience is how long a master that resigns waits for its next role.
 	electionPatience = 5 * time.Second
 	// lookPeriod is how often the old master looks whether a step has ended.
 	lookPeriod = time.Millisecond
 )
 
-// Resign is for a broker that is to stop. A master under a controller has one of its
-// slaves elected, and returns once that has replaced it in the routes.
-func (g *Group) Resign(ctx context.Context) {
-	c, isElected := g.mode.(*controller)
-	if !isElected {
-		return
-	}
+// resign has one of a master's slaves elected.
+func (c *controller) resign(ctx context.Context) {
 	if c.Current.IsMaster() {
 		electing, cancel := context.WithTimeout(ctx, electionPatience)
 		defer cancel()
@@ -52,10 +43,7 @@ func (g *Group) Resign(ctx context.Context) {
 			return
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, routesPatience)
-	defer cancel()
-	for c.listedAsMaster.Load() && !c.Current.IsMaster() && pause(ctx, lookPeriod) {
-	}
+	c.awaitReplacement(ctx)
 }
 
 // HandOver has a master finish its work before its term ends. It does nothing in another
@@ -133,21 +121,5 @@ func (c *controller) awaitHandOver(following *follower, next ha.Term) {
 		}
 		_ = c.Cluster.NotifyElection(ctx, following.master.Load().Addr, &elected, &next.InSync) // it may be dead
 	})
-	following.slave.AwaitHangUp(hangUpPatience)
-}
-
-// awaitRoutes waits while the name servers give this broker as the master.
-func (c *controller) awaitRoutes(ctx context.Context) {
-	if !c.listedAsMaster.Load() {
-		return
-	}
-	// Once it has the new master's topic table, a registration as master would displace that one.
-	c.Registrar.Change(func(identity *registrar.Identity) { identity.Withheld = true })
-	ctx, cancel := context.WithTimeout(ctx, routesPatience)
-	defer cancel()
-	for listed := true; listed; {
-		members, _ := c.Cluster.Members(ctx) // clients get no routes from name servers that do not answer
-		// The pause after the last answer is for the name servers that did not give it.
-		listed = pause(ctx, routesPeriod) && members[body.MasterID] == c.Addr()
-	}
+	following.link.(*ha.Slave).AwaitHangUp(hangUpPatience)
 }

@@ -11,8 +11,10 @@ import (
 
 // CopyProgress has a slave copy its master's offsets and the progress of its delays and
 // timers, and returns when it has.
-func (g *Group) CopyProgress() error {
-	f, isSlave := g.parts.Current.Follower().(*follower)
+func (g *Group) CopyProgress() error { return g.parts.copyProgress() }
+
+func (p *parts) copyProgress() error {
+	f, isSlave := p.Current.Follower().(*follower)
 	if !isSlave {
 		return errors.New("this broker is not a slave")
 	}
@@ -21,7 +23,7 @@ func (g *Group) CopyProgress() error {
 	if err := f.extraRounds.Do(ctx, func() error { return f.round(ctx) }); err != nil {
 		return err
 	}
-	return g.parts.Metadata.Timers.AwaitAdoption(ctx)
+	return p.Metadata.Timers.AwaitAdoption(ctx)
 }
 
 // rest is the wait between two rounds, during which extra rounds run. It ends after d or

@@ -344,7 +344,7 @@ func (m *Machine) retire(leader Leader) error {
 	err := m.haltServices()
 	leader.Drain(drainPatience)
 	leader.Stop()
-	if errors.Is(err, appender.ErrCopyTimeout) {
+	if errors.Is(err, appender.ErrCopyTimeout) || errors.Is(err, appender.ErrDeposed) {
 		m.cfg.Log.Warn("some progress was not saved, and that work will be done again", "cause", err)
 		return nil
 	}

@@ -2,8 +2,8 @@
 // change of role, and [Current] shows its state to the rest of the broker.
 //
 // What the changes are, and how the log is copied in between, is up to a replication
-// mode: fixed.go for roles that the config file gives, and controller.go for those that
-// a controller elects. A [Group] puts the machine and one mode together.
+// mode: fixed.go for roles that the config file gives, controller.go for those that a
+// controller elects, and dledger.go for a group that elects its own master. A [Group] puts the machine and one mode together.
 package role
 
 import (

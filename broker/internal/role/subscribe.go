@@ -36,7 +36,7 @@ func (f *follower) copyChanges(ctx context.Context) {
 		case errors.Is(err, errNoMaster):
 		case err != nil && ctx.Err() == nil && retry == lastResubscribe && err.Error() != complaint:
 			complaint = err.Error()
-			f.log.Warn("cannot copy the changes to the master's metadata; trying until it works", "cause", err)
+			f.parts.Log.Warn("cannot copy the changes to the master's metadata; trying until it works", "cause", err)
 			fallthrough
 		default:
 			again = time.After(retry)
