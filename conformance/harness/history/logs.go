@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
@@ -24,7 +25,7 @@ func (g *Group) LogEnd(ctx context.Context, broker string) (int64, error) {
 
 // EqualLogs returns an error unless every broker's commit log ends at the same offset,
 // and holds the same bytes as the first one's from wherever both have begun. stores are
-// their folders, in the same order.
+// their folders, in the same order. A member of a DLedger group gives its commit point as the end.
 func (g *Group) EqualLogs(ctx context.Context, stores []string) (end int64, err error) {
 	var first []byte
 	for i, broker := range g.Brokers {
@@ -36,7 +37,7 @@ func (g *Group) EqualLogs(ctx context.Context, stores []string) (end int64, err 
 			return 0, fmt.Errorf("the log of %s ends at %d, and that of %s at %d", g.Brokers[0], end, broker, own)
 		}
 		end = own
-		log, err := readLog(filepath.Join(stores[i], "commitlog"), end)
+		log, err := readLog(logDir(stores[i]), end)
 		if err != nil {
 			return 0, err
 		}
@@ -50,6 +51,17 @@ func (g *Group) EqualLogs(ctx context.Context, stores []string) (end int64, err 
 		}
 	}
 	return end, nil
+}
+
+// logDir returns the folder of a store's ledger if it has one, and otherwise that of its commit log.
+func logDir(store string) string {
+	entries, _ := os.ReadDir(store) // readLog reports a store that is missing
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), "dledger-") {
+			return filepath.Join(store, entry.Name(), "data")
+		}
+	}
+	return filepath.Join(store, "commitlog")
 }
 
 // readLog returns the bytes from a log's first segment up to end, of which there must be some.

@@ -39,16 +39,7 @@ func (t *T) addQuorum(server oracle.Server, role report.Role, count int, setting
 		maps.Copy(own, n.settings)
 		n.settings = own
 	}
-	var starts []<-chan struct{}
-	for _, n := range nodes {
-		starts = append(starts, t.Go(func() { n.Start(t, server) }))
-	}
-	for _, started := range starts {
-		<-started
-	}
-	if t.Failed() {
-		t.FailNow()
-	}
+	t.Together(len(nodes), func(i int) { nodes[i].Start(t, server) })
 	return nodes
 }
 

@@ -43,16 +43,7 @@ func (p *Producer) SendOneWay(messages ...driver.Message) []Sent {
 // SendAsync sends all the messages at once, and waits for every callback.
 func (p *Producer) SendAsync(messages ...driver.Message) []Sent {
 	sent := make([]Sent, len(messages))
-	var calls []<-chan struct{}
-	for i := range messages {
-		calls = append(calls, p.t.Go(func() { sent[i] = p.each(driver.Async, nil, messages[i:i+1])[0] }))
-	}
-	for _, call := range calls {
-		<-call
-	}
-	if p.t.Failed() {
-		p.t.FailNow()
-	}
+	p.t.Together(len(messages), func(i int) { sent[i] = p.each(driver.Async, nil, messages[i:i+1])[0] })
 	return sent
 }
 

@@ -124,6 +124,21 @@ func (t *T) Go(f func()) <-chan struct{} {
 	return done
 }
 
+// Together runs f(0) to f(count-1) side by side, and ends the calling goroutine if the
+// scenario has failed by their end.
+func (t *T) Together(count int, f func(i int)) {
+	var all []<-chan struct{}
+	for i := range count {
+		all = append(all, t.Go(func() { f(i) }))
+	}
+	for _, done := range all {
+		<-done
+	}
+	if t.Failed() {
+		t.FailNow()
+	}
+}
+
 // Eventually calls try until it returns nil, and fails after [Patience].
 // what completes "waiting for ...".
 func (t *T) Eventually(what string, try func() error) { t.Within(Patience, what, try) }

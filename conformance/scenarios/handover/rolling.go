@@ -82,16 +82,7 @@ func rolling(t *suite.T) {
 
 // eachPair works on the pairs side by side.
 func (r *rollout) eachPair(f func(*pair)) {
-	var all []<-chan struct{}
-	for _, p := range r.pairs {
-		all = append(all, r.Go(func() { f(p) }))
-	}
-	for _, done := range all {
-		<-done
-	}
-	if r.Failed() {
-		r.FailNow()
-	}
+	r.Together(len(r.pairs), func(i int) { f(r.pairs[i]) })
 }
 
 func (r *rollout) replaceNameServers(next oracle.Server) {
