@@ -34,7 +34,7 @@ func (b *Broker) newReporter() *stats.Reporter {
 		Log: b.log, Clock: b.clock, Settings: b.live, Counters: b.counters, Meters: b.meters, Skips: b.skips,
 		Store: b.store, Retention: b.retention, Topics: b.topics, Groups: b.groups, Clients: b.clients, Lag: b.lag,
 		HeldPulls: b.heldPulls, HeldPops: b.heldPops, Delays: b.delays, Timers: b.timers, Transactions: b.transactions, Pops: b.pops,
-		Registrar: b.registrar, IsMaster: b.role.IsMaster, Replication: b.group.Status, Load: b.server.Load,
+		Registrar: b.registrar, IsMaster: b.role.IsMaster, Replication: b.group.Status, DLedger: b.group.DLedger, Load: b.server.Load,
 	})
 }
 

@@ -149,6 +149,30 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The slave of {{ $labels.node_id }} at {{ $labels.instance }} hears nothing from a master"
+      - alert: GoddardDLedgerHasNoLeader
+        expr: goddard_dledger_has_leader == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.member }} of {{ $labels.node_id }} knows of no leader; a DLedger group needs a majority to elect one"
+      - alert: GoddardDLedgerFollowerLost
+        expr: goddard_dledger_follower_replicating == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.follower }} of {{ $labels.node_id }} is down, or refuses its leader's entries"
+      - alert: GoddardDLedgerKeepsElecting
+        # Restarting three members in turn can take three elections, of one or two terms each.
+        expr: max by (cluster, node_id) (changes(goddard_dledger_term[15m])) > 6
+        labels: {severity: warning}
+        annotations:
+          summary: "The term of {{ $labels.node_id }} has changed {{ $value }} times in 15 minutes"
+      - alert: GoddardDLedgerRefilling
+        expr: goddard_dledger_refilling == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.member }} of {{ $labels.node_id }} has not caught up, and holds its vote back until it has"
       - alert: GoddardControllersHaveNoLeader
         expr: goddard_controller_has_leader == 0
         for: 1m

@@ -32,6 +32,7 @@ func (rep *Reporter) Collect(s *metrics.Scrape) {
 	rep.collectOwn(s)
 	rep.collectSkips(s)
 	rep.collectReplication(s)
+	rep.collectDLedger(s)
 	collectConflicts(s, live)
 	rep.collectMeters(s)
 	if on.EnableStatsMetrics {

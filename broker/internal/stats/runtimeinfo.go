@@ -64,6 +64,7 @@ func (rep *Reporter) RuntimeInfo() map[string]string {
 	rep.reportWork(r)
 	rep.reportStore(r)
 	rep.reportWaits(r)
+	rep.reportDLedger(r)
 	return r
 }
 

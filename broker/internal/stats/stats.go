@@ -14,6 +14,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/groups"
 	"github.com/goddard-mq/goddard/broker/internal/lag"
 	"github.com/goddard-mq/goddard/broker/internal/pop"
+	"github.com/goddard-mq/goddard/broker/internal/quorum"
 	"github.com/goddard-mq/goddard/broker/internal/rate"
 	"github.com/goddard-mq/goddard/broker/internal/registrar"
 	"github.com/goddard-mq/goddard/broker/internal/retention"
@@ -55,6 +56,8 @@ type Config struct {
 	Registrar   *registrar.Registrar
 	IsMaster    func() bool
 	Replication func() body.HAStatus
+	// DLedger returns nil unless the broker is a member of such a group.
+	DLedger func() *quorum.Report
 	// Load returns the state of the clients' connections.
 	Load func() remoting.Load
 }

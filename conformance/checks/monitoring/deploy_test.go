@@ -148,8 +148,10 @@ func TestTheDashboardRulesAndManualMatchTheMetrics(t *testing.T) {
 	dial(t, c.BrokerAddr()).join("two", "G", "Orders", "red")
 	eventually(t, "the slave", func() bool { return scrape(t, c.masterPort)["goddard_replication_lag_bytes"] != nil })
 
+	group := startDLedgerGroup(t)
+
 	all, manual := catalogue{}, string(read(t, "../../../docs/operations.md"))
-	for _, port := range []string{c.nameServerPort, c.masterPort, slavePort} {
+	for _, port := range []string{c.nameServerPort, c.masterPort, slavePort, group.leader.port} {
 		families := scrape(t, port)
 		all.add(families)
 		for name := range families {

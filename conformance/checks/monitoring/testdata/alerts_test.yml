@@ -52,3 +52,35 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, node_id: a}
             exp_annotations: {summary: a has fewer slaves in sync than it had in the last hour}
+  - name: a DLedger group's lasting troubles raise alerts, and one failover does not
+    interval: 1m
+    input_series:
+      - {series: 'goddard_dledger_has_leader{node_id="calm", member="n0"}', values: 1x38 0 1}
+      - {series: 'goddard_dledger_term{cluster="C", node_id="calm", member="n0"}', values: 1x38 3 3}
+      - {series: 'goddard_dledger_follower_replicating{node_id="calm", follower="n1"}', values: 1x38 0 0}
+      - {series: 'goddard_dledger_refilling{node_id="calm", member="n0"}', values: 0x30 1x9}
+      - {series: 'goddard_dledger_has_leader{node_id="a", member="n0"}', values: 1x30 0x9}
+      - {series: 'goddard_dledger_term{cluster="C", node_id="a", member="n0"}', values: 1x30 2+1x9}
+      - {series: 'goddard_dledger_follower_replicating{node_id="a", follower="n1"}', values: 1x30 0x9}
+      - {series: 'goddard_dledger_refilling{node_id="a", member="n2"}', values: 1x40}
+    alert_rule_test:
+      - eval_time: 40m
+        alertname: GoddardDLedgerHasNoLeader
+        exp_alerts:
+          - exp_labels: {severity: critical, node_id: a, member: n0}
+            exp_annotations: {summary: n0 of a knows of no leader; a DLedger group needs a majority to elect one}
+      - eval_time: 40m
+        alertname: GoddardDLedgerFollowerLost
+        exp_alerts:
+          - exp_labels: {severity: warning, node_id: a, follower: n1}
+            exp_annotations: {summary: "n1 of a is down, or refuses its leader's entries"}
+      - eval_time: 40m
+        alertname: GoddardDLedgerKeepsElecting
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: C, node_id: a}
+            exp_annotations: {summary: The term of a has changed 10 times in 15 minutes}
+      - eval_time: 40m
+        alertname: GoddardDLedgerRefilling
+        exp_alerts:
+          - exp_labels: {severity: warning, node_id: a, member: n2}
+            exp_annotations: {summary: "n2 of a has not caught up, and holds its vote back until it has"}
