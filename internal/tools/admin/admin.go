@@ -168,7 +168,8 @@ func (c *Client) selected(groups []body.BrokerData) (brokers []Broker) {
 		}
 	}
 	slices.SortFunc(brokers, func(a, b Broker) int {
-		return cmp.Or(cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
+		// A Java member of a DLedger group has the id -1 until it has a role, and must not come before the master.
+		return cmp.Or(cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Name, b.Name), cmp.Compare(uint64(a.ID), uint64(b.ID)))
 	})
 	return brokers
 }

@@ -20,15 +20,19 @@ import (
 	"github.com/goddard-mq/goddard/protocol/body"
 )
 
-// Status is a broker's state. Without an answer from it, only Error is set.
+// Status is a broker's state. Without an answer from it, only Error and DLedger are set.
 type Status struct {
 	Broker
-	Version      string    `json:"version,omitempty"`
-	Started      time.Time `json:"started,omitzero"`
-	InPerSecond  float64   `json:"inPerSecond"`
-	OutPerSecond float64   `json:"outPerSecond"`
-	DiskUsed     float64   `json:"diskUsed"` // from 0 to 1
-	Error        string    `json:"error,omitempty"`
+	Version      string         `json:"version,omitempty"`
+	Started      time.Time      `json:"started,omitzero"`
+	InPerSecond  float64        `json:"inPerSecond"`
+	OutPerSecond float64        `json:"outPerSecond"`
+	DiskUsed     float64        `json:"diskUsed"` // from 0 to 1
+	Error        string         `json:"error,omitempty"`
+	DLedger      *DLedgerMember `json:"dledger,omitempty"`
+
+	figures map[string]string
+	group   *ledgerGroup
 }
 
 // Status asks every selected broker how it is.
@@ -43,12 +47,16 @@ func (c *Client) Status(ctx context.Context) ([]Status, error) {
 			return []Status{{Broker: b, Error: err.Error()}}, err
 		}
 		table := figures.Table
-		return []Status{{
+		s := Status{
 			Broker: b, Version: table["brokerVersionDesc"], Started: timeAt(int64(firstNumber(table["bootTimestamp"]))),
 			InPerSecond: firstNumber(table["putTps"]), OutPerSecond: firstNumber(cmp.Or(table["getTransferredTps"], table["getTransferedTps"])),
-			DiskUsed: firstNumber(table["commitLogDiskRatio"]),
-		}}, nil
+			DiskUsed: firstNumber(table["commitLogDiskRatio"]), figures: table,
+		}
+		c.findMember(ctx, &s)
+		return []Status{s}, nil
 	})
+	statuses, absences := c.completeGroups(ctx, statuses)
+	err = errors.Join(err, absences)
 	if !c.direct() {
 		for _, b := range leaders(brokers) {
 			if b.ID != body.MasterID {

@@ -12,15 +12,31 @@ import (
 )
 
 func (s *session) clusterCommand() *cobra.Command {
-	return s.command("cluster", "Show each broker, its traffic and its disk", 0, 0, func(ctx context.Context, c *admin.Client, _ []string) error {
+	return s.command("cluster", "Show each broker, its traffic and its disk, and the state of DLedger groups", 0, 0, func(ctx context.Context, c *admin.Client, _ []string) error {
 		statuses, err := c.Status(ctx)
-		return list(s, statuses, err, "CLUSTER,BROKER,ID,ADDRESS,STATE,VERSION,IN/S,OUT/S,DISK,STARTED", func(b admin.Status) []any {
-			if b.Error != "" {
-				return []any{b.Cluster, b.Name, b.ID, b.Addr, "failed", "", "", "", "", ""}
+		return show(s, statuses, err, func(p *page) {
+			p.table("CLUSTER,BROKER,ID,ADDRESS,STATE,VERSION,IN/S,OUT/S,DISK,STARTED", rowsOf(statuses, brokerRow))
+			members := slices.DeleteFunc(slices.Clone(statuses), func(b admin.Status) bool { return b.DLedger == nil })
+			if len(members) > 0 {
+				p.table("BROKER,MEMBER,DLEDGER-ADDRESS,ROLE,TERM,LEADER,LAG-ENTRIES,LAG-BYTES", rowsOf(members, memberRow))
 			}
-			return []any{b.Cluster, b.Name, b.ID, b.Addr, "up", b.Version, b.InPerSecond, b.OutPerSecond, fmt.Sprintf("%.0f%%", 100*b.DiskUsed), b.Started}
 		})
 	})
+}
+
+func brokerRow(b admin.Status) []any {
+	if b.Error != "" {
+		return []any{b.Cluster, b.Name, b.ID, b.Addr, "failed", "", "", "", "", ""}
+	}
+	return []any{b.Cluster, b.Name, b.ID, b.Addr, "up", b.Version, b.InPerSecond, b.OutPerSecond, fmt.Sprintf("%.0f%%", 100*b.DiskUsed), b.Started}
+}
+
+func memberRow(b admin.Status) []any {
+	m, role := b.DLedger, b.DLedger.Role
+	if m.Refilling {
+		role += ",refilling"
+	}
+	return []any{b.Name, m.ID, m.Addr, role, m.Term, m.Leader, m.LagEntries, m.LagBytes}
 }
 
 func (s *session) settingsCommand() *cobra.Command {

@@ -82,6 +82,10 @@ func cell(value any) (text string) {
 		}
 	case float64:
 		text = strconv.FormatFloat(v, 'f', 1, 64)
+	case *int64:
+		if v != nil {
+			text = strconv.FormatInt(*v, 10)
+		}
 	case []string:
 		text = strings.Join(v, ",")
 	case map[string]string:
