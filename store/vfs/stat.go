@@ -11,6 +11,8 @@ type StatFS interface {
 	Space(path string) (Space, error)
 	// Modified returns when a file was last written.
 	Modified(path string) (time.Time, error)
+	// SetModified changes that time.
+	SetModified(path string, at time.Time) error
 }
 
 // Space is a file system's room in bytes. What only root may use counts as neither.
@@ -38,3 +40,5 @@ func (osFS) Modified(path string) (time.Time, error) {
 	}
 	return info.ModTime(), nil
 }
+
+func (osFS) SetModified(path string, at time.Time) error { return os.Chtimes(path, time.Time{}, at) }

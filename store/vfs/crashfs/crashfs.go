@@ -3,7 +3,8 @@
 // It promises only what POSIX does. In a power loss each unsynced 512-byte
 // sector, each unsynced file size and each unsynced name independently keeps
 // any one of the values that it has had since its last sync. All choices come
-// from the seed. Files are held whole in memory, so keep them small.
+// from the seed. A large file takes memory only for what is written to it, until it
+// is mapped or grows.
 package crashfs
 
 import (
@@ -155,7 +156,7 @@ func (c *FS) Create(path string, size int64) (f vfs.File, err error) {
 		if dir.child(name) != nil {
 			return fs.ErrExist
 		}
-		n := newFile(make([]byte, size))
+		n := newFile(newContent(int(size)))
 		dir.bind(name, n)
 		f = &file{fs: c, node: n, path: path, writable: true}
 		return nil
@@ -167,7 +168,7 @@ func (c *FS) Create(path string, size int64) (f vfs.File, err error) {
 func (c *FS) Lock(path string) (f vfs.File, err error) {
 	err = c.do(OpRead, path, func(dir *node, name string) error {
 		if dir.child(name) == nil {
-			dir.bind(name, newFile(nil))
+			dir.bind(name, newFile(content{}))
 		}
 		n := dir.child(name)
 		if n.isDir() {
@@ -206,7 +207,7 @@ func (c *FS) List(path string) (entries []vfs.Entry, err error) {
 		}
 		for _, name := range slices.Sorted(maps.Keys(dir.names)) {
 			n := dir.names[name]
-			entries = append(entries, vfs.Entry{Name: name, Size: int64(len(n.data)), Dir: n.isDir()})
+			entries = append(entries, vfs.Entry{Name: name, Size: int64(n.data.size), Dir: n.isDir()})
 		}
 		return nil
 	})

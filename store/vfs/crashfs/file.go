@@ -32,7 +32,7 @@ func (f *file) ReadAt(p []byte, off int64) (n int, err error) {
 		if fault != nil {
 			return fault
 		}
-		n = copy(p, f.node.data[min(off, int64(len(f.node.data))):])
+		n = f.node.data.readAt(p, int(off))
 		if n < len(p) {
 			return io.EOF
 		}
@@ -86,18 +86,20 @@ func (f *file) Sync() error {
 func (f *file) Size() (int64, error) {
 	f.fs.mu.Lock()
 	defer f.fs.mu.Unlock()
-	return int64(len(f.node.data)), nil
+	return int64(f.node.data.size), nil
 }
 
 func (f *file) Extent(off int64) (start, end int64, err error) {
-	size, err := f.Size()
-	return off, max(off, size), err
+	f.fs.mu.Lock()
+	defer f.fs.mu.Unlock()
+	from, to := f.node.data.extent(int(off))
+	return int64(from), int64(to), nil
 }
 
 func (f *file) Map() (m vfs.Mapping, err error) {
 	err = f.do(OpRead, func(fault error) error {
 		if fault == nil {
-			m = mapping{f.fs, f.node.data}
+			m = mapping{f.fs, f.node.data.bytes()}
 		}
 		return fault
 	})

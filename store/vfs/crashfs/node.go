@@ -15,7 +15,7 @@ type node struct {
 	names       map[string]*node // nil in a file
 	nameHistory map[string][]*node
 
-	data          []byte
+	data          content
 	sizeHistory   []int
 	sectorHistory map[int][][sectorSize]byte
 	lost          map[int]bool // sectors that a failed sync gave up on
@@ -27,7 +27,7 @@ func newDir() *node {
 	return &node{names: map[string]*node{}, nameHistory: map[string][]*node{}}
 }
 
-func newFile(data []byte) *node {
+func newFile(data content) *node {
 	return &node{data: data, modified: time.Now(), sectorHistory: map[int][][sectorSize]byte{}, lost: map[int]bool{}}
 }
 
@@ -62,17 +62,17 @@ func (n *node) write(p []byte, off int) {
 	if len(p) == 0 {
 		return
 	}
-	if grow := off + len(p) - len(n.data); grow > 0 {
-		n.sizeHistory = append(n.sizeHistory, len(n.data))
-		n.data = append(n.data, make([]byte, grow)...)
+	if off+len(p) > n.data.size {
+		n.sizeHistory = append(n.sizeHistory, n.data.size)
+		n.data.resize(off + len(p))
 	}
 	for s := off / sectorSize; s*sectorSize < off+len(p); s++ {
 		var old [sectorSize]byte
-		copy(old[:], n.data[s*sectorSize:])
+		n.data.readAt(old[:], s*sectorSize)
 		n.sectorHistory[s] = append(n.sectorHistory[s], old)
 		delete(n.lost, s)
 	}
-	copy(n.data[off:], p)
+	n.data.writeAt(p, off)
 	n.modified = time.Now()
 }
 
@@ -109,7 +109,7 @@ func (n *node) survivor(random *rand.Rand, seen map[*node]*node) *node {
 		return s
 	}
 	if !n.isDir() {
-		data := slices.Clone(n.data)
+		data := n.data.clone()
 		// Half the files keep a prefix of their writes, so that crashes also reach deep into them.
 		sectors := slices.Sorted(maps.Keys(n.sectorHistory))
 		if random.IntN(2) == 0 {
@@ -117,11 +117,12 @@ func (n *node) survivor(random *rand.Rand, seen map[*node]*node) *node {
 		}
 		for _, s := range sectors {
 			var current [sectorSize]byte
-			copy(current[:], data[s*sectorSize:])
+			data.readAt(current[:], s*sectorSize)
 			kept := pick(random, n.sectorHistory[s], current)
-			copy(data[s*sectorSize:], kept[:])
+			data.writeAt(kept[:], s*sectorSize)
 		}
-		seen[n] = newFile(data[:pick(random, n.sizeHistory, len(data))])
+		data.resize(pick(random, n.sizeHistory, data.size))
+		seen[n] = newFile(data)
 		seen[n].modified = n.modified
 		return seen[n]
 	}
@@ -143,7 +144,7 @@ func (n *node) clone(seen map[*node]*node) *node {
 		return seen[n]
 	}
 	if !n.isDir() {
-		c := newFile(slices.Clone(n.data))
+		c := newFile(n.data.clone())
 		c.sizeHistory, c.lost, c.modified = slices.Clone(n.sizeHistory), maps.Clone(n.lost), n.modified
 		for s, history := range n.sectorHistory {
 			c.sectorHistory[s] = slices.Clone(history)

@@ -38,3 +38,15 @@ func (c *FS) Modified(path string) (at time.Time, err error) {
 	})
 	return at, err
 }
+
+// SetModified implements [vfs.StatFS].
+func (c *FS) SetModified(path string, at time.Time) error {
+	return c.do(OpWrite, path, func(dir *node, name string) error {
+		n := dir.child(name)
+		if n == nil {
+			return fs.ErrNotExist
+		}
+		n.modified = at
+		return nil
+	})
+}
