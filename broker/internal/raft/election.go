@@ -8,6 +8,7 @@ package raft
 // member that is cut off keeps its term and disturbs nobody when it returns.
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -34,7 +35,9 @@ type election struct {
 	since  time.Duration // when the member last had a leader
 	due    time.Duration // of the next round
 	rounds int64
-	round  *round // nil between rounds
+	// outranked is when it first heard of a longer log since then, or 0.
+	outranked time.Duration
+	round     *round // nil between rounds
 	// spent says that the member must not win this term: it has led in it, or lost a round.
 	spent bool
 	// probed says that the group was just asked, so that a majority is enough.
@@ -131,6 +134,7 @@ func (m *Machine) VoteAnswered(request Message, reply *dledger.VoteReply) {
 		r.hasLeader = true
 	case dledger.RejectExpiredLedgerTerm, dledger.RejectSmallLedgerEndIndex:
 		r.longer++
+		e.outranked = cmp.Or(e.outranked, m.now)
 	case dledger.RejectExpiredVoteTerm, dledger.RejectTermSmallThanLedger:
 		if reply.Term > m.ballot.Term && reply.Term <= maxTerm {
 			m.adopt(reply.Term)
@@ -157,7 +161,7 @@ func (m *Machine) judgeRound() {
 	probed := e.probed
 	e.round, e.probed, e.due = nil, false, m.now+m.pause()
 	switch {
-	case r.longer > 0 && !probed && m.now-e.since < yieldPatience:
+	case r.longer > 0 && !probed && m.now-e.outranked < yieldPatience:
 	case won && m.fitness != Broken:
 		m.becomeLeader()
 	case r.hasLeader, r.answered-r.longer < majority:

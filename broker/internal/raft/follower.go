@@ -134,6 +134,9 @@ func (m *Machine) Push(p *dledger.Push, held int) Verdict {
 		return Verdict{Code: code}
 	}
 	f := &m.following
+	if f.leaderAddr != "" && m.log.Last.Term == p.Term { // Goddard's leader is the only one of its term
+		f.matched = m.log.Last.Index
+	}
 	rest := p.Entries.Skip(held)
 	if held > 0 {
 		f.matched = max(f.matched, p.Entries.First().Index()+int64(held)-1)
@@ -182,7 +185,7 @@ func (m *Machine) wasMatched(commit *dledger.Push) bool {
 // truncate leaves the log as it is if that is all the leader's. The request is then late or
 // repeated, and the leader may have counted the entries that follow.
 func (m *Machine) truncate(e dledger.Entry, held bool) Work {
-	if held && m.Matched() {
+	if m.Matched() && e.Index() <= m.log.Last.Index {
 		return NoWork
 	}
 	m.log.Last, m.following.matched, m.writing = e.Point(), e.Index(), true

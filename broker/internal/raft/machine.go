@@ -238,7 +238,7 @@ func (m *Machine) adopt(term int64) {
 func (m *Machine) becomeCandidate() {
 	e := &m.election
 	if m.role != Candidate {
-		e.since = m.now
+		e.since, e.outranked = m.now, 0
 	}
 	e.round, e.probed, e.due = nil, false, m.now+m.pause()
 	m.role, m.leader, m.leading, m.following = Candidate, "", nil, following{}
