@@ -1,11 +1,14 @@
 package broker
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"maps"
+	"net"
 	"net/netip"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,6 +19,7 @@ import (
 	"github.com/goddard-mq/goddard/internal/simnet"
 	"github.com/goddard-mq/goddard/namesrv"
 	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/remoting"
 	"github.com/goddard-mq/goddard/store/vfs/crashfs"
 )
@@ -26,6 +30,7 @@ type ledgerGroup struct {
 	network *simnet.Network
 	clients *simnet.Process
 	members []*ledgerMember
+	names   sync.Map // the IP address of each host name
 	log     logBuffer
 	sent    []string // every send to topic T that was acknowledged
 }
@@ -84,6 +89,9 @@ func withLedgerGroup(t *testing.T, size int, extra keys, test func(*testing.T, *
 func withThreeMembers(t *testing.T, extra keys, test func(*testing.T, *ledgerGroup)) {
 	withLedgerGroup(t, 3, extra, func(t *testing.T, g *ledgerGroup) {
 		g.bootAll()
+		if extra["preferredLeaderId"] == "n0" {
+			g.await(5*time.Second, "the preferred member leads", g.members[0].role.IsMaster)
+		}
 		require.NoError(t, g.master().createTopic("T").Err())
 		test(t, g)
 	})
@@ -131,6 +139,13 @@ func (g *ledgerGroup) master() (master *ledgerMember) {
 	return master
 }
 
+// listed returns the group's brokers as the name server has them.
+func (g *ledgerGroup) listed() map[int64]string {
+	names := g.dial(ledgerNameServer)
+	defer names.conn.Close() //nolint:errcheck // it never fails
+	return decoded[body.ClusterInfo](g.t, names.ask(protocol.GetBrokerClusterInfo, nil, nil)).Brokers["broker-a"].Addrs
+}
+
 // others returns the members but for one.
 func (g *ledgerGroup) others(but *ledgerMember) (others []*ledgerMember) {
 	for _, m := range g.members {
@@ -168,12 +183,22 @@ func (m *ledgerMember) tryBoot() error {
 	require.NoError(m.t, err)
 	cfg.TimerWheelPlaces = 2048 // Java's has 37 MiB
 	m.process = m.among.network.Start(m.host)
-	m.Broker, err = Start(cfg, Options{Log: m.among.logger(m.id), FS: m.disk, Listen: m.process.Listen, Dial: m.process.Dial})
+	m.Broker, err = Start(cfg, Options{Log: m.among.logger(m.id), FS: m.disk, Listen: m.process.Listen, Dial: m.among.resolving(m.process)})
 	if err != nil {
 		return err
 	}
 	m.running, m.client = true, m.among.dial(m.Addr())
 	return nil
+}
+
+func (g *ledgerGroup) resolving(p *simnet.Process) func(context.Context, string) (net.Conn, error) {
+	return func(ctx context.Context, addr string) (net.Conn, error) {
+		host, port, _ := net.SplitHostPort(addr)
+		if ip, known := g.names.Load(host); known {
+			addr = net.JoinHostPort(ip.(string), port)
+		}
+		return p.Dial(ctx, addr)
+	}
 }
 
 func (m *ledgerMember) boot() { require.NoError(m.t, m.tryBoot()) }
@@ -201,6 +226,13 @@ func (m *ledgerMember) kill() {
 func (m *ledgerMember) powerOff() {
 	m.process.PowerOff()
 	m.abandon(m.disk.Crash())
+}
+
+// wipe starts the member again on an empty disk.
+func (m *ledgerMember) wipe() {
+	m.powerOff()
+	m.disk = crashfs.New(9)
+	m.boot()
 }
 
 // abandon lets the goroutines of a process that has died end, without taking the test's time.

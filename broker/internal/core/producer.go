@@ -22,6 +22,7 @@ import (
 	"github.com/goddard-mq/goddard/internal/clock"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/protocol/dledger"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
 )
@@ -194,6 +195,9 @@ func (p *Producer) checkStorable(record *message.Record, opts *sendOptions) erro
 		return illegal("sysFlag marks a prepared or rolled-back message, which no consumer would see")
 	case len(record.Properties) > message.MaxProperties:
 		return illegal("the properties have %d bytes, and the limit is %d", len(record.Properties), message.MaxProperties)
+	case p.store.Ledger() != nil && record.Size() > dledger.MaxEntry-dledger.HeaderSize:
+		return illegal("the message makes a record of %d bytes, and the limit in a DLedger group is %d, whatever maxMessageSize says: "+
+			"a Java member could not copy more", record.Size(), dledger.MaxEntry-dledger.HeaderSize)
 	case record.Size() > p.store.MaxJoinedSize():
 		return illegal("a record of %d bytes does not fit mappedFileSizeCommitLog", record.Size())
 	}
