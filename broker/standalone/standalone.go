@@ -45,7 +45,7 @@ type Options struct {
 	Settings, NamesrvSettings map[string]string
 	// ConfigFile and NamesrvConfigFile are files that the settings above override.
 	// They are only read. The brokerName, addresses, ports and paths in them have
-	// no effect, so a file from production is safe here.
+	// no effect, and nor do controller mode and DLedger, so a file from production is safe here.
 	ConfigFile, NamesrvConfigFile string
 	// NoBroker starts the name server alone.
 	NoBroker bool
@@ -131,6 +131,8 @@ func (c *Cluster) startBroker(name, store string, port int, overrides ...map[str
 		"readOnlyCommitLogStorePaths": "", "diskFreeBytesFloor": developerFloor, "rocketmqHome": c.dir,
 		"extraListeners": "", "advertisedListeners": "", "rmqAddressServerDomain": "",
 		"metricsExporterType": "DISABLE", "metricsPromExporterHost": loopback,
+		// A file from production would have the broker join its group there.
+		"enableControllerMode": "false", "enableDLegerCommitLog": "false", "storePathDLedgerCommitLog": "", "haMasterAddress": "",
 	}
 	maps.Copy(settings, c.opts.Settings)
 	for _, more := range overrides {

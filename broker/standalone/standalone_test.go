@@ -51,7 +51,8 @@ func TestAFailedStartNamesTheCauseAndWritesNothing(t *testing.T) {
 func TestBrokersTakeAFileButNotItsPlaces(t *testing.T) {
 	production := t.TempDir()
 	file := filepath.Join(production, "both.conf")
-	text := "defaultTopicQueueNums=3\nnamesrvAddr=127.0.0.1:1\nlistenPort=1\n"
+	text := "defaultTopicQueueNums=3\nnamesrvAddr=127.0.0.1:1\nlistenPort=1\n" +
+		"enableControllerMode=true\ncontrollerAddr=127.0.0.1:2\nenableDLegerCommitLog=true\ndLegerPeers=n0-127.0.0.1:3\n"
 	for _, key := range []string{"storePathRootDir", "storePathCommitLog", "kvConfigPath"} {
 		text += key + "=" + filepath.ToSlash(filepath.Join(production, key)) + "\n"
 	}
