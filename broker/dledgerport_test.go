@@ -90,6 +90,19 @@ func TestUnderAccessControlTheDLedgerPortServesOnlyThePeers(t *testing.T) {
 	})
 }
 
+func TestADLedgerGroupCommitsThoughAccessControlKeepsFollowersFromTheMetadata(t *testing.T) {
+	home := homeWith(t, "globalWhiteRemoteAddresses: [10.0.0.200]\n"+testAccounts)
+	for _, credentials := range []string{"", `{"accessKey":"the-tenant","secretKey":"the-tenant-secret"}`} {
+		settings := keys{"aclEnable": "true", "rocketmqHome": home, "innerClientAuthenticationCredentials": credentials}
+		withThreeMembers(t, settings, func(t *testing.T, g *ledgerGroup) {
+			g.produce(3, 100)
+			g.master().kill()
+			g.produce(3, 100)
+			g.awaitAllSent()
+		})
+	}
+}
+
 func TestAnOperatorCanTransferTheLead(t *testing.T) {
 	withThreeMembers(t, nil, func(t *testing.T, g *ledgerGroup) {
 		time.Sleep(time.Second)

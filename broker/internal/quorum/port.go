@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"path/filepath"
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/raft"
@@ -24,6 +25,7 @@ type Admit func(ctx context.Context, remote, local netip.Addr) bool
 func (m *Member) Start(listener net.Listener, wire remoting.Config, admit Admit) {
 	wire.Sign, wire.DiscardUnsent = nil, true
 	wire.MaxFrame = max(wire.MaxFrame, protocol.MaxFrame) // every entry must fit, in base64
+	wire.SpoolDir = filepath.Join(m.cfg.Settings.StorePathRootDir, "goddard")
 	m.started = time.Now()
 	m.open, m.cancel = context.WithCancel(context.Background())
 	m.calls, m.pushes = remoting.NewClient(wire, nil), remoting.NewClient(wire, nil)

@@ -76,5 +76,13 @@ func (a *API) listDeletions(r *request, proof *mirror.LogProof) (*protocol.Frame
 
 func (a *API) pollChanges(r *request, poll *mirror.Poll) (*protocol.Frame, error) {
 	answer := r.later()
-	return nil, a.core.Replicas.Changes(&r.Caller, poll, func(batch *mirror.Batch, err error) { answer(replyJSON(batch, err)) })
+	err := a.core.Replicas.Changes(&r.Caller, poll, func(batch *mirror.Batch, err error) { answer(replyJSON(batch, err)) })
+	if isDenied(err) {
+		return nil, refusePoll(err)
+	}
+	return nil, err
 }
+
+// refusePoll has one code under both versions of access control. At that code a slave copies
+// whole tables instead, and at ACL 1.0's own it would try again for ever.
+func refusePoll(cause error) error { return protocol.Errorf(protocol.NoPermission, "%v", cause) }

@@ -4,6 +4,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/acl"
 	"github.com/goddard-mq/goddard/broker/internal/core"
 	"github.com/goddard-mq/goddard/broker/internal/forward"
+	"github.com/goddard-mq/goddard/broker/internal/mirror"
 	"github.com/goddard-mq/goddard/broker/internal/stats"
 	"github.com/goddard-mq/goddard/protocol"
 	signing "github.com/goddard-mq/goddard/protocol/acl"
@@ -89,6 +90,9 @@ func (s *session) authenticate(r *request) (err error) {
 	r.Principal, err = cfg.Guard.Authenticate(&s.verifier, r.frame, r.Addr().Addr())
 	if err != nil {
 		acl.LogRefusal(cfg.Log, r.Request, r.Addr(), err)
+		if r.frame.Code == mirror.GetChanges {
+			return refusePoll(err)
+		}
 		return err
 	}
 	if s.isFromSlave(r.frame) {
