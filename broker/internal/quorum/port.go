@@ -155,5 +155,9 @@ func (h *handler) push(req *protocol.Frame) *protocol.Frame {
 	if code == dledger.OK {
 		return nil
 	}
-	return dledger.Reply(push.Reply(code, h.ledger.Extent()))
+	reply := push.Reply(code, h.ledger.Extent())
+	if code == dledger.UnknownMember || code == dledger.UnknownGroup {
+		h.step(func(m *raft.Machine) { reply = &dledger.PushReply{Head: m.Refusal(&push.Head, code)} })
+	}
+	return dledger.Reply(reply)
 }

@@ -57,6 +57,12 @@ func (l *Leader) Drain(patience time.Duration) {
 
 // Offer has a successor stand for election, and returns the outcome. The log takes no more appends.
 func (l *Leader) Offer(successor string) dledger.Code {
+	hushing, cancel := context.WithTimeout(l.open, catchUpPatience)
+	defer cancel()
+	until(hushing, func() (hushed bool) {
+		l.step(func(m *raft.Machine) { hushed = m.Hush(l.term, successor) })
+		return hushed
+	})
 	var offer *dledger.Transfer
 	var leads bool
 	l.step(func(m *raft.Machine) { offer, leads = m.Offer(l.term, successor) })
@@ -94,7 +100,11 @@ func (h *handler) transfer(req *protocol.Frame) *protocol.Frame {
 	default:
 		code = dledger.UnexpectedArgument
 	}
-	return dledger.Reply(&dledger.Head{Term: h.Status().Term, Code: code})
+	reply := dledger.Head{Term: h.Status().Term, Code: code}
+	if code != dledger.OK && code != dledger.UnexpectedArgument {
+		h.step(func(m *raft.Machine) { reply = m.Refusal(&t.Head, code) })
+	}
+	return dledger.Reply(&reply)
 }
 
 func (m *Member) judge(verdict func(*raft.Machine) dledger.Code) (code dledger.Code) {
@@ -107,6 +117,9 @@ func (m *Member) judge(verdict func(*raft.Machine) dledger.Code) (code dledger.C
 // takeOver refuses at once if it is not ready, since a Java leader takes no sends while it
 // waits, and asks a preferred member every second.
 func (m *Member) takeOver(t *dledger.Transfer) (code dledger.Code) {
+	if m.Status().Leader != t.Old {
+		return dledger.InconsistentLeader
+	}
 	if !m.cfg.CanLead() {
 		return dledger.TakeLeadershipFailed
 	}

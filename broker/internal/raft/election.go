@@ -221,6 +221,6 @@ func (m *Machine) judgeCandidate(v *dledger.Vote) dledger.VoteResult {
 	}
 	m.ballot.Vote = v.Leader
 	m.becomeCandidate()
-	m.election.due += longestPause // the candidate's time to win
+	m.election.due += roundTimeout // the candidate's time to win, and Java's to send its first heartbeat
 	return dledger.Accept
 }

@@ -177,3 +177,19 @@ func TestAFollowerThatRefusesBatchesGetsSingleEntries(t *testing.T) {
 		assert.Equal(t, batch, exchange(entryAt(10, 6, "m"), dledger.UnexpectedArgument, 9).Push.Batch)
 	}
 }
+
+func TestAJavaSuccessorGetsNoHeartbeatWhileItPreparesToStand(t *testing.T) {
+	l := newLone()
+	heartbeats := l.lead(t)
+	assert.False(t, l.Hush(6, "n1"), "one is on its way")
+	for _, heartbeat := range heartbeats {
+		l.HeartbeatAnswered(heartbeat, &dledger.HeartbeatReply{Head: dledger.Head{Code: dledger.OK}})
+	}
+	assert.True(t, l.Hush(6, "n1"))
+	next := l.wait(time.Second)
+	require.Len(t, next, 1)
+	assert.Equal(t, "n2", next[0].To)
+
+	require.Equal(t, dledger.Accept, l.Vote(&dledger.Vote{Head: from("n1", 7), LastIndex: 10, LastTerm: 6}).Result)
+	assert.Empty(t, l.wait(1500*time.Millisecond), "a busy Java takes this long to send its first heartbeat")
+}

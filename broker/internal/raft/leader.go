@@ -34,6 +34,9 @@ type peer struct {
 	heard        time.Duration // when the last heartbeat that it accepted was sent
 	brokerAddr   string        // "" for Java
 	canLead      bool
+	// offered says that it is Java's, and is being given the lead. It takes up to a second to stand,
+	// and a heartbeat meanwhile would make it a follower again, or have this leader stand before it.
+	offered bool
 
 	progress progress
 }
@@ -70,7 +73,7 @@ func (m *Machine) lead() {
 		return
 	}
 	for _, p := range m.leading.peers {
-		if !p.calling && m.now >= p.heartbeatDue {
+		if !p.calling && !p.offered && m.now >= p.heartbeatDue {
 			p.calling, p.heartbeatDue = true, m.now+heartbeatPeriod
 			m.send(p.id, dledger.SendHeartbeat, &dledger.Heartbeat{Head: m.head(p.id), BrokerAddr: m.brokerAddr})
 		}

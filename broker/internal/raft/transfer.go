@@ -23,6 +23,8 @@ func (m *Machine) canLead() bool { return m.fitness == Fit && !m.ballot.Refillin
 func (m *Machine) CanSucceed(term int64, id string) dledger.Code {
 	p := m.leading.peer(id)
 	switch {
+	case !slices.Contains(m.cfg.Members, id):
+		return dledger.UnknownMember
 	case term != m.ballot.Term:
 		return dledger.InconsistentTerm
 	case m.role != Leader:
@@ -62,6 +64,17 @@ func count(b bool) int64 {
 		return 1
 	}
 	return 0
+}
+
+// Hush ends the heartbeats to a successor that is Java's, and reports whether none is on its way.
+// The leader of the term must then make its Offer, or Resign.
+func (m *Machine) Hush(term int64, successor string) bool {
+	p := m.leading.peer(successor)
+	if !m.leads(term) || p == nil || p.brokerAddr != "" {
+		return true
+	}
+	p.offered, p.accepts = true, false
+	return !p.calling
 }
 
 // Offer returns the request that has a successor stand, once the leader of a term appends no more.
