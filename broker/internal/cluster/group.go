@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
@@ -42,16 +43,40 @@ func (c *Client) Members(ctx context.Context) (map[int64]string, error) {
 	return nil, err
 }
 
+// memberGroupPatience is how long a name server may be silent before it is also asked as 4.x is.
+const memberGroupPatience = 100 * time.Millisecond
+
+// membersAt asks for the whole cluster unless its request for the group is soon answered.
+// A name server of 4.x lacks that request, and does not even refuse it.
 func (c *Client) membersAt(ctx context.Context, nameServer string) (map[int64]string, error) {
 	cfg := c.settings.Get()
+	ctx, cancel := context.WithCancel(ctx)
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	defer cancel()
 	var group body.MemberGroup
-	h := header.GetMemberGroup{ClusterName: cfg.BrokerClusterName, BrokerName: cfg.BrokerName}
-	_, err := c.call(ctx, nameServer, protocol.NewRequest(protocol.GetBrokerMemberGroup, header.Encode(&h), nil), &group)
-	if refusal, ok := errors.AsType[*protocol.Error](err); !ok || refusal.Code != protocol.RequestCodeNotSupported {
-		return group.Group.Addrs, err
+	var groupErr error
+	answered := make(chan struct{})
+	asking.Go(func() {
+		defer close(answered)
+		h := header.GetMemberGroup{ClusterName: cfg.BrokerClusterName, BrokerName: cfg.BrokerName}
+		_, groupErr = c.call(ctx, nameServer, protocol.NewRequest(protocol.GetBrokerMemberGroup, header.Encode(&h), nil), &group)
+	})
+	select {
+	case <-answered:
+		if refusal, ok := errors.AsType[*protocol.Error](groupErr); !ok || refusal.Code != protocol.RequestCodeNotSupported {
+			return group.Group.Addrs, groupErr
+		}
+	case <-time.After(memberGroupPatience):
 	}
-	var all body.ClusterInfo // which is all that 4.x has
-	_, err = c.call(ctx, nameServer, protocol.NewRequest(protocol.GetBrokerClusterInfo, nil, nil), &all)
+	var all body.ClusterInfo
+	_, err := c.call(ctx, nameServer, protocol.NewRequest(protocol.GetBrokerClusterInfo, nil, nil), &all)
+	if err != nil {
+		<-answered
+		if groupErr == nil {
+			return group.Group.Addrs, nil
+		}
+	}
 	return all.Brokers[cfg.BrokerName].Addrs, err
 }
 

@@ -214,8 +214,12 @@ func (d *dledgerMode) follow(term *Term, status raft.Status) Follower {
 
 // findJavaLeader keeps asking, since the name servers may have the last master for a while.
 func (d *dledgerMode) findJavaLeader(ctx context.Context, f *follower, id string) {
-	for wait := firstLookUp; ; wait = min(2*wait, lastLookUp) {
+	for wait, warned := firstLookUp, false; ; wait = min(2*wait, lastLookUp) {
 		addr, err := d.brokerAddrOf(ctx, id, true)
+		if err != nil && wait == lastLookUp && ctx.Err() == nil && f.masterAddr() == "" && !warned {
+			warned = true
+			d.Log.Warn("cannot find the leader's broker, so topics and offsets are not copied; trying until it works", "leader", id, "cause", err)
+		}
 		if err == nil && addr != f.master.Load().Addr {
 			f.master.Store(&addresses{Addr: addr})
 			d.Forwarder.Elected(addr, false)
