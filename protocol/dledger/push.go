@@ -68,15 +68,20 @@ func (p *pushBody) SetDefaults() {
 }
 
 type entryBody struct {
-	Magic    int32  `fastjson:"magic"`
-	Size     int32  `fastjson:"size"`
-	Index    int64  `fastjson:"index"`
-	Term     int64  `fastjson:"term"`
-	Pos      int64  `fastjson:"pos"`
-	Channel  int32  `fastjson:"channel"`
-	ChainCRC int32  `fastjson:"chainCrc"`
-	BodyCRC  int32  `fastjson:"bodyCrc"`
-	Body     string `fastjson:"body"` // in base64
+	entryFields
+	Body string `fastjson:"body"` // in base64
+}
+
+// entryFields are those of an entry's header.
+type entryFields struct {
+	Magic    int32 `fastjson:"magic"`
+	Size     int32 `fastjson:"size"`
+	Index    int64 `fastjson:"index"`
+	Term     int64 `fastjson:"term"`
+	Pos      int64 `fastjson:"pos"`
+	Channel  int32 `fastjson:"channel"`
+	ChainCRC int32 `fastjson:"chainCrc"`
+	BodyCRC  int32 `fastjson:"bodyCrc"`
 }
 
 // AppendTo adds the body of the push's frame to dst.
@@ -98,7 +103,7 @@ func (p *Push) AppendTo(dst []byte) []byte {
 
 func appendEntry(dst []byte, e Entry) []byte {
 	number := func(name string, value int64) { dst = strconv.AppendInt(append(dst, name...), value, 10) }
-	dst = base64.StdEncoding.AppendEncode(append(dst, `{"body":"`...), e.Body())
+	dst = appendBase64(append(dst, `{"body":"`...), e.Body())
 	number(`","bodyCrc":`, int64(e.int32At(atBodyCRC)))
 	number(`,"chainCrc":`, int64(e.int32At(atChainCRC)))
 	number(`,"channel":`, int64(e.int32At(atChannel)))
@@ -112,7 +117,21 @@ func appendEntry(dst []byte, e Entry) []byte {
 
 // DecodePush reads the body of a push's frame. The entries that it returns are in order, and
 // as many as the type takes. They share no memory with data.
-func DecodePush(data []byte) (*Push, error) {
+func DecodePush(data []byte) (p *Push, err error) {
+	if p = scanPush(data); p == nil {
+		p, err = parsePush(data)
+	}
+	if err == nil {
+		err = p.check()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// parsePush reads a push however it is spelt, and says what is wrong with a text.
+func parsePush(data []byte) (*Push, error) {
 	var body pushBody
 	if err := fastjson.Unmarshal(data, &body); err != nil {
 		return nil, err
@@ -132,27 +151,28 @@ func DecodePush(data []byte) (*Push, error) {
 			return nil, err
 		}
 	}
-	if err := p.check(); err != nil {
-		return nil, err
-	}
 	return p, nil
 }
 
 func (b *entryBody) appendTo(dst Entries) (_ Entries, err error) {
 	start := len(dst)
-	dst = AppendHeader(dst, b.Index, b.Term, b.Pos, 0)
+	dst = append(dst, make([]byte, HeaderSize)...)
 	if dst, err = base64.StdEncoding.AppendDecode(dst, []byte(b.Body)); err != nil {
 		return nil, fmt.Errorf("the body of entry %d: %w", b.Index, err)
 	}
-	e := dst[start:]
+	return dst, b.fill(Entry(dst[start:]))
+}
+
+// fill writes the header of an entry that has only its body, and checks it.
+func (f *entryFields) fill(e Entry) error {
+	AppendHeader(e[:0], f.Index, f.Term, f.Pos, len(e.Body()))
 	set := func(at int, value int32) { binary.BigEndian.PutUint32(e[at:], uint32(value)) }
-	set(0, b.Magic)
-	set(atSize, b.Size)
-	set(atChannel, b.Channel)
-	set(atChainCRC, b.ChainCRC)
-	set(atBodyCRC, b.BodyCRC)
-	set(atBodySize, int32(len(e)-HeaderSize))
-	return dst, CheckHeader(e)
+	set(0, f.Magic)
+	set(atSize, f.Size)
+	set(atChannel, f.Channel)
+	set(atChainCRC, f.ChainCRC)
+	set(atBodyCRC, f.BodyCRC)
+	return CheckHeader(e)
 }
 
 func (p *Push) check() error {
