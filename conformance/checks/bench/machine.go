@@ -48,11 +48,22 @@ func describeMachine() string {
 		procValue("/proc/meminfo", "MemTotal"), runtime.GOOS, runtime.GOARCH, runtime.Version())
 }
 
-// cpuOnceIdle returns the CPU time of a process when it has caught up with its
-// queues and index. An idle JVM still polls, so idle is a tenth of a core.
-func cpuOnceIdle(ctx context.Context, pid int) (time.Duration, error) {
+func totalCPUTime(pids []int) (total time.Duration, _ error) {
+	for _, pid := range pids {
+		used, err := cpuTime(pid)
+		if err != nil {
+			return 0, err
+		}
+		total += used
+	}
+	return total, nil
+}
+
+// cpuOnceIdle returns the CPU time of processes when they have caught up with their
+// queues and index. An idle JVM still polls, so idle is a tenth of a core for each.
+func cpuOnceIdle(ctx context.Context, pids ...int) (time.Duration, error) {
 	const interval, patience = 300 * time.Millisecond, time.Minute
-	used, err := cpuTime(pid)
+	used, err := totalCPUTime(pids)
 	for began := time.Now(); err == nil; {
 		select {
 		case <-ctx.Done():
@@ -60,7 +71,7 @@ func cpuOnceIdle(ctx context.Context, pid int) (time.Duration, error) {
 		case <-time.After(interval):
 		}
 		earlier := used
-		if used, err = cpuTime(pid); err == nil && used-earlier <= interval/10 {
+		if used, err = totalCPUTime(pids); err == nil && used-earlier <= time.Duration(len(pids))*interval/10 {
 			return earlier, nil
 		}
 		if time.Since(began) > patience {

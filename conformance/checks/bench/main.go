@@ -15,12 +15,14 @@ import (
 	"regexp"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/apache/rocketmq-client-go/v2/rlog"
 
+	"github.com/goddard-mq/goddard/conformance/harness/netns"
 	"github.com/goddard-mq/goddard/conformance/harness/oracle"
 )
 
@@ -29,7 +31,7 @@ type plan struct {
 	warmup, count, backlog int64
 	period, soak           time.Duration
 	rounds                 int
-	java, dir, out         string
+	java, dir, out, page   string
 	match                  *regexp.Regexp
 	scale                  bool
 
@@ -51,10 +53,11 @@ func main() {
 	flag.StringVar(&p.java, "java", strings.Join(oracle.References(), ","), "RocketMQ `versions` to compare with; none for no comparison")
 	flag.StringVar(&p.dir, "dir", cmp.Or(os.Getenv("TMPDIR"), "/var/tmp"), "a folder on a disk, for one store at a time")
 	flag.StringVar(&p.out, "out", "out/bench", "the folder for the table and the chart")
+	flag.StringVar(&p.page, "page", "", "a Markdown `file` whose DLedger figures are to be replaced, such as docs/performance.md")
 	flag.BoolVar(&p.scale, "scale", false, "run the cases of scale, on Goddard alone")
 	flag.Int64Var(&p.backlog, "backlog", 100_000_000, "with -scale, the messages in the backlog, if they fit")
 	flag.DurationVar(&p.soak, "soak", 20*time.Minute, "with -scale, how long the soak lasts")
-	flag.Func("run", "run only the cases that match this `regexp`", func(text string) (err error) {
+	flag.Func("run", "run only the cases that match this `regexp`; those of DLedger start with dledger", func(text string) (err error) {
 		p.match, err = regexp.Compile(text)
 		return err
 	})
@@ -79,7 +82,13 @@ func exit(err error) {
 }
 
 func (p *plan) run(ctx context.Context) (err error) {
+	if netns.Inside() {
+		return p.runDLedger(ctx)
+	}
 	if err := p.checkMachine(); err != nil {
+		return err
+	}
+	if err := p.checkPage(); err != nil {
 		return err
 	}
 	if p.dir, err = filepath.Abs(p.dir); err != nil {
@@ -93,30 +102,67 @@ func (p *plan) run(ctx context.Context) (err error) {
 	if p.scale {
 		caseGroups, rows, p.java, p.rounds = extremes(), scaleRows, "none", 1
 	}
+	hasUsual, hasDLedger := p.selects(caseGroups), !p.scale && p.selects(dledgerCases())
+	if !hasUsual && !hasDLedger {
+		return fmt.Errorf("no case matches %q", p.match)
+	}
+	if _, err := oracle.BuildGoddard(ctx, p.bin()); err != nil {
+		return err
+	}
 	servers, err := p.servers(ctx)
 	if err != nil {
 		return err
 	}
 	fmt.Println(describeMachine())
+	var unmet error
+	if hasUsual {
+		all, err := p.measure(ctx, caseGroups, servers, p.rounds)
+		if err != nil {
+			return err
+		}
+		unmet = p.publish(all, rows)
+	}
+	if hasDLedger {
+		unmet = errors.Join(unmet, p.startDLedger(ctx))
+	}
+	return unmet
+}
+
+// selects reports whether the plan has any of these cases.
+func (p *plan) selects(caseGroups []caseGroup) bool {
+	return slices.ContainsFunc(caseGroups, func(g caseGroup) bool {
+		return slices.ContainsFunc(g.cases, func(s step) bool { return p.match.MatchString(s.name) })
+	})
+}
+
+func (p *plan) measure(ctx context.Context, caseGroups []caseGroup, servers []oracle.Server, rounds int) (results, error) {
 	// The load gets one core at most, and no idle thread spins on the server's.
 	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(1000) // or its own collections would be most of the latency that it sees
 
 	all := results{}
-	for round := range p.rounds {
-		fmt.Println("Round", round+1)
+	for round := range rounds {
+		if rounds > 1 {
+			fmt.Println("Round", round+1)
+		}
 		for _, l := range caseGroups {
 			for turn := range servers {
 				// Each round starts with another server, so none always follows the same one.
 				server := servers[(round+turn)%len(servers)]
 				if err := p.runGroup(ctx, l, server, all); err != nil {
-					return fmt.Errorf("%s on %s: %w", l.name, server.Name(), err)
+					return nil, fmt.Errorf("%s on %s: %w", l.name, server.Name(), err)
 				}
 			}
 		}
 	}
-	return p.publish(all, rows)
+	if len(all) == 0 {
+		return nil, fmt.Errorf("no case that matches %q runs on these servers", p.match)
+	}
+	return all, nil
 }
+
+// bin is the folder in which Goddard is built.
+func (p *plan) bin() string { return filepath.Join(p.dir, "bin") }
 
 // servers returns each Java, then Goddard and the floor.
 func (p *plan) servers(ctx context.Context) (servers []oracle.Server, err error) {
@@ -133,11 +179,11 @@ func (p *plan) servers(ctx context.Context) (servers []oracle.Server, err error)
 		}
 		servers = append(servers, oracle.Java{Release: release, Options: oracle.FullSpeed()})
 	}
-	goddard, err := oracle.BuildGoddard(ctx, filepath.Join(p.dir, "bin"))
+	goddard := oracle.Goddard{Bin: p.bin()}
 	if servers = append(servers, goddard); !p.scale {
 		servers = append(servers, floor{goddard})
 	}
-	return servers, err
+	return servers, nil
 }
 
 // diskNeeded is a generous bound on one store of a comparison.

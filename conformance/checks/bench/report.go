@@ -155,9 +155,6 @@ func (all results) table(rows []*row) (text string, missed []string) {
 
 func (p *plan) publish(all results, rows []*row) error {
 	text, missed := all.table(rows)
-	if len(all) == 0 {
-		return fmt.Errorf("no case matches %q", p.match)
-	}
 	fmt.Print("\n", text)
 	files := map[string]string{"scale.md": text}
 	if !p.scale {
@@ -167,8 +164,12 @@ func (p *plan) publish(all results, rows []*row) error {
 	for name, content := range files {
 		err = errors.Join(err, os.WriteFile(filepath.Join(p.out, name), []byte(content), 0o644))
 	}
-	if missed != nil {
-		err = errors.Join(err, errors.New("missed: "+strings.Join(missed, "; ")))
+	return errors.Join(err, missedError(missed))
+}
+
+func missedError(missed []string) error {
+	if missed == nil {
+		return nil
 	}
-	return err
+	return errors.New("missed: " + strings.Join(missed, "; "))
 }

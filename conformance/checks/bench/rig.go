@@ -60,6 +60,7 @@ type rig struct {
 	ends    []func()
 
 	nameServer, broker *node
+	members            []*node // of a DLedger group, whose leader is the broker
 }
 
 type node struct {
@@ -134,12 +135,16 @@ func (r *rig) launch(command func(oracle.Node) oracle.Command, settings oracle.S
 }
 
 func (r *rig) launchBroker(more oracle.Settings) (*node, error) {
+	return r.launch(r.server.Broker, brokerSettings(more))
+}
+
+func brokerSettings(more oracle.Settings) oracle.Settings {
 	settings := oracle.Settings{
 		"cleanFileForciblyEnable": "false",       // or Java may delete what is to be read back
 		"flushDiskType":           "ASYNC_FLUSH", // the servers' defaults differ
 	}
 	maps.Copy(settings, more)
-	return r.launch(r.server.Broker, settings)
+	return settings
 }
 
 // cluster starts a name server and a broker.
@@ -180,17 +185,26 @@ func (r *rig) options() load.Options {
 
 // cost returns the broker's CPU time for some work, and for what that leaves it to do.
 func (r *rig) cost(work func() error) (time.Duration, error) {
+	return r.costTo([]*node{r.broker}, work)
+}
+
+// costTo is cost for several servers together.
+func (r *rig) costTo(servers []*node, work func() error) (time.Duration, error) {
+	var pids []int
+	for _, server := range servers {
+		pids = append(pids, server.PID())
+	}
 	if err := syncDisk(r.dir); err != nil {
 		return 0, err
 	}
-	before, err := cpuOnceIdle(r.ctx, r.broker.PID())
+	before, err := cpuOnceIdle(r.ctx, pids...)
 	if err == nil {
 		err = work()
 	}
 	if err != nil {
 		return 0, err
 	}
-	after, err := cpuOnceIdle(r.ctx, r.broker.PID())
+	after, err := cpuOnceIdle(r.ctx, pids...)
 	return after - before, err
 }
 
