@@ -116,15 +116,16 @@ func (t *Tables) Follow() {
 }
 
 // Copied says that the tables are saved, and are no older than the master's were when its
-// log ended at logEnd. 0 says nothing.
-func (t *Tables) Copied(logEnd int64) {
+// log ended at logEnd. 0 says nothing. changed says that the copy has brought topics or groups,
+// which their versions need not show: the master reads those first.
+func (t *Tables) Copied(logEnd int64, changed bool) {
 	if logEnd <= 0 {
 		return
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.mark = &mark{Version: markVersion, Offset: logEnd}
-	if t.savedWith != t.versions() || time.Since(t.savedAt) >= savePeriod {
+	if changed || t.savedWith != t.versions() || time.Since(t.savedAt) >= savePeriod {
 		t.save()
 	}
 }

@@ -109,7 +109,7 @@ func (f *Follower) Round(ctx context.Context, addr string) (topicsChanged bool, 
 	case f.source.Load() == wholeTables && f.tables.TryLock():
 		topicsChanged, err = f.copyTables(ctx, master)
 		if err == nil {
-			f.Backfill.Copied(tableAt)
+			f.Backfill.Copied(tableAt, topicsChanged)
 		}
 		f.tables.Unlock()
 	default: // offsets must not be copied, or given back, before the deletions

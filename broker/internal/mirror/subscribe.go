@@ -55,6 +55,8 @@ type Subscriber struct {
 	// unsettled says that a deletion may not have been carried out.
 	unsettled  bool
 	logsDiffer bool // when they were last compared
+	// unmarked says that topics or groups have come since the Backfill last heard of a copy.
+	unmarked bool
 }
 
 // Subscribe returns a Subscriber, which must be closed.
@@ -214,15 +216,18 @@ func (s *Subscriber) applyTables(batch *Batch) error {
 		batch, s.whole = all, nil
 	}
 	f := s.follower
-	topicsChanged, err := f.Topics.Adopt(patchOf(batch, batch.Topics, changes.Topic, batch.TopicVersion))
+	topicPatch, groupPatch := patchOf(batch, batch.Topics, changes.Topic, batch.TopicVersion), patchOf(batch, batch.Groups, changes.Group, batch.GroupVersion)
+	s.unmarked = s.unmarked || !topicPatch.IsEmpty() || !groupPatch.IsEmpty()
+	topicsChanged, err := f.Topics.Adopt(topicPatch)
 	if topicsChanged {
 		s.cfg.TopicsChanged()
 	}
 	err = errors.Join(err,
-		f.Groups.Adopt(patchOf(batch, batch.Groups, changes.Group, batch.GroupVersion)),
+		f.Groups.Adopt(groupPatch),
 		f.Modes.Adopt(patchOf(batch, batch.Modes, changes.Mode, body.DataVersion{})))
 	if err == nil && batch.Last {
-		f.Backfill.Copied(batch.CurrentTo)
+		f.Backfill.Copied(batch.CurrentTo, s.unmarked)
+		s.unmarked = false
 	}
 	return err
 }
