@@ -32,8 +32,10 @@ func (l *Ledger) PlanRestart(first dledger.Entry) (cutTo int64, err error) {
 	return start, nil
 }
 
-// Restart makes first the only entry. The log must have been cut as PlanRestart said.
-func (l *Ledger) Restart(first dledger.Entry) error {
+// Restart makes first the only entry. The log must have been cut as PlanRestart said. ends
+// are where the leader's queues stood before that entry. They are durable before it is, so a
+// queue goes on from there even if the log has none of its records.
+func (l *Ledger) Restart(first dledger.Entry, ends ...QueueEnd) error {
 	s := l.store
 	if first.Pos() != s.End() || !l.Extent().Empty() {
 		if err := s.truncate(s.log.Start(), false); err != nil {
@@ -43,7 +45,29 @@ func (l *Ledger) Restart(first dledger.Entry) error {
 			return err
 		}
 	}
+	if err := s.beginQueues(ends); err != nil {
+		return err
+	}
 	return l.Append(dledger.Entries(first))
+}
+
+func (s *Store) beginQueues(ends []QueueEnd) error {
+	s.checkpointMu.Lock()
+	defer s.checkpointMu.Unlock()
+	s.appendMu.Lock()
+	defer s.appendMu.Unlock()
+	if err := s.writable(); err != nil {
+		return s.classify(err)
+	}
+	for _, e := range ends {
+		if e.End > maxQueueOffset {
+			return fmt.Errorf("%w: the leader's queue %d of topic %.255q ends at offset %d", ErrInvalid, e.Queue, e.Topic, e.End)
+		}
+		if err := s.queues.BeginAt(e.Topic, e.Queue, e.End); err != nil {
+			return s.classify(err)
+		}
+	}
+	return s.classify(s.queues.Sync())
 }
 
 // moveEmptyLog drops every queue, since the offsets at which those stand may be behind the

@@ -1,4 +1,4 @@
-// Package forward passes requests on to the master of a broker's group, in controller mode.
+// Package forward passes requests on to the master of a broker's group, where the master is elected.
 package forward
 
 import (

@@ -34,6 +34,8 @@ type Poll struct {
 	// Announce asks for nothing: see [changes.Log.Announce].
 	Announce   bool  `fastjson:"announce,omitzero"`
 	WaitMillis int64 `fastjson:"waitMillis"`
+	// Ends, unless nil, asks for that instead of changes.
+	Ends *EndsQuery `fastjson:"ends,omitzero"`
 }
 
 // A Batch holds the values that some keys have now.
@@ -59,6 +61,8 @@ type Batch struct {
 	Readers []progress.Copy    `fastjson:"readers,omitzero"`
 	// Others are the keys that have no value, and those of deletions.
 	Others []changes.Key `fastjson:"others,omitzero"`
+	// Ends answers an EndsQuery.
+	Ends []QueueEnd `fastjson:"ends,omitzero"`
 }
 
 // Serve takes a slave's poll, and calls answer once: on another goroutine if the poll waits.
@@ -66,6 +70,10 @@ type Batch struct {
 func (b *Metadata) Serve(poll *Poll, owner any, answer func(*Batch, error)) {
 	if poll.Announce {
 		answer(new(Batch), b.Changes.Announce(&poll.Report, owner))
+		return
+	}
+	if poll.Ends != nil {
+		answer(b.queueEnds(poll.Ends))
 		return
 	}
 	poll.Resend = poll.Resend[:min(len(poll.Resend), maxBatchKeys)]

@@ -159,7 +159,11 @@ func refused(err error) bool {
 }
 
 func (p peer) queueEnd(ctx context.Context, id store.QueueID) (int64, error) {
-	resp, err := p.call(ctx, protocol.GetMaxOffset, &header.Queue{Topic: id.Topic, ID: id.Queue})
+	return p.queueOffset(ctx, protocol.GetMaxOffset, id)
+}
+
+func (p peer) queueOffset(ctx context.Context, code protocol.Code, id store.QueueID) (int64, error) {
+	resp, err := p.call(ctx, code, &header.Queue{Topic: id.Topic, ID: id.Queue})
 	if err != nil {
 		return 0, err
 	}

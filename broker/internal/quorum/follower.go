@@ -26,6 +26,8 @@ type FollowerConfig struct {
 	// Greet tells the leader's broker how this one copies metadata. No push is answered
 	// until it has succeeded, or the leader would not hold entries back for that.
 	Greet func(context.Context) error
+	// QueueEnds returns where the leader's queues stood at a log offset, if it says.
+	QueueEnds func(logOffset int64) ([]store.QueueEnd, error)
 	// Cut shortens the log to an offset and then runs then. No service runs meanwhile.
 	Cut func(offset int64, then func() error) error
 }
@@ -161,7 +163,11 @@ func (f *Follower) truncate(e dledger.Entry, restart bool) (err error) {
 		if cutTo, err = f.ledger.PlanRestart(e); err != nil {
 			return err
 		}
-		then = func() error { return f.ledger.Restart(e) }
+		ends, err := f.link.QueueEnds(e.Pos())
+		if err != nil {
+			return err
+		}
+		then = func() error { return f.ledger.Restart(e, ends...) }
 		if log := f.ledger.Extent(); !log.Empty() {
 			f.cfg.Log.Warn("this member's log has no entry in common with the leader's, and starts again at the leader's oldest",
 				"firstIndex", log.First, "lastIndex", log.Last.Index, "leaderFirstIndex", e.Index())

@@ -200,7 +200,7 @@ func (d *dledgerMode) follow(term *Term, status raft.Status) Follower {
 			return err
 		}
 	}
-	f.useLink(d.member.Follow(quorum.FollowerConfig{Of: status, Greet: greet, Cut: f.cut}))
+	f.useLink(d.member.Follow(quorum.FollowerConfig{Of: status, Greet: greet, QueueEnds: f.queueEnds, Cut: f.cut}))
 	f.beside = func(ctx context.Context) {
 		var both sync.WaitGroup
 		defer both.Wait()

@@ -110,6 +110,26 @@ func (f *follower) cut(offset int64, then func() error) error {
 	})
 }
 
+// queueEnds asks the master where its queues stood at the offset at which the log here is to start.
+// A Java leader's address takes a while to find, and the log does not wait for ever.
+func (f *follower) queueEnds(logOffset int64) ([]store.QueueEnd, error) {
+	if logOffset == 0 {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(f.term.ctx, announcePatience)
+	defer cancel()
+	for f.masterAddr() == "" && pause(ctx, firstLookUp) {
+	}
+	switch addr := f.masterAddr(); {
+	case addr != "":
+		return f.subscriber.QueueEnds(f.term.ctx, addr, logOffset)
+	case time.Since(f.began) < progressPatience:
+		return nil, errNoMaster
+	}
+	f.parts.Log.Warn("the master's address is not known, so a queue whose messages have all expired may begin again at offset 0 when this broker leads")
+	return nil, nil
+}
+
 // exclusive implements [mirror.Exclusive].
 func (f *follower) exclusive(change func(ahead bool) error) error {
 	return f.term.Exclusive(func() error { return change(f.ahead) })

@@ -1,0 +1,104 @@
+package broker
+
+// What a DLedger member must know besides its log before it can lead.
+
+import (
+	"encoding/json"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/goddard-mq/goddard/broker/internal/mirror"
+	"github.com/goddard-mq/goddard/broker/internal/topics"
+	"github.com/goddard-mq/goddard/protocol/dledger"
+	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/protocol/remoting"
+	"github.com/goddard-mq/goddard/store"
+	"github.com/goddard-mq/goddard/store/vfs"
+)
+
+// expireIdleQueues has all the records of topic Idle and of the timer topic expire on the members that run.
+func (g *ledgerGroup) expireIdleQueues(idle int) {
+	leader := g.master()
+	require.NoError(g.t, leader.createTopic("Idle").Err())
+	for range idle {
+		leader.send("Idle", "old")
+	}
+	for range 3 {
+		leader.send("Due", "old", message.PropTimerDelaySec, "1")
+	}
+	time.Sleep(3 * time.Second)
+	g.produce(20, 1000)
+	time.Sleep(6 * time.Second)
+	for _, m := range g.members {
+		if m.running {
+			require.NoError(g.t, m.store.Expire(m.store.End()))
+		}
+	}
+}
+
+func TestARefilledDLedgerMemberGoesOnWithQueuesThatHaveWhollyExpired(t *testing.T) {
+	for _, idle := range []int{3, 10, 13} { // a queue's file has 10 entries
+		t.Run(fmt.Sprint(idle), func(t *testing.T) {
+			withThreeMembers(t, expiring(nil), func(t *testing.T, g *ledgerGroup) {
+				leader := g.master()
+				require.NoError(t, leader.createTopic("Due").Err())
+				late := g.others(leader)[0]
+				late.stop()
+				g.expireIdleQueues(idle)
+				late.boot()
+				g.await(5*time.Second, "it has caught up", func() bool { return late.store.Marks().Visible == leader.store.End() })
+				late.powerOff()
+				late.boot()
+				time.Sleep(time.Second)
+				first, end := late.store.Bounds(store.QueueID{Topic: "Idle"})
+				assert.EqualValues(t, []int64{int64(idle), int64(idle)}, []int64{first, end})
+
+				require.Equal(t, dledger.OK, g.transfer(leader, late))
+				g.master().send("Due", "new", message.PropTimerDelaySec, "5")
+				time.Sleep(time.Second)
+				require.Equal(t, dledger.OK, g.transfer(late, leader))
+				time.Sleep(10 * time.Second)
+				_, end = leader.store.Bounds(store.QueueID{Topic: "Due"})
+				assert.EqualValues(t, 4, end, "the timer that the refilled member took has come")
+			})
+		})
+	}
+}
+
+func TestExpiredQueuesAreFoundByJavasRequestsAlone(t *testing.T) {
+	withThreeMembers(t, expiring(nil), func(t *testing.T, g *ledgerGroup) {
+		require.NoError(t, g.master().createTopic("Due").Err())
+		g.expireIdleQueues(7)
+		asker := mirror.Metadata{Client: remoting.NewClient(remoting.Config{Dial: g.clients.Dial}, nil), Log: g.logger("asker")}
+		defer func() { _ = asker.Client.Close() }()
+		ends, err := asker.ExpiredQueues(t.Context(), g.master().Addr())
+		require.NoError(t, err)
+		assert.ElementsMatch(t, []store.QueueEnd{
+			{QueueID: store.QueueID{Topic: "Idle"}, End: 7}, {QueueID: store.QueueID{Topic: "Due"}, End: 3},
+			{QueueID: store.QueueID{Topic: message.TimerTopic}, End: 3},
+		}, ends)
+	})
+}
+
+// A master reads its tables' versions before their values, so a change can come under the old
+// version. With its saved mark left behind, the slave would undo a shrinking after a crash.
+func TestASlaveSavesItsTableMarkWithAChangeThatHasNoNewVersion(t *testing.T) {
+	withThreeMembers(t, nil, func(t *testing.T, g *ledgerGroup) {
+		g.produce(3, 100)
+		leader := g.master()
+		end := leader.store.End()
+		leader.changes.Record(topics.Key("T"))
+		time.Sleep(100 * time.Millisecond)
+		for _, m := range g.others(leader) {
+			text, err := vfs.ReadFile(m.disk.Crash(), "/store/goddard/tablemark.json")
+			require.NoError(t, err)
+			var mark struct{ Offset int64 }
+			require.NoError(t, json.Unmarshal(text, &mark))
+			assert.Equal(t, end, mark.Offset, m.id)
+		}
+	})
+}
