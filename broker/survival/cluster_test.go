@@ -52,6 +52,9 @@ func newMachine(subnet, id byte, port uint16) *machine {
 	return &machine{host: host, addr: netip.AddrPortFrom(host, port).String()}
 }
 
+// memberID is a broker's in a DLedger group.
+func (m *machine) memberID() string { return fmt.Sprint("n", m.host.As4()[3]) }
+
 // A cluster is one broker group, with a name server and perhaps controllers.
 type cluster struct {
 	t       *testing.T
@@ -75,7 +78,7 @@ func startCluster(t *testing.T, m mode, dir string, log *slog.Logger) *cluster {
 	c.client = remoting.NewClient(remoting.Config{Dial: c.network.Start(newMachine(3, 1, 0).host).Dial}, nil)
 	t.Cleanup(c.close)
 	c.startNameServer()
-	if m.isElected() {
+	if m.hasControllers() {
 		c.quorum = []*machine{newMachine(1, 1, 9878), newMachine(1, 2, 9878), newMachine(1, 3, 9878)}
 		c.startControllers()
 		time.Sleep(3 * time.Second)
@@ -94,7 +97,20 @@ func startCluster(t *testing.T, m mode, dir string, log *slog.Logger) *cluster {
 	create := header.CreateTopic{Topic: topic, ReadQueues: 1, WriteQueues: 1, Perm: 6, FilterType: "SINGLE_TAG"}
 	_, err := c.ask(c.master.addr, protocol.UpdateAndCreateTopic, &create)
 	require.NoError(t, err)
+	if m.isDLedger() {
+		c.findLeader()
+	}
 	return c
+}
+
+// findLeader is for a group in which the first broker to start need not lead.
+func (c *cluster) findLeader() {
+	time.Sleep(time.Second)
+	master := c.routedMaster()
+	require.NotEmpty(c.t, master)
+	if i := slices.IndexFunc(c.slaves, func(m *machine) bool { return m.addr == master }); i >= 0 {
+		c.master, c.slaves[i] = c.slaves[i], c.master
+	}
 }
 
 func asSlave() keys { return keys{"brokerRole": "SLAVE", "brokerId": "1"} }
@@ -158,9 +174,12 @@ func (c *cluster) startBroker(m *machine) {
 		"maxHashSlotNum": "16", "maxIndexNum": "1000", "mappedFileSizeTimerLog": "4096",
 	}
 	maps.Copy(settings, c.mode.settings)
-	if c.mode.isElected() {
+	switch {
+	case c.mode.hasControllers():
 		settings["controllerAddr"] = c.quorum[0].addr + ";" + c.quorum[1].addr + ";" + c.quorum[2].addr
-	} else {
+	case c.mode.isDLedger():
+		settings["dLegerSelfId"] = m.memberID()
+	default:
 		maps.Copy(settings, m.role)
 	}
 	cfg, err := conf.NewBroker(settings)

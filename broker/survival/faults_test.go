@@ -5,12 +5,17 @@ package survival
 import (
 	"errors"
 	"maps"
+	"net/netip"
+	"strconv"
 	"syscall"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/body"
+	"github.com/goddard-mq/goddard/protocol/dledger"
+	"github.com/goddard-mq/goddard/protocol/fastjson"
 	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/store/vfs/crashfs"
 )
@@ -22,7 +27,11 @@ type mode struct {
 	settings     keys
 }
 
-func (m mode) isElected() bool { return m.settings["enableControllerMode"] != "" }
+func (m mode) hasControllers() bool { return m.settings["enableControllerMode"] != "" }
+
+func (m mode) isDLedger() bool { return m.settings["enableDLegerCommitLog"] != "" }
+
+func (m mode) isElected() bool { return m.hasControllers() || m.isDLedger() }
 
 // modes has those with an acting master under the columns of those without.
 func modes() []mode {
@@ -43,6 +52,9 @@ func modes() []mode {
 		{"controller-one-ack", "Controller, two brokers, `allAckInSyncStateSet=false`", 2, with(elected, keys{"allAckInSyncStateSet": "false"})},
 		{"controller", "Controller, two brokers, the defaults", 2, elected},
 		{"controller-three", "Controller, three brokers, `minInSyncReplicas=2`", 3, with(elected, keys{"minInSyncReplicas": "2"})},
+		{"dledger", "DLedger, three members", 3, keys{
+			"enableDLegerCommitLog": "true", "dLegerGroup": brokerName, "dLegerPeers": "n1-10.0.2.1:40911;n2-10.0.2.2:40911;n3-10.0.2.3:40911",
+		}},
 	}
 }
 
@@ -58,29 +70,30 @@ const (
 
 // A fault is one way in which a row of the table can happen.
 type fault struct {
-	name, row        string
-	needsControllers bool
+	name, row string
+	// needs says which modes can have the fault. It is nil if all can.
+	needs func(mode) bool
 	// strike returns the function that ends the fault, or nil if nothing ends it.
 	strike func(*cluster) (end func())
 }
 
 func faults() []fault {
 	return []fault{
-		{"kill", killed, false, func(c *cluster) func() {
+		{"kill", killed, nil, func(c *cluster) func() {
 			c.killMasterAheadOfSlaves()
 			return func() { c.startBroker(c.master) }
 		}},
-		{"power-off", killed, false, func(c *cluster) func() {
+		{"power-off", killed, nil, func(c *cluster) func() {
 			c.whileSlavesLag(func() { c.powerOff(c.master) })
 			return func() { c.startBroker(c.master) }
 		}},
-		{"power-cut", "All brokers lose power, and start again", false, (*cluster).cutPower},
-		{"disk-lost", badDisk, false, func(c *cluster) func() {
+		{"power-cut", "All brokers lose power, and start again", nil, (*cluster).cutPower},
+		{"disk-lost", badDisk, nil, func(c *cluster) func() {
 			c.killMasterAheadOfSlaves()
 			c.master.disk = crashfs.New(9)
 			return nil
 		}},
-		{"disk-read-only", badDisk, false, func(c *cluster) func() {
+		{"disk-read-only", badDisk, nil, func(c *cluster) func() {
 			c.master.disk.Inject(func(op crashfs.Op, _ string) error {
 				if op == crashfs.OpRead {
 					return nil
@@ -89,7 +102,7 @@ func faults() []fault {
 			})
 			return nil
 		}},
-		{"backup", restored, false, func(c *cluster) func() {
+		{"backup", restored, nil, func(c *cluster) func() {
 			backup := c.master.disk.Kill()
 			time.Sleep(backupAge)
 			c.killMasterAheadOfSlaves()
@@ -97,29 +110,30 @@ func faults() []fault {
 			c.startBroker(c.master)
 			return nil
 		}},
-		{"backup-starts-first", restored, false, (*cluster).restoreMasterFirst},
-		{"partition", partitioned, false, func(c *cluster) func() {
+		{"backup-starts-first", restored, nil, (*cluster).restoreMasterFirst},
+		{"partition", partitioned, nil, func(c *cluster) func() {
 			return c.cutOff(c.servers()[1:])
 		}},
-		{"slave-killed", slaveDown, false, func(c *cluster) func() {
+		{"slave-killed", slaveDown, nil, func(c *cluster) func() {
 			c.kill(c.slaves[0])
 			return func() { c.startBroker(c.slaves[0]) }
 		}},
-		{"slave-silent", slaveDown, false, func(c *cluster) func() {
+		{"slave-silent", slaveDown, nil, func(c *cluster) func() {
 			c.powerOff(c.slaves[0])
 			return func() { c.startBroker(c.slaves[0]) }
 		}},
-		{"controllers-down", "Every controller is down", true, func(c *cluster) func() {
+		{"controllers-down", "Every controller is down", mode.hasControllers, func(c *cluster) func() {
 			for _, m := range c.quorum {
 				c.powerOff(m)
 			}
 			return c.startControllers
 		}},
-		{"sigterm", planned, false, func(c *cluster) func() {
+		{"sigterm", planned, nil, func(c *cluster) func() {
 			c.stop(c.master)
 			return nil
 		}},
-		{"elect-master", planned, true, (*cluster).electSlave},
+		{"elect-master", planned, mode.hasControllers, (*cluster).electSlave},
+		{"transfer", planned, mode.isDLedger, (*cluster).transferLead},
 	}
 }
 
@@ -189,6 +203,24 @@ func (c *cluster) electSlave() func() {
 		refusals = errors.Join(refusals, err)
 	}
 	require.NoError(c.t, refusals)
+	return nil
+}
+
+func (c *cluster) transferLead() func() {
+	leader, successor := c.master, c.slaves[0]
+	resp, err := c.call(leader.addr, protocol.NewRequest(protocol.GetBrokerRuntimeInfo, nil, nil))
+	require.NoError(c.t, err)
+	var figures body.KVTable
+	require.NoError(c.t, fastjson.Unmarshal(resp.Body, &figures))
+	term, err := strconv.ParseInt(figures.Table[body.DLedgerTerm], 10, 64)
+	require.NoError(c.t, err)
+	transfer := dledger.Transfer{
+		Head: dledger.Head{Group: brokerName, To: leader.memberID(), Term: term}, Old: leader.memberID(), Successor: successor.memberID(),
+	}
+	resp, err = c.call(netip.AddrPortFrom(leader.host, 40911).String(), dledger.Request(dledger.TransferLeadership, &transfer))
+	require.NotNil(c.t, resp, err) // its frame has code 200 whatever the outcome
+	time.Sleep(5 * time.Second)
+	require.Equal(c.t, successor.addr, c.routedMaster())
 	return nil
 }
 

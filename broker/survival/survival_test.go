@@ -110,7 +110,7 @@ func readTable(t *testing.T) map[[2]string]string {
 
 // worstOf returns the text of a cell, from a run of each of its faults.
 func worstOf(t *testing.T, m mode, row []fault) string {
-	row = slices.DeleteFunc(slices.Clone(row), func(f fault) bool { return f.needsControllers && !m.isElected() })
+	row = slices.DeleteFunc(slices.Clone(row), func(f fault) bool { return f.needs != nil && !f.needs(m) })
 	if len(row) == 0 {
 		return "Does not apply."
 	}
