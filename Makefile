@@ -42,12 +42,12 @@ test:
 race: export CGO_ENABLED = 1
 race: raced = $(shell go list ./internal/... | grep -vE '/tools/(pcap|compare)')
 race:
-	go test -race -cpu 1 -skip '^Test(Cluster)?Accounting$$' $(ARGS) ./broker/... $(raced) ./namesrv/... ./protocol/... ./store/... ./conformance/harness/suite
-	go test -race -cpu 1 -run '^Test(Cluster)?Accounting$$' $(ARGS) ./broker/accounting/... -seeds 3
+	go test -race -cpu 1 -skip '^Test(Cluster|DLedger)?Accounting$$' $(ARGS) ./broker/... $(raced) ./namesrv/... ./protocol/... ./store/... ./conformance/harness/suite
+	go test -race -cpu 1 -run '^Test(Cluster|DLedger)?Accounting$$' $(ARGS) ./broker/accounting/... -seeds 3
 
 # The accounting tests, with more seeds than `make test` gives them.
 accounting:
-	go test ./broker/accounting/... -run '^Test(Cluster)?Accounting$$' -timeout 0 $(ARGS) -seeds $(SEEDS)
+	go test ./broker/accounting/... -run '^Test(Cluster|DLedger)?Accounting$$' -timeout 0 $(ARGS) -seeds $(SEEDS)
 
 # Takes safeguards out of the servers, and passes only if the cluster accounting test fails without each.
 accounting-plants:

@@ -29,9 +29,9 @@ func (a *actor) recordAt(m *machine, logOffset int64) []byte {
 func (a *actor) followLog() {
 	master := a.master()
 	for {
-		data := a.recordAt(master, a.logEnd)
+		data := a.recordAt(master, a.logEnd+a.mode.frameSize)
 		if data == nil {
-			data = a.recordAt(master, a.logEnd-a.logEnd%segmentSize+segmentSize)
+			data = a.recordAt(master, a.logEnd-a.logEnd%segmentSize+segmentSize+a.mode.frameSize)
 		}
 		if data == nil {
 			return
@@ -39,8 +39,8 @@ func (a *actor) followLog() {
 		record, _, err := message.Decode(data)
 		a.must(err)
 		e := a.entryOf(&record)
-		for _, m := range without(a.brokers, master) {
-			a.within(slaveLimit, "the logs do not agree", func() string {
+		for _, m := range without(without(a.brokers, master), a.away) {
+			a.within(a.mode.slaveLimit, "the logs do not agree", func() string {
 				if !bytes.Equal(a.recordAt(m, e.position), data) {
 					return fmt.Sprintf("%v lacks %v", m, e)
 				}
@@ -57,6 +57,9 @@ func (a *actor) followLog() {
 // readQueue returns all that a broker serves from a queue.
 func (a *actor) readQueue(m *machine, q queueName) (all []entry) {
 	h := &header.Pull{Group: auditGroup, Topic: q.topic, Queue: q.id, MaxCount: 32, SysFlag: header.PullSubscribes, Subscription: "*"}
+	if a.keptFrom > 0 {
+		h.QueueOffset = a.offsetIn(a.inspect(m, protocol.GetMinOffset, &header.Queue{Topic: q.topic, ID: q.id}))
+	}
 	for {
 		r := a.ask(a.operator, m.addr, protocol.PullMessage, h, nil)
 		if !r.ok() {
@@ -65,7 +68,9 @@ func (a *actor) readQueue(m *machine, q queueName) (all []entry) {
 		records, err := message.DecodeAll(r.Body)
 		a.must(err)
 		for _, record := range records {
-			all = append(all, a.entryOf(&record))
+			if record.LogOffset >= a.keptFrom {
+				all = append(all, a.entryOf(&record))
+			}
 			h.QueueOffset = record.QueueOffset + 1
 		}
 	}
@@ -76,7 +81,7 @@ func (a *actor) compareQueues() (obstacle string) {
 	a.followLog()
 	queues := map[queueName][]entry{}
 	for _, e := range a.log {
-		if e.sent == nil || e.at.topic != e.topic {
+		if e.sent == nil || e.at.topic != e.topic || e.position < a.keptFrom {
 			continue
 		}
 		if e.at.offset == 0 && e.topic == scratchTopic {

@@ -23,7 +23,32 @@ var (
 // hangLimit is the real time after which a seed's clock is taken to have stopped.
 const hangLimit = 2 * time.Minute
 
-func TestClusterAccounting(t *testing.T) {
+func TestClusterAccounting(t *testing.T) { runSeeds(t, controllerMode()) }
+
+func TestDLedgerAccounting(t *testing.T) { runSeeds(t, dledgerMode()) }
+
+// A mode is a way in which the group elects its master. It holds all that the test does
+// differently for that.
+type mode struct {
+	// choose picks the machines and the settings.
+	choose   func(*world)
+	episodes []choice[episode]
+	// brokerFaults are those of a storm that only a broker can have.
+	brokerFaults []fault
+	// findGap says why the group is not whole, or returns "".
+	findGap func(*actor) string
+	// elect is the operator's request for another master.
+	elect func(*actor)
+	// resignsWhilePaused says that a paused master's timers end its term. It would then pass
+	// on a request that the operator gave up long ago, so the operator resets that connection.
+	resignsWhilePaused bool
+	// frameSize is the bytes before each record in the log.
+	frameSize int64
+	// masterLimit is how long sends may fail when only the master has, and slaveLimit when only a slave has.
+	masterLimit, slaveLimit time.Duration
+}
+
+func runSeeds(t *testing.T, m mode) {
 	debug.SetGCPercent(400) // the heap is small
 	var mu sync.Mutex
 	totals := map[string]int{}
@@ -39,7 +64,7 @@ func TestClusterAccounting(t *testing.T) {
 			defer time.AfterFunc(hangLimit, func() { reportHang(seed) }).Stop()
 			dir := memoryDir(t)
 			synctest.Test(t, func(t *testing.T) {
-				w := newWorld(seed, dir)
+				w := newWorld(m, seed, dir)
 				w.run((*actor).play)
 				w.report(t)
 
@@ -68,4 +93,8 @@ func (a *actor) play() {
 		a.runEpisode()
 	}
 	a.reckon()
+	if a.expires {
+		a.outstayRetention()
+	}
+	a.events["seconds of virtual time"] = int(time.Since(a.began).Seconds())
 }

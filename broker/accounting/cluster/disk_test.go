@@ -8,13 +8,16 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/store/vfs"
 	"github.com/goddard-mq/goddard/store/vfs/crashfs"
 )
 
 // diskState is the part of a run that the server's own goroutines use.
 type diskState struct {
-	disk    *crashfs.FS // nil unless the server is a broker
-	failing atomic.Bool // every change to the disk fails
+	disk    *crashfs.FS    // nil unless the server is a broker
+	failure atomic.Uintptr // the errno with which changes to the disk fail, or 0
+	crowded atomic.Bool    // the disk says that it is nearly full
 
 	fuse     atomic.Int64 // the changes to the disk that are left before a crash
 	powerCut atomic.Bool
@@ -32,10 +35,17 @@ func (r *run) mount(disk *crashfs.FS) {
 		if r.fuse.Add(-1) == 0 {
 			r.strike(r.powerCut.Load())
 		}
-		if r.failing.Load() {
-			return syscall.EROFS
+		errno := syscall.Errno(r.failure.Load())
+		if errno == syscall.EROFS || errno == syscall.ENOSPC && (op == crashfs.OpWrite || op == crashfs.OpCreate) {
+			return errno
 		}
 		return nil
+	})
+	disk.SetSpace(func(string) vfs.Space {
+		if r.crowded.Load() {
+			return vfs.Space{Used: 99 << 30, Free: 1 << 30}
+		}
+		return vfs.Space{Used: 1 << 30, Free: 99 << 30}
 	})
 }
 
@@ -97,7 +107,25 @@ func (a *actor) halt(m *machine) {
 func (a *actor) breakDisk(m *machine) {
 	a.logf("the DISK of %v FAILS", m)
 	a.count("dead disks")
-	m.run.failing.Store(true)
+	m.run.failure.Store(uintptr(syscall.EROFS))
+}
+
+// fillDisk leaves a broker's disk nearly full, or with no room at all. The broker must recover
+// without a restart. A request to clean up has it measure the disk at once.
+func (a *actor) fillDisk(m *machine) func() {
+	r, errno := m.run, pick(a.world, syscall.ENOSPC, syscall.ENOSPC, 0)
+	measure := func(a *actor) { a.ask(a.operator, m.addr, protocol.DeleteExpiredCommitLog, nil, nil) }
+	a.logf("the DISK of %v is FULL (writes fail: %v)", m, errno != 0)
+	a.count("full disks")
+	r.crowded.Store(true)
+	r.failure.Store(uintptr(errno))
+	a.spawn(measure)
+	return func() {
+		a.logf("the disk of %v has ROOM again", m)
+		r.crowded.Store(false)
+		r.failure.Store(0)
+		a.spawn(measure)
+	}
 }
 
 // replaceDisk gives a stopped broker a copy of another disk.

@@ -6,10 +6,6 @@ import (
 	"net/netip"
 	"slices"
 	"time"
-
-	"github.com/goddard-mq/goddard/protocol"
-	"github.com/goddard-mq/goddard/protocol/body"
-	"github.com/goddard-mq/goddard/protocol/header"
 )
 
 type fault func(*actor, *machine) (mend func())
@@ -87,10 +83,18 @@ func (a *actor) isolate(m *machine) func() { return a.cut(m, a.peersOf(m), bothW
 func (a *actor) cutAtRandom(m *machine) func() {
 	others := pick(a.world,
 		hostsOf(without(a.brokers, m)),
-		hostsOf(without(a.quorum, m)),
+		hostsOf(a.referees(m)),
 		hostsOf(without(slices.Concat(a.brokers, a.quorum), m)),
 		slices.DeleteFunc(a.peersOf(m), func(netip.Addr) bool { return a.oneIn(2) }))
 	return a.cut(m, others, pick(a.world, outbound, inbound, bothWays))
+}
+
+// referees returns the controllers but for m. Where there are none, it returns one other broker.
+func (w *world) referees(m *machine) []*machine {
+	if len(w.quorum) == 0 {
+		return []*machine{pick(w, without(w.brokers, m)...)}
+	}
+	return without(w.quorum, m)
 }
 
 func (a *actor) resetConnections(m *machine) func() {
@@ -118,15 +122,17 @@ func (a *actor) anyLoss() fault {
 	return pick[fault](a.world, (*actor).takeDown, (*actor).takeDown, (*actor).takeDown, (*actor).pause, (*actor).isolate)
 }
 
-func (a *actor) loseMaster() { a.outlast(a.master(), a.anyLoss(), masterLimit, "the master failed") }
+func (a *actor) loseMaster() {
+	a.outlast(a.master(), a.anyLoss(), a.mode.masterLimit, "the master failed")
+}
 
-func (a *actor) loseSlave() { a.outlast(a.slave(), a.anyLoss(), slaveLimit, "a slave failed") }
+func (a *actor) loseSlave() { a.outlast(a.slave(), a.anyLoss(), a.mode.slaveLimit, "a slave failed") }
 
 func (a *actor) loseDisk() {
 	if a.oneIn(4) {
-		a.outlast(a.slave(), (*actor).failDisk, slaveLimit, "a slave's disk died")
+		a.outlast(a.slave(), (*actor).failDisk, a.mode.slaveLimit, "a slave's disk died")
 	} else {
-		a.outlast(a.master(), (*actor).failDisk, masterLimit, "the master's disk died")
+		a.outlast(a.master(), (*actor).failDisk, a.mode.masterLimit, "the master's disk died")
 	}
 }
 
@@ -136,30 +142,6 @@ func (a *actor) strandMaster() {
 	heal := a.cut(m, hostsOf(without(slices.Concat(a.brokers, a.quorum), m)), pick(a.world, bothWays, bothWays, outbound))
 	a.sleep(a.patience + 3*time.Second + a.upTo(12*time.Second))
 	heal()
-}
-
-// loseControllers wants a master that has its slaves to serve on, however long no controller answers.
-func (a *actor) loseControllers() {
-	var mends []func()
-	for _, m := range a.quorum {
-		mends = append(mends, a.anyLoss()(a, m))
-	}
-	a.sleep(a.patience + a.upTo(a.patience))
-	a.awaitSends(time.Second, "the controllers failed, which must not stop them")
-	for _, mend := range mends {
-		mend()
-	}
-}
-
-func (a *actor) electMaster() { a.electOneOf(a.replicas().InSync) }
-
-func (a *actor) electOneOf(members []body.Replica) {
-	if len(members) > 0 {
-		chosen := pick(a.world, members...)
-		h := &header.ElectMaster{BrokerGroup: header.BrokerGroup{ClusterName: clusterName, BrokerName: brokerName}, BrokerID: chosen.ID, Designate: true}
-		a.logf("operator: ELECTS %s", a.nameOf(chosen.Addr))
-		a.logf("operator: the election: %v", a.askQuorum(request(protocol.ControllerElectMaster, h, nil)))
-	}
 }
 
 // blackOut cuts the power of every machine at once. They start again in any order.
@@ -182,18 +164,18 @@ func (a *actor) storm() {
 
 func (a *actor) gust() {
 	a.sleepUpTo(2 * a.patience)
-	m := pick(a.world, a.master(), a.master(), a.slave(), a.slave(), pick(a.world, a.quorum...), pick(a.world, a.machines()...))
+	m := pick(a.world, a.master(), a.master(), a.slave(), a.slave(), pick(a.world, a.referees(nil)...), pick(a.world, a.machines()...))
 	faults := []fault{(*actor).cutAtRandom, (*actor).cutAtRandom, (*actor).cutAtRandom, (*actor).resetConnections}
 	if !m.busy {
 		faults = append(faults, (*actor).takeDown, (*actor).takeDown, (*actor).takeDown, (*actor).pause)
 		if m.disk != nil {
-			faults = append(faults, (*actor).failDisk)
+			faults = append(faults, a.mode.brokerFaults...)
 		}
 		m.busy = true
 		defer func() { m.busy = false }()
 	}
 	if a.oneIn(8) {
-		a.electMaster()
+		a.mode.elect(a)
 	}
 	mend := pick(a.world, faults...)(a, m)
 	a.sleepUpTo(pick(a.world, time.Second, 2*a.patience, 2*a.patience))

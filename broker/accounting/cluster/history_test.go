@@ -24,6 +24,8 @@ type history struct {
 	whole     []time.Time
 	log       []entry       // the commit log that has survived, as far as the reckoning has read it
 	logEnd    int64         // where its next record starts, unless the segment is full
+	keptFrom  int64         // the log offset before which records may have expired
+	away      *machine      // a broker that is down during an audit, or nil
 	reckoning chan struct{} // closed when that begins
 }
 

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -24,6 +25,8 @@ import (
 	"github.com/goddard-mq/goddard/store/vfs/crashfs"
 )
 
+const brokerPort = 10911
+
 // A machine is a host with one server.
 type machine struct {
 	name string
@@ -35,11 +38,14 @@ type machine struct {
 	busy    bool // a fault has it, and no other may stop or start it
 
 	// These are a broker's.
+	own     map[string]string // settings
 	disk    *crashfs.FS
 	backups []*crashfs.FS
 	ahead   time.Duration // its wall clock
 	// forgot is when it last lost data that it had written, with no way to report it.
 	forgot time.Time
+	// fromPeers holds back what it reads from other brokers' main ports.
+	fromPeers valve
 }
 
 func (m *machine) String() string { return m.name }
@@ -59,17 +65,15 @@ type run struct {
 	diskState
 }
 
-func (w *world) chooseMachines() {
-	add := func(name string, subnet, id byte, port uint16, prepare func(*actor, *machine, *run) func() (io.Closer, error)) *machine {
-		host := netip.AddrFrom4([4]byte{10, 0, subnet, id})
-		return &machine{name: name, host: host, addr: netip.AddrPortFrom(host, port).String(), prepare: prepare}
-	}
-	w.nameServer = add("namesrv", 2, 1, 9876, (*actor).prepareNameServer)
-	for id := byte(1); id <= 3; id++ {
-		w.quorum = append(w.quorum, add(fmt.Sprint("c", id), 0, id, 9878, (*actor).prepareController))
-	}
-	for id := range pick[byte](w, 2, 2, 3) {
-		m := add(fmt.Sprint("b", id+1), 1, id+1, 10911, (*actor).prepareBroker)
+func newMachine(name string, subnet, id byte, port uint16, prepare func(*actor, *machine, *run) func() (io.Closer, error)) *machine {
+	host := netip.AddrFrom4([4]byte{10, 0, subnet, id})
+	return &machine{name: name, host: host, addr: netip.AddrPortFrom(host, port).String(), prepare: prepare}
+}
+
+// chooseBrokers makes their machines, and picks what lies between them.
+func (w *world) chooseBrokers(count byte) {
+	for id := range count {
+		m := newMachine(fmt.Sprint("b", id+1), 1, id+1, brokerPort, (*actor).prepareBroker)
 		m.disk = crashfs.New(w.random.Uint64())
 		w.brokers = append(w.brokers, m)
 	}
@@ -87,6 +91,10 @@ func (w *world) chooseMachines() {
 		}
 	}
 	w.logf("%d brokers are %v apart", len(w.brokers), delay)
+	if w.oneIn(6) {
+		w.set(true, "lockInStrictMode", "true")
+		w.set(true, "totalReplicas", strconv.Itoa(len(w.brokers)))
+	}
 }
 
 func (w *world) machines() []*machine {
@@ -126,6 +134,7 @@ func memoryDir(t *testing.T) string {
 
 func (a *actor) prepareBroker(m *machine, r *run) func() (io.Closer, error) {
 	settings := maps.Clone(a.settings)
+	maps.Copy(settings, m.own)
 	settings["brokerIP1"], settings["brokerIP2"], settings["bindAddress"] = m.host.String(), m.host.String(), m.host.String()
 	cfg, err := conf.NewBroker(settings)
 	a.must(err)
@@ -134,7 +143,7 @@ func (a *actor) prepareBroker(m *machine, r *run) func() (io.Closer, error) {
 	now := func() time.Time { return time.Now().Add(m.ahead) }
 	return func() (io.Closer, error) {
 		return broker.Start(cfg, broker.Options{
-			FS: r.disk, Listen: r.process.Listen, Dial: r.process.Dial, Now: now, Log: r.log, FewQueues: []int{0, 0, 2}[a.seed%3],
+			FS: r.disk, Listen: r.process.Listen, Dial: m.fromPeers.fit(r.process.Dial), Now: now, Log: r.log, FewQueues: []int{0, 0, 2}[a.seed%3],
 		})
 	}
 }
@@ -181,7 +190,7 @@ func (a *actor) start(m *machine) {
 		close(r.started)
 		a.turn.Lock()
 		defer a.turn.Unlock()
-		if r.err != nil && !r.dead.Load() && !r.failing.Load() {
+		if r.err != nil && !r.dead.Load() && r.failure.Load() == 0 {
 			a.fail("%v does not start: %v", m, r.err)
 		}
 	})

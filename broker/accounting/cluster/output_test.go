@@ -27,7 +27,7 @@ type output struct {
 
 type election struct {
 	at     time.Time
-	epoch  string
+	epoch  string // or the term
 	master string // its address
 }
 
@@ -70,6 +70,8 @@ func (o *output) take(message string, line logLine, level slog.Level) {
 		o.noteElection(election{line.at, line.attributes["epoch"], line.attributes["addr"]})
 	case message == "the controller made this broker the master": // the controller may have died before it could say so
 		o.noteElection(election{line.at, line.attributes["epoch"], line.from.addr})
+	case message == "this broker leads its DLedger group":
+		o.noteElection(election{line.at, line.attributes["term"], line.from.addr})
 	case message == "messages were skipped":
 		o.skips = append(o.skips, line)
 	case level >= slog.LevelError && strings.Contains(line.text, "goddard store dump"):

@@ -21,6 +21,7 @@ var plantName = flag.String("plant", "", "build the servers with the named fault
 // A plant is a fault that the compiler lays over the sources, so the product has no switch for it.
 type plant struct {
 	name  string
+	test  string // the one that must find it
 	edits []edit
 	// symptom matches the failure that the fault must cause.
 	symptom string
@@ -30,24 +31,44 @@ type edit struct{ file, old, new string }
 
 const lostMessage = "an acknowledged message is lost|a message that was shown is lost|shows .* where .* showed"
 
+const controllerTest, dledgerTest = "TestClusterAccounting", "TestDLedgerAccounting"
+
 func plants() []plant {
 	return []plant{
-		{"metadata", []edit{
+		{"metadata", controllerTest, []edit{
 			{"broker/internal/remotingapi/dispatch.go", "mirror.GetChanges:  ", "mirror.GetChanges + 100:  "},
 			{"broker/internal/role/services.go", "s.Backfill.Lead()", "error(nil)"},
 		}, "a change is lost: topic"},
-		{"short-log", []edit{
+		{"short-log", controllerTest, []edit{
 			{"namesrv/controller/internal/election/mark.go", "return (p.restarted ||", "return false && (p.restarted ||"},
 		}, lostMessage},
-		{"dead-disk", []edit{
+		{"dead-disk", controllerTest, []edit{
 			{"broker/internal/ha/fitness.go", "m.Unfit()", "error(nil)"},
 		}, "sends have not resumed 15s after the master's disk died"},
-		{"lease", []edit{
+		{"lease", controllerTest, []edit{
 			{"broker/internal/ha/fence.go", "return time.Until(*m.lease.Load()) > 0", "return true"},
 		}, "an acknowledged message is lost"},
-		{"visibility", []edit{
+		{"visibility", controllerTest, []edit{
 			{"broker/internal/ha/insync.go", "case alone:", "case alone || !m.Settings.AllAckInSyncStateSet:"},
 		}, "a message that was shown is lost|shows .* where .* showed"},
+		{"early-ack", dledgerTest, []edit{
+			{"broker/internal/quorum/leader.go", "l.park(wait{end, time.Now().Add(commitTimeout), errNoMajority, done})", "done(nil)"},
+		}, "an acknowledged message is lost"},
+		{"no-hold-back", dledgerTest, []edit{
+			{"broker/internal/quorum/pusher.go", "if !isGoddard {", "if true {"},
+		}, "a change is lost"},
+		{"no-marker", dledgerTest, []edit{
+			{"broker/internal/quorum/metadata.go", "if last == k.change ||", "if true ||"},
+		}, "a change is lost"},
+		{"follower-sync", dledgerTest, []edit{
+			{"broker/internal/quorum/follower.go", "f.sync(f.cfg.Store.End())", "error(nil)"},
+		}, lostMessage},
+		{"refill", dledgerTest, []edit{
+			{"broker/internal/raft/election.go", "return m.ballot.Refilling &&", "return false &&"},
+		}, lostMessage},
+		{"queue-ends", dledgerTest, []edit{
+			{"broker/internal/mirror/queueends.go", "if end > 0 {", "if end < 0 {"},
+		}, "where the queue ended at"},
 	}
 }
 
@@ -92,7 +113,7 @@ func (p plant) find(t *testing.T, overlay string) {
 	var output []byte
 	for first := 1; first < 200; first += 50 {
 		run := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet", "off", "-count", "1",
-			"-run", "^TestClusterAccounting$", ".", "-seed", strconv.Itoa(first), "-seeds", "50")
+			"-run", "^"+p.test+"$", ".", "-seed", strconv.Itoa(first), "-seeds", "50")
 		output, _ = run.CombinedOutput() // it is meant to fail
 		if failures := symptom.FindAllString(string(output), -1); len(failures) > 0 {
 			t.Logf("%d of the first %d seeds found the fault:\n%s", len(failures), first+49, strings.Join(failures, "\n"))

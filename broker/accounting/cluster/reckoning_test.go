@@ -20,6 +20,11 @@ func (a *actor) reckon() {
 	a.reopenAll()
 	close(a.reckoning)
 	a.sleep(callTimeout + time.Second) // until every send has its fate
+	a.audit()
+}
+
+// awaitDeliveries waits until every message in the log has reached its queue and its groups.
+func (a *actor) awaitDeliveries() {
 	a.followLog()
 	a.checkSurvivors()
 	a.within(drainLimit, "a message is not accounted for", func() string {
@@ -27,6 +32,11 @@ func (a *actor) reckon() {
 		a.followLog()
 		return a.findDebt()
 	})
+}
+
+// audit makes every check. It may be repeated after more sends.
+func (a *actor) audit() {
+	a.awaitDeliveries()
 	a.within(10*time.Second, "the queues do not agree", a.compareQueues)
 	a.within(10*time.Second, "the tables do not agree", a.compareTables)
 	a.checkTables()
@@ -34,7 +44,6 @@ func (a *actor) reckon() {
 	a.checkArrivals()
 	a.checkPulls()
 	a.checkSkips()
-	a.events["seconds of virtual time"] = int(time.Since(a.began).Seconds())
 }
 
 func (e entry) stored() time.Time { return time.UnixMilli(e.storeTime) }
@@ -195,7 +204,9 @@ func (a *actor) checkSkips() {
 		chooses := slices.ContainsFunc(a.groups, func(g *group) bool {
 			return g.name == line.attributes["group"] && !g.startsAtEnd(line.attributes["topic"])
 		})
-		if reason := line.attributes["reason"]; reason != "deleted" && reason != "reset" && (reason != "start" || !chooses) {
+		// The operator has messages expire once they are consumed, whether or not that is committed.
+		reason := line.attributes["reason"]
+		if reason != "deleted" && reason != "reset" && (reason != "start" || !chooses) && (reason != "expired" || a.keptFrom == 0) {
 			a.failf("nobody chose a skip that %v logged at %s s: %s", line.from, a.stamp(line.at), line.text)
 		}
 	}

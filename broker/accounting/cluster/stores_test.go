@@ -29,13 +29,18 @@ func (a *actor) loseStore() {
 	}
 	a.halt(m)
 	pick(a.world, a.wipe, a.restore)(m)
+	a.startAgain(m, a.oneIn(2))
+}
+
+// startAgain starts a broker at once or after a while, and perhaps in a storm.
+func (a *actor) startAgain(m *machine, stormy bool) {
 	m.busy = true
 	parts := []func(*actor){func(a *actor) {
 		a.sleepUpTo(pick(a.world, 100*time.Millisecond, 2*a.patience))
 		a.start(m)
 		m.busy = false
 	}}
-	if a.oneIn(2) {
+	if stormy {
 		parts = append(parts, (*actor).storm)
 	}
 	a.together(parts...)
@@ -93,7 +98,7 @@ func (a *actor) wipeControllers() {
 		stopped = append(stopped, a.slave())
 		a.halt(stopped[0])
 		if len(a.brokers) > a.minInSync {
-			a.awaitSends(slaveLimit, "a slave failed")
+			a.awaitSends(a.mode.slaveLimit, "a slave failed")
 		}
 	}
 	for _, m := range a.quorum {

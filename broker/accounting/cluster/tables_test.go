@@ -4,6 +4,7 @@ package cluster
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -58,6 +59,9 @@ func (a *actor) order(addr string, req *protocol.Frame) answer {
 	}
 	r := a.call(a.operator, addr, req, 2*callTimeout)
 	a.unanswered[addr] = r.Frame == nil
+	if r.Frame == nil && addr != "" && a.mode.resignsWhilePaused {
+		a.network.Reset(a.operator.host, netip.MustParseAddrPort(addr).Addr())
+	}
 	return r
 }
 

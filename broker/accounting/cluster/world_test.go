@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -35,11 +34,14 @@ type world struct {
 	calm    bool // the reckoning has begun, and nobody makes mistakes any more
 	*output
 
+	mode       mode
 	settings   map[string]string // the brokers'
 	allAck     bool
 	syncFlush  bool
-	minInSync  int
-	patience   time.Duration // controllerHeartBeatTimeoutMills
+	minInSync  int           // the brokers that sends need
+	patience   time.Duration // about the longest that a failure goes unnoticed
+	preferred  []*machine    // those of preferredLeaderId
+	expires    bool          // the seed ends with outstayRetention
 	skew       time.Duration // the most by which two clocks differ
 	slowPops   bool          // some pops are hidden for so long that their checkpoints go to the timer wheel
 	network    *simnet.Network
@@ -55,52 +57,37 @@ type world struct {
 	history
 }
 
-func newWorld(seed uint64, dir string) *world {
+func newWorld(m mode, seed uint64, dir string) *world {
 	w := &world{
-		seed: seed, random: rand.New(rand.NewPCG(seed, 0)), events: map[string]int{}, output: &output{began: time.Now()},
+		mode: m, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), events: map[string]int{}, output: &output{began: time.Now()},
 		network: simnet.New(seed), dir: dir, cue: make(chan struct{}), history: newHistory(),
 	}
-	w.chooseMachines()
+	w.nameServer = newMachine("namesrv", 2, 1, 9876, (*actor).prepareNameServer)
 	w.chooseSettings()
+	m.choose(w)
 	return w
 }
 
+// chooseSettings picks those that every mode has.
 func (w *world) chooseSettings() {
-	w.allAck, w.syncFlush, w.minInSync, w.patience = !w.oneIn(3), !w.oneIn(5), 1, 10*time.Second
-	if w.oneIn(6) || len(w.brokers) == 3 && w.oneIn(3) {
-		w.minInSync = 2
-	}
-	w.slowPops = w.oneIn(8)
+	w.syncFlush, w.slowPops = !w.oneIn(5), w.oneIn(8)
 	w.settings = map[string]string{
 		"brokerName": brokerName, "storePathRootDir": "/store", "namesrvAddr": w.nameServer.addr,
-		"enableControllerMode": "true", "controllerAddr": strings.Join(addrsOf(w.quorum), ";"),
 		"mappedFileSizeCommitLog": strconv.Itoa(segmentSize), "mappedFileSizeConsumeQueue": "2000",
 		"maxHashSlotNum": "16", "maxIndexNum": "1000", "mappedFileSizeTimerLog": "4096",
 		"recallMessageEnable": "true", "enablePropertyFilter": "true", "messageDelayLevel": delayLevels, "reviveQueueNum": "2",
 		"transactionTimeOut": millis(transactionTimeout), "transactionCheckInterval": "4000", "transactionCheckMax": "1000",
 	}
-	set := func(when bool, key, value string) {
-		if when {
-			w.settings[key] = value
-			w.logf("setting %s=%s", key, value)
-		}
-	}
-	set(!w.allAck, "allAckInSyncStateSet", "false")
-	set(!w.syncFlush, "flushDiskType", "ASYNC_FLUSH")
-	set(w.minInSync > 1, "minInSyncReplicas", strconv.Itoa(w.minInSync))
-	set(w.oneIn(2), "accessMessageInMemoryMaxRatio", "0")
-	set(w.oneIn(3), "timerRollWindowSlot", "5")
-	set(w.oneIn(8), "enableRetryTopicV2", "true")
-	if w.oneIn(6) {
-		set(true, "lockInStrictMode", "true")
-		set(true, "totalReplicas", strconv.Itoa(len(w.brokers)))
-	}
-	if !w.oneIn(4) {
-		w.patience = 4 * time.Second
-		set(true, "controllerHeartBeatTimeoutMills", millis(w.patience))
-		set(true, "haMaxTimeSlaveNotCatchup", "6000")
-		set(true, "haSendHeartbeatInterval", "2000")
-		set(true, "haHousekeepingInterval", "8000")
+	w.set(!w.syncFlush, "flushDiskType", "ASYNC_FLUSH")
+	w.set(w.oneIn(2), "accessMessageInMemoryMaxRatio", "0")
+	w.set(w.oneIn(3), "timerRollWindowSlot", "5")
+	w.set(w.oneIn(8), "enableRetryTopicV2", "true")
+}
+
+func (w *world) set(when bool, key, value string) {
+	if when {
+		w.settings[key] = value
+		w.logf("setting %s=%s", key, value)
 	}
 }
 
@@ -136,7 +123,8 @@ func (w *world) count(event string) { w.events[event]++ }
 
 func (w *world) report(t *testing.T) {
 	if w.failure != "" {
-		t.Errorf("\n%s\n\n%s\nrepeat it with: go test ./broker/accounting/cluster -seed %d -seeds 1 -count 10", w.text(), w.failure, w.seed)
+		t.Errorf("\n%s\n\n%s\nrepeat it with: go test ./broker/accounting/cluster -run %s -seed %d -seeds 1 -count 10",
+			w.text(), w.failure, t.Name(), w.seed)
 	} else if *showTrace {
 		t.Log("\n" + w.text())
 	}
