@@ -12,7 +12,12 @@ import (
 type Code int32
 
 // RequestName returns Java's name of a request code, or its number.
-func (c Code) RequestName() string { return c.nameIn(requestNames) }
+func (c Code) RequestName() string {
+	if c.IsDLedger() {
+		return dledgerNames[c]
+	}
+	return c.nameIn(requestNames)
+}
 
 // ResponseName returns Java's name of a response code, or its number.
 func (c Code) ResponseName() string { return c.nameIn(responseNames) }
@@ -24,7 +29,7 @@ func (c Code) nameIn(names map[Code]string) string {
 	return strconv.Itoa(int(c))
 }
 
-// RequestCodes lists every request code that has a name, in order.
+// RequestCodes lists every request code of RocketMQ's own that has a name, in order.
 func RequestCodes() []Code { return slices.Sorted(maps.Keys(requestNames)) }
 
 // Version is a RocketMQ release as frames carry it: its ordinal in Java's list.

@@ -20,6 +20,9 @@ const (
 	NameServerDown         Kind = "name-server-down"
 	UnreachableAddress     Kind = "unreachable-address"
 	DiskFull               Kind = "disk-full"
+	NoLeader               Kind = "no-leader"
+	Election               Kind = "election"
+	RefusedPushes          Kind = "refused-pushes"
 	AccessRefused          Kind = "access-refused"
 	NoWritableQueue        Kind = "no-writable-queue"
 	ReadForbidden          Kind = "read-forbidden"
@@ -52,7 +55,8 @@ const (
 // Kinds lists every kind. One that can bring another about comes before it.
 func Kinds() []Kind {
 	return []Kind{
-		ServerDown, NameServerDown, UnreachableAddress, DiskFull, AccessRefused, NoWritableQueue, ReadForbidden, UnreadQueues, TooLarge,
+		ServerDown, NameServerDown, UnreachableAddress, DiskFull, NoLeader, Election, RefusedPushes,
+		AccessRefused, NoWritableQueue, ReadForbidden, UnreadQueues, TooLarge,
 		DuplicateClientID, DifferentSubscriptions, NoRoute, NoGroup, Overloaded, NotReplicated, SlowDisk,
 		SkippedOffsets, ShortenedQueue, DeadLetters, NotReading, HungConsumer, FailingMessages, OpenTransactions, ConflictingOutcomes,
 		EndlessRebalance, LostProgress, RiskyConfigUpdate, OtherRefusal, SlowServer, SlowSlave, Unanswered,

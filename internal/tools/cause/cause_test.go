@@ -28,6 +28,9 @@ func TestRepliesWithOneCodeAreToldApart(t *testing.T) {
 		{protocol.ServiceNotAvailable, "only a master serves SEND_MESSAGE", OtherRefusal},
 		{protocol.SystemError, "[PC_SYNCHRONIZED]broker busy, start flow control for a while", Overloaded},
 		{protocol.SystemError, "in-sync replicas not enough", NotReplicated},
+		{protocol.ServiceNotAvailable, "the message may be lost: no majority of the DLedger group had it within 2.5s", NotReplicated},
+		{protocol.ServiceNotAvailable, "the message was not stored: this leader has lost touch with a majority of its DLedger group", NotReplicated},
+		{protocol.ServiceNotAvailable, "the message may be lost: the leader's disk did not sync it in time", SlowDisk},
 		{protocol.FlushDiskTimeout, "", SlowDisk},
 		{protocol.SubscriptionGroupNotExist, "", NoGroup},
 	} {

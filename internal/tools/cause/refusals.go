@@ -33,7 +33,9 @@ var refusals = [...]struct {
 	{Overloaded, []protocol.Code{protocol.SystemError}, []string{"flow control"}},
 	{NotReplicated, []protocol.Code{protocol.SlaveNotAvailable, protocol.FlushSlaveTimeout}, nil},
 	{NotReplicated, []protocol.Code{protocol.SystemError}, []string{"in-sync replicas not enough"}},
+	{NotReplicated, []protocol.Code{protocol.ServiceNotAvailable}, []string{"majority of the dledger group", "majority of its dledger group"}},
 	{SlowDisk, []protocol.Code{protocol.FlushDiskTimeout}, nil},
+	{SlowDisk, []protocol.Code{protocol.ServiceNotAvailable}, []string{"did not sync it in time"}},
 	{NoGroup, []protocol.Code{protocol.SubscriptionGroupNotExist}, nil},
 }
 
@@ -78,10 +80,11 @@ func Refused(kind Kind) Cause {
 	case NotReplicated:
 		return worded(kind, "Sends are not copied to a slave",
 			"Check that the slave runs, keeps up and can reach the master's haListenPort. After SLAVE_NOT_AVAILABLE or "+
-				"FLUSH_SLAVE_TIMEOUT only the master has the message, and clients raise no error unless you check the send's status.")
+				"FLUSH_SLAVE_TIMEOUT only the master has the message, and clients raise no error unless you check the send's status. "+
+				"In a DLedger group, a majority of the members must be up, and a send that was refused for want of one may still be delivered.")
 	case SlowDisk:
 		return worded(kind, "The broker's disk syncs too slowly",
-			"Look at the disk's latency, and at what else writes to it. These messages are stored, but a power cut could lose them.")
+			"Look at the disk's latency, and at what else writes to it. These messages are stored, but a power cut could lose them, and in a DLedger group so could an election.")
 	case NoGroup:
 		return worded(kind, "Consumers use a group that the broker does not have",
 			"Check the group's spelling and namespace, or create it on every broker with `mqadmin updateSubGroup`.")

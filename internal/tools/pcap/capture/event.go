@@ -113,6 +113,8 @@ type Event struct {
 	Size   int64 // in bytes on the wire
 
 	Frame *protocol.Frame // of a Frame or a Partial
+	// DLedger is the frame's body, if it is of that protocol.
+	DLedger *DLedger
 	// Request is the earlier Frame or Partial that a reply answers, or that is
 	// Unanswered. It is nil for a reply whose request was not captured.
 	Request *Event
@@ -169,7 +171,7 @@ func (e *Event) weight() int {
 	const event, field = 400, 48
 	switch {
 	case e.Frame != nil:
-		return event + e.kept + field*len(e.Frame.Fields)
+		return event + e.kept + field*len(e.Frame.Fields) + e.DLedger.weight()
 	case e.HA != nil:
 		n := event + int(e.Size)
 		for _, record := range e.Records {

@@ -27,6 +27,7 @@ func (s *stream) pair(from int, e *Event) {
 			q.remove()
 		}
 	}
+	e.DLedger = readDLedger(e)
 	if f.IsResponse() || f.IsOneWay() {
 		s.emit(from, e)
 		return

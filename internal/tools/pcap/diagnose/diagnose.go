@@ -39,6 +39,8 @@ type Finder struct {
 	transactions *transactions
 	delays       *delays
 	updates      *updates
+	elections    *elections
+	pushes       *pushes
 	losses       *losses
 }
 
@@ -50,7 +52,8 @@ func New() *Finder {
 	return &Finder{
 		peers: map[int]*peer{}, servers: s, outages: newOutages(s, l), routes: newRoutes(s, l), refusals: newRefusals(s),
 		members: newMembers(l), rebalances: newRebalances(l), progress: p, retries: newRetries(p, l),
-		transactions: newTransactions(l), delays: newDelays(s, l), updates: newUpdates(l), losses: l,
+		transactions: newTransactions(l), delays: newDelays(s, l), updates: newUpdates(l),
+		elections: newElections(l), pushes: newPushes(l), losses: l,
 	}
 }
 
@@ -85,7 +88,9 @@ func (f *Finder) Add(e *capture.Event) {
 	case capture.Stalled:
 		f.delays.stalled(e, p)
 	case capture.Unanswered:
-		f.outages.unanswered(e, p)
+		if !f.isSuperseded(e, p) {
+			f.outages.unanswered(e, p)
+		}
 	case capture.Replication:
 		f.delays.replicated(e, p)
 	case capture.Frame, capture.Partial:
@@ -101,12 +106,37 @@ func (f *Finder) frame(e *capture.Event, p *peer) {
 		f.outages.heard(e)
 	}
 	switch {
+	case e.DLedger != nil:
+		f.betweenMembers(e, p)
 	case !e.Frame.IsResponse():
 		f.request(e, p)
 	case e.Request != nil:
 		p.heard = true
 		f.reply(e, p)
 	}
+}
+
+func (f *Finder) betweenMembers(e *capture.Event, p *peer) {
+	switch {
+	case e.DLedger.Err != nil:
+	case !e.Frame.IsResponse():
+		f.servers.addressed(e)
+		f.elections.request(e)
+	case e.Request != nil && e.Request.DLedger.Err == nil:
+		p.heard = true
+		if traffic.Push(e.Request) != nil {
+			p.answeredPush = max(p.answeredPush, e.Request.Number)
+		}
+		f.elections.reply(e)
+		f.pushes.reply(e)
+	}
+}
+
+// isSuperseded reports whether an unanswered request is a push that a healthy Java member drops:
+// one that was waiting when the term changed, or when the leader began to compare again.
+func (f *Finder) isSuperseded(e *capture.Event, p *peer) bool {
+	push := traffic.Push(e.Request)
+	return push != nil && (p.answeredPush > e.Request.Number || f.elections.isOver(push))
 }
 
 func (f *Finder) request(e *capture.Event, p *peer) {
@@ -174,7 +204,8 @@ func (f *Finder) reply(e *capture.Event, p *peer) {
 // All of the text is safe to print.
 func (f *Finder) Finish(end time.Time) (causes []cause.Cause, notes []string) {
 	causes, notes = f.outages.finish(end)
-	causes = slices.Concat(causes, f.routes.causes(), f.refusals.causes(), f.members.causes(), f.rebalances.causes(),
+	elections, changes := f.elections.finish()
+	causes = slices.Concat(causes, elections, f.pushes.causes(), f.routes.causes(), f.refusals.causes(), f.members.causes(), f.rebalances.causes(),
 		f.progress.causes(), f.retries.causes(), f.transactions.causes(end), f.delays.causes(), f.updates.causes())
 	slices.SortStableFunc(causes, func(a, b cause.Cause) int { return slices.Compare(a.Frames, b.Frames) })
 	cause.Sort(causes)
@@ -184,7 +215,7 @@ func (f *Finder) Finish(end time.Time) (causes []cause.Cause, notes []string) {
 		f.losses.causes = f.losses.causes || counts[c.Kind] > maxCauses
 		return counts[c.Kind] > maxCauses
 	})
-	return causes, append(notes, f.losses.notes()...)
+	return causes, slices.Concat(notes, changes, f.losses.notes())
 }
 
 // losses is what the limits have cost.

@@ -123,6 +123,7 @@ type peer struct {
 	lastGap            time.Time // in which a reply may have been
 	lastPull           time.Time
 	toClient, toServer int64    // the numbers of the last frames
+	answeredPush       int64    // the number of the newest that has a reply, if the client is a DLedger leader
 	transfer           transfer // if the client is a slave
 	everStyles         [ownOffsets + 1]bool
 	membership

@@ -225,6 +225,7 @@ func (o *outages) judge(s *silence, isOutage bool) {
 		s.stop = mark{}
 	}
 	switch {
+	case isOutage && v.isMember() && !s.before.isSet() && s.closed == 0: // the members of a group start one after another
 	case isOutage:
 		v.lastOutage = s
 		if s.closed == 0 && s.before.isSet() && len(s.requests) > 0 {
@@ -281,6 +282,15 @@ func (o *outages) finish(end time.Time) (causes []cause.Cause, notes []string) {
 	return causes, notes
 }
 
+// wasDownDuring reports whether failed dials all came while a server's own were failing too.
+func (v *server) wasDownDuring(d dials) bool {
+	covers := func(s *silence) bool {
+		return s != nil && (s.closed > 0 || s.before.isSet() || s == v.silence && v.lastHeard.isSet()) && s.dials.count() > 0 &&
+			!d.first.Before(s.began.Add(-dyingTime)) && (!s.back.isSet() || d.last.Before(s.back.time))
+	}
+	return covers(v.silence) || covers(v.lastOutage)
+}
+
 // mergeVIPPorts counts what happened at a broker's VIP port with the same outage of its main port.
 func (o *outages) mergeVIPPorts(list []*silence) (merged []*silence) {
 	for _, s := range list {
@@ -308,6 +318,6 @@ func (o *outages) mergeVIPPorts(list []*silence) (merged []*silence) {
 // isRocketMQ tells a server's address from the others that a wide capture may have.
 func (o *outages) isRocketMQ(v *server) bool {
 	a, _ := o.servers.advertisement(v)
-	usual := []uint16{nameServerPort, brokerPort, brokerPort - record.VIPBelow}
+	usual := []uint16{nameServerPort, brokerPort, brokerPort - record.VIPBelow, record.DLedgerPort}
 	return a.broker != "" || v.spokeRemoting || slices.Contains(usual, v.address.Port())
 }

@@ -25,7 +25,7 @@ func (d *dials) sentence() string {
 
 func (o *outages) unreachable(causes []cause.Cause, v *server, d dials, remark string) []cause.Cause {
 	a, isVIP := o.servers.advertisement(v)
-	if !o.isRocketMQ(v) {
+	if !o.isRocketMQ(v) || isVIP && o.servers.main(v).wasDownDuring(d) {
 		return causes
 	} else if !a.routed {
 		return append(causes, with(cause.Unreachable(v.address.String()), d.count(), []int64{a.frame}, "%s%s", d.sentence(), remark))

@@ -41,7 +41,8 @@ type server struct {
 	address      netip.AddrPort
 	advertised   advertised
 	isNameServer bool
-	stopping     mark // the last sign of a clean stop
+	member       memberID // if it is a DLedger port
+	stopping     mark     // the last sign of a clean stop
 	store        storeID
 	reach
 }
@@ -73,6 +74,15 @@ func (s *servers) at(address netip.AddrPort) *server {
 }
 
 func (v *server) servesNames() bool { return v.isNameServer || v.address.Port() == nameServerPort }
+
+func (v *server) isMember() bool { return v.member.id != "" }
+
+// addressed takes a DLedger request, which names its receiver.
+func (s *servers) addressed(e *capture.Event) {
+	if v := s.at(e.Conn.Server); !v.isMember() {
+		v.member = memberID{traffic.Clip(e.DLedger.Group), traffic.Clip(e.DLedger.To)}
+	}
+}
 
 func above(address netip.AddrPort) netip.AddrPort {
 	return netip.AddrPortFrom(address.Addr(), address.Port()+record.VIPBelow)
@@ -106,6 +116,8 @@ func (s *servers) name(v *server) string {
 	switch m := s.main(v); {
 	case m.advertised.broker != "":
 		return "Broker " + display.Word(m.advertised.broker) + " at " + v.address.String()
+	case v.isMember():
+		return "Member " + display.Word(v.member.id) + " of DLedger group " + display.Word(v.member.group) + " at " + v.address.String()
 	case v.servesNames():
 		return "The name server at " + v.address.String()
 	}
@@ -206,8 +218,8 @@ func (s *servers) stopping(v *server, e *capture.Event) {
 // stopSign returns the sign of a clean stop that came no more than stopTime before t, or the zero mark.
 func (s *servers) stopSign(v *server, t time.Time) mark {
 	sign := s.main(v).stopping
-	// A name server gives no sign, but one that goes with a broker of its host was stopped with it.
-	if beside := s.stops.peek(v.address.Addr()); beside != nil && v.servesNames() {
+	// A name server or a DLedger port gives no sign, but one that goes with a broker of its host was stopped with it.
+	if beside := s.stops.peek(v.address.Addr()); beside != nil && (v.servesNames() || v.isMember()) {
 		sign = *beside
 	}
 	if sign.isSet() && t.Sub(sign.time) <= stopTime {

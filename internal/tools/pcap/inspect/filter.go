@@ -99,7 +99,7 @@ func (f *Filter) addCode(text string) error {
 		f.requests = append(f.requests, protocol.Code(n))
 		return nil
 	}
-	for _, code := range protocol.RequestCodes() {
+	for _, code := range slices.Concat(protocol.RequestCodes(), protocol.DLedgerCodes()) {
 		if strings.EqualFold(text, code.RequestName()) {
 			f.requests = append(f.requests, code)
 			return nil
@@ -111,7 +111,7 @@ func (f *Filter) addCode(text string) error {
 			return nil
 		}
 	}
-	if slices.Contains([]string{"HA_REPORT", "HA_TRANSFER", "HA_HEARTBEAT", "HA_HELLO", "HA_HANDSHAKE"}, strings.ToUpper(text)) {
+	if isDLedgerOutcome(text) || slices.Contains([]string{"HA_REPORT", "HA_TRANSFER", "HA_HEARTBEAT", "HA_HELLO", "HA_HANDSHAKE"}, strings.ToUpper(text)) {
 		return nil
 	}
 	return fmt.Errorf("%q is not a code: expected a request's number, or a name such as PULL_MESSAGE or TOPIC_NOT_EXIST", text)
@@ -249,12 +249,13 @@ func (f *Filter) matches(e *capture.Event, step string) bool {
 }
 
 func (f *Filter) hasCode(e *capture.Event) bool {
-	if e.HA != nil {
-		return slices.ContainsFunc(f.Codes, func(name string) bool { return strings.EqualFold(name, e.HA.Name()) })
+	if request := traffic.Asked(e); request != nil && slices.Contains(f.requests, request.Code) {
+		return true
 	}
-	request := traffic.Asked(e)
-	return request != nil && slices.Contains(f.requests, request.Code) ||
-		e.Frame != nil && e.Frame.IsResponse() && slices.Contains(f.responses, e.Frame.Code)
+	if e.HA != nil || e.DLedger != nil {
+		return slices.ContainsFunc(f.Codes, func(name string) bool { return strings.EqualFold(name, Name(e)) })
+	}
+	return e.Frame != nil && e.Frame.IsResponse() && slices.Contains(f.responses, e.Frame.Code)
 }
 
 func isTopicKey(key string) bool {
@@ -301,6 +302,9 @@ func (f *Filter) mentions(e *capture.Event, names []string, isKey func(string) b
 	}
 	if e.Frame == nil {
 		return false
+	}
+	if e.DLedger != nil {
+		return is("group", []byte(e.DLedger.Group))
 	}
 	for _, each := range e.Frame.Fields {
 		if long := traffic.LongName(e.Frame, each.Key); long != "" && is(long, each.Value) || len(each.Key) > 1 && is(string(each.Key), each.Value) {

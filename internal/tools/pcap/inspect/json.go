@@ -65,7 +65,7 @@ func (p *Printer) AppendJSON(dst []byte, e *capture.Event, step string) []byte {
 func (p *Printer) frame(e *capture.Event) {
 	f := e.Frame
 	p.int("code", int64(f.Code))
-	p.text("name", f.Name())
+	p.text("name", traffic.FrameName(e))
 	p.int("opaque", int64(f.Opaque))
 	p.bool("response", f.IsResponse())
 	p.bool("oneway", f.IsOneWay())
@@ -140,6 +140,10 @@ func replicationFields(f *ha.Frame) (fields protocol.Fields) {
 func (p *Printer) body(e *capture.Event) {
 	f := e.Frame
 	p.int("bodySize", int64(len(f.Body)))
+	if push := traffic.Push(e); push != nil {
+		p.push(push)
+		return
+	}
 	if traffic.HasRecords(f) || traffic.IsBatch(f) {
 		p.list(traffic.Messages(e))
 		return
@@ -148,16 +152,23 @@ func (p *Printer) body(e *capture.Event) {
 		p.message(m)
 		return
 	}
-	if tree, ok := p.tree(e); ok && (p.Clip == 0 || len(f.Body) <= 32*p.Clip) {
+	if tree, ok := p.tree(e); ok && p.fitsAsTree(f.Body) {
 		p.format("json").value(tree, false)
 	} else {
-		p.payload(f.Body)
+		p.payload(p.shownBody(e))
 	}
+}
+
+func (p *Printer) fitsAsTree(text []byte) bool { return p.Clip == 0 || len(text) <= 32*p.Clip }
+
+// isFull reports whether a list that began at start in the output has no room for its nth item.
+func (p *Printer) isFull(n, start int) bool {
+	return n > maxListed || p.Clip > 0 && len(p.out)-start > 32*p.Clip
 }
 
 // tree returns the JSON that a frame's body is, or that a compressed registration stands for.
 func (p *Printer) tree(e *capture.Event) (fastjson.Value, bool) {
-	text := e.Frame.Body
+	text := p.shownBody(e)
 	if len(text) == 0 || len(text) > traffic.MaxParsed || traffic.IsSend(e.Frame) {
 		return fastjson.Value{}, false
 	}
@@ -178,7 +189,7 @@ func (p *Printer) list(all iter.Seq[traffic.Message]) {
 	p.format("messages").mark('[')
 	start, n := len(p.out), 0
 	for m := range all {
-		if n++; n > maxListed || p.Clip > 0 && len(p.out)-start > 32*p.Clip {
+		if n++; p.isFull(n, start) {
 			p.mark(']')
 			p.bool("clipped", true)
 			return

@@ -40,8 +40,14 @@ type tally struct {
 
 type row struct {
 	Row
-	errors    map[protocol.Code]int64
+	errors    map[failure]int64
 	latencies *hdrhistogram.Histogram // in microseconds
+}
+
+// A failure is a kind of error. The code is the frame's, and only puts them in order.
+type failure struct {
+	code protocol.Code
+	name string
 }
 
 // Summary is what a capture adds up to. Its text is safe to print.
@@ -137,7 +143,7 @@ func (t *tally) named(name string) *row {
 		r = t.rows[name]
 	}
 	if r == nil {
-		r = &row{Row: Row{Name: name}, errors: map[protocol.Code]int64{}}
+		r = &row{Row: Row{Name: name}, errors: map[failure]int64{}}
 		t.rows[name] = r
 	}
 	return r
@@ -145,8 +151,9 @@ func (t *tally) named(name string) *row {
 
 func (r *row) reply(e *capture.Event) {
 	if traffic.Failed(e) {
-		if r.Errors++; len(r.errors) < maxErrorCodes || r.errors[e.Frame.Code] > 0 {
-			r.errors[e.Frame.Code]++
+		r.Errors++
+		if kind := (failure{e.Frame.Code, Name(e)}); len(r.errors) < maxErrorCodes || r.errors[kind] > 0 {
+			r.errors[kind]++
 		}
 	}
 	if r.Replies++; e.Request == nil {
@@ -197,8 +204,9 @@ func (t *tally) total(stats capture.Stats) Summary {
 func (r *row) total() Row {
 	total := r.Row
 	var names []string
-	for _, code := range slices.Sorted(maps.Keys(r.errors)) {
-		names = append(names, fmt.Sprintf("%d %s", r.errors[code], code.ResponseName()))
+	inOrder := func(a, b failure) int { return cmp.Or(cmp.Compare(a.code, b.code), cmp.Compare(a.name, b.name)) }
+	for _, kind := range slices.SortedFunc(maps.Keys(r.errors), inOrder) {
+		names = append(names, fmt.Sprintf("%d %s", r.errors[kind], kind.name))
 	}
 	total.ErrorNames = strings.Join(names, ", ")
 	if r.latencies != nil {

@@ -29,7 +29,7 @@ const (
 func Name(e *capture.Event) string {
 	switch {
 	case e.Frame != nil:
-		return e.Frame.Name()
+		return traffic.FrameName(e)
 	case e.HA != nil:
 		return e.HA.Name()
 	case traffic.Overdue(e):
@@ -199,9 +199,12 @@ func (p *Printer) briefFrame(e *capture.Event) {
 		}
 		p.out = display.AppendWord(append(display.AppendWord(append(p.out, ' '), name), '='), p.fieldValue(e, each))
 	}
-	if traffic.IsSend(f) || traffic.HasRecords(f) {
+	switch {
+	case e.DLedger != nil:
+		p.briefDLedger(e)
+	case traffic.IsSend(f) || traffic.HasRecords(f):
 		p.briefMessages(e)
-	} else if len(f.Body) > 0 {
+	case len(f.Body) > 0:
 		p.briefBody(e)
 	}
 	p.count("bytes", len(f.Body))
@@ -218,7 +221,7 @@ func (p *Printer) briefFrame(e *capture.Event) {
 }
 
 func (p *Printer) briefMessages(e *capture.Event) {
-	n, list := 0, e.Frame == nil || traffic.IsBatch(e.Frame) || traffic.HasRecords(e.Frame)
+	n, list := 0, e.Frame == nil || e.DLedger != nil || traffic.IsBatch(e.Frame) || traffic.HasRecords(e.Frame)
 	for m := range traffic.Messages(e) {
 		if m.Err != nil {
 			p.say(" (%v)", m.Err)
@@ -229,7 +232,7 @@ func (p *Printer) briefMessages(e *capture.Event) {
 		}
 		start := len(p.out)
 		if m.Record != nil {
-			if e.HA != nil {
+			if e.HA != nil || e.DLedger != nil {
 				p.word("topic", m.Record.Topic())
 			}
 			p.out = strconv.AppendInt(append(p.out, " offset="...), m.Record.QueueOffset(), 10)

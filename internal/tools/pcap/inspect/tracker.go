@@ -12,6 +12,7 @@ import (
 	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/display"
 	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/traffic"
 	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/dledger"
 	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/message"
 )
@@ -81,6 +82,11 @@ func (t *tracker) is(m traffic.Message, id []byte) bool {
 // step returns what an event does to a followed message, or "".
 func (t *tracker) step(e *capture.Event) string {
 	switch f := e.Frame; {
+	case e.DLedger != nil:
+		if push := traffic.Push(e); push != nil && push.Type != dledger.Compare {
+			return t.records(e)
+		}
+		return ""
 	case f == nil || traffic.HasRecords(f):
 		return cmp.Or(t.records(e), t.passedOver(e))
 	case !f.IsResponse():
@@ -167,7 +173,7 @@ func (t *tracker) records(e *capture.Event) (step string) {
 		}
 		r := m.Record.Record()
 		switch {
-		case e.HA != nil:
+		case e.HA != nil, e.DLedger != nil:
 			step = "replicated"
 		case traffic.IsRequest(e, protocol.CheckTransactionState):
 			step = "checked back"

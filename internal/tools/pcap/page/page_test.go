@@ -103,3 +103,15 @@ func TestTheReportHasEachIncidentsCauseAndItsFrames(t *testing.T) {
 		}
 	}
 }
+
+func TestDLedgerMembersHaveLanesAndTheirRepliesHaveOutcomes(t *testing.T) {
+	file, err := os.ReadFile("../testdata/dledger.pcap.gz")
+	require.NoError(t, err)
+	content := unpacked(t, write(t, bytes.NewReader(file), "group", false, nil))
+	for n := range 3 {
+		assert.Equal(t, 1, strings.Count(content, fmt.Sprintf(`{"role":"DLedger broker-a","name":"n%d"}`, n)))
+	}
+	assert.Regexp(t, fmt.Sprintf(`,%d,\d+,"ACCEPT"`, isReply), content)
+	assert.Contains(t, content, `"body":"order 2, password=***"`)
+	assert.NotContains(t, content, "hunter2")
+}

@@ -26,6 +26,7 @@ type party struct {
 	clientID string
 	producer string
 	broker   netip.AddrPort
+	member   lane // if it is one of a DLedger group
 }
 
 type lane struct {
@@ -41,6 +42,9 @@ func label(text string) string {
 	return logging.Printable(string(display.Mask([]byte(text[:min(len(text), 120)]))))
 }
 
+// memberLane has no address, since a member dials from another port than the one on which it listens.
+func memberLane(group, id string) lane { return lane{"DLedger " + label(group), label(id)} }
+
 func (ps parties) add(e *capture.Event) {
 	p := ps.conns[e.Conn.ID]
 	if p == nil {
@@ -49,6 +53,13 @@ func (ps parties) add(e *capture.Event) {
 	}
 	f, server := e.Frame, e.Conn.Server
 	if f == nil || f.IsResponse() || !e.FromClient {
+		return
+	}
+	if d := e.DLedger; d != nil && d.To != "" {
+		ps.servers[server] = memberLane(d.Group, d.To)
+		if d.From != "" {
+			p.member = memberLane(d.Group, d.From)
+		}
 		return
 	}
 	role := "broker"
@@ -97,6 +108,8 @@ func (ps parties) server(addr netip.AddrPort) lane {
 func (ps parties) client(p *party) lane {
 	host := p.conn.Client.Addr().String()
 	switch {
+	case p.member != lane{}:
+		return p.member
 	case p.broker.IsValid():
 		return ps.server(p.broker)
 	case p.clientID != "":

@@ -9,8 +9,14 @@ import (
 // maxPorts keeps every jump of the filter within its one byte.
 const maxPorts = 100
 
-// DefaultPorts are those of a name server, and a broker's VIP, main and replication ports.
-func DefaultPorts() []uint16 { return []uint16{9876, 10909, 10911, 10912} }
+// DLedgerPort is the usual port in dLegerPeers. That key has no default.
+const DLedgerPort = 40911
+
+// DefaultPorts are those of a name server, a broker's VIP, main and replication ports, and the
+// three DLedger ports of Apache's sample group.
+func DefaultPorts() []uint16 {
+	return []uint16{9876, 10909, 10911, 10912, DLedgerPort, DLedgerPort + 1, DLedgerPort + 2}
+}
 
 // filter returns a program for the kernel that passes the TCP segments, of IPv4
 // or IPv6, to or from one of the ports. With no ports it passes all TCP.

@@ -30,11 +30,13 @@ func IsBatch(f *protocol.Frame) bool {
 
 // HasRecords tells by content, so that it also knows a reply whose request is missing.
 func HasRecords(f *protocol.Frame) bool {
-	return len(f.Body) >= 8 && !IsSend(f) && string(f.Body[4:7]) == "\xda\xa3\x20"
+	return startsWithRecord(f.Body) && !IsSend(f)
 }
 
-// Messages yields the messages of a send, a batch, a delivery or a transfer to a
-// slave. If a body does not end with a whole message, the last has the error.
+func startsWithRecord(b []byte) bool { return len(b) >= 8 && string(b[4:7]) == "\xda\xa3\x20" }
+
+// Messages yields the messages of a send, a batch, a delivery, a transfer to a slave or a
+// push to a follower. If a body does not end with a whole message, the last has the error.
 func Messages(e *capture.Event) iter.Seq[Message] {
 	return func(yield func(Message) bool) {
 		f := e.Frame
@@ -42,6 +44,12 @@ func Messages(e *capture.Event) iter.Seq[Message] {
 		case f == nil:
 			for _, v := range e.Records {
 				if !yield(stored(v)) {
+					return
+				}
+			}
+		case Push(e) != nil:
+			for entry := range Push(e).Entries.All() {
+				if m, found := EntryMessage(entry); found && (!yield(m) || m.Err != nil) {
 					return
 				}
 			}

@@ -16,6 +16,9 @@ func Failed(e *capture.Event) bool {
 	if e.Frame == nil || !e.Frame.IsResponse() {
 		return false
 	}
+	if e.DLedger != nil {
+		return memberRefused(e)
+	}
 	switch e.Frame.Code {
 	case protocol.Success, protocol.PullNotFound, protocol.PullRetryImmediately, protocol.PollingTimeout:
 		return false
