@@ -151,7 +151,8 @@ func (x *exchange) String() string {
 }
 
 var (
-	slaveAddress  = regexp.MustCompile(`/brokerAddrs/[1-9]\d*$`)
+	// slaveAddress includes the id -1, which a Java member of a DLedger group has until it has a role.
+	slaveAddress  = regexp.MustCompile(`/brokerAddrs/-?[1-9]\d*$`)
 	replicaStatus = regexp.MustCompile(`^body/(haConnectionInfo/\d+|inSyncSlaveNums)$`)
 	// ownSetting matches the settings that tell where a server is.
 	ownSetting = regexp.MustCompile(`^body/(brokerIP\d|bindAddress|namesrvAddr|metricsPromExporterHost|(haL|l)istenPort|\w*(Path|Home|Dir)\w*)$`)
@@ -161,6 +162,8 @@ func (p *player) layout(d mismatch) string {
 	switch code := d.code(); {
 	case d.Path == "code" && d.wasSlowToConfirm() && d.got.Code == protocol.Success:
 		return "the captured broker's slave did not confirm it, and the replay has no slaves"
+	case p.isOfDLedger(d):
+		return "the replay's broker is in no DLedger group"
 	case code == protocol.GetBrokerConfig || code == protocol.GetNamesrvConfig:
 		if ownSetting.MatchString(d.Path) {
 			return "the replay's server has its own addresses and paths"

@@ -3,6 +3,7 @@ package replay
 import (
 	"regexp"
 	"slices"
+	"time"
 
 	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
 	"github.com/goddard-mq/goddard/protocol"
@@ -33,6 +34,8 @@ type refusal struct {
 	reason string
 	// inDoubt says that the request may have taken effect all the same.
 	inDoubt bool
+	// after is how long the reply must have taken, if that tells this refusal from another.
+	after time.Duration
 }
 
 func refused(cause Cause, reason, remark string, codes ...protocol.Code) refusal {
@@ -43,6 +46,14 @@ func (r refusal) doubted() refusal {
 	r.inDoubt = true
 	return r
 }
+
+func (r refusal) late(after time.Duration) refusal {
+	r.after = after
+	return r
+}
+
+// majorityWait is a little under the 2.5 s for which a DLedger leader waits for its followers.
+const majorityWait = 2400 * time.Millisecond
 
 const (
 	accessReason   = "access control refused it, and a replay runs without the captured users and their rights"
@@ -70,6 +81,9 @@ var refusals = []refusal{
 	refused(Layout, doubtReason, `^the change was made on this broker, but a failover`, protocol.SystemError).doubted(),
 	refused(Layout, roleReason, `^only a master serves|(not|no longer) the master|has lost touch with the controller|keeps no queue locks|would not outlast a failover`,
 		protocol.ServiceNotAvailable),
+	refused(Layout, roleReason, `has lost touch with a majority of its DLedger group`, protocol.ServiceNotAvailable, protocol.SystemError),
+	// Java's DLedger leader has stored the message, and gives up in words that otherwise mean that it has not.
+	refused(Layout, doubtReason, `^in-sync replicas not enough|^\[PC_SYNCHRONIZED\]`, protocol.SystemError).late(majorityWait).doubted(),
 	refused(Layout, roleReason, `in-sync replicas not enough`, protocol.SystemError),
 
 	refused(Load, diskReason, `^the message was not stored: .*(disk|could not be erased)`, protocol.ServiceNotAvailable),
@@ -87,7 +101,7 @@ func refusalIn(reply *capture.Event) *refusal {
 		return nil
 	}
 	for i := range refusals {
-		if r := &refusals[i]; slices.Contains(r.codes, reply.Frame.Code) && r.remark.Match(reply.Frame.Remark) {
+		if r := &refusals[i]; slices.Contains(r.codes, reply.Frame.Code) && r.remark.Match(reply.Frame.Remark) && (r.after == 0 || reply.Latency() >= r.after) {
 			return r
 		}
 	}

@@ -41,6 +41,7 @@ func TestARefusedSendIsSetAsideAndNotStored(t *testing.T) {
 		{protocol.ServiceNotAvailable, "service not available now", replay.Load},
 		{protocol.GoAway, "", replay.Outage},
 		{protocol.ServiceNotAvailable, "only a master serves SEND_MESSAGE_V2", replay.Layout},
+		{protocol.ServiceNotAvailable, "the message was not stored: this leader has lost touch with a majority of its DLedger group", replay.Layout},
 		{protocol.ServiceNotAvailable, "the message may be lost: the log was cut back", replay.Layout},
 	} {
 		s := l.fixture()

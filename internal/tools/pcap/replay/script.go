@@ -29,8 +29,10 @@ type script struct {
 	// registers says that brokers' registrations are replayed, to name servers alone.
 	registers bool
 	// orphans counts replies whose requests were not captured.
-	orphans     int
-	failedDials []failedDial
+	orphans int
+	// betweenMembers counts the frames of DLedger groups, which are not replayed.
+	betweenMembers int
+	failedDials    []failedDial
 
 	queues  map[queueKey]*queue
 	changes map[subject][]change // in the order of their requests
@@ -45,6 +47,8 @@ type conn struct {
 	server *server
 	vip    bool
 	lossy  bool
+	// hasDLedger and hasOther say what kinds of frames it carries. A controller's port takes both.
+	hasDLedger, hasOther bool
 	// calls are the server's own requests.
 	calls []*exchange
 	// beats holds the last heartbeat of each group on the connection.
@@ -163,6 +167,12 @@ func (s *script) load(ctx context.Context, events iter.Seq2[*capture.Event, erro
 			conns[e.Conn], s.conns = c, append(s.conns, c)
 		}
 		x := &exchange{conn: c, first: position, last: position, began: e.Time, ended: e.Time}
+		if isBetweenMembers(e) {
+			c.hasDLedger = true
+			s.betweenMembers++
+			continue
+		}
+		c.hasOther = c.hasOther || e.Frame != nil
 		c.lossy = c.lossy || e.Kind == capture.Gap || e.Kind == capture.Partial
 		switch {
 		case e.Kind == capture.Closed:
@@ -187,6 +197,7 @@ func (s *script) load(ctx context.Context, events iter.Seq2[*capture.Event, erro
 				maxMemory>>30, e.Time.Format(time.DateTime))
 		}
 	}
+	s.dropDLedgerConns()
 	return nil
 }
 

@@ -15,12 +15,13 @@ import (
 const maxServers = 64
 
 // These settings replace those of a config file. A replay's broker is a master on its own,
-// which must not join the controllers or the master that the file names. The users of access
-// control are not in a capture, and nobody is left to send away at the end.
+// which must not join the controllers, the master or the DLedger group that the file names. The users
+// of access control are not in a capture, and nobody is left to send away at the end.
 var (
 	fixedBrokerSettings = map[string]string{
 		"brokerId": "0", "brokerRole": "ASYNC_MASTER", "haMasterAddress": "", "totalReplicas": "1", "inSyncReplicas": "1", "minInSyncReplicas": "1",
 		"enableControllerMode": "false", "controllerAddr": "", "fetchControllerAddrByDnsLookup": "false", "asyncLearner": "false",
+		"enableDLegerCommitLog": "false", "storePathDLedgerCommitLog": "",
 		"aclEnable": "false", "authenticationEnabled": "false", "authorizationEnabled": "false", "migrateAuthFromV1Enabled": "false",
 		"enableShutdownGracefully": "false",
 	}
@@ -54,6 +55,9 @@ func (p *player) prepare() error {
 				s.comparer.Declare(pair[0], pair[1])
 			}
 		}
+	}
+	if p.betweenMembers > 0 {
+		p.note("%d frames of the DLedger protocol are left out", p.betweenMembers)
 	}
 	if p.orphans > 0 {
 		p.note("%d replies are left out, as their requests are not in the capture", p.orphans)
