@@ -12,6 +12,9 @@ import (
 // staleHeartbeatLimit is how many heartbeats of a lower term show that 403 has had no effect.
 const staleHeartbeatLimit = 3
 
+// maxBrokerAddr is the longest host name, and a port.
+const maxBrokerAddr = 253 + len(":65535")
+
 type following struct {
 	heard      time.Duration
 	leaderAddr string
@@ -39,6 +42,8 @@ func (m *Machine) Heartbeat(h *dledger.Heartbeat, canLead bool) *dledger.Heartbe
 		return answer(dledger.UnknownMember, m.ballot.Term)
 	case h.Leader == m.cfg.Self:
 		return answer(dledger.UnexpectedMember, m.ballot.Term)
+	case len(h.BrokerAddr) > maxBrokerAddr:
+		return answer(dledger.UnexpectedArgument, -1)
 	case h.Term < m.ballot.Term:
 		m.noteStaleLeader(h)
 		return answer(dledger.ExpiredTerm, m.ballot.Term)

@@ -4,6 +4,7 @@ package raft
 
 import (
 	"math"
+	"strings"
 	"testing"
 	"time"
 
@@ -101,6 +102,13 @@ func TestAJavaLeaderGetsSixSecondsBetweenHeartbeats(t *testing.T) {
 	assert.Equal(t, dledger.InconsistentLeader, l.follow("n2", 5))
 	l.wait(100 * time.Millisecond)
 	assert.Equal(t, Candidate, l.Status().Role)
+}
+
+func TestAHeartbeatWithAnEndlessAddressChangesNothing(t *testing.T) {
+	l := newLone()
+	beat := dledger.Heartbeat{Head: from("n1", 9), BrokerAddr: strings.Repeat("a", 1<<20)}
+	assert.Equal(t, dledger.UnexpectedArgument, l.Heartbeat(&beat, true).Code)
+	assert.Equal(t, Status{Role: Candidate, Term: 5}, l.Status())
 }
 
 func TestAMemberWhoseTermRanAheadMakesAJavaLeaderEnterIt(t *testing.T) {
