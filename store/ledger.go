@@ -173,6 +173,7 @@ func (l *Ledger) append(entries dledger.Entries) ([]QueueEnd, error) {
 // check returns the records of entries that are to follow the boundary end.
 func (l *Ledger) check(entries dledger.Entries, end int64) (records []message.View, _ error) {
 	log, last := l.store.log, l.files.Extent().Last
+	records = make([]message.View, 0, entries.Count())
 	for e := range entries.All() {
 		if last.Index >= 0 {
 			if err := dledger.CheckOrder(last, e); err != nil {

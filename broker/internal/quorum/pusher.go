@@ -10,8 +10,10 @@ import (
 	"github.com/goddard-mq/goddard/protocol/dledger"
 )
 
-// maxBatch limits the entries of one APPEND in bytes, unless the first is larger.
-const maxBatch = 256 << 10
+// maxBatch limits the entries of one APPEND in bytes, unless the first is larger. As JSON they
+// grow by up to two thirds, and should still fit the 256 KiB that a connection reads at once: a
+// larger frame needs a buffer of its own.
+const maxBatch = 144 << 10
 
 // A pusher fills and sends the machine's orders for one follower.
 type pusher struct {
