@@ -128,7 +128,8 @@ func (a *actor) awaitCopiesWithout(absent *machine) {
 }
 
 // loseLedgerAndStartFirst ends every member, and leaves one alone with less for a while. After
-// a backup the others start together. After an empty disk those that lag start first.
+// an empty disk those that lag start next. After a backup they start last, since the restored
+// member would elect one of them.
 func (a *actor) loseLedgerAndStartFirst() {
 	behind := a.someSlaves(a.largestMinority())
 	heal := a.separate(behind, bothWays)
@@ -140,18 +141,18 @@ func (a *actor) loseLedgerAndStartFirst() {
 	}
 	a.together(halts...)
 	heal()
-	first, wiped := pick(a.world, ahead...), a.oneIn(2)
-	if wiped {
+	first := pick(a.world, ahead...)
+	rest := slices.Concat(behind, without(ahead, first))
+	if a.oneIn(2) {
 		a.wipe(first)
 	} else {
 		a.restore(first)
+		slices.Reverse(rest)
 	}
 	a.start(first)
 	a.sleep(time.Second + a.upTo(2*a.patience))
-	for _, m := range slices.Concat(behind, without(ahead, first)) {
+	for _, m := range rest {
 		a.start(m)
-		if wiped {
-			a.sleepUpTo(4 * time.Second)
-		}
+		a.sleep(time.Second + a.upTo(3*time.Second))
 	}
 }
