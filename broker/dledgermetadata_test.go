@@ -11,7 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/broker/internal/mirror"
+	"github.com/goddard-mq/goddard/broker/internal/role"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
 	"github.com/goddard-mq/goddard/protocol/dledger"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -53,13 +55,13 @@ func TestARefilledDLedgerMemberGoesOnWithQueuesThatHaveWhollyExpired(t *testing.
 				g.await(5*time.Second, "it has caught up", func() bool { return late.store.Marks().Visible == leader.store.End() })
 				late.powerOff()
 				late.boot()
-				time.Sleep(time.Second)
+				time.Sleep(4 * time.Second) // until it has compared logs and copied the offsets
 				first, end := late.store.Bounds(store.QueueID{Topic: "Idle"})
 				assert.EqualValues(t, []int64{int64(idle), int64(idle)}, []int64{first, end})
 
 				require.Equal(t, dledger.OK, g.transfer(leader, late))
-				g.master().send("Due", "new", message.PropTimerDelaySec, "5")
-				time.Sleep(time.Second)
+				g.master().send("Due", "new", message.PropTimerDelaySec, "8")
+				time.Sleep(4 * time.Second)
 				require.Equal(t, dledger.OK, g.transfer(late, leader))
 				time.Sleep(10 * time.Second)
 				_, end = leader.store.Bounds(store.QueueID{Topic: "Due"})
@@ -100,5 +102,31 @@ func TestASlaveSavesItsTableMarkWithAChangeThatHasNoNewVersion(t *testing.T) {
 			require.NoError(t, json.Unmarshal(text, &mark))
 			assert.Equal(t, end, mark.Offset, m.id)
 		}
+	})
+}
+
+// A leader can be elected again before its broker has ended the last term. A follower whose
+// greeting went to that term would then get entries without the metadata that they need.
+func TestADLedgerLeaderTakesNoGreetingForATermThatHasEnded(t *testing.T) {
+	withThreeMembers(t, nil, func(t *testing.T, g *ledgerGroup) {
+		leader := g.master()
+		silent, third := g.others(leader)[0], g.others(leader)[1]
+		time.Sleep(time.Second)
+		greet := func() error {
+			return leader.ask(mirror.GetChanges, nil, &mirror.Poll{Report: changes.Report{Slave: changes.Slave{ID: 9}}, Announce: true}).Err()
+		}
+		require.NoError(t, greet())
+
+		// The broker stays in its role for as long as it waits for this successor.
+		defer silent.process.Pause()()
+		port, before := g.dialLedger(leader), leader.group.DLedger()
+		transfer := dledger.Transfer{Head: port.head(leader, before.Term), Old: leader.id, Successor: silent.id}
+		_, err := port.conn.Start(dledger.Request(dledger.TransferLeadership, &transfer))
+		require.NoError(t, err)
+		time.Sleep(100 * time.Millisecond)
+		last := before.Log.Last
+		port.do(dledger.Request(dledger.RequestVote, &dledger.Vote{Head: port.head(third, before.Term+1), LastIndex: last.Index, LastTerm: last.Term}))
+		require.Equal(t, role.HandingOver, leader.role.State())
+		assert.ErrorContains(t, greet(), "not the master")
 	})
 }

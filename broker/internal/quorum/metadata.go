@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/appender"
+	"github.com/goddard-mq/goddard/broker/internal/raft"
 )
 
 // consumerPatience is well within the 3 s after which clients give up.
@@ -25,6 +26,13 @@ type marker struct {
 	end    int64
 	made   time.Time
 	closed bool // the term has ended
+}
+
+// HoldsEntriesBack reports whether a follower's greeting would count in the term that this member
+// leads. The broker may still be ending an earlier term, and then forgets all who have greeted it.
+func (m *Member) HoldsEntriesBack() bool {
+	status, l := m.Status(), m.leader.Load()
+	return l != nil && status.Role == raft.Leader && status.Term == l.term
 }
 
 // markChanges returns the end of an entry that follows every change so far, and when that was made.

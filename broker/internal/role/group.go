@@ -229,6 +229,10 @@ func (g *Group) DLedger() *quorum.Report {
 
 // ServeChanges answers a slave's poll, as [mirror.Metadata.Serve] does.
 func (g *Group) ServeChanges(poll *mirror.Poll, owner any, answer func(*mirror.Batch, error)) {
+	if d, isMember := g.mode.(*dledgerMode); isMember && poll.Announce && !d.member.HoldsEntriesBack() {
+		answer(nil, changes.ErrNotLeading)
+		return
+	}
 	g.parts.Metadata.Serve(poll, owner, answer)
 }
 
