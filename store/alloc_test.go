@@ -11,7 +11,12 @@ import (
 )
 
 func TestHotPathsDoNotAllocate(t *testing.T) {
-	s := mustOpen(t, Config{Root: t.TempDir(), Index: true, OnVisible: func([]QueueEnd) {}})
+	t.Run("ordinary", func(t *testing.T) { requireNoAllocation(t, nil) })
+	t.Run("ledger", func(t *testing.T) { requireNoAllocation(t, &LedgerConfig{Member: "n0"}) })
+}
+
+func requireNoAllocation(t *testing.T, ledger *LedgerConfig) {
+	s := openAlone(t, Config{Root: t.TempDir(), Ledger: ledger, Index: true, OnVisible: func([]QueueEnd) {}})
 	p := newSender(message.PropTags, "tag", message.PropKeys, "a b")
 	var failures int
 	send := func() {

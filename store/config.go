@@ -28,8 +28,6 @@ type Config struct {
 
 	// Ledger, unless nil, keeps the log in DLedger's format.
 	Ledger *LedgerConfig
-	// Framing is how records lie in the segments of another log. Nil is Java's ordinary format.
-	Framing commitlog.Framing
 
 	// SyncFlush syncs the log after every append and hides records until then.
 	// Without it the log is synced every FlushInterval.
@@ -81,9 +79,6 @@ func (c Config) resolve() (Config, error) {
 	c.cutBytes = cmp.Or(c.cutBytes, maxCutBytes)
 	c.FewQueues = cmp.Or(max(0, c.FewQueues), 32_768)
 	c.queueLimits = c.queueLimits.withDefaults()
-	if c.Framing == nil {
-		c.Framing = commitlog.Plain{}
-	}
 	if c.Ledger != nil && len(c.Ledger.DataDirs) == 0 {
 		c.Ledger = &LedgerConfig{c.Ledger.Member, []string{ledger.DataDir(c.Root, c.Ledger.Member)}}
 	}
@@ -100,7 +95,7 @@ func (c Config) resolve() (Config, error) {
 	switch {
 	case c.Root == "":
 		return c, errors.New("the store's root directory is not set")
-	case len(c.logDirs().Writable) == 0:
+	case len(c.LogDirs().Writable) == 0:
 		return c, errors.New("every directory of the commit log is read-only: take one out of readOnlyCommitLogStorePaths")
 	case c.SegmentSize < minSegmentSize || c.SegmentSize > math.MaxInt32:
 		return c, fmt.Errorf("a commit log segment of %d bytes is outside %d to %d", c.SegmentSize, minSegmentSize, math.MaxInt32)
@@ -114,7 +109,9 @@ func (c Config) resolve() (Config, error) {
 	return c, nil
 }
 
-func (c *Config) logDirs() commitlog.Dirs {
+// LogDirs returns where the segments may lie. Like LoadLog it is for the packages under this
+// one, and needs the Config of a RecoveryPlan.
+func (c *Config) LogDirs() commitlog.Dirs {
 	ordinary := append([]string{c.CommitLogDir}, c.MoreLogDirs...)
 	if c.Ledger != nil {
 		return commitlog.NewDirs(c.Ledger.DataDirs, append(ordinary, c.ReadOnlyLogDirs...))
@@ -122,10 +119,10 @@ func (c *Config) logDirs() commitlog.Dirs {
 	return commitlog.NewDirs(ordinary, c.ReadOnlyLogDirs)
 }
 
-// loadLog lists the log's segments, and changes nothing.
-func (c *Config) loadLog() (*commitlog.Log, error) {
+// LoadLog lists the log's segments, and changes nothing.
+func (c *Config) LoadLog() (*commitlog.Log, error) {
 	if c.Ledger != nil {
-		return ledger.New(c.FS, ledger.Dir(c.Root, c.Ledger.Member)).Load(c.logDirs(), c.SegmentSize)
+		return ledger.New(c.FS, ledger.Dir(c.Root, c.Ledger.Member)).Load(c.LogDirs(), c.SegmentSize)
 	}
-	return commitlog.Load(c.FS, c.logDirs(), c.SegmentSize, c.Framing)
+	return commitlog.Load(c.FS, c.LogDirs(), c.SegmentSize, commitlog.Plain{})
 }

@@ -18,8 +18,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/protocol/message"
-	"github.com/goddard-mq/goddard/store/internal/commitlog"
-	"github.com/goddard-mq/goddard/store/internal/commitlog/framingtest"
 	"github.com/goddard-mq/goddard/store/vfs"
 	"github.com/goddard-mq/goddard/store/vfs/crashfs"
 )
@@ -60,11 +58,11 @@ type crashRun struct {
 // of recovery and of Close too, on a disk that also fills up and fails.
 func TestCrashes(t *testing.T) { testCrashes(t, *crashRuns, nil) }
 
-func TestCrashesWithAnotherFraming(t *testing.T) {
-	testCrashes(t, *crashRuns/4, framingtest.Framing{})
+func TestCrashesWithTheLogAsALedger(t *testing.T) {
+	testCrashes(t, *crashRuns/4, &LedgerConfig{Member: "n0"})
 }
 
-func testCrashes(t *testing.T, seeds int, framing commitlog.Framing) {
+func testCrashes(t *testing.T, seeds int, ledger *LedgerConfig) {
 	met, ran := map[string]bool{}, 0
 	defer func() {
 		if ran >= 100 {
@@ -77,7 +75,7 @@ func testCrashes(t *testing.T, seeds int, framing commitlog.Framing) {
 			synctest.Test(t, func(t *testing.T) {
 				c := &crashRun{t: t, random: rand.New(rand.NewPCG(seed, 1)), known: map[string]*message.Record{}, queues: map[QueueID]history{}, met: met}
 				c.cfg = small(crashfs.New(seed), "/store")
-				c.cfg.Framing, c.cfg.SyncFlush = framing, seed%3 != 0
+				c.cfg.Ledger, c.cfg.SyncFlush = ledger, seed%3 != 0
 				if seed%5 == 2 { // so that queue files expire too
 					c.cfg.QueueFileSize = 4 * queueEntrySize
 				}
@@ -353,6 +351,7 @@ func (c *crashRun) expire(s *Store) error {
 // verify checks that each queue holds a prefix of what was sent, no shorter than
 // what was promised and less only what expired, and that the index finds each record once.
 func (c *crashRun) verify(s *Store) {
+	s.Cap(false) // as a ledger is at first
 	t := c.t
 	found, firsts := map[QueueID][]*message.Record{}, map[QueueID]int{}
 	for _, id := range crashQueues {

@@ -76,10 +76,20 @@ func (s *Store) eachRecordIn(from, to int64, visit func(message.View) error) err
 	return nil
 }
 
+// eachMessageIn is eachRecordIn without a ledger's markers, which nobody need send again.
+func (s *Store) eachMessageIn(from, to int64, visit func(message.View) error) error {
+	return s.eachRecordIn(from, to, func(v message.View) error {
+		if IsMarker(v) {
+			return nil
+		}
+		return visit(v)
+	})
+}
+
 // measureTail reads the records between two log offsets.
 func (s *Store) measureTail(from, to int64) (cutTail, error) {
 	tail := cutTail{to: to, keptFrom: max(from, to-s.cfg.cutBytes)}
-	err := s.eachRecordIn(from, to, func(v message.View) error {
+	err := s.eachMessageIn(from, to, func(v message.View) error {
 		tail.records++
 		if s.log.FrameStart(v.LogOffset()) >= tail.keptFrom {
 			tail.keptRecords++
@@ -154,7 +164,7 @@ func (s *Store) writeDraft(path string, tail cutTail) error {
 		return err
 	}
 	out := bufio.NewWriterSize(io.NewOffsetWriter(f, 0), cutBuffer)
-	err = s.eachRecordIn(tail.keptFrom, tail.to, func(v message.View) error {
+	err = s.eachMessageIn(tail.keptFrom, tail.to, func(v message.View) error {
 		_, err := out.Write(v)
 		return err
 	})

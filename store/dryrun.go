@@ -1,9 +1,11 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 
+	"github.com/goddard-mq/goddard/store/internal/ledger"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
@@ -29,6 +31,44 @@ type RecoveryPlan struct {
 	Orphans int
 	// Deleted gives the log offset at which each recently deleted topic went.
 	Deleted map[string]int64
+	// Ledger is nil for an ordinary store, and for one whose ledger cannot be read.
+	Ledger *LedgerState
+}
+
+// LedgerState is where a member of a DLedger group stands. An index is -1 if there is no such entry.
+type LedgerState struct {
+	Member string `json:"member"`
+	Term   int64  `json:"term"`
+	Vote   string `json:"vote"`
+	// Refilling says that the member may lack entries which it had acknowledged.
+	Refilling bool `json:"refilling"`
+
+	First     int64 `json:"firstIndex"`
+	Last      int64 `json:"lastIndex"`
+	LastTerm  int64 `json:"lastTerm"`
+	Committed int64 `json:"committedIndex"`
+	// OrdinaryBytes is how much of an ordinary log lies before the ledger.
+	OrdinaryBytes int64 `json:"ordinaryBytes"`
+}
+
+// ledgerState goes by the entries up to where the plan has found the log's end.
+func (r *recovery) ledgerState() (*LedgerState, error) {
+	l, start := r.ledger, ledger.Start(r.log)
+	st := &LedgerState{
+		Member: r.cfg.Ledger.Member, Term: l.ballot.Term, Vote: l.ballot.Vote, First: -1, Last: -1, LastTerm: -1,
+		OrdinaryBytes: max(0, min(start, r.end)-r.log.Start()),
+	}
+	offset, err := r.lastRecordBefore(r.end)
+	if offset >= start {
+		first, firstErr := ledger.HeaderAt(r.log, start)
+		last, lastErr := ledger.HeaderAt(r.log, r.log.FrameStart(offset))
+		if err := errors.Join(firstErr, lastErr); err != nil {
+			return nil, err
+		}
+		st.First, st.Last, st.LastTerm = first.Index(), last.Index(), last.Term()
+	}
+	st.Committed, st.Refilling = min(l.checkpoint.Committed, st.Last), l.ballot.Refilling || r.lostAcknowledged(st.Last)
+	return st, err
 }
 
 // DryRun plans the recovery as Open would, with no lock and no write. Beside a running
@@ -43,7 +83,7 @@ func DryRun(cfg Config) (*RecoveryPlan, error) {
 	cfg.readQueues = true
 	f, s := &RecoveryPlan{Config: cfg, Clean: true}, &Store{cfg: cfg}
 	if _, err := cfg.FS.List(cfg.Root); errors.Is(err, fs.ErrNotExist) {
-		_, f.Refusal = cfg.loadLog()
+		_, f.Refusal = cfg.LoadLog()
 		return f, nil
 	}
 	f.Exists = true
@@ -62,6 +102,10 @@ func DryRun(cfg Config) (*RecoveryPlan, error) {
 			f.Deleted = r.ownState.Deleted
 		} else {
 			f.SyncedTime = r.checkpoint.LogTime
+		}
+		if r.ledger != nil {
+			f.Ledger, err = r.ledgerState()
+			f.Refusal = cmp.Or(refusal, err)
 		}
 	}
 	return f, s.release()

@@ -34,6 +34,8 @@ var (
 	ErrNotFound = errors.New("no such record")
 	// ErrGone means that Records have left the log since they were found.
 	ErrGone = errors.New("the records are no longer in the log")
+	// ErrOtherLog means that the log which the settings name is not the one that the store's queues belong to.
+	ErrOtherLog = errors.New("this is not the store that the settings describe")
 	// ErrClosed means that Close was called.
 	ErrClosed = errors.New("the store is closed")
 )

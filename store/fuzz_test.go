@@ -8,15 +8,25 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/goddard-mq/goddard/protocol/dledger"
 	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/store/vfs"
 	"github.com/goddard-mq/goddard/store/vfs/crashfs"
 )
 
 // FuzzOpen overwrites part of any one file: log, queue, index, checkpoint or our
 // own. The store must refuse and change nothing, or serve only whole records and write on.
-func FuzzOpen(f *testing.F) {
+func FuzzOpen(f *testing.F) { fuzzOpen(f, func(disk vfs.FS) Config { return small(disk, "/s") }) }
+
+// FuzzOpenLedger adds the ledger's own files, and wants each entry right or an error.
+func FuzzOpenLedger(f *testing.F) { fuzzOpen(f, member) }
+
+func fuzzOpen(f *testing.F, config func(vfs.FS) Config) {
 	disk := crashfs.New(1)
-	s := mustOpen(f, small(disk, "/s"))
+	s := openAlone(f, config(disk))
+	if l := s.Ledger(); l != nil {
+		require.NoError(f, l.SaveBallot(dledger.Ballot{Term: 1, Vote: "n0"}))
+	}
 	fill(f, s, 35, queueA, queueB)
 	require.NoError(f, s.Close())
 	files := snapshot(f, disk, "/s")
@@ -37,12 +47,21 @@ func FuzzOpen(f *testing.F) {
 			patch(t, image, "/s/lock", 0, []byte("lock"))
 		}
 		before := snapshot(t, image, "/s")
-		s, err := Open(small(image, "/s"))
+		s, err := Open(config(image))
 		if err != nil {
 			require.Equal(t, before, snapshot(t, image, "/s"), "after %v", err)
 			return
 		}
 		defer s.Close() //nolint:errcheck // closed below, unless the test fails
+		s.Cap(false)
+		if l := s.Ledger(); l != nil {
+			x := l.Extent()
+			for index := max(0, x.First, x.Last.Index-100); index <= x.Last.Index; index++ {
+				if e, err := l.Entry(index); err == nil {
+					require.Equal(t, index, e.Index())
+				}
+			}
+		}
 		for _, q := range s.Queues() {
 			first, end := s.Bounds(q.QueueID)
 			for offset := first; offset < end; offset++ {

@@ -141,6 +141,10 @@ func snapshot(t testing.TB, fsys vfs.FS, dir string) map[string]string {
 	entries, err := fsys.List(dir)
 	require.NoError(t, err)
 	for _, e := range entries {
+		if e.Size > 64<<20 { // a ledger's index, of which tests fill only the start
+			files[e.Name] = startOf(t, fsys, dir+"/"+e.Name)
+			continue
+		}
 		if !e.Dir {
 			data, err := vfs.ReadFile(fsys, dir+"/"+e.Name)
 			require.NoError(t, err)
@@ -153,6 +157,17 @@ func snapshot(t testing.TB, fsys vfs.FS, dir string) map[string]string {
 		}
 	}
 	return files
+}
+
+func startOf(t testing.TB, fsys vfs.FS, path string) string {
+	t.Helper()
+	f, err := fsys.Open(path)
+	require.NoError(t, err)
+	start := make([]byte, 8192)
+	_, err = f.ReadAt(start, 0)
+	require.NoError(t, err)
+	require.NoError(t, f.Close())
+	return string(start)
 }
 
 func patch(t testing.TB, fsys vfs.FS, path string, at int64, data []byte) {

@@ -39,6 +39,11 @@ func isSystemTopic(topic string) bool {
 // verifyQueues reports whether the queues have the newest of the records that they
 // should. One that they lack may instead be of a topic that was deleted.
 func (r *recovery) verifyQueues() (intact bool, err error) {
+	if r.ledger != nil {
+		if intact, err := r.queuesEndRight(); !intact {
+			return false, err
+		}
+	}
 	undispatched, err := r.undispatchedRecords()
 	if err != nil || len(undispatched) == 0 {
 		return true, err

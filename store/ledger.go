@@ -25,6 +25,11 @@ type LedgerConfig struct {
 // MarkerTopic is the topic of the records that [Ledger.Mark] appends. No queue has them.
 const MarkerTopic = "rmq_sys_DLEDGER_MARKER"
 
+// IsMarker reports whether a record is one of those.
+func IsMarker(v message.View) bool {
+	return string(v.Topic()) == MarkerTopic && v.SysFlag().Transaction() == message.RolledBack
+}
+
 // A Ledger is a store's log as numbered entries. The store is always capped: see [Store.Confirm].
 type Ledger struct {
 	store *Store
@@ -69,6 +74,9 @@ func (l *Ledger) Entry(index int64) (dledger.Entry, error) {
 	if err != nil {
 		return nil, err
 	}
+	if pos < l.store.log.Start() && l.Extent().Has(index) || pos > l.store.End() || point.End <= pos {
+		return nil, l.files.Misplaced(index)
+	}
 	e, err := l.store.ReadRaw(nil, pos, int(min(point.End-pos, dledger.MaxEntry)))
 	if err == nil && (dledger.CheckHeader(e) != nil || dledger.Entry(e).Point() != point || dledger.Entry(e).Size() != len(e)) {
 		err = l.files.Misplaced(index)
@@ -108,13 +116,14 @@ func (l *Ledger) ReadAfter(buf []byte, after dledger.Point, limit int) (_ dledge
 // made in its term. Unlike those, it goes into a log that is following.
 //
 // Java skips records that it finds behind an empty entry, so the entry holds a record. Its
-// transaction is rolled back, which keeps it out of the queues and the key index.
+// transaction is rolled back, which keeps it out of the queues and the key index. Its body is
+// the member's id, which tells a conversion who led the term.
 func (l *Ledger) Mark(term int64) (dledger.Point, error) {
 	s, nowhere := l.store, netip.AddrPortFrom(netip.IPv4Unspecified(), 0)
 	b := &Batch{markedTerm: &term}
 	b.Add(&message.Record{
 		Topic: MarkerTopic, SysFlag: message.RolledBack, BornTime: s.cfg.Clock.Now().UnixMilli(), BornHost: nowhere, StoreHost: nowhere,
-		Body: []byte("term"),
+		Body: []byte(s.cfg.Ledger.Member),
 	})
 	if err := s.Append(b); err != nil {
 		return dledger.Point{}, err

@@ -11,6 +11,7 @@ import (
 	"github.com/goddard-mq/goddard/store/internal/commitlog"
 	"github.com/goddard-mq/goddard/store/internal/ledger"
 	"github.com/goddard-mq/goddard/store/internal/queue"
+	"github.com/goddard-mq/goddard/store/vfs"
 )
 
 // refuseOtherLedgers fails if the store has a ledger that its settings would pass over. The
@@ -22,14 +23,34 @@ func (c *Config) refuseOtherLedgers() error {
 		switch path := filepath.Join(c.Root, e.Name); {
 		case !isLedger || !e.Dir:
 		case c.Ledger == nil:
-			return fmt.Errorf("%s shows that the store belongs to a DLedger group: set enableDLegerCommitLog=true, "+
-				"or make it an ordinary store with goddard store convert --from dledger", path)
+			return fmt.Errorf("%w: %s shows that the store belongs to a DLedger group: set enableDLegerCommitLog=true, "+
+				"or make it an ordinary store with goddard store convert --from dledger", ErrOtherLog, path)
 		case member != c.Ledger.Member:
-			return fmt.Errorf("%s is the ledger of member %q, and dLegerSelfId is %s: correct dLegerSelfId or storePathRootDir, "+
-				"or move that directory away if it is left over", path, member, c.Ledger.Member)
+			return fmt.Errorf("%w: %s is the ledger of member %q, and dLegerSelfId is %s: correct dLegerSelfId or storePathRootDir, "+
+				"or move that directory away if it is left over", ErrOtherLog, path, member, c.Ledger.Member)
 		}
 	}
 	return err
+}
+
+// Names under the root that package convert keeps: during a conversion's last step, and after it.
+const (
+	ConvertingFile = "converting.json"
+	ConvertedFile  = "converted.json"
+)
+
+// refuseConversions fails for a store that is neither a ledger nor an ordinary one for the
+// moment, and for one that would begin a new ledger only because its settings are the old ones.
+func (c *Config) refuseConversions(names []vfs.Entry) error {
+	switch {
+	case holds(names, ConvertingFile):
+		return fmt.Errorf("%w: %s shows that a conversion of the store was interrupted: run goddard store convert --from dledger again",
+			ErrOtherLog, filepath.Join(c.Root, ConvertingFile))
+	case holds(names, ConvertedFile) && c.Ledger != nil:
+		return fmt.Errorf("%w: %s shows that the store has been converted from DLedger to an ordinary one: set enableDLegerCommitLog=false",
+			ErrOtherLog, filepath.Join(c.Root, ConvertedFile))
+	}
+	return nil
 }
 
 // loadLedger reads the two small files of a store in DLedger's format.
@@ -47,7 +68,7 @@ func (s *Store) loadLedger() error {
 }
 
 // lacksCommitted reports whether the log ends before the entry that Java last saved as
-// committed. Java flushes the log before it saves that.
+// committed, or at a clean stop as its last. Java flushes the log before it saves those.
 func (r *recovery) lacksCommitted() (bool, error) {
 	if r.lastWhole < r.log.FramingFrom() {
 		return true, nil
@@ -56,7 +77,35 @@ func (r *recovery) lacksCommitted() (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return last.Index() < r.ledger.checkpoint.Committed, nil
+	saved := r.ledger.checkpoint
+	if r.clean { // a truncation leaves Java's committed index where it was
+		return last.Index() < saved.Last, nil
+	}
+	return last.Index() < min(saved.Committed, saved.Last), nil
+}
+
+// queuesEndRight reports whether the last entry of each of Java's queues leads to the record with
+// that offset. After a crash, Java 5 cuts a ledger's queues short and then adds to them, so that
+// later records stand at lower offsets than on the other members. No release takes out the
+// entries of records that a leader has replaced.
+func (r *recovery) queuesEndRight() (bool, error) {
+	for _, q := range r.queues.All() {
+		at, found, err := q.LogOffset(q.End() - 1)
+		if err != nil {
+			return false, err
+		}
+		if !found || at < ledger.Start(r.log) {
+			continue
+		}
+		v, err := r.log.RecordAt(at, r.end)
+		if err != nil && !errors.Is(err, commitlog.ErrNoRecord) {
+			return false, err
+		}
+		if v == nil || string(v.Topic()) != q.Topic || v.Queue() != q.ID || v.QueueOffset() != q.End()-1 {
+			return false, nil
+		}
+	}
+	return true, nil
 }
 
 // sealPlainLog closes the last segment of an ordinary log, and begins the ledger at the next,
@@ -83,6 +132,14 @@ func (r *recovery) sealPlainLog() error {
 	return r.log.Resync(r.end, r.end)
 }
 
+// indexed returns the boundary up to which the ledger's index should be durable.
+func (r *recovery) indexed() int64 {
+	if r.ownState != nil {
+		return min(r.from, r.ownState.LastOffset)
+	}
+	return r.log.Base(max(0, r.from-1))
+}
+
 // recoverLedger runs once the log has been cut.
 func (r *recovery) recoverLedger() error {
 	l := r.ledger
@@ -92,15 +149,27 @@ func (r *recovery) recoverLedger() error {
 	if err := r.sealPlainLog(); err != nil {
 		return err
 	}
-	indexed := r.log.Base(max(0, r.from-1))
-	if r.ownState != nil {
-		indexed = min(r.from, r.ownState.LastOffset)
+	err := r.openLedger(r.indexed())
+	if errors.Is(err, ledger.ErrMisplaced) {
+		r.cfg.Log.Warn("the ledger's index is damaged; reading the whole ledger to rebuild it", "dir", l.files.IndexDir())
+		err = r.openLedger(0)
 	}
+	return err
+}
+
+// lostAcknowledged reports whether a log that ends with an entry once had later ones.
+func (r *recovery) lostAcknowledged(last int64) bool {
+	return r.lostSynced || last < min(r.ledger.checkpoint.Committed, r.ledger.checkpoint.Last)
+}
+
+// openLedger trusts the index up to a boundary.
+func (r *recovery) openLedger(indexed int64) error {
+	l := r.ledger
 	if err := l.files.Recover(r.log, indexed); err != nil {
 		return err
 	}
 	x := l.Extent()
-	if (r.lostSynced || x.Last.Index < l.checkpoint.Committed) && !l.ballot.Refilling {
+	if r.lostAcknowledged(x.Last.Index) && !l.ballot.Refilling {
 		r.cfg.Log.Warn("the ledger has lost entries that this member had acknowledged; it holds its vote back until a leader has refilled it",
 			"lastIndex", x.Last.Index, "committedIndex", l.checkpoint.Committed)
 		l.ballot.Refilling = true
@@ -110,9 +179,15 @@ func (r *recovery) recoverLedger() error {
 	}
 	r.checkpoint.Confirmed = ledger.Start(r.log) // for HideUnconfirmed
 	if committed := min(l.checkpoint.Committed, x.Last.Index); x.Has(committed) {
-		point, err := l.Locate(committed)
+		point, pos, err := l.files.Locate(committed)
 		if err != nil {
 			return err
+		}
+		if pos < r.log.Start() || pos >= r.end {
+			return l.files.Misplaced(committed)
+		}
+		if e, err := ledger.HeaderAt(r.log, pos); err != nil || e.Point() != point {
+			return l.files.Misplaced(committed)
 		}
 		r.checkpoint.Confirmed = point.End
 	}

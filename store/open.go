@@ -37,7 +37,7 @@ func (s *Store) open() error {
 	before, err := fsys.List(s.cfg.Root)
 	if errors.Is(err, fs.ErrNotExist) {
 		// The log may lie elsewhere, and be a reason not to make the root.
-		if _, err = s.cfg.loadLog(); err == nil {
+		if _, err = s.cfg.LoadLog(); err == nil {
 			err = vfs.MkdirAll(fsys, s.cfg.Root)
 		}
 	}
@@ -74,6 +74,9 @@ func (s *Store) planRecovery() (*recovery, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := s.cfg.refuseConversions(names); err != nil {
+		return nil, err
+	}
 	checkpoint, checkpointErr := readOptional(fsys, s.path(checkpointFile))
 	saved, stateErr := readOptional(fsys, s.path(ownDir, stateFile))
 	mark, markErr := readOptional(fsys, s.path(ownDir, markFile))
@@ -104,7 +107,7 @@ func (s *Store) planRecovery() (*recovery, error) {
 		r.synced = max(r.ownState.reach().End, decodeMark(mark))
 	}
 	r.applyRepairResult()
-	if s.log, err = s.cfg.loadLog(); err != nil {
+	if s.log, err = s.cfg.LoadLog(); err != nil {
 		return nil, err
 	}
 	if err := s.loadLedger(); err != nil {

@@ -18,7 +18,7 @@ func (r *recovery) run() error {
 	began := time.Now()
 	if r.created {
 		r.cfg.Log.Warn("creating a new, empty store; if messages were expected here, stop and check storePathRootDir",
-			"path", r.cfg.Root, "commitLog", r.cfg.logDirs().Writable[0])
+			"path", r.cfg.Root, "commitLog", r.cfg.LogDirs().Writable[0])
 	}
 	if err := r.markRunning(); err != nil {
 		return err
@@ -89,7 +89,7 @@ func (r *recovery) markRunning() error {
 		return nil
 	}
 	// Our checkpoint is about to say that what Java wrote is durable.
-	for _, dir := range append(r.cfg.logDirs().All(), r.path(queueDir), r.path(indexDir)) {
+	for _, dir := range append(r.cfg.LogDirs().All(), r.path(queueDir), r.path(indexDir)) {
 		if err := fsys.SyncAll(dir); err != nil && !errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store/internal/commitlog"
 	"github.com/goddard-mq/goddard/store/internal/index"
+	"github.com/goddard-mq/goddard/store/internal/ledger"
 	"github.com/goddard-mq/goddard/store/internal/queue"
 )
 
@@ -34,6 +35,7 @@ type recovery struct {
 	latest     *latest // what the replay must pass through, if the checkpoint was held back
 	endTime    int64   // of the last whole record
 	lastWhole  int64   // where its frame starts, or -1 if the scan found none
+	stopped    int64   // where the scan did, which is past end if an end marker lies there
 	lostSynced bool    // the log ends before the point that it was synced to
 	orphans    int     // whole records that lie past end
 	orphansEnd int64   // where the last of them ends
@@ -51,8 +53,12 @@ func (r *recovery) plan() (err error) {
 	}
 	if r.fresh {
 		if r.queueEnd > 0 && (r.ownState == nil || r.synced > r.ownState.Start) {
-			return fmt.Errorf("%s holds no segment, yet the queues in %s have entries: check storePathCommitLog and its mount, "+
-				"or remove the queues to start empty", r.cfg.logDirs().Writable[0], r.path(queueDir))
+			key := "storePathCommitLog"
+			if r.ledger != nil {
+				key = "storePathDLedgerCommitLog"
+			}
+			return fmt.Errorf("%s holds no segment, yet the queues in %s have entries: check %s and its mount, "+
+				"or remove the queues to start empty", r.cfg.LogDirs().Writable[0], r.path(queueDir), key)
 		}
 		r.created = r.ownState == nil || r.synced > r.ownState.Start
 		r.ownState, r.synced, r.queueEnd = nil, 0, 0
@@ -86,6 +92,11 @@ func (r *recovery) plan() (err error) {
 	if !intact && r.from > r.log.Start() {
 		if err := r.planRebuild(); err != nil {
 			return err
+		}
+	}
+	if r.ledger != nil {
+		if err := r.ledger.files.CheckRecover(r.log, r.indexed(), r.end); err != nil {
+			return fmt.Errorf("%w: %w", ErrDamaged, err)
 		}
 	}
 	return r.planIndex()
@@ -138,6 +149,11 @@ func (r *recovery) findEnd() error {
 	if err != nil {
 		return err
 	}
+	if r.ledger != nil {
+		if err := ledger.CheckEnd(r.log, r.stopped); err != nil {
+			return err
+		}
+	}
 	if err := r.findOrphans(); err != nil {
 		return err
 	}
@@ -154,12 +170,12 @@ func (r *recovery) findEnd() error {
 	switch {
 	case r.fresh || !wasSynced:
 	case r.orphans > 0:
-		return r.refuseDamage(r.end, cause)
+		return r.refuseDamage(r.stopped, cause)
 	case r.queueEnd > limit:
 		return r.refuseMissing(limit)
 	default:
 		r.lostSynced = true
-		r.cfg.Log.Error("the log ends before the point that it was synced to; its last records are lost", "error", r.damagedLog(r.end, cause))
+		r.cfg.Log.Error("the log ends before the point that it was synced to; its last records are lost", "error", r.damagedLog(r.stopped, cause))
 	}
 	return nil
 }
@@ -211,6 +227,7 @@ func (r *recovery) scanTail(offset, derived, limit int64) (cause, err error) {
 		r.endTime = max(r.endTime, v.StoreTime())
 		return nil
 	})
+	r.stopped = r.end
 	// An end marker whose entry was lost goes too, since the group's next entry may fit before it.
 	if r.ledger != nil && lastEnd > r.log.FramingFrom() {
 		r.end = min(r.end, lastEnd)

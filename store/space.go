@@ -23,7 +23,7 @@ type DirUsage struct {
 
 // Usage measures the store's file systems now.
 func (s *Store) Usage() (u Usage, err error) {
-	for i, dir := range s.cfg.logDirs().Writable {
+	for i, dir := range s.cfg.LogDirs().Writable {
 		measured, err := s.measure(dir)
 		if err != nil {
 			return Usage{}, err

@@ -17,7 +17,7 @@
 // derives it again.
 //
 // Only the log's framing knows how one record follows another (see commitlog.Framing).
-// A record's offset plus its size need not be where the next starts or the log ended:
+// A record's offset plus its size need not be where the next record starts:
 // use Batch.End, Store.End or Store.EndAfter.
 package store
 

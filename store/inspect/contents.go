@@ -46,7 +46,7 @@ func (s *Store) Contents(readable func(topic string) bool) (*Contents, error) {
 	}
 	c := &Contents{Start: s.log.Start(), End: s.End, s: s, queues: map[store.QueueID]*content{}}
 	from := max(c.Start, s.Derived)
-	s.meter.begin("reading the queues", 0)
+	s.meter.Begin("reading the queues", 0)
 	set, _, err := queue.Load(s.fs, s.path(queueDir), s.Config.QueueFileSize, queue.Window{Start: c.Start, End: from, SizeKnown: true})
 	if err != nil {
 		return nil, err
@@ -56,7 +56,7 @@ func (s *Store) Contents(readable func(topic string) bool) (*Contents, error) {
 		first, end := q.Bounds()
 		c.queues[store.QueueID{Topic: q.Topic, Queue: q.ID}] = &content{Queue: Queue{q.Topic, q.ID, first, end}, filed: end}
 	}
-	s.meter.begin("reading the log's tail", s.End-from)
+	s.meter.Begin("reading the log's tail", s.End-from)
 	_, err = s.walk(from, s.End, func(v message.View) error {
 		c.add(v, readable)
 		return nil
@@ -141,7 +141,7 @@ func (c *Contents) Read(id store.QueueID, from int64, visit func(message.View) e
 	if q == nil {
 		return nil
 	}
-	c.s.meter.begin("reading "+id.Topic, 0)
+	c.s.meter.Begin("reading "+id.Topic, 0)
 	files := entries{s: c.s, id: id, ahead: 1024}
 	for n := max(from, q.Min); n < q.filed+int64(len(q.tail)); n++ {
 		var e queue.Entry

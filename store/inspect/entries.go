@@ -31,8 +31,8 @@ func list(fsys vfs.FS, dir string) ([]vfs.Entry, error) {
 	return entries, err
 }
 
-// listQueues returns those that have a directory, in order.
-func listQueues(fsys vfs.FS, dir string) (ids []store.QueueID, err error) {
+// ListQueues returns those that have a directory, in order.
+func ListQueues(fsys vfs.FS, dir string) (ids []store.QueueID, err error) {
 	topics, err := list(fsys, dir)
 	for _, topic := range topics {
 		if !topic.Dir || !queue.SafeTopic(topic.Name) || topic.Name == "lost+found" {

@@ -14,6 +14,7 @@ import (
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
 	"github.com/goddard-mq/goddard/store/internal/commitlog"
+	"github.com/goddard-mq/goddard/store/internal/ledger"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
@@ -41,7 +42,8 @@ func (m *Meter) Read() (doing string, done, total int64) {
 	return doing, m.done.Load(), m.total.Load()
 }
 
-func (m *Meter) begin(doing string, total int64) {
+// Begin starts a step, which will read about total bytes.
+func (m *Meter) Begin(doing string, total int64) {
 	m.doing.Store(&doing)
 	m.done.Store(0)
 	m.total.Store(total)
@@ -58,6 +60,8 @@ type Store struct {
 	meter *Meter
 	// log is nil if the segments cannot be listed, for the reason in Refusal.
 	log *commitlog.Log
+	// header is that of the record which a walk is visiting.
+	header []byte
 }
 
 // Open looks at the store that cfg describes. One that a start would refuse is no
@@ -74,6 +78,11 @@ func Open(ctx context.Context, cfg store.Config, meter *Meter) (*Store, error) {
 	return open(ctx, cfg, meter, running, nil)
 }
 
+// OpenLocked is Open for a process that has the store's lock. cfg names its disk.
+func OpenLocked(ctx context.Context, cfg store.Config, meter *Meter, lock vfs.File) (*Store, error) {
+	return open(ctx, cfg, meter, false, lock)
+}
+
 // open reads the lock file through lock, if this process has that.
 func open(ctx context.Context, cfg store.Config, meter *Meter, running bool, lock vfs.File) (*Store, error) {
 	if meter == nil {
@@ -82,7 +91,7 @@ func open(ctx context.Context, cfg store.Config, meter *Meter, running bool, loc
 	s := &Store{Running: running, meter: meter}
 	s.fs = &readOnly{FS: cfg.FS, ctx: ctx, meter: meter, lockPath: filepath.Join(cfg.Root, lockFile), lock: lock}
 	cfg.FS, cfg.Log = s.fs, nil
-	meter.begin("finding the log's end", 0)
+	meter.Begin("finding the log's end", 0)
 	// A running broker moves its files while they are read, which a second look shows.
 	for try := 1; try == 1 || (s.Refusal != nil && try <= 3 && (running || s.padShortSegments())); try++ {
 		found, err := store.DryRun(cfg)
@@ -102,19 +111,13 @@ func open(ctx context.Context, cfg store.Config, meter *Meter, running bool, loc
 	return s, nil
 }
 
-func (s *Store) logDirs() commitlog.Dirs {
-	return commitlog.NewDirs(append([]string{s.Config.CommitLogDir}, s.Config.MoreLogDirs...), s.Config.ReadOnlyLogDirs)
-}
-
-func (s *Store) loadLog() (*commitlog.Log, error) {
-	return commitlog.Load(s.fs, s.logDirs(), s.Config.SegmentSize, s.Config.Framing)
-}
+func (s *Store) loadLog() (*commitlog.Log, error) { return s.Config.LoadLog() }
 
 // padShortSegments lets segments that have lost their ends be read, if a whole one
 // shows that the size is set right. It reports whether it found new ones.
 func (s *Store) padShortSegments() bool {
 	size, short, whole := s.Config.SegmentSize, map[string]int64{}, false
-	for _, dir := range s.logDirs().All() {
+	for _, dir := range s.Config.LogDirs().All() {
 		entries, _ := s.fs.FS.List(dir) // Refusal has any error
 		for _, e := range entries {
 			if base, ok := vfs.ParseOffsetName(e.Name); ok && !e.Dir && base%size == 0 {
@@ -161,7 +164,7 @@ func (s *Store) readable() error {
 	switch {
 	case !s.Exists:
 		return fmt.Errorf("there is no store at %s", s.Config.Root)
-	case s.log == nil, errors.Is(s.Refusal, store.ErrUnsupportedFormat):
+	case s.log == nil, errors.Is(s.Refusal, store.ErrUnsupportedFormat), errors.Is(s.Refusal, store.ErrOtherLog):
 		return s.Refusal
 	}
 	return nil
@@ -202,7 +205,7 @@ func (s *Store) Walk(from int64, record func(message.View) error, gap func(Gap) 
 		return 0, err
 	}
 	limit, start := s.limit(), s.log.Start()
-	s.meter.begin("reading the log", limit-max(from, start))
+	s.meter.Begin("reading the log", limit-max(from, start))
 	if frame := s.log.FrameStart(from); frame > start {
 		start, err = s.log.FindFrame(frame, limit)
 		if err != nil {
@@ -220,6 +223,7 @@ func (s *Store) walk(from, limit int64, record func(message.View) error, gap fun
 		at := scanner.Offset()
 		switch {
 		case v != nil:
+			s.header = scanner.Header()
 			if err := record(v); err != nil {
 				return at, err
 			}
@@ -263,7 +267,7 @@ func (s *Store) expired(offset int64) bool {
 }
 
 // Sizes returns cfg with the sizes of the files that are under its root, for a
-// store whose config file is not at hand. An index of another shape than the default
+// store whose config file is not at hand, and with the member whose ledger is there. An index of another shape than the default
 // is left out, since its size does not tell which.
 func Sizes(cfg store.Config) store.Config {
 	largest := func(dir string) (size int64) {
@@ -276,10 +280,14 @@ func Sizes(cfg store.Config) store.Config {
 		return size
 	}
 	cfg.SegmentSize = largest(filepath.Join(cfg.Root, "commitlog"))
+	if member := findMember(cfg.Root); member != "" {
+		cfg.Ledger = &store.LedgerConfig{Member: member}
+		cfg.SegmentSize = max(cfg.SegmentSize, largest(ledger.DataDir(cfg.Root, member)))
+	}
 	const enough, usualIndex = 16, 420_000_040
 	files, _ := vfs.OS().List(filepath.Join(cfg.Root, indexDir))
 	cfg.Index = slices.ContainsFunc(files, func(e vfs.Entry) bool { return e.Size == usualIndex })
-	ids, _ := listQueues(vfs.OS(), filepath.Join(cfg.Root, queueDir))
+	ids, _ := ListQueues(vfs.OS(), filepath.Join(cfg.Root, queueDir))
 	for _, id := range ids[:min(len(ids), enough)] {
 		cfg.QueueFileSize = max(cfg.QueueFileSize, largest(queuePath(cfg.Root, id)))
 	}

@@ -50,6 +50,8 @@ type repairer struct {
 //   - Patch also puts a record with [LostMark] in the place of each damaged one.
 //   - Cut ends the log at its first damage, in place of that.
 //
+// A ledger is never patched, since its entries must stay those of the other members.
+//
 // Every byte of the log that it changes is first kept under the store's goddard
 // directory. A repair that is interrupted can be run again. With an error, the
 // outcome is nil or says what had been done.
@@ -115,14 +117,18 @@ func (r *repairer) repairLog(ctx context.Context, cfg store.Config, remedy Remed
 	if len(r.gaps) > 0 {
 		m.Derived = min(m.Derived, r.gaps[0].From)
 		if remedy == Cut {
-			m.End = r.gaps[0].From
+			m.End = r.cutPoint()
+			m.Derived = min(m.Derived, m.End)
 		}
 	}
 	if remedy == Rebuild || r.Needs(Rebuild) {
 		m.Derived = r.LogStart
 	}
-	r.meter.begin("repairing", 0)
+	r.meter.Begin("repairing", 0)
 	if err := r.makeBackupDir(); err != nil {
+		return nil, err
+	}
+	if err := r.prepareLedger(); err != nil {
 		return nil, err
 	}
 	if err := r.extendShortSegments(); err != nil {
@@ -149,6 +155,9 @@ func (r *repairer) repairLog(ctx context.Context, cfg store.Config, remedy Remed
 func (r *repairer) planPatches(remedy Remedy) (all [][]piece, err error) {
 	if i := slices.IndexFunc(r.Problems, func(p Problem) bool { return p.Part == "store" }); i >= 0 {
 		return nil, errors.New(r.Problems[i].Text)
+	}
+	if err := r.refuseToDiverge(remedy); err != nil {
+		return nil, err
 	}
 	switch {
 	case remedy == Rebuild && (r.Needs(Patch) || r.Needs(Cut)):
@@ -211,8 +220,7 @@ func (r *repairer) edit(offset int64, change func(vfs.File) error) error {
 
 func (r *repairer) extendShortSegments() error {
 	for _, path := range r.fs.shortPaths() {
-		base, _ := vfs.ParseOffsetName(filepath.Base(path))
-		if err := r.edit(base, func(vfs.File) error { return nil }); err != nil {
+		if err := r.edit(baseOf(path), func(vfs.File) error { return nil }); err != nil {
 			return err
 		}
 		r.did("gave %s its full length", path)
@@ -352,7 +360,7 @@ func (r *repairer) syncAll(from int64) error {
 
 // reopen has the store derive its queues and its index, and leaves it stopped cleanly.
 func (r *repairer) reopen(cfg store.Config, m store.RepairResult) error {
-	r.meter.begin("rebuilding the queues and the key index", 0)
+	r.meter.Begin("rebuilding the queues and the key index", 0)
 	s, err := store.OpenRepaired(cfg, m)
 	if err != nil {
 		return err
@@ -373,7 +381,7 @@ func (r *repairer) rewindOffsets(s *store.Store) error {
 	var delays body.DelayOffsets
 	limit := func(offsets map[int32]int64, topic string, firstQueue int32) (moved int) {
 		for n, offset := range offsets {
-			_, end := s.Bounds(store.QueueID{Topic: topic, Queue: n - firstQueue})
+			end := s.Stored(store.QueueID{Topic: topic, Queue: n - firstQueue})
 			if strings.HasPrefix(topic, "rmq_sys_REVIVE_LOG_") { // whose offset is the last handled
 				end--
 			}
@@ -413,4 +421,9 @@ func (r *repairer) rewrite(name string, file any, change func() (moved int)) err
 	}
 	r.did("moved %d offsets in %s back to the ends of their queues", moved, path)
 	return statefile.Save(r.disk, path, fastjson.Pretty.Marshal(file))
+}
+
+func baseOf(segment string) int64 {
+	base, _ := vfs.ParseOffsetName(filepath.Base(segment))
+	return base
 }

@@ -3,6 +3,8 @@ package inspect
 import (
 	"fmt"
 	"slices"
+
+	"github.com/goddard-mq/goddard/store"
 )
 
 // A Remedy is what repairs a problem.
@@ -20,7 +22,7 @@ const (
 
 // A Problem is damage, or without a remedy, a warning.
 type Problem struct {
-	Part   string `json:"part"` // store, log, queue, index or metadata
+	Part   string `json:"part"` // store, log, ledger, queue, index or metadata
 	File   string `json:"file,omitempty"`
 	Text   string `json:"text"`
 	Remedy Remedy `json:"remedy,omitempty"`
@@ -43,6 +45,9 @@ type Report struct {
 	// State is running, stopped or crashed. ServedBy is goddard or java.
 	State    string `json:"state"`
 	ServedBy string `json:"servedBy"`
+
+	// Ledger is nil for an ordinary store.
+	Ledger *store.LedgerState `json:"ledger,omitempty"`
 
 	LogStart   int64 `json:"logStart"`
 	LogEnd     int64 `json:"logEnd"`

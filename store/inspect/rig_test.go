@@ -15,7 +15,6 @@ import (
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
 	"github.com/goddard-mq/goddard/store/inspect"
-	"github.com/goddard-mq/goddard/store/internal/commitlog"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
@@ -53,11 +52,11 @@ type rig struct {
 
 func newRig(t *testing.T) *rig { return rigOn(t, unsynced{vfs.OS()}, t.TempDir()) }
 
-func rigOn(t *testing.T, disk vfs.FS, root string) *rig { return framedRig(t, disk, root, nil) }
+func rigOn(t *testing.T, disk vfs.FS, root string) *rig { return ledgerRig(t, disk, root, nil) }
 
-func framedRig(t *testing.T, disk vfs.FS, root string, framing commitlog.Framing) *rig {
+func ledgerRig(t *testing.T, disk vfs.FS, root string, ledger *store.LedgerConfig) *rig {
 	r := &rig{T: t, cfg: store.Config{
-		Root: root, FS: disk, Framing: framing, SegmentSize: segmentSize, QueueFileSize: 400, Index: true, IndexSlots: 16, IndexEntries: 100,
+		Root: root, FS: disk, Ledger: ledger, SegmentSize: segmentSize, QueueFileSize: 400, Index: true, IndexSlots: 16, IndexEntries: 100,
 	}}
 	s := r.open()
 	for range records {
@@ -72,6 +71,7 @@ func framedRig(t *testing.T, disk vfs.FS, root string, framing commitlog.Framing
 func (r *rig) open() *store.Store {
 	s, err := store.Open(r.cfg)
 	require.NoError(r, err)
+	s.Cap(false) // as a ledger is at first
 	return s
 }
 
@@ -93,6 +93,9 @@ func (r *rig) send(s *store.Store) {
 func (r *rig) path(name string) string { return filepath.Join(r.cfg.Root, filepath.FromSlash(name)) }
 
 func (r *rig) segment(offset int64) string {
+	if r.cfg.Ledger != nil {
+		return r.path("dledger-n1/data/" + vfs.OffsetName(offset-offset%segmentSize))
+	}
 	return r.path("commitlog/" + vfs.OffsetName(offset-offset%segmentSize))
 }
 
@@ -170,7 +173,9 @@ func (r *rig) files() map[string]string {
 	require.NoError(r, filepath.Walk(r.cfg.Root, func(path string, info fs.FileInfo, err error) error {
 		if err == nil && !info.IsDir() {
 			var data []byte
-			data, err = os.ReadFile(path)
+			if info.Size() < 64<<20 { // a ledger's index is larger
+				data, err = os.ReadFile(path)
+			}
 			files[path] = fmt.Sprintf("%v %x", info.ModTime(), sha256.Sum256(data))
 		}
 		return err

@@ -37,12 +37,15 @@ type verifier struct {
 	// unplaced counts lost messages that no queue entry locates.
 	unplaced    int64
 	brokenIndex bool
+	units       unitCheck
+	lastEnd     int64 // of the last whole record
 }
 
 // A hole is a gap, with what a patch needs to fill it.
 type hole struct {
 	Gap
 	beside neighbour
+	after  int64 // where the last whole record before it ends, or 0
 	lost   []loss
 }
 
@@ -63,7 +66,7 @@ func (s *Store) verify() (*verifier, error) {
 	badHeaders := map[int64]Gap{}
 	for pass := 1; ; pass++ {
 		v := &verifier{Store: s, badHeaders: badHeaders, scans: map[store.QueueID]*queueScan{}, Report: Report{
-			Root: s.Config.Root, State: s.State(), ServedBy: s.ServedBy(), LogStart: s.log.Start(),
+			Root: s.Config.Root, State: s.State(), ServedBy: s.ServedBy(), Ledger: s.Ledger, LogStart: s.log.Start(),
 			Problems: []Problem{}, Remedies: []Remedy{}, Gaps: []Gap{}, Lost: []Lost{},
 		}}
 		known := len(badHeaders)
@@ -119,7 +122,7 @@ func (v *verifier) checkLog() (err error) {
 	noteGap := func(g Gap) error {
 		if n := len(v.gaps); n > 0 && v.gaps[n-1].To == g.From {
 			v.gaps[n-1].To = g.To
-		} else if v.gaps = append(v.gaps, hole{Gap: g, beside: v.last}); n == maxGaps {
+		} else if v.gaps = append(v.gaps, hole{Gap: g, beside: v.last, after: v.lastEnd}); n == maxGaps {
 			return fmt.Errorf("the log is damaged in over %d places", maxGaps)
 		}
 		return nil
@@ -136,9 +139,10 @@ func (v *verifier) checkLog() (err error) {
 				v.gaps[0].beside = v.last
 			}
 		}
-		return v.checkRecord(r)
+		v.lastEnd = v.log.FrameEnd(r.LogOffset(), len(r))
+		return errors.Join(v.checkUnit(), v.checkRecord(r))
 	}, noteGap)
-	v.lostEnd = v.LogEnd < v.Synced || (v.Records > 0 && v.last.storeTime < v.SyncedTime)
+	v.lostEnd = v.LogEnd < v.Synced || (v.Records > 0 && v.last.storeTime < v.SyncedTime && v.Config.Ledger == nil)
 	return err
 }
 
@@ -154,10 +158,10 @@ func (v *verifier) conclude() error {
 	others := v.Problems
 	v.Problems = []Problem{}
 	for _, path := range v.fs.shortPaths() {
-		v.add("log", path, Patch, "it has %d of its %d bytes", v.fs.short[path], v.Config.SegmentSize)
+		v.add("log", path, v.logRemedy(baseOf(path)), "it has %d of its %d bytes", v.fs.short[path], v.Config.SegmentSize)
 	}
 	for _, h := range v.gaps {
-		v.add("log", h.File, Patch, "at byte %d (log offset %d), %d bytes are damaged: %s", h.Byte, h.From, h.To-h.From, h.Cause)
+		v.add("log", h.File, v.logRemedy(h.From), "at byte %d (log offset %d), %d bytes are damaged: %s", h.Byte, h.From, h.To-h.From, h.Cause)
 		if len(v.Gaps) < maxListed {
 			v.Gaps = append(v.Gaps, h.Gap)
 		}
@@ -173,6 +177,7 @@ func (v *verifier) conclude() error {
 	for _, p := range others {
 		v.add(p.Part, p.File, p.Remedy, "%s", p.Text)
 	}
+	v.concludeLedger()
 	if err := v.checkIndex(); err != nil {
 		return err
 	}
@@ -192,7 +197,7 @@ func (v *verifier) checkIndex() error {
 	}
 	g := index.Geometry{Slots: v.Config.IndexSlots, Entries: v.Config.IndexEntries}
 	files = slices.DeleteFunc(files, func(e vfs.Entry) bool { return e.Dir || !index.IsFile(e.Name) })
-	v.meter.begin("reading the key index", 0)
+	v.meter.Begin("reading the key index", 0)
 	for i, e := range files {
 		path := v.path(indexDir, e.Name)
 		switch {

@@ -76,11 +76,11 @@ func isEntryOf(e queue.Entry, r message.View) bool {
 }
 
 func (v *verifier) checkQueues() error {
-	ids, err := listQueues(v.fs, v.path(queueDir))
+	ids, err := ListQueues(v.fs, v.path(queueDir))
 	if err != nil {
 		return err
 	}
-	v.meter.begin("reading the queues", 0)
+	v.meter.Begin("reading the queues", 0)
 	files, sized, odd := map[store.QueueID][]int64{}, 0, 0
 	for _, id := range ids {
 		names, err := list(v.fs, queuePath(v.Config.Root, id))

@@ -15,13 +15,13 @@ const MarkerSize = 8
 // all that the store knows about how one record follows another.
 //
 // A segment is a run of frames, then an end marker, then zeros. A frame is one record
-// between a header and a trailer of fixed sizes. In Java's ordinary log, which is
-// Plain, both are empty, so the records lie end to end. In DLedger's, the header
+// after a header of a fixed size. In Java's ordinary log, which is
+// Plain, that is empty, so the records lie end to end. In DLedger's, the header
 // has 48 bytes.
 //
-//	boundary   record offset               boundary                       next segment
-//	|          |                           |                              |
-//	[ header ] [ record ..... ] [ trailer ] [ header ] ... [ end marker ] 0000
+//	boundary   record offset    boundary                           next segment
+//	|          |                |                                  |
+//	[ header ] [ record ..... ] [ header ] ... [ end marker ] 0000
 //
 // So there are two kinds of log offset, which are equal only in a Plain log.
 //
@@ -32,8 +32,7 @@ const MarkerSize = 8
 //     starts or the log is cut.
 //
 // The two may be compared: a record lies before a boundary exactly if its offset is
-// less. To turn one into the other, use FrameStart, FrameEnd and RecordOffset. A
-// record's offset plus its size is the end of its bytes, and need not be a boundary.
+// less. To turn one into the other, use FrameStart, FrameEnd and RecordOffset.
 //
 // Appending. Place gives each record its offset, and WriteRecords writes the frames.
 // A frame never crosses segments, and leaves room for an end marker after it. When the
@@ -57,7 +56,7 @@ type Framing interface {
 	AppendEndMarker(dst []byte, room int64) []byte
 	// DecodePrefix reads the MarkerSize bytes at a boundary. Zeros must be Unknown.
 	DecodePrefix(b []byte) Prefix
-	// CheckFrame checks the header and the trailer of the frame at start. previous is the
+	// CheckFrame checks the header of the frame at start. previous is the
 	// header of the frame before it, or empty if the scan has not seen that.
 	CheckFrame(frame []byte, start int64, previous []byte) error
 	// Truncate tells a framing that numbers or indexes its frames that those from the
@@ -67,7 +66,7 @@ type Framing interface {
 
 // Layout is the sizes of a Framing, in bytes.
 type Layout struct {
-	Header, Trailer int64
+	Header int64
 	// MaxFrame limits a frame, as does the size of a segment.
 	MaxFrame int64
 	// From is the first segment in this framing. Earlier ones are Plain, as in a store
@@ -136,41 +135,29 @@ func (l *Log) framingAt(offset int64) Framing {
 	return l.framing
 }
 
-// overhead returns the sizes of the header and the trailer in the segment that holds offset.
-func (l *Log) overhead(offset int64) (header, trailer int64) {
+// header returns the size of the header in the segment that holds offset.
+func (l *Log) header(offset int64) int64 {
 	if offset < l.layout.From {
-		return 0, 0
+		return 0
 	}
-	return l.layout.Header, l.layout.Trailer
+	return l.layout.Header
 }
 
 // FrameStart returns the boundary before the record at offset.
-func (l *Log) FrameStart(offset int64) int64 {
-	header, _ := l.overhead(offset)
-	return offset - header
-}
+func (l *Log) FrameStart(offset int64) int64 { return offset - l.header(offset) }
 
 // FrameEnd returns the boundary after the record at offset, which has size bytes.
-func (l *Log) FrameEnd(offset int64, size int) int64 {
-	_, trailer := l.overhead(offset)
-	return offset + int64(size) + trailer
-}
+func (l *Log) FrameEnd(offset int64, size int) int64 { return offset + int64(size) }
 
 // RecordOffset returns the offset of the record whose frame starts at a boundary.
-func (l *Log) RecordOffset(start int64) int64 {
-	header, _ := l.overhead(start)
-	return start + header
-}
+func (l *Log) RecordOffset(start int64) int64 { return start + l.header(start) }
 
 // RecordSize returns the size of the record whose frame lies between two boundaries.
-func (l *Log) RecordSize(start, end int64) int64 {
-	header, trailer := l.overhead(start)
-	return end - start - header - trailer
-}
+func (l *Log) RecordSize(start, end int64) int64 { return end - l.RecordOffset(start) }
 
 // MaxRecordSize is the most bytes that a new record may have.
 func (l *Log) MaxRecordSize() int {
-	return int(min(l.size-MarkerSize, l.layout.MaxFrame) - l.layout.Header - l.layout.Trailer)
+	return int(min(l.size-MarkerSize, l.layout.MaxFrame) - l.layout.Header)
 }
 
 // Fits reports whether a frame may lie between two boundaries.
@@ -189,8 +176,8 @@ func (l *Log) CanHold(offset int64, size int, limit int64) bool {
 // to end: DLedger places each frame by itself, and its members must all agree.
 func (l *Log) Place(end int64, size, joined int) (offset, next int64) {
 	need := int64(joined)
-	if overhead := l.layout.Header + l.layout.Trailer; overhead > 0 {
-		need = int64(size) + overhead
+	if l.layout.Header > 0 {
+		need = int64(size) + l.layout.Header
 	}
 	if need > 0 {
 		if room := l.Room(end); need+MarkerSize > room || end+room == l.layout.From {
@@ -224,8 +211,7 @@ func (l *Log) WriteRecords(records []byte, end int64) error {
 // frameSegment returns the frames of the records that lie in the segment of start, and
 // the other records. Records with nothing around them are their own frames, with no copy.
 func (l *Log) frameSegment(records []byte, start int64) (frames, rest []byte) {
-	header, trailer := l.overhead(start)
-	limit, bare := start+l.Room(start), header+trailer == 0
+	limit, bare := start+l.Room(start), l.header(start) == 0
 	l.frames, rest = l.frames[:0], records
 	for len(rest) > 0 {
 		v := firstRecord(rest)

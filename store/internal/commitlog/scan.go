@@ -61,6 +61,9 @@ func (l *Log) Scanner(start int64, verify bool) *Scanner {
 // Offset is the boundary that the scan has reached.
 func (s *Scanner) Offset() int64 { return s.at }
 
+// Header returns the header of the frame whose record Next has just returned.
+func (s *Scanner) Header() []byte { return s.previous }
+
 // MoveTo goes to a boundary and forgets what was read ahead.
 func (s *Scanner) MoveTo(start int64) { s.at, s.buf, s.previous = start, s.buf[:0], s.previous[:0] }
 

@@ -52,10 +52,13 @@ func parseLines(data []byte) map[string]string {
 func number(path string, values map[string]string, key string, least int64) (int64, error) {
 	n, err := strconv.ParseInt(values[key], 10, 57)
 	if err != nil || n < least {
-		return 0, fmt.Errorf("%s is damaged, since its %s is %.40q and not a number from %d up: "+
-			"restore the file, or start this member with an empty store and let the leader refill it", path, key, values[key], least)
+		return 0, damaged(path, fmt.Sprintf("its %s is %.40q and not a number from %d up", key, values[key], least))
 	}
 	return n, nil
+}
+
+func damaged(path, cause string) error {
+	return fmt.Errorf("%s is damaged, since %s: restore the file, or start this member with an empty store and let the leader refill it", path, cause)
 }
 
 func (l *Ledger) write(name, text string) error {
@@ -68,12 +71,26 @@ func (l *Ledger) write(name, text string) error {
 // ReadBallot returns the content of currterm, if there is such a file.
 func (l *Ledger) ReadBallot() (b dledger.Ballot, found bool, err error) {
 	path, values, err := l.read(ballotFile)
-	if values == nil {
+	if err != nil {
 		return b, false, err
 	}
-	b.Vote, b.Refilling = values["voteLeader"], values["refilling"] == "true"
-	b.Term, err = number(path, values, "currTerm", 0)
-	return b, true, err
+	if values == nil {
+		// A blank file once held a term, and perhaps a vote that must not be given again.
+		path = filepath.Join(l.dir, ballotFile)
+		if _, err := vfs.ReadFile(l.fs, path); errors.Is(err, fs.ErrNotExist) {
+			return b, false, nil
+		}
+		return b, false, damaged(path, "it is blank")
+	}
+	if b.Term, err = number(path, values, "currTerm", 0); err != nil {
+		return b, true, err
+	}
+	vote, hasVote := values["voteLeader"]
+	if !hasVote {
+		return b, true, damaged(path, "it has no line voteLeader")
+	}
+	b.Vote, b.Refilling = vote, values["refilling"] == "true"
+	return b, true, nil
 }
 
 // SaveBallot replaces currterm durably. Java passes over the line refilling, and drops it.

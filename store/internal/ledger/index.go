@@ -3,9 +3,11 @@ package ledger
 // The index: unit n, at byte 32n of a series of files, says where entry n lies.
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"path/filepath"
 	"slices"
@@ -22,6 +24,9 @@ const (
 
 // ErrNoEntry means that an index is outside the ledger's extent.
 var ErrNoEntry = errors.New("the ledger has no such entry")
+
+// ErrMisplaced means that an entry is not where its unit says.
+var ErrMisplaced = errors.New("the ledger's index is damaged")
 
 // A unit is the entry's magic, position, size, index and term.
 type unit []byte
@@ -43,13 +48,14 @@ func (u unit) point() dledger.Point {
 	}
 }
 
-func (l *Ledger) indexDir() string { return filepath.Join(l.dir, "index") }
+// IndexDir returns the directory of the index files.
+func (l *Ledger) IndexDir() string { return filepath.Join(l.dir, "index") }
 
 // fileOf returns the offset at which the file with an entry's unit starts.
 func fileOf(index int64) int64 { return index * unitSize / indexFileSize * indexFileSize }
 
 func (l *Ledger) indexPath(file int64) string {
-	return filepath.Join(l.indexDir(), vfs.OffsetName(file))
+	return filepath.Join(l.IndexDir(), vfs.OffsetName(file))
 }
 
 // Locate returns an entry's place, and the log offset of its header.
@@ -67,7 +73,7 @@ func (l *Ledger) Locate(index int64) (_ dledger.Point, pos int64, err error) {
 	if at < 0 {
 		err = l.readUnit(u, index)
 	}
-	if err == nil && (binary.BigEndian.Uint32(u) != dledger.Magic || u.point().Index != index) {
+	if lost := errors.Is(err, fs.ErrNotExist); lost || err == nil && (binary.BigEndian.Uint32(u) != dledger.Magic || u.point().Index != index) {
 		err = l.Misplaced(index)
 	}
 	return u.point(), u.pos(), err
@@ -75,8 +81,8 @@ func (l *Ledger) Locate(index int64) (_ dledger.Point, pos int64, err error) {
 
 // Misplaced returns the error for an entry that is not where its unit says.
 func (l *Ledger) Misplaced(index int64) error {
-	return fmt.Errorf("%s does not lead to entry %d: stop the broker and remove %s, which the next start builds again",
-		l.indexPath(fileOf(index)), index, l.indexDir())
+	return fmt.Errorf("%w: %s does not lead to entry %d: stop the broker and remove %s, which the next start builds again",
+		ErrMisplaced, l.indexPath(fileOf(index)), index, l.IndexDir())
 }
 
 func (l *Ledger) readUnit(u unit, index int64) error {
@@ -93,6 +99,34 @@ func (l *Ledger) readUnit(u unit, index int64) error {
 func (l *Ledger) isIndexed(e dledger.Entry) bool {
 	u := make(unit, unitSize)
 	return l.readUnit(u, e.Index()) == nil && slices.Equal(u, appendUnit(nil, e))
+}
+
+// An IndexCheck compares the index files with entries, which come in their order.
+type IndexCheck struct {
+	ledger *Ledger
+	first  int64 // the entry of the first of units
+	units  []byte
+	want   []byte
+}
+
+// CheckIndex returns an IndexCheck, which only reads.
+func (l *Ledger) CheckIndex() *IndexCheck { return &IndexCheck{ledger: l} }
+
+// Path returns the file that has an entry's unit.
+func (c *IndexCheck) Path(index int64) string { return c.ledger.indexPath(fileOf(index)) }
+
+// Has reports whether the files have an entry's unit.
+func (c *IndexCheck) Has(e dledger.Entry) (bool, error) {
+	const ahead = 2048 * unitSize
+	index := e.Index()
+	if index < c.first || index >= c.first+int64(len(c.units)/unitSize) {
+		c.first, c.units = index, make([]byte, min(ahead, indexFileSize-index*unitSize%indexFileSize))
+		if err := c.ledger.readUnit(c.units, index); err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, io.EOF) {
+			return false, err
+		}
+	}
+	c.want = appendUnit(c.want[:0], e)
+	return bytes.HasPrefix(c.units[(index-c.first)*unitSize:], c.want), nil
 }
 
 // Flush writes the tail to the files.
@@ -120,7 +154,7 @@ func (l *Ledger) writeUnits(units []byte, index int64) error {
 	path := l.indexPath(fileOf(index))
 	f, err := l.fs.Edit(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err = vfs.MkdirAll(l.fs, l.indexDir()); err == nil {
+		if err = vfs.MkdirAll(l.fs, l.IndexDir()); err == nil {
 			l.newNames = true
 			f, err = l.fs.Create(path, indexFileSize)
 		}
@@ -147,7 +181,7 @@ func (l *Ledger) Sync() error {
 		delete(l.unsynced, file)
 	}
 	if l.newNames {
-		if err := vfs.SyncDirAndName(l.fs, l.indexDir()); err != nil {
+		if err := vfs.SyncDirAndName(l.fs, l.IndexDir()); err != nil {
 			return vfs.SyncError(err)
 		}
 		l.newNames = false
@@ -165,7 +199,7 @@ func (l *Ledger) purge() error {
 }
 
 func (l *Ledger) removeIndexFiles(unwanted func(file, size int64) bool) error {
-	entries, err := l.fs.List(l.indexDir())
+	entries, err := l.fs.List(l.IndexDir())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/goddard-mq/goddard/protocol/dledger"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store/internal/commitlog"
+	"github.com/goddard-mq/goddard/store/vfs"
 )
 
 // NotBegun is the [commitlog.Layout.From] of a log that has only ordinary segments so far.
@@ -50,6 +51,9 @@ func checkFirstEntry(head []byte, path string, base int64) error {
 	if start == [commitlog.MarkerSize]byte{} {
 		return nil
 	}
+	if err := checkKind(e, path, base); err != nil {
+		return err
+	}
 	if err := dledger.CheckHeader(head); err != nil {
 		return fmt.Errorf("%s is not a data file of DLedger 0.1 to 0.3, or its start is damaged: %w", path, err)
 	}
@@ -62,6 +66,28 @@ func checkFirstEntry(head []byte, path string, base int64) error {
 			"check storePathRootDir and storePathDLedgerCommitLog", path)
 	}
 	return nil
+}
+
+// checkKind refuses the no-op of DLedger 0.4, which no crash can make of an entry of ours.
+func checkKind(e dledger.Entry, path string, pos int64) error {
+	const noOp = 2
+	if binary.BigEndian.Uint32(e) != noOp || e.Pos() != pos {
+		return nil
+	}
+	return fmt.Errorf("%s has an entry with the magic number %d at log offset %d, so DLedger 0.4 or later wrote it, "+
+		"and Goddard reads the ledgers of 0.1 to 0.3: serve it with the Java that wrote it", path, noOp, pos)
+}
+
+// CheckEnd fails if a scan has stopped at a boundary only because the entry there is of a foreign kind.
+func CheckEnd(log *commitlog.Log, end int64) error {
+	if end < Start(log) || end >= log.Contiguous() || log.Room(end) < dledger.HeaderSize {
+		return nil
+	}
+	e := make(dledger.Entry, dledger.HeaderSize)
+	if err := log.ReadAt(e, end); err != nil {
+		return err
+	}
+	return checkKind(e, log.Path(end), end)
 }
 
 // HeaderAt returns the header of the entry at a boundary.
@@ -79,9 +105,22 @@ func HeaderAt(log *commitlog.Log, pos int64) (dledger.Entry, error) {
 // Start returns the log offset of the ledger's oldest entry.
 func Start(log *commitlog.Log) int64 { return max(log.Start(), log.FramingFrom()) }
 
+// CheckRecover fails where Recover would for a log that ends at end, and changes nothing.
+func (l *Ledger) CheckRecover(log *commitlog.Log, indexed, end int64) error {
+	if Start(log) >= end {
+		return nil
+	}
+	files, _ := l.fs.List(l.IndexDir()) // Recover meets any error again
+	if slices.ContainsFunc(files, func(e vfs.Entry) bool { return e.Size != indexFileSize }) {
+		indexed = 0
+	}
+	return l.eachHeader(log, l.lastTrusted(log, min(indexed, end-1)), end, func(dledger.Entry) {}, func() error { return nil })
+}
+
 // Recover finds the extent of a log that ends at its written mark, and completes the index. Up
 // to the boundary indexed, a unit is trusted if the first of its segment and of the next are right.
 func (l *Ledger) Recover(log *commitlog.Log, indexed int64) error {
+	l.extent, l.tail = dledger.NoEntries(0), nil
 	if err := l.removeIndexFiles(func(_, size int64) bool { return size != indexFileSize }); err != nil {
 		return err
 	}
@@ -93,7 +132,11 @@ func (l *Ledger) Recover(log *commitlog.Log, indexed int64) error {
 	if err != nil {
 		return err
 	}
-	if err := l.indexFrom(log, l.lastTrusted(log, min(indexed, end-1)), end); err != nil {
+	err = l.eachHeader(log, l.lastTrusted(log, min(indexed, end-1)), end, l.Stage, func() error {
+		l.Publish()
+		return l.Flush()
+	})
+	if err != nil {
 		return err
 	}
 	l.extent.First = first.Index()
@@ -120,9 +163,9 @@ func (l *Ledger) lastTrusted(log *commitlog.Log, indexed int64) int64 {
 	return trusted
 }
 
-// indexFrom stages, publishes and flushes the entries between two boundaries. It looks only
-// at headers, so that damage to an old record does not keep the broker from starting.
-func (l *Ledger) indexFrom(log *commitlog.Log, at, end int64) error {
+// eachHeader visits the entries between two boundaries, and calls afterChunk now and then and at the
+// end. It looks only at headers, so that damage to an old record does not keep the broker from starting.
+func (l *Ledger) eachHeader(log *commitlog.Log, at, end int64, visit func(dledger.Entry), afterChunk func() error) error {
 	buf := make([]byte, recoverChunk)
 	var previous dledger.Entry
 	for at < end {
@@ -135,16 +178,19 @@ func (l *Ledger) indexFrom(log *commitlog.Log, at, end int64) error {
 				at += log.Room(at)
 				break
 			}
-			if err := l.CheckFrame(chunk, at, previous); err != nil {
+			err := l.CheckFrame(chunk, at, previous)
+			if err == nil && int64(dledger.Entry(chunk).Size()) > min(end-at, log.Room(at)) {
+				err = errors.New("an entry runs past the end")
+			}
+			if err != nil {
 				return fmt.Errorf("%w: the ledger's index cannot be rebuilt past log offset %d in %s: %w; "+
 					"start this member with an empty store, and the leader refills it", commitlog.ErrNoRecord, at, log.Path(at), err)
 			}
 			previous = append(previous[:0], chunk[:dledger.HeaderSize]...)
-			l.Stage(previous)
+			visit(previous)
 			at, chunk = at+int64(previous.Size()), chunk[min(len(chunk), previous.Size()):]
 		}
-		l.Publish()
-		if err := l.Flush(); err != nil {
+		if err := afterChunk(); err != nil {
 			return err
 		}
 	}
