@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io/fs"
 
-	"github.com/goddard-mq/goddard/store/internal/ledger"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
 
@@ -33,42 +32,6 @@ type RecoveryPlan struct {
 	Deleted map[string]int64
 	// Ledger is nil for an ordinary store, and for one whose ledger cannot be read.
 	Ledger *LedgerState
-}
-
-// LedgerState is where a member of a DLedger group stands. An index is -1 if there is no such entry.
-type LedgerState struct {
-	Member string `json:"member"`
-	Term   int64  `json:"term"`
-	Vote   string `json:"vote"`
-	// Refilling says that the member may lack entries which it had acknowledged.
-	Refilling bool `json:"refilling"`
-
-	First     int64 `json:"firstIndex"`
-	Last      int64 `json:"lastIndex"`
-	LastTerm  int64 `json:"lastTerm"`
-	Committed int64 `json:"committedIndex"`
-	// OrdinaryBytes is how much of an ordinary log lies before the ledger.
-	OrdinaryBytes int64 `json:"ordinaryBytes"`
-}
-
-// ledgerState goes by the entries up to where the plan has found the log's end.
-func (r *recovery) ledgerState() (*LedgerState, error) {
-	l, start := r.ledger, ledger.Start(r.log)
-	st := &LedgerState{
-		Member: r.cfg.Ledger.Member, Term: l.ballot.Term, Vote: l.ballot.Vote, First: -1, Last: -1, LastTerm: -1,
-		OrdinaryBytes: max(0, min(start, r.end)-r.log.Start()),
-	}
-	offset, err := r.lastRecordBefore(r.end)
-	if offset >= start {
-		first, firstErr := ledger.HeaderAt(r.log, start)
-		last, lastErr := ledger.HeaderAt(r.log, r.log.FrameStart(offset))
-		if err := errors.Join(firstErr, lastErr); err != nil {
-			return nil, err
-		}
-		st.First, st.Last, st.LastTerm = first.Index(), last.Index(), last.Term()
-	}
-	st.Committed, st.Refilling = min(l.checkpoint.Committed, st.Last), l.ballot.Refilling || r.lostAcknowledged(st.Last)
-	return st, err
 }
 
 // DryRun plans the recovery as Open would, with no lock and no write. Beside a running

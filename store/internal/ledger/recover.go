@@ -139,7 +139,7 @@ func (l *Ledger) Recover(log *commitlog.Log, indexed int64) error {
 	if err != nil {
 		return err
 	}
-	l.extent.First = first.Index()
+	l.extent.First, l.term = first.Index(), l.extent.Last.Term
 	l.newNames = true // a killed process may have left them unsynced
 	return errors.Join(l.purge(), l.Sync())
 }
