@@ -90,6 +90,7 @@ func Run(ctx context.Context, opts Options) (*Result, error) {
 	}
 	c.checkSettings()
 	c.checkDefaults()
+	c.checkGroup()
 	if c.Broker != "" {
 		java, err := c.askBroker(ctx)
 		if err != nil {
@@ -134,7 +135,7 @@ func (c *checker) checkSettings() {
 	if err := b.Secure(&c.wire); err != nil {
 		c.block("settings", "%v", err)
 	}
-	if dirs, _ := b.CommitLogDirs(); slices.ContainsFunc(append(dirs, b.StorePathRootDir), func(dir string) bool { return !filepath.IsAbs(dir) }) {
+	if dirs, _ := b.CommitLogDirs(); slices.ContainsFunc(slices.Concat(dirs, b.DLedger.DataDirs(), []string{b.StorePathRootDir}), func(dir string) bool { return !filepath.IsAbs(dir) }) {
 		c.warn("a path of the store is relative, so Goddard must be started in the directory that Java was")
 	}
 }
@@ -165,7 +166,7 @@ func (c *checker) askBroker(ctx context.Context) (conf.JavaSettings, error) {
 }
 
 func (c *checker) compare(java conf.JavaSettings) {
-	c.Java = &Comparison{c.Broker, java.Major, c.review.Compare(java)}
+	c.Java = &Comparison{c.Broker, java.Major, slices.DeleteFunc(c.review.Compare(java), c.electionDecides)}
 	for _, d := range c.Java.Differences {
 		if d.Harm == "" {
 			continue

@@ -39,6 +39,9 @@ func (c *checker) checkDefaults() {
 func (c *checker) checkRoom(b *conf.Broker) {
 	dirs, readOnly := b.CommitLogDirs()
 	dirs = slices.DeleteFunc(dirs, func(dir string) bool { return slices.Contains(readOnly, dir) })
+	if d := &b.DLedger; d.Enabled { // the ordinary log gets no more
+		dirs = d.DataDirs()
+	}
 	for _, choices := range [][]string{dirs, {filepath.Join(b.StorePathRootDir, "consumequeue")}} {
 		emptiest, least := "", 0
 		for _, dir := range choices {

@@ -22,6 +22,8 @@ type Store struct {
 	State    string          `json:"state"`
 	ServedBy string          `json:"servedBy"`
 	Holders  inspect.Holders `json:"holders"`
+	// Ledger is nil for an ordinary store.
+	Ledger *store.LedgerState `json:"ledger,omitempty"`
 	// Contents is nil if a start would be refused.
 	Contents *Contents `json:"contents"`
 }
@@ -59,7 +61,7 @@ func (c *checker) checkStore(ctx context.Context) error {
 		c.warn("there is no store at %s, so a start would make an empty one; if Java has one, check storePathRootDir and the user", cfg.Root)
 		return nil
 	}
-	c.Store = &Store{Root: cfg.Root, State: s.State(), ServedBy: s.ServedBy()}
+	c.Store = &Store{Root: cfg.Root, State: s.State(), ServedBy: s.ServedBy(), Ledger: s.Ledger}
 	if c.Store.Holders, err = inspect.FindHolders(cfg.Root); err != nil {
 		return err
 	}
@@ -88,6 +90,7 @@ func (c *checker) checkStore(ctx context.Context) error {
 		}
 		return nil
 	}
+	c.checkLedger(ctx, s)
 	if s.Rebuild {
 		c.warn("a consume queue is missing or damaged, so a start would first read the whole log")
 	}

@@ -106,6 +106,9 @@ func (r *Result) writeStore(p page) {
 		state += "; held by " + s.Holders.String()
 	}
 	p.row("state", state)
+	if s.Ledger != nil {
+		p.row("DLedger", s.Ledger.String())
+	}
 	if c := s.Contents; c != nil {
 		log := fmt.Sprintf("%d bytes from offset %d", c.LogEnd-c.LogStart, c.LogStart)
 		if !c.Oldest.IsZero() && !c.Newest.IsZero() {
