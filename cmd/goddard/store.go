@@ -19,19 +19,21 @@ import (
 func storeCommand(process launch.Process) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "store",
-		Short: "Verify, dump and repair a store, Java's or Goddard's",
+		Short: "Describe, verify, dump, repair and convert a store, Java's or Goddard's",
 		Args:  cobra.NoArgs,
 		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
-	command.AddCommand(verifyCommand(process), dumpCommand(process), repairCommand(process))
+	command.AddCommand(infoCommand(process), verifyCommand(process), dumpCommand(process), repairCommand(process), convertCommand(process))
 	return command
 }
 
-// A storeTool has what the three commands share.
+// A storeTool has what the commands share.
 type storeTool struct {
 	launch.Process
 	file   string
 	asJSON bool
+	// settings are those that config has read, or nil for a bare directory.
+	settings *conf.Broker
 }
 
 func (t *storeTool) addFlags(command *cobra.Command) {
@@ -45,6 +47,9 @@ func (t *storeTool) config(args []string, writes bool) (store.Config, error) {
 	if len(args) > 0 && t.file != "" {
 		return store.Config{}, errors.New("give -c or a path, not both")
 	}
+	if len(args) > 0 && writes {
+		return store.Config{}, errors.New("a directory does not tell the delay levels or the shape of the key index, so a command that writes needs -c with the broker's config file")
+	}
 	if len(args) > 0 {
 		return inspect.Sizes(store.Config{Root: args[0]}), nil
 	}
@@ -56,6 +61,7 @@ func (t *storeTool) config(args []string, writes bool) (store.Config, error) {
 		}
 		err = nil
 	}
+	t.settings = review.Broker
 	return review.Broker.StoreConfig(), err
 }
 
@@ -109,6 +115,9 @@ func say(w io.Writer, format string, args ...any) {
 
 func writeReport(w io.Writer, r *inspect.Report) {
 	say(w, "%s: %s; log offsets %d to %d; records %d, queues %d, index files %d", r.Root, r.State, r.LogStart, r.LogEnd, r.Records, r.Queues, r.IndexFiles)
+	if r.Ledger != nil {
+		say(w, "DLedger: %s", r.Ledger)
+	}
 	for _, p := range r.Problems {
 		level := "damage"
 		if p.Remedy == "" {
@@ -133,6 +142,12 @@ func writeRemedies(w io.Writer, r *inspect.Report) {
 	switch {
 	case !r.Damaged():
 		say(w, "No damage was found.")
+	case r.Ledger != nil && (len(r.Gaps) > 0 || r.Needs(inspect.Cut)):
+		say(w, "Stop this member. Copy the damaged files from another member, or start it with an empty store and let the leader refill it.")
+		if r.Needs(inspect.Cut) && !r.Needs(inspect.ByHand) {
+			say(w, "Or keep the entries before the damage, so that the leader sends only the rest:")
+			say(w, "  goddard store repair --cut")
+		}
 	case len(r.Gaps) > 0:
 		say(w, "Restore the damaged segments from a replica or a backup. Without one, stop the broker and choose:")
 		say(w, "  goddard store repair --patch  keeps every whole record in service, and puts marked stand-ins in the place of %d lost messages", r.LostMessages)
@@ -154,15 +169,16 @@ type repairer struct {
 func repairCommand(process launch.Process) *cobra.Command {
 	r := &repairer{storeTool: storeTool{Process: process}}
 	command := withStatuses(&cobra.Command{
-		Use:   "repair",
+		Use:   "repair [DIR]",
 		Short: "Repair a damaged store, and keep what is taken out of it",
 		Long: `Verify a store and repair it. With none of --rebuild, --patch and --cut, it only says
 what each would do. The broker must be stopped. Every byte of the log that is
-changed is first kept in goddard/repair-N under the store's root.
+changed is first kept in goddard/repair-N under the store's root. A DLedger
+member's ledger can be cut, and cannot be patched. DIR serves only without those flags.
 
 The exit status is 0 if the store is sound now, 1 if it is not and 2 for an error.`,
 		Example: "  goddard store repair -c conf/broker.conf --patch",
-	}, cobra.NoArgs, func(command *cobra.Command, _ []string) error { return r.run(command.Context()) })
+	}, cobra.MaximumNArgs(1), func(command *cobra.Command, args []string) error { return r.run(command.Context(), args) })
 	r.addFlags(command)
 	command.Flags().BoolVar(&r.rebuild, "rebuild", false, "derive the queues, and a damaged key index, from the log again")
 	command.Flags().BoolVar(&r.patch, "patch", false, "put marked stand-ins in the place of damaged records, and keep the rest")
@@ -170,7 +186,7 @@ The exit status is 0 if the store is sound now, 1 if it is not and 2 for an erro
 	return command
 }
 
-func (r *repairer) run(ctx context.Context) error {
+func (r *repairer) run(ctx context.Context, args []string) error {
 	var remedy inspect.Remedy
 	for option, chosen := range map[inspect.Remedy]bool{inspect.Rebuild: r.rebuild, inspect.Patch: r.patch, inspect.Cut: r.cut} {
 		if chosen && remedy != "" {
@@ -179,7 +195,7 @@ func (r *repairer) run(ctx context.Context) error {
 			remedy = option
 		}
 	}
-	cfg, err := r.config(nil, remedy != "")
+	cfg, err := r.config(args, remedy != "")
 	if err != nil {
 		return err
 	}

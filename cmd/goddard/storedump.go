@@ -36,6 +36,9 @@ type dumper struct {
 	limit          int64
 	bodies, queues bool
 
+	// entry is that of the record at hand, or nil unless it is read from a ledger.
+	entry *dumpedEntry
+
 	out      *bufio.Writer
 	inflater inflate.Inflater
 	printed  int64
@@ -141,7 +144,12 @@ func (d *dumper) dumpStore(ctx context.Context, cfg store.Config) error {
 	if d.queues {
 		return d.printQueues(s)
 	}
-	_, err = s.Walk(d.from, d.print, func(g inspect.Gap) error {
+	_, err = s.Walk(d.from, func(v message.View) error {
+		if e := s.Entry(); e != nil {
+			d.entry = &dumpedEntry{e.Index(), e.Term(), s.Ledger != nil && e.Index() <= s.Ledger.Committed}
+		}
+		return d.print(v)
+	}, func(g inspect.Gap) error {
 		if d.to > 0 && g.From >= d.to {
 			return errEnough
 		}
@@ -209,6 +217,15 @@ type dumped struct {
 	Compression string `json:"compression,omitempty"`
 	BodyFormat  string `json:"bodyFormat"`
 	Body        any    `json:"body"`
+
+	Entry *dumpedEntry `json:"entry,omitempty"`
+}
+
+// A dumpedEntry is a record's place in a DLedger ledger.
+type dumpedEntry struct {
+	Index     int64 `json:"index"`
+	Term      int64 `json:"term"`
+	Committed bool  `json:"committed"`
 }
 
 func (d *dumper) print(v message.View) (err error) {
@@ -244,7 +261,7 @@ func (d *dumper) describe(v message.View) dumped {
 	body, compression := d.bodyOf(v)
 	out := dumped{
 		r.LogOffset, len(v), offsetID(v), r.Topic, r.Queue, r.QueueOffset, r.Flag, r.SysFlag, r.BornTime, r.BornHost.String(),
-		r.StoreTime, r.StoreHost.String(), r.ReconsumeTimes, r.PreparedOffset, map[string]string{}, compression, "base64", body,
+		r.StoreTime, r.StoreHost.String(), r.ReconsumeTimes, r.PreparedOffset, map[string]string{}, compression, "base64", body, d.entry,
 	}
 	if utf8.Valid(body) && !bytes.Contains(body, []byte{0}) {
 		out.BodyFormat, out.Body = "text", string(body)
@@ -259,6 +276,9 @@ func (d *dumper) printLine(v message.View) error {
 	var line strings.Builder
 	fmt.Fprintf(&line, "%d %s %s queue=%d offset=%d bytes=%d", v.LogOffset(), time.UnixMilli(v.StoreTime()).UTC().Format("2006-01-02T15:04:05.000Z"),
 		v.Topic(), v.Queue(), v.QueueOffset(), len(v.Body()))
+	if d.entry != nil {
+		fmt.Fprintf(&line, " entry=%d term=%d", d.entry.Index, d.entry.Term)
+	}
 	for name, value := range v.Properties().All() {
 		if bytes.ContainsAny(value, ` "`) {
 			value = fmt.Appendf(nil, "%q", value)

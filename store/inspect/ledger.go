@@ -65,7 +65,7 @@ func (v *verifier) concludeLedger() {
 	if u := v.units; u.wrong > 0 {
 		v.add("ledger", u.index.Path(u.firstWrong), Rebuild, "the index does not lead to %d entries, the first of which is entry %d", u.wrong, u.firstWrong)
 	}
-	if v.Report.Ledger != nil && v.Report.Ledger.Refilling && v.Report.Ledger.Last >= 0 && v.Report.Ledger.Term > 0 {
+	if l := v.Store.Ledger; l != nil && l.Refilling && l.Last >= 0 && l.Term > 0 {
 		v.add("ledger", "", "", "this member may lack entries that it had acknowledged, so it holds its vote back until a leader has refilled it")
 	}
 }
