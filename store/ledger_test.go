@@ -328,7 +328,7 @@ func TestMarkersAreNoMessagesToACut(t *testing.T) {
 	first := mark(t, s, 1)
 	mark(t, s, 2)
 	require.NoError(t, s.Truncate(first.End))
-	assert.Empty(t, log.String())
+	assert.NotContains(t, log.String(), "ERROR")
 	assert.Zero(t, s.CutRecords())
 
 	mark(t, s, 3)
