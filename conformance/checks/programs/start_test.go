@@ -58,6 +58,9 @@ func exits() []exit {
 		writeFile(t, filepath.Join(n.Dir, "store", "commitlog", "00000000000000000000"), "short")
 	}
 	loseFile := func(_ *testing.T, _ oracle.Node, c *oracle.Command) { c.Args[len(c.Args)-1] += ".missing" }
+	member := func(peers string) oracle.Settings {
+		return oracle.Settings{"enableDLegerCommitLog": "true", "dLegerGroup": "broker-a", "dLegerSelfId": "n0", "dLegerPeers": peers}
+	}
 	return []exit{
 		{name: "help", args: "-h", says: "usage: mqbroker"},
 		{name: "print", args: "--printConfigItem", says: "\nbrokerName=broker-a\n"},
@@ -83,6 +86,13 @@ func exits() []exit {
 			code: 255, says: "Goddard reads fileReservedTime=48, but Java ran on 72", since: never},
 		{name: "print before a takeover", args: "-p", settings: oracle.Settings{"fileReservedTime": "48 "}, prepare: put("store/checkpoint", ""),
 			says: "\nfileReservedTime=48\n", since: never},
+		{name: "no peers", settings: member(""), code: 255, says: "enableDLegerCommitLog needs dLegerPeers", since: never},
+		{name: "peer without an id", settings: member("127.0.0.1:1"), code: 255, says: "is not id-host:port", since: never},
+		{name: "peer without a port", settings: member("n0-127.0.0.1"), code: 255, says: "is not id-host:port", since: never},
+		{name: "peers joined by commas", settings: member("n0-127.0.0.1:1,n1-127.0.0.1:2"), code: 255, says: "with ';' between members", since: never},
+		{name: "peer with a bad id", settings: member("n0-127.0.0.1:1;second-127.0.0.1:2"), code: 255, says: "is not one character and a number", since: never},
+		{name: "peer twice", settings: member("n0-127.0.0.1:1;n1-127.0.0.1:1"), code: 255, says: "repeats the number or the address of n0", since: never},
+		{name: "peers without this member", settings: member("n1-127.0.0.1:1;n2-127.0.0.1:2"), code: 255, says: "dLegerSelfId=n0 is not in dLegerPeers", since: never},
 
 		{name: "namesrv help", namesrv: true, args: "--help", says: "usage: mqnamesrv"},
 		{name: "namesrv print", namesrv: true, args: "-p -n 127.0.0.1:1", says: "\norderMessageEnable=false\n"},
