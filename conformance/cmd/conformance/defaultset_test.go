@@ -48,12 +48,15 @@ func TestTheDefaultSetHasSomeOfEverything(t *testing.T) {
 	}
 	for what, key := range map[string]func(report.Result) string{
 		"each scenario in which Goddard takes part": func(j report.Result) string {
+			if j.Group() == "dledger" { // whose rarer cases are in the full set alone
+				return "dledger/rolling"
+			}
 			return cmp.Or(withGoddard[j.Scenario], j.Scenario)
 		},
 		"each kind of cluster with each version": func(j report.Result) string { return j.Target },
 		"each client":                            func(j report.Result) string { return j.Client },
 		"each group on each of its targets": func(j report.Result) string {
-			hasBothVersions := slices.Contains([]string{"mixed", "handover", "replica"}, j.Group())
+			hasBothVersions := slices.Contains([]string{"mixed", "handover", "replica", "dledger"}, j.Group())
 			if strings.HasPrefix(j.Target, "goddard-with-") && !hasBothVersions {
 				return j.Group() + " on a cluster of its own"
 			}
@@ -74,6 +77,9 @@ func TestTheDefaultSetHasSomeOfEverything(t *testing.T) {
 			delete(missing, key(j))
 		}
 		assert.Empty(t, slices.Sorted(maps.Keys(missing)), "the default set must have %s", what)
+	}
+	for _, version := range oracle.References() {
+		assert.Contains(t, usual, report.Result{Scenario: "dledger/rolling", Target: "goddard-with-java-" + version})
 	}
 	assert.Less(t, len(usual), len(full)*3/4)
 }

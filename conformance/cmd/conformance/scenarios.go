@@ -9,6 +9,7 @@ import (
 	"github.com/goddard-mq/goddard/conformance/harness/suite"
 	"github.com/goddard-mq/goddard/conformance/scenarios/access"
 	"github.com/goddard-mq/goddard/conformance/scenarios/clients"
+	"github.com/goddard-mq/goddard/conformance/scenarios/dledger"
 	"github.com/goddard-mq/goddard/conformance/scenarios/failover"
 	"github.com/goddard-mq/goddard/conformance/scenarios/handover"
 	"github.com/goddard-mq/goddard/conformance/scenarios/mixed"
@@ -20,7 +21,7 @@ import (
 // scenarios is the whole suite. A new package of scenarios is added here.
 func scenarios() []suite.Scenario {
 	return slices.Concat(access.Scenarios(), clients.Scenarios(), raw.Scenarios(), mqadmin.Scenarios(),
-		mixed.Scenarios(), handover.Scenarios(), replica.Scenarios(), failover.Scenarios())
+		mixed.Scenarios(), handover.Scenarios(), replica.Scenarios(), failover.Scenarios(), dledger.Scenarios())
 }
 
 // checks judge the results as a whole.

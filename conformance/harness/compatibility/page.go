@@ -127,7 +127,7 @@ func (w *writer) differences(run *report.Run) {
 	}
 	w.text("## Features refused by name")
 	w.text("Goddard does not support these features. It refuses their requests with `REQUEST_CODE_NOT_SUPPORTED` (3) and a remark that names the feature. Nothing is stored. " +
-		"Features that are turned on by a setting, such as DLedger, are [refused at startup](configuration.md#keys-that-stop-the-start) instead.")
+		"Features that are turned on by a setting, such as RocksDB storage, are [refused at startup](configuration.md#keys-that-stop-the-start) instead.")
 	w.table("Feature,Refused requests", refused)
 	w.text("## Deliberate differences")
 	w.text("Where Java loses data, fails silently or throws an exception, Goddard chooses the safe behaviour instead.")

@@ -76,6 +76,18 @@ var testedDifferences = [][]string{
 			"See [Controller](controller.md#a-quorum-that-has-lost-its-state).",
 	},
 	{
+		"With `SYNC_FLUSH`, a member of a DLedger group syncs each entry before it counts towards a majority. It always syncs its term and its vote.",
+		"Java's DLedger ignores `flushDiskType` and acknowledges from the page cache, so a power cut can lose acknowledged messages. See [DLedger](dledger.md).",
+	},
+	{
+		"A DLedger follower stands for election as soon as its leader's connection closes.",
+		"Java waits until it has had no heartbeat for 6 s.",
+	},
+	{
+		"With access control on, the DLedger port accepts only the hosts in `dLegerPeers`.",
+		"Java lets anyone who can reach the port vote, lead and cut the log.",
+	},
+	{
 		"When a broker is notified of a new role or master, it asks its controller or name servers instead of trusting the notification.",
 		"Java obeys the notification, whoever sent it.",
 	},

@@ -19,6 +19,8 @@ const (
 	queues = 2
 	// callTimeout outlasts a broker's wait for its replicas, so its verdict is heard.
 	callTimeout = 5 * time.Second
+	// figuresTimeout is for a JVM on a busy machine, which may take longer than that over its statistics.
+	figuresTimeout = 30 * time.Second
 )
 
 // Consumers is a group that every broker has.
@@ -34,7 +36,11 @@ type Group struct {
 }
 
 func (g *Group) call(ctx context.Context, addr string, code protocol.Code, fields protocol.Fields, content []byte) (*protocol.Frame, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	limit := callTimeout
+	if code == protocol.GetBrokerRuntimeInfo {
+		limit = figuresTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	resp, err := g.Client.Call(ctx, addr, protocol.NewRequest(code, fields, content))
 	if err != nil {

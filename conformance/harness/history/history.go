@@ -30,8 +30,11 @@ func (e Event) String() string {
 	return fmt.Sprintf("%.40q at %v by %s at %s", e.Body, e.Place, e.Broker, e.At.Format("15:04:05.000"))
 }
 
-// A History is all that clients saw. No message is sent twice.
+// A History is all that clients saw.
 type History struct {
+	// Repeats says that a message may be stored twice, as when a client library retries a
+	// send, or a new master delivers a delayed message again.
+	Repeats  bool
 	Tried    map[string]bool // by body, whatever came of it
 	Acked    []Event
 	Consumed []Event
@@ -96,7 +99,7 @@ func (h History) Check(replicas map[string]Contents) Violations {
 		stored := map[string]bool{}
 		for _, place := range slices.SortedFunc(maps.Keys(contents), comparePlaces) {
 			body := contents[place]
-			if !h.Tried[body] || stored[body] {
+			if !h.Tried[body] || stored[body] && !h.Repeats {
 				found.add(Invented, "%s has %.40q at %v", name, body, place)
 			}
 			stored[body] = true

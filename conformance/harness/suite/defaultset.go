@@ -20,7 +20,8 @@ const (
 	OldestJava
 	// EveryJava builds it with each version.
 	EveryJava
-	// FullOnly is for a long scenario that shows nothing of Goddard which others do not.
+	// FullOnly is for a long scenario that shows nothing of Goddard which others do not, or
+	// that adds a rarer case to one in the set.
 	FullOnly
 )
 

@@ -5,8 +5,15 @@ import "github.com/goddard-mq/goddard/conformance/harness/driver"
 // Transact sends a half message and then gives its outcome. It needs a producer
 // with [driver.Features.Check]. Only the id is known of where the message will be.
 func (p *Producer) Transact(message driver.Message, outcome driver.Outcome) []Sent {
-	reply := p.must(driver.Request{Op: driver.OpTransact, Messages: []driver.Message{message}, Outcome: outcome})
-	return []Sent{{message, driver.Receipt{ID: reply.Receipt.ID}}}
+	sent, err := p.TryTransact(message, outcome)
+	p.t.must(err, "%s client, %s", p.t.client, driver.OpTransact)
+	return sent
+}
+
+// TryTransact is Transact for a half message that may be refused.
+func (p *Producer) TryTransact(message driver.Message, outcome driver.Outcome) ([]Sent, error) {
+	reply, err := p.do(driver.Request{Op: driver.OpTransact, Messages: []driver.Message{message}, Outcome: outcome})
+	return []Sent{{message, driver.Receipt{ID: reply.Receipt.ID}}}, err
 }
 
 // Checked returns the half messages that brokers have asked about since the last call.

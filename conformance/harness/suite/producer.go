@@ -68,7 +68,18 @@ func (p *Producer) each(mode driver.Mode, queue *driver.Queue, messages []driver
 
 // SendBatch sends two or more messages in one request.
 func (p *Producer) SendBatch(messages ...driver.Message) []Sent {
-	receipt := p.must(driver.Request{Op: driver.OpSend, Messages: messages}).Receipt
+	sent, err := p.TrySendBatch(messages...)
+	p.t.must(err, "%s client, %s", p.t.client, driver.OpSend)
+	return sent
+}
+
+// TrySendBatch is SendBatch for messages that may be refused.
+func (p *Producer) TrySendBatch(messages ...driver.Message) ([]Sent, error) {
+	reply, err := p.do(driver.Request{Op: driver.OpSend, Messages: messages})
+	if err != nil {
+		return nil, err
+	}
+	receipt := reply.Receipt
 	offsetIDs := strings.Split(receipt.OffsetID, ",")
 	if len(offsetIDs) != len(messages) {
 		p.t.Fatalf("a batch of %d was acknowledged with the ids %q", len(messages), receipt.OffsetID)
@@ -77,7 +88,7 @@ func (p *Producer) SendBatch(messages ...driver.Message) []Sent {
 	for i, message := range messages {
 		sent[i] = Sent{message, driver.Receipt{OffsetID: offsetIDs[i], Queue: receipt.Queue, Offset: receipt.Offset + int64(i)}}
 	}
-	return sent
+	return sent, nil
 }
 
 // FindByKey looks messages up in the brokers' key index. It needs Java's client.
