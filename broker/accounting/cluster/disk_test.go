@@ -35,8 +35,10 @@ func (r *run) mount(disk *crashfs.FS) {
 		if r.fuse.Add(-1) == 0 {
 			r.strike(r.powerCut.Load())
 		}
-		errno := syscall.Errno(r.failure.Load())
-		if errno == syscall.EROFS || errno == syscall.ENOSPC && (op == crashfs.OpWrite || op == crashfs.OpCreate) {
+		switch errno := syscall.Errno(r.failure.Load()); {
+		case errno == syscall.EROFS,
+			errno == syscall.ENOSPC && (op == crashfs.OpWrite || op == crashfs.OpCreate),
+			errno == syscall.EIO && op == crashfs.OpSync:
 			return errno
 		}
 		return nil
@@ -108,6 +110,13 @@ func (a *actor) breakDisk(m *machine) {
 	a.logf("the DISK of %v FAILS", m)
 	a.count("dead disks")
 	m.run.failure.Store(uintptr(syscall.EROFS))
+}
+
+// failSyncs lets a broker write, and makes nothing durable, until its process ends.
+func (a *actor) failSyncs(m *machine) {
+	a.logf("the SYNCS of %v FAIL", m)
+	a.count("disks that fail to sync")
+	m.run.failure.Store(uintptr(syscall.EIO))
 }
 
 // fillDisk leaves a broker's disk nearly full, or with no room at all. The broker must recover

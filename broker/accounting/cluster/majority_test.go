@@ -67,6 +67,12 @@ func (a *actor) loseBareMajority() {
 	a.sleepUpTo(a.patience)
 	a.awaitSends(a.mode.slaveLimit, "a minority was cut off")
 	ahead := a.brokersBut(behind)
+	if a.oneIn(2) { // a sync takes no time here, so only one that fails shows who waits for it
+		for _, m := range without(ahead, leader) {
+			a.failSyncs(m)
+		}
+		a.sendBy(a.operator, a.compose(mainTopic, 0))
+	}
 	var crashes []func(*actor)
 	for _, m := range ahead {
 		crashes = append(crashes, func(a *actor) { a.crash(m, true) })
