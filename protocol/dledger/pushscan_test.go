@@ -49,6 +49,11 @@ func TestTheUsualPushesAreScanned(t *testing.T) {
 	for _, text := range usualPushes() {
 		require.True(t, scansAsParsed(t, []byte(text)), text)
 	}
+	for _, s := range javaSamples(t) {
+		if s.isPush() {
+			require.True(t, scansAsParsed(t, s.body), "%s", s.body)
+		}
+	}
 }
 
 func TestTheScannerAgreesWithTheParserAfterAnyOneEdit(t *testing.T) {
