@@ -3,6 +3,7 @@ package main
 // The cases in which a DLedger group of three Goddard members is held against one of three Java members.
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -39,9 +40,9 @@ func dledgerCases() []caseGroup {
 		{name: "DLedger", start: warmGroup(nil), cases: []step{
 			{"dledger-sends", inRounds(groupCase), nil},
 			{"dledger-idle", inRounds(idleSends(groupIdle, groupSlowest)), nil},
-			{"dledger-refill", refill, batches},
 			{"dledger-kill", killLeaders, onDefaults},
 			{"dledger-stop", stopLeaders, batches},
+			{"dledger-refill", refill, batches},
 		}},
 		{name: "DLedger, SYNC_FLUSH", start: warmGroup(oracle.Settings{"flushDiskType": "SYNC_FLUSH"}), needs: isGoddard, cases: []step{
 			{"dledger-sync", inRounds(steadyRate(groupSynced)), nil},
@@ -191,27 +192,37 @@ func idleSends(middle, tail *row) func(*rig) error {
 	}
 }
 
-// refill times a follower without a store, from its boot line until its queues are as long as the leader's.
+// refill has a member start without its store. The time runs from when it shows its first
+// messages until it shows them all, but for three periods at most.
 func refill(r *rig) error {
-	o, follower := r.options(), r.follower()
+	o, empty := r.options(), r.expendable()
 	want, err := r.stored(r.broker, o.Topic, o.Queues)
 	if err != nil {
 		return err
 	}
-	follower.Kill()
-	if err := os.RemoveAll(filepath.Join(follower.Dir, "store")); err != nil {
+	empty.Kill()
+	if err := os.RemoveAll(filepath.Join(empty.Dir, "store")); err != nil {
 		return err
 	}
-	if err := r.boot(follower); err != nil {
+	if err := r.boot(empty); err != nil {
 		return err
 	}
-	began := time.Now()
 	if err := r.warm(1); err != nil { // a Java leader notices the loss only when it has a new entry
 		return err
 	}
-	if err := r.awaitStored(follower, o.Topic, o.Queues, want); err != nil {
+	first, err := r.awaitStored(empty, o.Topic, o.Queues, 1)
+	if err != nil {
 		return err
+	} else if first >= want {
+		return errors.New("the follower was refilled too soon to be timed: give a higher -warmup")
 	}
-	r.record(groupRefill, float64(want)/time.Since(began).Seconds())
+	began, has := time.Now(), first
+	for has < want && time.Since(began) < 3*r.period {
+		time.Sleep(20 * time.Millisecond)
+		if has, err = r.stored(empty, o.Topic, o.Queues); err != nil {
+			return err
+		}
+	}
+	r.record(groupRefill, float64(has-first)/time.Since(began).Seconds())
 	return nil
 }

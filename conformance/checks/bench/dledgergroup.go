@@ -81,8 +81,21 @@ func (r *rig) checkLeader() error {
 	return fmt.Errorf("the lead moved from %s to %s under load", leader.Addr(), r.broker.Addr())
 }
 
-func (r *rig) follower() *node {
+// expendable returns a member that the group can do without: one that has ended, or else a follower.
+func (r *rig) expendable() *node {
+	if i := slices.IndexFunc(r.members, (*node).hasEnded); i >= 0 {
+		return r.members[i]
+	}
 	return r.members[slices.IndexFunc(r.members, func(member *node) bool { return member != r.broker })]
+}
+
+func (n *node) hasEnded() bool {
+	select {
+	case <-n.Done():
+		return true
+	default:
+		return false
+	}
 }
 
 // stored returns how many messages a member shows in the first queues of a topic.
@@ -101,14 +114,16 @@ func (r *rig) stored(member *node, topic string, queues int) (count int64, _ err
 	return count, nil
 }
 
-func (r *rig) awaitStored(member *node, topic string, queues int, want int64) error {
-	return r.await(func() error {
-		has, err := r.stored(member, topic, queues)
+// awaitStored is stored, once that is at least want.
+func (r *rig) awaitStored(member *node, topic string, queues int, want int64) (has int64, err error) {
+	err = r.await(func() (err error) {
+		has, err = r.stored(member, topic, queues)
 		if err == nil && has < want {
 			err = fmt.Errorf("%s has %d of the %d messages of %s", member.Addr(), has, want, topic)
 		}
 		return err
 	})
+	return has, err
 }
 
 // awaitEven waits until every member shows as many messages as the leader.
@@ -116,7 +131,7 @@ func (r *rig) awaitEven(topic string, queues int) error {
 	want, err := r.stored(r.broker, topic, queues)
 	for _, member := range r.members {
 		if err == nil {
-			err = r.awaitStored(member, topic, queues, want)
+			_, err = r.awaitStored(member, topic, queues, want)
 		}
 	}
 	return err

@@ -39,8 +39,10 @@ func (r *rig) loseLeaders(figure *row, trials int, end func(*node) error) error 
 	}
 	p := &probe{rig: r, group: r.group(outageTopic)}
 	for range trials {
-		if err := r.restartEnded(); err != nil {
-			return err
+		if member := r.expendable(); member.hasEnded() {
+			if err := r.boot(member); err != nil {
+				return err
+			}
 		}
 		if err := p.awaitWholeGroup(); err != nil {
 			return err
@@ -54,20 +56,7 @@ func (r *rig) loseLeaders(figure *row, trials int, end func(*node) error) error 
 			return err
 		}
 	}
-	return nil
-}
-
-func (r *rig) restartEnded() error {
-	for _, member := range r.members {
-		select {
-		case <-member.Done():
-			if err := r.boot(member); err != nil {
-				return err
-			}
-		default:
-		}
-	}
-	return nil
+	return r.findLeader()
 }
 
 // A probe sends one message at a time to the master that the name server gives. It asks
@@ -113,7 +102,7 @@ func (p *probe) awaitWholeGroup() error {
 		return err
 	}
 	for _, member := range p.members {
-		if err := p.awaitStored(member, outageTopic, 1, p.acked[len(p.acked)-1].Offset+1); err != nil {
+		if _, err := p.awaitStored(member, outageTopic, 1, p.acked[len(p.acked)-1].Offset+1); err != nil {
 			return err
 		}
 		if err := p.await(func() error {
