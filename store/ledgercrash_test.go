@@ -283,7 +283,7 @@ func (r *ledgerRun) follow(s *Store, farAhead bool) error {
 	var err error
 	if farAhead {
 		require.NoError(r.t, errors.Join(await(leader, leader.End()), leader.Expire(leader.End())))
-		err = r.restart(s, entryAt(r.t, leader, leader.Ledger().Extent().First))
+		err = r.restart(s, leader)
 	} else {
 		if shared.End < s.Marks().Visible {
 			r.met["committed entries are cut"] = true
@@ -301,6 +301,11 @@ func (r *ledgerRun) follow(s *Store, farAhead bool) error {
 		}
 		err = r.wrote(s, l.Append(entries))
 	}
+	for _, q := range leader.Queues() {
+		if err == nil {
+			require.Equal(r.t, leader.Stored(q.QueueID), s.Stored(q.QueueID), "%v", q.QueueID)
+		}
+	}
 	return err
 }
 
@@ -313,7 +318,12 @@ func (r *ledgerRun) truncate(s *Store, last, end int64) error {
 	return err
 }
 
-func (r *ledgerRun) restart(s *Store, first dledger.Entry) error {
+func (r *ledgerRun) restart(s, leader *Store) error {
+	first := entryAt(r.t, leader, leader.Ledger().Extent().First)
+	ends := leader.Queues()
+	for i := range ends {
+		ends[i].End, _ = leader.Bounds(ends[i].QueueID)
+	}
 	cutTo, err := s.Ledger().PlanRestart(first)
 	require.NoError(r.t, err)
 	r.promise(func(p *promises) { p.written, p.synced, p.kept = -1, -1, first.Pos() })
@@ -322,7 +332,7 @@ func (r *ledgerRun) restart(s *Store, first dledger.Entry) error {
 	}
 	r.met["a restart"] = true
 	r.expect(first.Index(), contentOf(first))
-	if err = s.Ledger().Restart(first); err == nil {
+	if err = s.Ledger().Restart(first, ends...); err == nil {
 		r.promise(func(p *promises) { p.written, p.committed = first.Index(), -1 })
 	}
 	return err
