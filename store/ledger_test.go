@@ -336,3 +336,21 @@ func TestMarkersAreNoMessagesToACut(t *testing.T) {
 	require.NoError(t, s.Truncate(first.End))
 	assert.EqualValues(t, 2, s.CutRecords())
 }
+
+// Recovery looks at only a few units of a segment, which here has many sectors of them.
+func TestACheckpointMakesTheLedgersIndexDurable(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := crashfs.New(1)
+		cfg := member(disk)
+		cfg.SegmentSize = 1 << 17
+		fill(t, openAlone(t, cfg), 200, queueA)
+		checkpointed()
+		for range 10 {
+			cfg.FS = disk.Crash()
+			s := mustOpen(t, cfg)
+			for index := range int64(200) {
+				entryAt(t, s, index)
+			}
+		}
+	})
+}

@@ -194,7 +194,7 @@ func (c *converter) copyToken(to string) error {
 
 // derive has the store complete its queues, build its key index and save its checkpoints.
 func (b *builder) derive() error {
-	b.Meter.Begin("building the key index", 0)
+	b.Meter.Begin("syncing and opening the new store", 0)
 	if err := b.syncAll(); err != nil {
 		return err
 	}
@@ -205,6 +205,7 @@ func (b *builder) derive() error {
 	}
 	err = b.compareQueues(s)
 	if err == nil {
+		b.Meter.Begin("building the key index", 0)
 		err = s.AwaitIndex(b.ctx)
 	}
 	return errors.Join(err, s.Close())

@@ -441,6 +441,19 @@ func TestAMemberThatMayBeBehindIsRefused(t *testing.T) {
 	}
 }
 
+// mounted has another file system at a directory.
+type mounted struct {
+	*crashfs.FS
+	dir string
+}
+
+func (d mounted) Rename(from, to string) error {
+	if strings.HasPrefix(from, d.dir) != strings.HasPrefix(to, d.dir) {
+		return syscall.EXDEV
+	}
+	return d.FS.Rename(from, to)
+}
+
 func TestWhatNoForceConverts(t *testing.T) {
 	for want, spoil := range map[string]func(*rig){
 		"the store is damaged": func(r *rig) {
@@ -458,7 +471,8 @@ func TestWhatNoForceConverts(t *testing.T) {
 			_, err := r.disk.Lock("/s/lock")
 			require.NoError(r, err)
 		},
-		"converting.json is damaged": func(r *rig) { r.write("converting.json", "{") },
+		"/s/consumequeue cannot be moved": func(r *rig) { r.Store.FS = mounted{r.disk, "/s/consumequeue/"} },
+		"converting.json is damaged":      func(r *rig) { r.write("converting.json", "{") },
 	} {
 		t.Run(want, func(t *testing.T) {
 			r := newRig(t, shape{})

@@ -153,7 +153,7 @@ func (c *converter) segments(dir string, before int64) (names []string, err erro
 }
 
 // checkMoves finds, before the long work, a directory whose files no rename can set aside:
-// one that is the root of another file system.
+// one that is on another file system than its parent.
 func (c *converter) checkMoves(j *journal) error {
 	probe := func(from, beside string) error {
 		const name = ".converting-probe"
@@ -179,7 +179,17 @@ func (c *converter) checkMoves(j *journal) error {
 				c.resolve(dir), c.asideOf(dir), err)
 		}
 	}
-	return nil
+	entries, err := c.list(c.Store.Root)
+	for _, e := range entries {
+		if !e.Dir || !slices.Contains(j.replaced(), e.Name) {
+			continue
+		}
+		if err := probe(c.path(e.Name), c.Store.Root); err != nil {
+			return fmt.Errorf("%s cannot be moved to %s (%w): make it a directory on the root's own disk; a ledger's data files may stay elsewhere, in storePathDLedgerCommitLog",
+				c.path(e.Name), c.path(originalDir), err)
+		}
+	}
+	return err
 }
 
 // move durably renames those of some names that are still in a directory.
