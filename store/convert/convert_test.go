@@ -2,6 +2,7 @@ package convert
 
 import (
 	"bytes"
+	"flag"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -26,6 +27,8 @@ import (
 	"github.com/goddard-mq/goddard/store/vfs"
 	"github.com/goddard-mq/goddard/store/vfs/crashfs"
 )
+
+var crashSeeds = flag.Int("crashes", 6, "seeds for each of 16 kinds of store, each of three crashes")
 
 var host = netip.MustParseAddrPort("10.0.0.1:10911")
 
@@ -273,7 +276,7 @@ func TestAConversionIsFinishedAfterCrashes(t *testing.T) {
 	for n, sh := range shapes() {
 		r := newRig(t, sh)
 		pristine := r.disk
-		for seed := range uint64(6) {
+		for seed := range uint64(*crashSeeds) {
 			r.use(pristine.Kill())
 			random := rand.New(rand.NewPCG(uint64(n), seed))
 			for range 3 {

@@ -227,6 +227,10 @@ func (c *converter) swap(j *journal) error {
 			return err
 		}
 	}
+	// A crash may have left a draft of the journal.
+	if err := c.fs.Remove(c.path(store.ConvertingFile + ".tmp")); err != nil {
+		return err
+	}
 	return c.remove(c.path(store.ConvertingFile))
 }
 
