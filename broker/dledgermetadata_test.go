@@ -15,11 +15,14 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/mirror"
 	"github.com/goddard-mq/goddard/broker/internal/role"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
+	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/dledger"
+	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/protocol/remoting"
 	"github.com/goddard-mq/goddard/store"
 	"github.com/goddard-mq/goddard/store/vfs"
+	"github.com/goddard-mq/goddard/store/vfs/crashfs"
 )
 
 // expireIdleQueues has all the records of topic Idle and of the timer topic expire on the members that run.
@@ -128,5 +131,24 @@ func TestADLedgerLeaderTakesNoGreetingForATermThatHasEnded(t *testing.T) {
 		port.do(dledger.Request(dledger.RequestVote, &dledger.Vote{Head: port.head(third, before.Term+1), LastIndex: last.Index, LastTerm: last.Term}))
 		require.Equal(t, role.HandingOver, leader.role.State())
 		assert.ErrorContains(t, greet(), "not the master")
+	})
+}
+
+// An empty member copies the tables first, and its log is then cut to start at the leader's oldest entry.
+func TestARefilledDLedgerMemberThatLeadsAtOnceKeepsATopicShrunk(t *testing.T) {
+	withThreeMembers(t, nil, func(t *testing.T, g *ledgerGroup) {
+		leader := g.master()
+		require.NoError(t, leader.do(with(sending("T", "in queue 1"), "e", "1")).Err())
+		shrink := &header.CreateTopic{Topic: "T", ReadQueues: 1, WriteQueues: 1, Perm: 6, FilterType: "SINGLE_TAG"}
+		require.NoError(t, leader.ask(protocol.UpdateAndCreateTopic, shrink, nil).Err())
+		require.EqualValues(t, 1, leader.store.Stored(store.QueueID{Topic: "T", Queue: 1}))
+		empty := g.others(leader)[0]
+		empty.kill()
+		time.Sleep(3 * time.Second) // so that the leader pauses before it compares the logs
+		empty.disk = crashfs.New(9)
+		empty.boot()
+		g.await(5*time.Second, "it takes the lead", func() bool { return g.transfer(leader, empty) == dledger.OK })
+		topic, _ := g.master().topics.Get("T")
+		assert.EqualValues(t, 1, topic.ReadQueues)
 	})
 }

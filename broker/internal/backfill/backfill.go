@@ -72,6 +72,8 @@ type Tables struct {
 
 	mu   sync.Mutex
 	mark *mark // nil on a master
+	// ofMaster says that the mark came from the master that the broker follows now.
+	ofMaster bool
 	// saved is what the file holds, and savedWith the tables' versions when it was written.
 	saved     mark
 	savedWith [2]body.DataVersion
@@ -107,6 +109,21 @@ func (t *Tables) WasSlave() bool { return t.wasSlave }
 func (t *Tables) Follow() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.ofMaster = false
+	t.lower()
+}
+
+// Cut is for a slave whose log has been cut back. A mark that the master gave stays, since it
+// is an offset in the log that will take the place of what was cut.
+func (t *Tables) Cut() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.ofMaster {
+		t.lower()
+	}
+}
+
+func (t *Tables) lower() {
 	end := t.cfg.Store.End()
 	if t.mark == nil {
 		t.mark = &mark{Version: markVersion, Offset: end}
@@ -115,17 +132,24 @@ func (t *Tables) Follow() {
 	t.save()
 }
 
-// Copied says that the tables are saved, and are no older than the master's were when its
-// log ended at logEnd. 0 says nothing. changed says that the copy has brought topics or groups,
-// which their versions need not show: the master reads those first.
-func (t *Tables) Copied(logEnd int64, changed bool) {
-	if logEnd <= 0 {
+// A Copy says that the tables are saved, and are no older than the master's were when the log ended at LogEnd.
+type Copy struct {
+	LogEnd int64 // 0 says nothing
+	// OfMaster says that LogEnd is the master's word, and was not measured in the log here.
+	OfMaster bool
+	// Changed says that topics or groups came. Their versions need not show that, since the master reads those first.
+	Changed bool
+}
+
+// Copied moves the mark.
+func (t *Tables) Copied(c Copy) {
+	if c.LogEnd <= 0 {
 		return
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.mark = &mark{Version: markVersion, Offset: logEnd}
-	if changed || t.savedWith != t.versions() || time.Since(t.savedAt) >= savePeriod {
+	t.mark, t.ofMaster = &mark{Version: markVersion, Offset: c.LogEnd}, c.OfMaster
+	if c.Changed || t.savedWith != t.versions() || time.Since(t.savedAt) >= savePeriod {
 		t.save()
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/goddard-mq/goddard/broker/internal/backfill"
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/internal/longlock"
 	"github.com/goddard-mq/goddard/protocol"
@@ -109,7 +110,7 @@ func (f *Follower) Round(ctx context.Context, addr string) (topicsChanged bool, 
 	case f.source.Load() == wholeTables && f.tables.TryLock():
 		topicsChanged, err = f.copyTables(ctx, master)
 		if err == nil {
-			f.Backfill.Copied(tableAt, topicsChanged)
+			f.Backfill.Copied(backfill.Copy{LogEnd: tableAt, Changed: topicsChanged})
 		}
 		f.tables.Unlock()
 	default: // offsets must not be copied, or given back, before the deletions

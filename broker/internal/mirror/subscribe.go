@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/goddard-mq/goddard/broker/internal/backfill"
 	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/broker/internal/groups"
 	"github.com/goddard-mq/goddard/broker/internal/modes"
@@ -226,7 +227,7 @@ func (s *Subscriber) applyTables(batch *Batch) error {
 		f.Groups.Adopt(groupPatch),
 		f.Modes.Adopt(patchOf(batch, batch.Modes, changes.Mode, body.DataVersion{})))
 	if err == nil && batch.Last {
-		f.Backfill.Copied(batch.CurrentTo, s.unmarked)
+		f.Backfill.Copied(backfill.Copy{LogEnd: batch.CurrentTo, OfMaster: true, Changed: s.unmarked})
 		s.unmarked = false
 	}
 	return err

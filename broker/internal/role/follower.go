@@ -101,7 +101,7 @@ func (f *follower) cut(offset int64, then func() error) error {
 		}
 		defer signal(f.subscribeNow) // the logs no longer differ
 		defer p.Deletions.Cut()
-		defer p.Metadata.Backfill.Follow()
+		defer p.Metadata.Backfill.Cut()
 		err := p.Store.Truncate(offset)
 		if err = errors.Join(err, p.Progress.TakeBack()); err != nil {
 			return err
