@@ -140,6 +140,10 @@ func (p peer) queueBounds(ctx context.Context) (map[store.QueueID]body.QueueStat
 		}
 		refusal = cmp.Or(refusal, err)
 		for queue, q := range stats.Queues {
+			// Java gives -1 if the last record has expired. It raises MinOffset only later, and 4.x never does for such a queue.
+			if q.LastUpdateTimestamp < 0 {
+				q.MinOffset = q.MaxOffset
+			}
 			bounds[store.QueueID{Topic: topic, Queue: queue.QueueID}] = q
 		}
 		if len(bounds) > maxQueueEnds {
