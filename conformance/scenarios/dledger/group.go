@@ -14,6 +14,7 @@ import (
 	"github.com/goddard-mq/goddard/conformance/harness/history"
 	"github.com/goddard-mq/goddard/conformance/harness/oracle"
 	"github.com/goddard-mq/goddard/conformance/harness/suite"
+	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/remoting"
 )
 
@@ -73,6 +74,15 @@ func startGroup(t *suite.T, settings oracle.Settings, servers ...oracle.Server) 
 
 func (g *group) startAll(servers ...oracle.Server) {
 	g.t.Together(len(servers), func(i int) { g.start(g.nodes[i], servers[i]) })
+}
+
+// bootAsSlaves is for members that start under traffic while the group has no leader. A Java member
+// that wins its first round otherwise takes sends before it has reloaded its queues' ends, and
+// then gives one offset to two messages.
+func (g *group) bootAsSlaves() {
+	for _, n := range g.nodes {
+		n.Configure(oracle.Settings{"brokerRole": "SLAVE", "brokerId": "1"})
+	}
 }
 
 // createTopics makes them on the leader, and waits until every member has copied them.
@@ -166,27 +176,25 @@ func (g *group) flows() (master *suite.Node) {
 	return master
 }
 
-// catchUp waits until every running member has committed what the master has now.
+// catchUp waits until every running member shows the messages that the master shows now. It does not
+// ask for the commit point, because 5.x walks its whole timer wheel to give that figure.
 func (g *group) catchUp(master *suite.Node) {
-	want := g.committed(master)
-	for _, n := range g.running() {
-		g.t.Within(healing, describe(n)+" to catch up", func() error {
-			end, err := g.LogEnd(g.t.Context(), n.Addr())
-			if err == nil && end < want {
-				err = fmt.Errorf("it has committed up to %d of %d", end, want)
-			}
+	for _, topic := range []string{g.Topic, g.Name} {
+		var want int64
+		g.t.Eventually("the end of a queue on "+describe(master), func() (err error) {
+			want, err = g.offsetOf(master, protocol.GetMaxOffset, "", topic, 0)
 			return err
 		})
+		for _, n := range g.running() {
+			g.t.Within(healing, describe(n)+" to catch up", func() error {
+				end, err := g.offsetOf(n, protocol.GetMaxOffset, "", topic, 0)
+				if err == nil && end < want {
+					err = fmt.Errorf("it has %d of %d messages in a queue of %s", end, want, topic)
+				}
+				return err
+			})
+		}
 	}
-}
-
-// committed returns the log offset of a member's commit point.
-func (g *group) committed(n *suite.Node) (end int64) {
-	g.t.Eventually("the figures of "+describe(n), func() (err error) {
-		end, err = g.LogEnd(g.t.Context(), n.Addr())
-		return err
-	})
-	return end
 }
 
 // endsWithNothingLost stops the traffic, and holds every member to what clients were told.

@@ -57,10 +57,11 @@ func largestEntry(t *suite.T) {
 		require.Equal(t, dledger.MaxEntry, entry.Size(), "the last entry of %s, which answered: %v", describe(leader), err)
 		for _, n := range g.nodes {
 			t.Within(healing, describe(n)+" to commit the largest entry", func() error {
-				if end := g.committed(n); end < entry.Point().End {
-					return fmt.Errorf("it has committed up to %d", end)
+				end, err := g.LogEnd(t.Context(), n.Addr())
+				if err == nil && end < entry.Point().End {
+					err = fmt.Errorf("it has committed up to %d", end)
 				}
-				return nil
+				return err
 			})
 			assert.True(t, hasEntry(t, n, entry), "%s has the entry", describe(n))
 		}
@@ -120,6 +121,7 @@ func tailCut(t *suite.T, server, others oracle.Server) {
 		require.False(t, hasEntry(t, n, tail), "%s has the leader's last entry", describe(n))
 	}
 
+	g.bootAsSlaves()
 	t.Together(len(followers), func(i int) { g.start(followers[i], others) })
 	g.flows()
 	g.start(old, server)
@@ -131,7 +133,9 @@ func tailCut(t *suite.T, server, others oracle.Server) {
 
 // refilled wipes a member twice: when its leader has the whole log, and when the oldest files have expired.
 func refilled(t *suite.T, server, others oracle.Server) {
-	g := startGroup(t, oracle.Settings{"deleteWhen": everyHour()}, others, others, server)
+	g, quiet := addGroup(t, 3, oracle.Settings{"deleteWhen": everyHour()}), t.Unique("topic")
+	g.startAll(others, others, server)
+	g.createTopics(g.Topic, quiet)
 	leader, n := g.nodes[0], g.nodes[2]
 	wipe := func() {
 		g.makeLeader(leader)
@@ -141,6 +145,10 @@ func refilled(t *suite.T, server, others oracle.Server) {
 		g.flows()
 	}
 	g.makeLeader(leader)
+	t.Eventually("a send to a topic that gets no other", func() error {
+		_, err := g.sendTo(leader, quiet, []byte("old"))
+		return err
+	})
 	g.fill(leader, 6)
 	g.startTraffic()
 	wipe()
@@ -157,6 +165,13 @@ func refilled(t *suite.T, server, others oracle.Server) {
 	g.makeLeader(n)
 	g.endsWithNothingLost()
 	g.equalQueue(groupName)
+	end, err := g.offsetOf(n, protocol.GetMaxOffset, "", quiet, 0)
+	require.NoError(t, err)
+	onlyGoddard(t, server, suite.Difference{
+		Name: "A refilled DLedger member keeps the offsets of expired queues",
+		Reason: "If all of a queue's messages have expired, the log that refills an empty member says nothing of that queue. " +
+			"Java's member starts it again at offset 0, unlike the rest of its group. Goddard's asks the leader where the queue ends.",
+	}, func(t *suite.T) { assert.Positive(t, end, "the end of a queue whose messages have expired") })
 }
 
 func everyHour() string {

@@ -42,7 +42,11 @@ func (g *group) callBroker(n *suite.Node, request *protocol.Frame) (*protocol.Fr
 
 // send goes to the topic that is named after the group, which every member has from its start.
 func (g *group) send(n *suite.Node, content []byte) (*protocol.Frame, error) {
-	h := header.Send{ProducerGroup: []byte("filler"), Topic: []byte(g.Name), DefaultTopic: []byte("TBW102")}
+	return g.sendTo(n, g.Name, content)
+}
+
+func (g *group) sendTo(n *suite.Node, topic string, content []byte) (*protocol.Frame, error) {
+	h := header.Send{ProducerGroup: []byte("filler"), Topic: []byte(topic), DefaultTopic: []byte("TBW102")}
 	return g.callBroker(n, protocol.NewRequest(protocol.SendMessageV2, h.Fields(protocol.SendMessageV2), content))
 }
 

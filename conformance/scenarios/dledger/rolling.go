@@ -28,27 +28,29 @@ type rollout struct {
 	copied map[*suite.Node]int64
 }
 
-// rolling moves a group from Java to Goddard and back, member by member. On the way, each kind
-// leads one and two members of the other, and hands the lead to the other.
+// rolling moves a group from Java to Goddard and back, member by member. In each direction, each
+// kind leads the other, and the leader is stopped.
 func rolling(t *suite.T) {
 	java, goddard := t.Java(), t.Goddard()
 	r := startRollout(t)
-	third := r.awaitMaster()
-	first, second := r.others(third)[0], r.others(third)[1]
-
+	leader := r.awaitMaster()
+	first, last := r.others(leader)[0], r.others(leader)[1]
 	r.replaceFollower(first, goddard)
-	r.changeLeader(func() { r.makeLeader(first) })
-	r.replaceFollower(second, goddard)
-	r.changeLeader(func() { r.makeLeader(third) })
-	r.changeLeader(func() { r.replace(third, goddard) })
+	r.changeLeader(func() {
+		r.stop(leader)
+		r.makeLeader(first)
+	})
+	r.start(leader, goddard)
+	r.flows()
+	r.replaceFollower(last, goddard)
 	r.servesEverything()
 
-	third = r.awaitMaster()
-	first, second = r.others(third)[0], r.others(third)[1]
-	r.replaceFollower(first, java)
-	r.replaceFollower(second, java)
-	r.changeLeader(func() { r.replace(third, java) })
-	r.changeLeader(func() { r.makeLeader(third) })
+	leader = r.awaitMaster()
+	for _, n := range r.others(leader) {
+		r.replaceFollower(n, java)
+	}
+	r.changeLeader(func() { r.replace(leader, goddard) })
+	r.replaceFollower(leader, java)
 	r.clients.advance(everyStream)
 	r.clients.stopSending()
 	r.servesWhatWasSent()

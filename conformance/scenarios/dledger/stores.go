@@ -37,6 +37,7 @@ func ordinaryLog(t *suite.T) {
 	}
 
 	first.Configure(oracle.Settings{"enableDLegerCommitLog": "true"})
+	g.bootAsSlaves()
 	g.startAll(t.Java(), t.Goddard(), t.Goddard())
 	g.flows()
 	for _, n := range g.nodes {
