@@ -178,10 +178,11 @@ func groupCase(r *rig) error {
 }
 
 // idleSends leaves 5 ms between sends, in which every thread of the servers goes to sleep.
+// A slow reply does not hold up the next send, or one delay would count many times.
 func idleSends(middle, tail *row) func(*rig) error {
 	return func(r *rig) error {
 		o := r.options()
-		o.Connections, o.InFlight, o.Rate, o.Duration = 1, 1, 200, r.period/3
+		o.Connections, o.Rate, o.Duration = 1, 200, r.period/3
 		result, err := load.Run(r.ctx, o)
 		if err != nil {
 			return err
