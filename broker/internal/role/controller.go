@@ -129,6 +129,7 @@ func (c *controller) follow(term *Term, elected ha.Term) Follower {
 		return addr, err
 	}
 	f := followStream(c.parts, term, elected.MasterAddr, ha.SlaveConfig{Replica: c.replica, ID: elected.Self, Locate: locate, Lost: c.member.Poke})
+	f.topicsChanged = c.promptAsSlave
 	f.beside = func(ctx context.Context) { c.registerAsSlave(ctx, elected.Self) }
 	return f
 }

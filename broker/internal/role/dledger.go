@@ -201,6 +201,7 @@ func (d *dledgerMode) follow(term *Term, status raft.Status) Follower {
 		}
 	}
 	f.useLink(d.member.Follow(quorum.FollowerConfig{Of: status, Greet: greet, QueueEnds: f.queueEnds, Cut: f.cut}))
+	f.topicsChanged = d.promptAsSlave
 	f.beside = func(ctx context.Context) {
 		var both sync.WaitGroup
 		defer both.Wait()

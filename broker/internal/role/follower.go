@@ -50,6 +50,8 @@ type follower struct {
 	// copy of the metadata. Either may be nil.
 	beside     func(context.Context)
 	afterRound func()
+	// topicsChanged tells the name servers of a copy. The mode may replace it before Run.
+	topicsChanged func()
 
 	// ahead holds from when the slave acts as master until the master has taken that
 	// progress and registered. It belongs to the machine's goroutine.
@@ -59,14 +61,14 @@ type follower struct {
 // newFollower returns one that lacks its link. A slave that is named by an id can be elected.
 func newFollower(p *parts, term *Term, masterAddr string, self changes.Slave) *follower {
 	f := &follower{parts: p, began: time.Now(), term: term, mirrorNow: make(chan struct{}, 1), subscribeNow: make(chan struct{}, 1)}
-	f.extraRounds = make(mailbox.Mailbox)
+	f.extraRounds, f.topicsChanged = make(mailbox.Mailbox), p.Registrar.Prompt
 	f.master.Store(&addresses{Addr: masterAddr})
 	f.metadata = mirror.Follow(p.Metadata, f.exclusive)
 	f.undeleter = f.metadata.Undeleter(term.Cut)
 	p.Metadata.Backfill.Follow()
 	f.subscriber = f.metadata.Subscribe(mirror.SubscriberConfig{
 		Self: self, Wire: p.Wire, Master: f.masterAddr, Electable: self.Addr == "",
-		TopicsChanged: p.Registrar.Prompt, Subscribed: func() { signal(f.mirrorNow) },
+		TopicsChanged: func() { f.topicsChanged() }, Subscribed: func() { signal(f.mirrorNow) },
 	})
 	return f
 }
@@ -180,7 +182,7 @@ func (f *follower) round(ctx context.Context) error {
 	}
 	topicsChanged, err := f.metadata.Round(ctx, addr)
 	if topicsChanged {
-		f.parts.Registrar.Prompt()
+		f.topicsChanged()
 	}
 	if err != nil {
 		return err

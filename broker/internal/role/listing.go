@@ -27,6 +27,14 @@ func (l *listing) registerAs(id int64) {
 	l.Registrar.Change(func(identity *registrar.Identity) { identity.Header.BrokerID, identity.Withheld = id, false })
 }
 
+// promptAsSlave leaves a former master's new topics to registerAsSlave. They may have come before
+// that has withheld the broker, and a registration as master would then displace the new master.
+func (l *listing) promptAsSlave() {
+	if !l.listedAsMaster.Load() {
+		l.Registrar.Prompt()
+	}
+}
+
 // registerAsSlave first waits while the name servers give this broker as the master. A client
 // that found no master would fail its sends until its next refresh.
 func (l *listing) registerAsSlave(ctx context.Context, id int64) {
