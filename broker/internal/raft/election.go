@@ -25,7 +25,7 @@ const (
 	// yieldPatience is how long a candidate leaves the lead to a member with a longer log,
 	// though a majority would elect it. That majority may count on a disk that was replaced.
 	yieldPatience = 3 * time.Second
-	// reluctance is how long a group must have had no leader before a Reluctant member stands.
+	// reluctance is how long a group must have had no leader before a member that is not Fit stands.
 	reluctance = 5 * time.Second
 	// refillPatience is how long it must have had none before a member that is refilling votes.
 	refillPatience = 30 * time.Second
@@ -82,7 +82,7 @@ func (m *Machine) withholdsVote(candidateLast int64) bool {
 
 func (m *Machine) mayStand() bool {
 	waited := m.now - m.election.since
-	willing := m.fitness == Fit || m.fitness == Reluctant && (waited >= reluctance || len(m.cfg.Members) == 1)
+	willing := m.fitness == Fit || waited >= reluctance || len(m.cfg.Members) == 1
 	return willing && !m.writing && !m.withholdsVote(m.log.Last.Index)
 }
 
@@ -162,7 +162,7 @@ func (m *Machine) judgeRound() {
 	e.round, e.probed, e.due = nil, false, m.now+m.pause()
 	switch {
 	case r.longer > 0 && !probed && m.now-e.outranked < yieldPatience:
-	case won && m.fitness != Broken:
+	case won:
 		m.becomeLeader()
 	case r.hasLeader, r.answered-r.longer < majority:
 	case early:

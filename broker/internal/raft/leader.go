@@ -13,8 +13,12 @@ import (
 // majorityTimeout is how long a leader goes on without heartbeats that a majority accepts.
 const majorityTimeout = 6 * time.Second
 
+// brokenLead is how long a member leads that was Broken when it won.
+const brokenLead = 3 * time.Second
+
 type leading struct {
-	peers []*peer
+	brokenUntil time.Duration // it may lead until then, though Broken
+	peers       []*peer
 	// opened is the first entry of the term. Nothing is pushed or committed until there is one.
 	opened    *dledger.Point
 	durable   dledger.Point // this member's own copy
@@ -57,6 +61,9 @@ func (m *Machine) becomeLeader() {
 	none := dledger.NoEntries(0).Last
 	m.role, m.leader, m.election.spent, m.ballot.Refilling = Leader, m.cfg.Self, true, false
 	m.leading = &leading{durable: none, committed: none}
+	if m.fitness == Broken {
+		m.leading.brokenUntil = m.now + brokenLead
+	}
 	for _, id := range m.others() {
 		p := &peer{id: id, heard: m.now} // its vote counts as a heartbeat
 		p.progress.restart(m.now)
@@ -68,7 +75,8 @@ func (m *Machine) becomeLeader() {
 func (m *Machine) leads(term int64) bool { return m.role == Leader && m.ballot.Term == term }
 
 func (m *Machine) lead() {
-	if m.fitness == Broken && len(m.cfg.Members) > 1 || m.now-m.majorityHeard() >= majorityTimeout {
+	isBroken := m.fitness == Broken && len(m.cfg.Members) > 1 && m.now >= m.leading.brokenUntil
+	if isBroken || m.now-m.majorityHeard() >= majorityTimeout {
 		m.becomeCandidate()
 		return
 	}

@@ -52,7 +52,9 @@ const (
 	// Reluctant is for a member that refuses sends or is stopping. It hands the lead to a
 	// member that is fit, and stands only when the group has had no leader for a while.
 	Reluctant
-	// Broken is for a member that cannot write. It neither takes nor keeps the lead.
+	// Broken is for a member that could not write when it last tried. It does not keep the lead.
+	// It stands as a Reluctant one does, since no other can win while it has the longest log,
+	// and then leads just long enough for the others to copy that.
 	Broken
 )
 

@@ -159,3 +159,17 @@ func TestEntriesWaitForTheFollowersMetadataUnlessTheyCannotGetItElected(t *testi
 	assert.True(t, order.Allows(dledger.Point{Index: 8, End: 800}))
 	assert.False(t, order.Allows(dledger.Point{Index: 9, End: 900}))
 }
+
+func TestABrokenMemberWithTheLongestLogLeadsOnlyUntilAnotherHasIt(t *testing.T) {
+	s, leader, broken, lagging := settled(t, 1)
+	s.isolate(lagging)
+	commit(leader, 5)
+	leader.crash(true)
+	clear(s.cut)
+	broken.fitness = Broken
+	s.run(2*leaderTimeout + reluctance + brokenLead + 2*time.Second)
+	assert.Same(t, lagging, s.leader())
+	term := lagging.ballot.Term
+	s.run(time.Minute)
+	assert.Equal(t, Status{Role: Leader, Term: term, Leader: lagging.cfg.Self}, lagging.m.Status())
+}
