@@ -47,7 +47,7 @@ func leaderStopped(t *suite.T) {
 		producer := t.As(client).ProducerWith(driver.ProducerOptions{TimeoutMillis: sendMillis})
 		c.start(&stream{name: "ordinary", client: client, count: 1, placed: true, send: singly(producer, nil)})
 	}
-	for range 2 {
+	for _, next := range []oracle.Server{t.Java(), t.Goddard()} {
 		g.makeLeader(old)
 		c.advance(everyStream)
 		failedBefore := len(c.failures())
@@ -65,7 +65,7 @@ func leaderStopped(t *suite.T) {
 			isForwarded := func(e history.Event) bool { return e.Broker == old.Addr() && e.At.After(replaced) }
 			assert.True(t, slices.ContainsFunc(g.traffic.Acked(), isForwarded), "the former leader acknowledged no send once another led")
 		})
-		g.start(old, t.Java())
+		g.start(old, next)
 		g.flows()
 	}
 	c.stopSending()
