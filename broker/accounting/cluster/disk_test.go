@@ -19,11 +19,6 @@ type diskState struct {
 	failure atomic.Uintptr // the errno with which changes to the disk fail, or 0
 	crowded atomic.Bool    // the disk says that it is nearly full
 
-	// A broker doubts a disk that has failed for a time after it works again. That time
-	// doubles with each relapse. These two belong to the actors.
-	relapses     int
-	doubtedUntil time.Time
-
 	fuse     atomic.Int64 // the changes to the disk that are left before a crash
 	powerCut atomic.Bool
 	struck   chan struct{}
@@ -138,10 +133,6 @@ func (a *actor) fillDisk(m *machine) func() {
 		a.logf("the disk of %v has ROOM again", m)
 		r.crowded.Store(false)
 		r.failure.Store(0)
-		if errno != 0 {
-			r.doubtedUntil = time.Now().Add(15*time.Second<<r.relapses + 2*time.Second)
-			r.relapses++
-		}
 		a.spawn(measure)
 	}
 }

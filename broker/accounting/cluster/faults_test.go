@@ -108,16 +108,6 @@ func (a *actor) resetConnections(m *machine) func() {
 	return func() {}
 }
 
-// masterLimit is how long sends may fail from now on if the master does. A broker that still
-// doubts its disk is a second fault: it does not stand, and its log may be the longest.
-func (w *world) masterLimit() time.Duration {
-	var doubt time.Duration
-	for _, m := range w.brokers {
-		doubt = max(doubt, time.Until(m.run.doubtedUntil))
-	}
-	return w.mode.masterLimit + doubt
-}
-
 // outlast keeps a fault on one broker until the others take sends, if enough are left for that.
 func (a *actor) outlast(m *machine, f fault, limit time.Duration, what string) {
 	mend := f(a, m)
@@ -133,7 +123,7 @@ func (a *actor) anyLoss() fault {
 }
 
 func (a *actor) loseMaster() {
-	a.outlast(a.master(), a.anyLoss(), a.masterLimit(), "the master failed")
+	a.outlast(a.master(), a.anyLoss(), a.mode.masterLimit, "the master failed")
 }
 
 func (a *actor) loseSlave() { a.outlast(a.slave(), a.anyLoss(), a.mode.slaveLimit, "a slave failed") }
@@ -142,7 +132,7 @@ func (a *actor) loseDisk() {
 	if a.oneIn(4) {
 		a.outlast(a.slave(), (*actor).failDisk, a.mode.slaveLimit, "a slave's disk died")
 	} else {
-		a.outlast(a.master(), (*actor).failDisk, a.masterLimit(), "the master's disk died")
+		a.outlast(a.master(), (*actor).failDisk, a.mode.masterLimit, "the master's disk died")
 	}
 }
 

@@ -55,7 +55,7 @@ func (a *actor) runOutOfRoom() {
 	if a.oneIn(4) {
 		a.outlast(a.slave(), (*actor).fillDisk, a.mode.slaveLimit, "a slave's disk filled up")
 	} else {
-		a.outlast(a.master(), (*actor).fillDisk, a.masterLimit(), "the master's disk filled up")
+		a.outlast(a.master(), (*actor).fillDisk, a.mode.masterLimit, "the master's disk filled up")
 	}
 }
 
@@ -83,7 +83,7 @@ func (a *actor) loseBareMajority() {
 		a.sleepUpTo(a.patience)
 		a.start(m)
 	}
-	a.awaitSends(a.masterLimit(), "a majority was back")
+	a.awaitSends(a.mode.masterLimit, "a majority was back")
 	a.start(leader)
 }
 
@@ -99,7 +99,7 @@ func (a *actor) loseLeaderAheadOfMetadata() {
 	a.crash(leader, a.oneIn(2))
 	a.sleepUpTo(2 * a.patience)
 	release()
-	a.awaitSends(a.masterLimit(), "the metadata flowed again")
+	a.awaitSends(a.mode.masterLimit, "the metadata flowed again")
 	a.start(leader)
 }
 
