@@ -4,7 +4,6 @@ package store
 // leader's oldest entry.
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/goddard-mq/goddard/protocol/dledger"
@@ -49,50 +48,4 @@ func (l *Ledger) Restart(first dledger.Entry, ends ...QueueEnd) error {
 		return err
 	}
 	return l.Append(dledger.Entries(first))
-}
-
-func (s *Store) beginQueues(ends []QueueEnd) error {
-	s.checkpointMu.Lock()
-	defer s.checkpointMu.Unlock()
-	s.appendMu.Lock()
-	defer s.appendMu.Unlock()
-	if err := s.writable(); err != nil {
-		return s.classify(err)
-	}
-	for _, e := range ends {
-		if e.End > maxQueueOffset {
-			return fmt.Errorf("%w: the leader's queue %d of topic %.255q ends at offset %d", ErrInvalid, e.Queue, e.Topic, e.End)
-		}
-		if err := s.queues.BeginAt(e.Topic, e.Queue, e.End); err != nil {
-			return s.classify(err)
-		}
-	}
-	return s.classify(s.queues.Sync())
-}
-
-// moveEmptyLog drops every queue, since the offsets at which those stand may be behind the
-// leader's, and has the log start at a segment.
-func (s *Store) moveEmptyLog(start int64) error {
-	s.checkpointMu.Lock()
-	defer s.checkpointMu.Unlock()
-	s.appendMu.Lock()
-	defer s.appendMu.Unlock()
-	if err := s.writable(); err != nil {
-		return s.classify(err)
-	}
-	var topics []string
-	for _, q := range s.queues.All() {
-		topics = append(topics, q.Topic)
-	}
-	if err := errors.Join(s.dropQueues(topics), s.rebase(start)); err != nil {
-		return s.fail(err)
-	}
-	s.syncMu.Lock()
-	err := s.mark.save(start)
-	s.syncMu.Unlock()
-	position, _ := s.indexState()
-	if err = errors.Join(err, s.saveState(s.currentState(position))); err != nil {
-		return s.fail(err)
-	}
-	return nil
 }

@@ -14,6 +14,9 @@ import (
 // maxQueueOffset keeps an entry's byte offset within what a file name holds.
 const maxQueueOffset = 1 << 56
 
+// maxLogStart does the same for the log.
+const maxLogStart = 1 << 61
+
 // dispatch adds the queue entries of a record that got its offsets earlier, or elsewhere,
 // and appends their queues to touched. gap says that a queue lacks entries before the
 // record's, which then goes to the queue's end all the same, as in Java.
@@ -72,7 +75,7 @@ func (s *Store) appendRaw(offset int64, data []byte) ([]QueueEnd, error) {
 		return nil, err
 	}
 	if written := s.log.Written(); offset != written {
-		if written != s.log.Start() || offset < 0 || offset > 1<<61 || offset != s.log.Base(offset) {
+		if written != s.log.Start() || offset < 0 || offset > maxLogStart || offset != s.log.Base(offset) {
 			return nil, fmt.Errorf("%w: bytes for log offset %d, and the log ends at %d", ErrInvalid, offset, written)
 		}
 		if len(data) == 0 {

@@ -163,6 +163,11 @@ func (l *link) apply(data []byte) (_ []byte, err error) {
 	if !l.working {
 		l.Log.Info("copying the master's log", "master", l.frames.conn.RemoteAddr(), "from", l.at)
 	}
+	if marks := l.Store.Marks(); marks.Written == marks.Start && l.at > 0 && len(fresh) > 0 {
+		if err := l.Begin(l.at); err != nil {
+			return data, err
+		}
+	}
 	l.matches.Store(true)
 	if l.Epochs != nil {
 		// An epoch is on disk before its bytes, or they would pass for the one before's.

@@ -26,6 +26,8 @@ type SlaveConfig struct {
 	Locate func(ctx context.Context) (string, error)
 	// Cut cuts the log back, with all that depends on it. It is for controller mode.
 	Cut func(offset int64) error
+	// Begin readies an empty log for bytes from an offset above 0.
+	Begin func(offset int64) error
 	// Lost says that a link has ended or could not be made. It must not block.
 	Lost func()
 }

@@ -85,6 +85,7 @@ func followStream(p *parts, term *Term, masterAddr string, stream ha.SlaveConfig
 	f := newFollower(p, term, masterAddr, self)
 	stream.Dial, stream.Locate = p.Wire.Dial, f.greeting(stream.Locate, elected)
 	stream.Cut = func(offset int64) error { return f.cut(offset, func() error { return nil }) }
+	stream.Begin = func(offset int64) error { return f.beginStream(offset, elected) }
 	f.useLink(ha.NewSlave(stream))
 	return f
 }
@@ -130,6 +131,19 @@ func (f *follower) queueEnds(logOffset int64) ([]store.QueueEnd, error) {
 	}
 	f.parts.Log.Warn("the master's address is not known, so a queue whose messages have all expired may begin again at offset 0 when this broker leads")
 	return nil, nil
+}
+
+// beginStream is for a log that starts in the middle of the master's. A slave that nobody will
+// elect may know only the master's replication port, so it goes on in any case.
+func (f *follower) beginStream(offset int64, elected bool) error {
+	ends, err := f.queueEnds(offset)
+	switch {
+	case err != nil && elected:
+		return err
+	case err != nil:
+		f.parts.Log.Warn("cannot ask the master where its queues stand; one that gets no new message begins again at offset 0 if this broker is made the master", "cause", err)
+	}
+	return f.parts.Store.BeginCopyAt(offset, ends)
 }
 
 // exclusive implements [mirror.Exclusive].
