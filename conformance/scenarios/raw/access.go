@@ -66,7 +66,7 @@ func signatures(s *session, refusal protocol.Code) {
 		for side, l := range unsigned.links {
 			for _, c := range []*conn{unsigned, fast} {
 				if reply := c.aside(side, ask(code)); reply == nil || reply.Code != refusal || !access.IsRefusal(reply) {
-					s.fail("case", "%s did not refuse an unsigned %s", l.name, code.RequestName())
+					s.failOn(side, "case", "%s did not refuse an unsigned %s", l.name, code.RequestName())
 				}
 			}
 		}

@@ -184,9 +184,17 @@ func (k *call) await() [2]*protocol.Frame {
 
 // aside asks one server, and compares nothing.
 func (c *conn) aside(side int, r request) *protocol.Frame {
-	f := c.prepare(r).halves[side].Request
-	c.links[side].write(f.AppendTo(nil))
-	return c.links[side].reply(c.t.Context(), suite.Patience, f.Opaque)
+	var f *protocol.Frame
+	exchange := func() *protocol.Frame {
+		f = c.prepare(r).halves[side].Request
+		c.links[side].write(f.AppendTo(nil))
+		return c.links[side].reply(c.t.Context(), suite.Patience, f.Opaque)
+	}
+	reply := exchange()
+	if side != java {
+		return reply
+	}
+	return suite.PastJavaRaces(f, reply, exchange)
 }
 
 // until asks each server again and again, until its reply shows the effect of
