@@ -90,7 +90,7 @@ func (p prometheus) await(expr string, want int, meanwhile func()) {
 func TestPrometheusShowsTheLagOfABrokerUnderTraffic(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, false)
-	p, b := startPrometheus(t, c.masterPort, c.nameServerPort), dial(t, c.BrokerAddr())
+	p, b := startPrometheus(t, c.masterPort, c.nameServerPort, startDLedgerGroup(t).leader.port), dial(t, c.BrokerAddr())
 	b.useEveryFeature()
 
 	// Two messages come for each that the group consumes.
@@ -110,7 +110,7 @@ func TestPrometheusShowsTheLagOfABrokerUnderTraffic(t *testing.T) {
 	const lag = `rocketmq_consumer_lag_messages{consumer_group="Slow", topic="Busy"}`
 	p.await(`count(deriv(`+lag+`[1m]) > 0)`, 1, traffic)
 	p.await(`rocketmq_consumer_lag_messages{consumer_group="G", topic="Orders"}`, 9, traffic)
-	p.await(`count(up == 1)`, 2, traffic)
+	p.await(`count(up == 1)`, 3, traffic)
 	p.await(`count(ALERTS{alertname="GoddardDeadLetters", alertstate="firing", consumer_group="G"})`, 1, traffic)
 
 	idle := func() {}
