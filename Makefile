@@ -64,11 +64,17 @@ conformance:
 	go test ./internal/tools/pcap/replay
 	go run ./conformance/cmd/conformance $(ARGS)
 
-# The packages' own checks against Java, Docker, tcpdump and Chromium.
+# The packages' own checks against Java, Docker, tcpdump and Chromium. A package with a
+# docker_test.go runs alone, since a JVM can fail when a network is removed beside it.
 java-tests: tagged = $(shell git grep -l '^//go:build .*conformance' -- '*_test.go')
+java-tests: docker = $(dir $(filter %/docker_test.go,$(tagged)))
+java-tests: others = $(filter-out $(docker),$(sort $(dir $(tagged))))
 java-tests:
-	@names=$$(grep -ho '^func Test[A-Za-z0-9_]*' $(tagged) | cut -c6- | paste -sd '|' -) && \
-	go test -tags conformance -p 3 -timeout 20m -run "^($$names)$$" $(ARGS) $(addprefix ./,$(sort $(dir $(tagged))))
+	@names=$$(grep -ho '^func Test[A-Za-z0-9_]*' $(tagged) | cut -c6- | paste -sd '|' -); status=0; \
+	check() { go test -tags conformance -timeout 20m -run "^($$names)$$" $(ARGS) "$$@" || status=1; }; \
+	check -p 3 $(addprefix ./,$(others)); \
+	check -p 1 $(addprefix ./,$(docker)); \
+	exit $$status
 
 # Goddard beside Java. Run it on an idle machine.
 bench:

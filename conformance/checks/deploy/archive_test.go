@@ -81,7 +81,9 @@ func (s dockerNetwork) javaReads(home string) {
 	require.NoError(s, err)
 	defer port.Release()
 	node := oracle.Node{Dir: home, Port: port.Number}
-	java, err := oracle.Start(s.Context(), oracle.Java{Release: release, Options: oracle.QuickStart()}.Broker(node))
+	bridges.RLock()
+	defer bridges.RUnlock()
+	java, err := oracle.Start(s.Context(), localJava(release).Broker(node))
 	require.NoError(s, err)
 	defer java.Kill()
 	client := remoting.NewClient(remoting.Config{}, nil)

@@ -33,6 +33,8 @@ func (s dockerNetwork) compose(file, network string) (service func(name string) 
 		if s.Failed() {
 			do("logs", "--tail", "15")
 		}
+		bridges.Lock()
+		defer bridges.Unlock()
 		do("down", "--volumes")
 	})
 	do("up", "-d")

@@ -20,7 +20,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/goddard-mq/goddard/conformance/harness/oracle"
 	"github.com/goddard-mq/goddard/internal/tools/load"
 )
 
@@ -37,8 +36,14 @@ func newDockerNetwork(t *testing.T) dockerNetwork {
 	t.Parallel()
 	s := dockerNetwork{t, prefix + "-" + strings.ToLower(t.Name())}
 	s.docker("network", "create", "--internal", s.network)
-	t.Cleanup(func() { s.docker("network", "rm", s.network) })
+	t.Cleanup(func() { s.removeNetwork(s.network) })
 	return s
+}
+
+func (s dockerNetwork) removeNetwork(name string) {
+	bridges.Lock()
+	defer bridges.Unlock()
+	s.docker("network", "rm", name)
 }
 
 func (s dockerNetwork) docker(args ...string) string {
@@ -203,25 +208,4 @@ func (s dockerNetwork) serves(nameServer string) {
 	defer func() { _ = c.Shutdown() }()
 	<-ctx.Done()
 	require.ErrorIs(s, ctx.Err(), context.Canceled, "the message never came")
-}
-
-// java runs a program of testdata on this machine, and wants it to print "received".
-func (s dockerNetwork) java(release oracle.Release, source string, args ...string) {
-	path, err := filepath.Abs(filepath.Join("testdata", source))
-	require.NoError(s, err)
-	ctx, cancel := context.WithTimeout(s.Context(), 2*patience)
-	defer cancel()
-	java, classes := oracle.Java{Release: release, Options: oracle.QuickStart()}, s.TempDir()
-	_, err = run("javac", "-J-XX:TieredStopAtLevel=1", "-proc:none", "-cp", release.ClassPath(), "-d", classes, path)
-	require.NoError(s, err)
-	java.Classes = []string{classes}
-	out, err := oracle.Output(ctx, java.Main(oracle.Node{Dir: s.TempDir()}, "example."+strings.TrimSuffix(source, ".java"), args...))
-	require.NoError(s, holds(out, err, "received hello"))
-}
-
-// servesGRPC needs the topic TestTopic.
-func (s dockerNetwork) servesGRPC(proxy string) {
-	grpc, err := oracle.ResolveGRPC(s.Context())
-	require.NoError(s, err)
-	s.java(grpc.Client, "Grpc.java", proxy)
 }

@@ -60,7 +60,7 @@ func TestSpringBoot(t *testing.T) {
 	// Its one JVM, mqadmin, is given its addresses.
 	open := s.network + "-open"
 	s.docker("network", "create", open)
-	t.Cleanup(func() { s.docker("network", "rm", open) })
+	t.Cleanup(func() { s.removeNetwork(open) })
 	b := s.start("mq", "--network "+open+" -p 127.0.0.1::9876 -p 127.0.0.1::10911", full, "sh", "-c", "./mqnamesrv & ./mqbroker -n localhost:9876")
 	b.logs("] boot success")
 	mapped := s.docker("port", b.id, "10911")
@@ -69,5 +69,5 @@ func TestSpringBoot(t *testing.T) {
 		assert.Contains(t, b.sh("./mqadmin updateBrokerConfig -n localhost:9876 -b localhost:10911 -k "+change), "success")
 	}
 	b.shows("./mqadmin clusterList -n localhost:9876", mapped)
-	s.java(spring, "Spring.java", "--rocketmq.name-server="+s.docker("port", b.id, "9876"), "--rocketmq.producer.group=writers")
+	s.receives(spring, "Spring.java", "--rocketmq.name-server="+s.docker("port", b.id, "9876"), "--rocketmq.producer.group=writers")
 }

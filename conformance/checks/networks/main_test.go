@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 }
 
 func jvm(release oracle.Release) oracle.Java {
-	return oracle.Java{Release: release, Options: append(oracle.QuickStart(), "-Djava.net.preferIPv4Stack=true")}
+	return oracle.Java{Release: release, Options: append(oracle.QuickStart(), oracle.IPv4Only)}
 }
 
 func reference(t *testing.T, version string) oracle.Java {

@@ -79,11 +79,7 @@ func (o *options) chooseServers(ctx context.Context, config *suite.Config, stdou
 		if slices.ContainsFunc(java, func(j oracle.Java) bool { return j.Version == release.Version }) {
 			return fmt.Errorf("RocketMQ %s is selected twice", release.Version)
 		}
-		java = append(java, oracle.Java{Release: release, Options: append(oracle.QuickStart(),
-			// A client fails if an interface vanishes while it lists them, as one
-			// does whenever a container ends. Those have only IPv6 addresses.
-			"-Djava.net.preferIPv4Stack=true",
-		)})
+		java = append(java, oracle.Java{Release: release, Options: append(oracle.QuickStart(), oracle.IPv4Only)})
 	}
 	config.Drivers = driver.NewSet(java...)
 	if len(o.versions) > 0 { // -home alone fetches nothing

@@ -18,6 +18,14 @@ func QuickStart() []string {
 
 const firstCompilerOnly = "-XX:TieredStopAtLevel=1"
 
+// IPv4Only is the option for a JVM on this machine while containers come and go.
+//
+// RocketMQ lists the network interfaces whenever it makes a client or a server, and 5.x
+// fails with "localHost is null" if one of them vanishes meanwhile. The option hides the
+// containers' interfaces, which have only IPv6 addresses. Nothing hides a network's
+// bridge, so no Docker network may be removed while such a JVM runs.
+const IPv4Only = "-Djava.net.preferIPv4Stack=true"
+
 // Idling returns the settings that a broker on [QuickStart] has unless it is given
 // others. By default 5.x spins for 10 s after its start, and walks its 38 MB timer
 // wheel every second, which together take most of a core.

@@ -120,14 +120,19 @@ func TestAStartThatAnInterfaceSpoiledIsTriedAgain(t *testing.T) {
 		script := `[ -e tried ] && exec echo ready; : >tried; echo "$0"; exit 255`
 		return Command{Program: "sh", Args: []string{"-c", script, complaint}, Dir: t.TempDir(), BootLine: "ready"}
 	}
-	out, err := Output(t.Context(), once(interfaceLeft))
-	require.NoError(t, err)
-	assert.Equal(t, "ready\n", out)
-	p, err := Start(t.Context(), once(interfaceLeft))
-	require.NoError(t, err)
-	require.NoError(t, p.Wait())
+	for _, complaint := range []string{
+		"java.net.SocketException: No such device (getFlags() failed)",
+		"\tat org.apache.rocketmq.common.utils.NetworkUtil.normalizeHostAddress(NetworkUtil.java:178)",
+	} {
+		out, err := Output(t.Context(), once(complaint))
+		require.NoError(t, err)
+		assert.Equal(t, "ready\n", out)
+		p, err := Start(t.Context(), once(complaint))
+		require.NoError(t, err)
+		require.NoError(t, p.Wait())
+	}
 
-	_, err = Output(t.Context(), once("another cause"))
+	_, err := Output(t.Context(), once("another cause"))
 	require.Error(t, err)
 	_, err = Start(t.Context(), once("another cause"))
 	require.ErrorContains(t, err, "another cause")

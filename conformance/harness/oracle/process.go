@@ -18,14 +18,19 @@ import (
 // bootTimeout allows for many JVMs starting at once on a small machine.
 const bootTimeout = 3 * time.Minute
 
-// RocketMQ fails as it starts if a network interface goes while it lists them, as
-// happens whenever a container ends. Such a start gets more tries.
-const (
-	interfaceLeft = "java.net.SocketException: No such device"
-	tries         = 3
-)
+// RocketMQ fails as it starts if a network interface goes while it lists them. The tests
+// keep their own interfaces still, as [IPv4Only] describes, but a machine may have others.
+// Such a start gets more tries.
+const tries = 3
 
 var errInterfaceLeft = errors.New("a network interface went away")
+
+// interfaceLeft reports whether a JVM's output shows that failure. A client logs the
+// cause to its file, and prints only the consequence.
+func interfaceLeft(output string) bool {
+	return strings.Contains(output, "java.net.SocketException: No such device") ||
+		strings.Contains(output, "common.utils.NetworkUtil.normalizeHostAddress(")
+}
 
 // OutputLog is where, under its directory, a started command's output goes.
 const OutputLog = "output.log"
@@ -93,7 +98,7 @@ func start(ctx context.Context, c Command, stdin *os.File) (*Process, error) {
 // Output runs c to its end and returns what it printed on both streams.
 func Output(ctx context.Context, c Command) (out string, err error) {
 	for range tries {
-		if out, err = output(ctx, c); err == nil || !strings.Contains(out, interfaceLeft) {
+		if out, err = output(ctx, c); err == nil || !interfaceLeft(out) {
 			break
 		}
 	}
@@ -162,7 +167,7 @@ func (p *Process) awaitLine(ctx context.Context, line string, from int64, timeou
 			return nil
 		}
 		if failure != nil {
-			if strings.Contains(seen.String(), interfaceLeft) {
+			if interfaceLeft(seen.String()) {
 				failure = errors.Join(failure, errInterfaceLeft)
 			}
 			return fmt.Errorf("no %q in %s: %w\n%s", line, p.logPath, failure, lastLines(seen.String(), 15))
