@@ -1,6 +1,7 @@
 package namesrv
 
 import (
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/namesrv/internal/remoteconf"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
@@ -58,10 +59,7 @@ func (s *session) updateSettings(req *protocol.Frame) (reply, error) {
 	}
 	s.cfg.Store(next)
 	s.forgetRoutes()
-	select {
-	case s.rescan <- struct{}{}:
-	default:
-	}
+	wakeup.Send(s.rescan)
 	s.log.Info("changed settings", "peer", s.conn.RemoteAddr(), "change", string(req.Body))
 	return reply{}, nil
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/store/internal/queue"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
@@ -200,7 +201,7 @@ func (s *Store) commit(ends []QueueEnd, touched []*queue.Queue, end int64) []Que
 		s.waits.hide(touched, end)
 		s.wholeEnd.Store(end)
 		if s.cfg.SyncFlush {
-			wake(s.wakeSync)
+			wakeup.Send(s.wakeSync)
 		}
 	} else {
 		s.wholeEnd.Store(end)
@@ -216,12 +217,12 @@ func (s *Store) commit(ends []QueueEnd, touched []*queue.Queue, end int64) []Que
 		s.cfg.OnAppend()
 	}
 	if s.tailsAreLong() {
-		wake(s.wakeQueues)
+		wakeup.Send(s.wakeQueues)
 	}
 	if end-s.indexWoken >= indexWake {
 		s.indexWoken = end
-		wake(s.wakeIndex)
-		wake(s.wakeWriteback)
+		wakeup.Send(s.wakeIndex)
+		wakeup.Send(s.wakeWriteback)
 	}
 	return ends
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/store/internal/queue"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
@@ -62,7 +63,7 @@ func (s *Store) Await(c Condition, timeout time.Duration, done func(error)) {
 			w.parked = append(w.parked, parked{c, deadline, done})
 			w.setAlarm(deadline)
 			w.mu.Unlock()
-			wake(s.wakeSync)
+			wakeup.Send(s.wakeSync)
 			return
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store/internal/commitlog"
 	"github.com/goddard-mq/goddard/store/internal/queue"
@@ -66,7 +67,7 @@ func (s *Store) reportReadError(q *queue.Queue, offset int64, err error) error {
 	}
 	if !known && len(m.tried) < maxRebuilds {
 		m.tried[file] = rebuildAttempt{}
-		wake(m.wake)
+		wakeup.Send(m.wake)
 	}
 	return fmt.Errorf("%w; %w", err, ErrRebuilding)
 }
@@ -111,7 +112,7 @@ func (s *Store) rebuildIndex() error {
 		// The saved position must not outlive its files, whose names may come again.
 		s.saved.Index = nil
 		err = s.index.Discard()
-		wake(s.wakeIndex)
+		wakeup.Send(s.wakeIndex)
 	}
 	return errors.Join(err, s.index.RemoveStale())
 }

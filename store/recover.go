@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"time"
 
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store/internal/index"
 	"github.com/goddard-mq/goddard/store/internal/queue"
@@ -47,7 +48,7 @@ func (r *recovery) run() error {
 		return err
 	}
 	r.indexer.scanner = r.log.Scanner(0, false)
-	wake(r.wakeIndex)
+	wakeup.Send(r.wakeIndex)
 	if !r.created {
 		r.cfg.Log.Info("opened the store", "path", r.cfg.Root, "cleanStop", r.clean, "logStart", r.log.Start(), "logEnd", r.end,
 			"replayedBytes", r.end-r.from, "took", time.Since(began))

@@ -30,6 +30,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/store/internal/commitlog"
 	"github.com/goddard-mq/goddard/store/internal/index"
 	"github.com/goddard-mq/goddard/store/internal/queue"
@@ -187,13 +188,6 @@ func (s *Store) repeat(ctx context.Context, what string, interval time.Duration,
 	})
 }
 
-func wake(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
 // classify gives a disk error its meaning for callers. A failed sync stops the store.
 func (s *Store) classify(err error) error {
 	switch {
@@ -211,7 +205,7 @@ func (s *Store) fail(cause error) error {
 	err := fmt.Errorf("%w: %w", ErrFailed, cause)
 	if s.failure.CompareAndSwap(nil, &err) {
 		s.cfg.Log.Error("the store takes no more writes; check the disk, then restart", "error", cause)
-		wake(s.wakeSync) // to answer parked replies
+		wakeup.Send(s.wakeSync) // to answer parked replies
 	}
 	return s.failed()
 }

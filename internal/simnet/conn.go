@@ -9,6 +9,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/goddard-mq/goddard/internal/wakeup"
 )
 
 const errReset = syscall.ECONNRESET
@@ -50,10 +52,7 @@ func (c *conn) isReachable() bool {
 }
 
 func (c *conn) nudge() {
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
+	wakeup.Send(c.wake)
 }
 
 // receive puts a segment on its way to this end.

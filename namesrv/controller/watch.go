@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/namesrv/controller/internal/election"
 	"github.com/goddard-mq/goddard/namesrv/controller/internal/quorum"
 	"github.com/goddard-mq/goddard/protocol"
@@ -44,10 +45,7 @@ func (s *Server) watch() {
 
 // alert has watch look at the groups now.
 func (s *Server) alert() {
-	select {
-	case s.suspect <- struct{}{}:
-	default:
-	}
+	wakeup.Send(s.suspect)
 }
 
 func (s *Server) replaceMasters() error {

@@ -62,7 +62,7 @@ func plants() []plant {
 		}, "a change is lost"},
 		{"follower-sync", dledgerTest, []edit{
 			{"broker/internal/quorum/follower.go", "f.sync(f.cfg.Store.End())", "error(nil)"},
-			{"store/append.go", "wake(s.wakeSync)", "if !s.following.Load() { wake(s.wakeSync) }"},
+			{"store/append.go", "wakeup.Send(s.wakeSync)", "if !s.following.Load() { wakeup.Send(s.wakeSync) }"},
 		}, lostMessage},
 		{"refill", dledgerTest, []edit{
 			{"broker/internal/raft/election.go", "return m.ballot.Refilling &&", "return false &&"},

@@ -19,6 +19,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/relay"
 	"github.com/goddard-mq/goddard/internal/clock"
 	"github.com/goddard-mq/goddard/internal/statefile"
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -95,10 +96,7 @@ func (l *Levels) Park(record *message.Record, level int32) {
 
 // Grew says that a message has been parked. It does not block.
 func (l *Levels) Grew() {
-	select {
-	case l.grew <- struct{}{}:
-	default:
-	}
+	wakeup.Send(l.grew)
 }
 
 // Run delivers messages as they fall due, until ctx ends.

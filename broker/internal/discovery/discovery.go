@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/internal/wakeup"
 )
 
 const (
@@ -90,10 +91,7 @@ func (f *Finder) Configure(configured []string) {
 	defer f.mu.Unlock()
 	f.configured = configured
 	f.round()
-	select {
-	case f.retime <- struct{}{}:
-	default:
-	}
+	wakeup.Send(f.retime)
 }
 
 // Stop ends the looking.

@@ -95,13 +95,6 @@ func send(conn net.Conn, data []byte, patience time.Duration) error {
 	return err
 }
 
-func nudge(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
 // meter counts a link's bytes by the second.
 type meter struct {
 	mu          sync.Mutex

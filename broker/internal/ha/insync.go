@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/changes"
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/protocol/body"
 )
 
@@ -82,13 +83,13 @@ func (m *Master) kept(f *feed) {
 		m.awaitMembers()
 		s.joining[f.id] = joiner{m.Store.End(), m.Changes.Last()}
 	}
-	nudge(s.changed)
+	wakeup.Send(s.changed)
 }
 
 func (m *Master) lost(f *feed) {
 	if f.streaming {
 		delete(m.inSync.joining, f.id)
-		nudge(m.inSync.changed)
+		wakeup.Send(m.inSync.changed)
 	}
 }
 
@@ -215,7 +216,7 @@ func (m *Master) settle(set body.SyncStateSet, refused bool) {
 				s.seen[id] = true
 			}
 			m.awaitMembers()
-			nudge(s.changed)
+			wakeup.Send(s.changed)
 		} else if refused {
 			s.proposed = nil
 		}

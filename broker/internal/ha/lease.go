@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/remoting"
 )
@@ -68,7 +69,7 @@ func (l *lease) revokeAnd(change func()) {
 	}
 	l.revocations++
 	change()
-	nudge(l.due)
+	wakeup.Send(l.due)
 }
 
 // apply comes before a question. It returns the master's epoch and a function that

@@ -11,6 +11,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/appender"
 	"github.com/goddard-mq/goddard/broker/internal/changes"
 	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 )
@@ -100,7 +101,7 @@ func (m *Master) HasFed() bool { return m.fed.Load() }
 // Grew says that the log has more. It does not block.
 func (m *Master) Grew() {
 	for _, f := range *m.feeds.Load() {
-		nudge(f.wake)
+		wakeup.Send(f.wake)
 	}
 }
 

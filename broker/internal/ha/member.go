@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/header"
@@ -106,7 +107,7 @@ func NewMember(cfg MemberConfig) (*Member, error) {
 }
 
 // Poke says that the term may have changed. It does not block.
-func (m *Member) Poke() { nudge(m.poke) }
+func (m *Member) Poke() { wakeup.Send(m.poke) }
 
 // ExpectsRole reports whether a controller has answered, and has not yet refused anything.
 func (m *Member) ExpectsRole() bool { return m.reached.Load() && !m.turnedDown.Load() }

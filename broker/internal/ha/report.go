@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/protocol/body"
 	wire "github.com/goddard-mq/goddard/protocol/ha"
 	"github.com/goddard-mq/goddard/store"
@@ -38,7 +39,7 @@ func (r *reporter) first(offset int64) error {
 // advance says that the log holds the stream up to an offset. It does not block.
 func (r *reporter) advance(offset int64) {
 	r.reached.Store(offset)
-	nudge(r.news)
+	wakeup.Send(r.news)
 }
 
 // run reports until done is closed, or the link or the disk fails.

@@ -17,6 +17,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/header"
@@ -44,7 +45,7 @@ func (m *Member) breakSilence(ctx context.Context) error {
 		return err
 	}
 	m.audible.Store(true)
-	nudge(m.news)
+	wakeup.Send(m.news)
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/protocol/body"
 )
 
@@ -63,7 +64,7 @@ func (s *Slave) Moved(addr string) {
 	if s.status.MasterAddr != addr {
 		s.hangUp()
 	}
-	nudge(s.redial)
+	wakeup.Send(s.redial)
 }
 
 // Matches reports whether there is a link, and it has found this log to be a part of the master's.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/header"
 )
@@ -156,5 +157,5 @@ func (m *Member) sit(next *seat) {
 	next.left = make(chan struct{})
 	close(m.seat.Swap(next).left)
 	m.lease.holdFor(next.master, next.Epoch)
-	nudge(m.news)
+	wakeup.Send(m.news)
 }

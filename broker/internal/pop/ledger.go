@@ -12,6 +12,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/relay"
 	"github.com/goddard-mq/goddard/broker/internal/skips"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
 )
@@ -140,10 +141,7 @@ func (l *ledger) queueID(in *reviveQueue) store.QueueID {
 }
 
 func (l *ledger) wakeReviver() {
-	select {
-	case l.grew <- struct{}{}:
-	default:
-	}
+	wakeup.Send(l.grew)
 }
 
 // queueOf takes a queue that a client named.

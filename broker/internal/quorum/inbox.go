@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/protocol/dledger"
 	"github.com/goddard-mq/goddard/protocol/remoting"
 )
@@ -51,7 +52,7 @@ func (b *inbox) notify() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if len(b.waiting) > 0 {
-		signal(b.arrived)
+		wakeup.Send(b.arrived)
 	}
 }
 

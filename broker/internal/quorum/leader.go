@@ -11,6 +11,7 @@ import (
 
 	"github.com/goddard-mq/goddard/broker/internal/appender"
 	"github.com/goddard-mq/goddard/broker/internal/raft"
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/protocol/body"
 )
 
@@ -97,7 +98,7 @@ func (l *Leader) Stop() {
 // Grew says that there may be more to push. It does not block.
 func (l *Leader) Grew() {
 	for _, wake := range l.wakes {
-		signal(wake)
+		wakeup.Send(wake)
 	}
 }
 

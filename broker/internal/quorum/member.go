@@ -16,6 +16,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/raft"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/internal/longlock"
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/dledger"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
@@ -178,7 +179,7 @@ func (m *Member) publish(saved bool) {
 	}
 	if status != m.Status() {
 		m.status.Store(new(status))
-		signal(m.changed)
+		wakeup.Send(m.changed)
 	}
 }
 
@@ -250,14 +251,6 @@ func (m *Member) await(ctx context.Context, conn *remoting.Conn, call remoting.P
 		return fmt.Errorf("the answer has code %d, so that is not the port of a DLedger member", resp.Code)
 	}
 	return fastjson.Unmarshal(resp.Body, reply)
-}
-
-// signal wakes the receiver of a channel that has room for one, and does not block.
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }
 
 // warnPeriod is how often a fault that lasts is logged.

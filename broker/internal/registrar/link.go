@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
@@ -44,10 +45,7 @@ func (l *link) ask(renew bool) <-chan struct{} {
 	l.state.Lock()
 	defer l.state.Unlock()
 	l.renew = l.renew || renew
-	select {
-	case l.kick <- struct{}{}:
-	default:
-	}
+	wakeup.Send(l.kick)
 	if l.down {
 		return nil
 	}

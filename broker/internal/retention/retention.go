@@ -16,6 +16,7 @@ import (
 
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/internal/longlock"
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/store"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
@@ -88,10 +89,7 @@ func (c *Cleaner) Refusal() error {
 // DeleteExpired has expired segments deleted now, whatever the hour. It does not wait.
 func (c *Cleaner) DeleteExpired() {
 	c.requested.Store(requestedRounds)
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
+	wakeup.Send(c.wake)
 }
 
 // Run works until ctx ends, in any role.

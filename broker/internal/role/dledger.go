@@ -13,6 +13,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/quorum"
 	"github.com/goddard-mq/goddard/broker/internal/raft"
 	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/protocol/body"
 )
 
@@ -224,8 +225,8 @@ func (d *dledgerMode) findJavaLeader(ctx context.Context, f *follower, id string
 		if err == nil && addr != f.master.Load().Addr {
 			f.master.Store(&addresses{Addr: addr})
 			d.Forwarder.Elected(addr, false)
-			signal(f.mirrorNow)
-			signal(f.subscribeNow)
+			wakeup.Send(f.mirrorNow)
+			wakeup.Send(f.subscribeNow)
 		}
 		if !pause(ctx, wait) {
 			return

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/ha"
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/protocol/body"
 )
 
@@ -129,8 +130,8 @@ func (f *fixed) masterRegistered(master addresses) {
 	old := f.follower.master.Swap(&master)
 	if *old != master || f.unlinked.Load() {
 		f.follower.link.(*ha.Slave).Moved(f.haAddrOf(&master))
-		signal(f.follower.mirrorNow)
-		signal(f.follower.subscribeNow)
+		wakeup.Send(f.follower.mirrorNow)
+		wakeup.Send(f.follower.subscribeNow)
 	}
 }
 
@@ -153,7 +154,7 @@ func (f *fixed) masterStarted(master addresses) {
 
 func (f *fixed) membersChanged() {
 	if f.follower != nil {
-		signal(f.lookAtGroup)
+		wakeup.Send(f.lookAtGroup)
 		f.Registrar.Renew()
 	}
 }

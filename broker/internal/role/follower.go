@@ -11,6 +11,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/ha"
 	"github.com/goddard-mq/goddard/broker/internal/mailbox"
 	"github.com/goddard-mq/goddard/broker/internal/mirror"
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/store"
 )
@@ -68,7 +69,7 @@ func newFollower(p *parts, term *Term, masterAddr string, self changes.Slave) *f
 	p.Metadata.Backfill.Follow()
 	f.subscriber = f.metadata.Subscribe(mirror.SubscriberConfig{
 		Self: self, Wire: p.Wire, Master: f.masterAddr, Electable: self.Addr == "",
-		TopicsChanged: func() { f.topicsChanged() }, Subscribed: func() { signal(f.mirrorNow) },
+		TopicsChanged: func() { f.topicsChanged() }, Subscribed: func() { wakeup.Send(f.mirrorNow) },
 	})
 	return f
 }
@@ -102,7 +103,7 @@ func (f *follower) cut(offset int64, then func() error) error {
 		if err := p.Services.Rewind(offset); err != nil {
 			return err
 		}
-		defer signal(f.subscribeNow) // the logs no longer differ
+		defer wakeup.Send(f.subscribeNow) // the logs no longer differ
 		defer p.Deletions.Cut()
 		defer p.Metadata.Backfill.Cut()
 		err := p.Store.Truncate(offset)
@@ -208,7 +209,7 @@ func (f *follower) round(ctx context.Context) error {
 func (f *follower) Copied(ends []store.QueueEnd) {
 	for _, end := range ends {
 		if _, known := f.parts.Topics.Get(end.Topic); !known && !f.parts.Topics.IsSystem(end.Topic) {
-			signal(f.mirrorNow)
+			wakeup.Send(f.mirrorNow)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/mirror"
+	"github.com/goddard-mq/goddard/internal/wakeup"
 )
 
 // announcePatience bounds what a master's main port can add to a link in the fixed mode.
@@ -32,7 +33,7 @@ func (f *follower) copyChanges(ctx context.Context) {
 		}
 		switch {
 		case errors.Is(err, mirror.ErrWholeTables):
-			signal(f.mirrorNow)
+			wakeup.Send(f.mirrorNow)
 		case errors.Is(err, errNoMaster):
 		case err != nil && ctx.Err() == nil && retry == lastResubscribe && err.Error() != complaint:
 			complaint = err.Error()
@@ -67,7 +68,7 @@ func (f *follower) announcing(locate func(context.Context) (string, error), requ
 		}
 		switch err := f.subscriber.Announce(ctx, addr); {
 		case err == nil:
-			signal(f.subscribeNow)
+			wakeup.Send(f.subscribeNow)
 		case required && !errors.Is(err, mirror.ErrWholeTables):
 			return "", err
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/relay"
 	"github.com/goddard-mq/goddard/internal/clock"
 	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/store"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
@@ -160,10 +161,7 @@ func Open(cfg Config) (*Timers, error) {
 
 // Grew says that the timer topic has more. It does not block.
 func (t *Timers) Grew() {
-	select {
-	case t.grew <- struct{}{}:
-	default:
-	}
+	wakeup.Send(t.grew)
 }
 
 // Run enqueues messages and, unless TimerStopDequeue is set, delivers them. When

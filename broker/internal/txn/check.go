@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/relay"
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/protocol/message"
 )
 
@@ -53,10 +54,7 @@ func (t *Transactions) Run(ctx context.Context) error {
 
 // Retime starts the wait for the next round anew, at the interval that is now set.
 func (t *Transactions) Retime() {
-	select {
-	case t.retime <- struct{}{}:
-	default:
-	}
+	wakeup.Send(t.retime)
 }
 
 type candidate struct {

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/protocol"
 )
 
@@ -229,10 +230,7 @@ func (s *sender) read() error {
 			buffer = make([]byte, 0, size)
 		}
 		buffer = append(buffer[:0], rest...)
-		select {
-		case s.wake <- struct{}{}:
-		default:
-		}
+		wakeup.Send(s.wake)
 	}
 }
 
