@@ -32,6 +32,12 @@ const (
 	PropPriority       = "_SYS_MSG_PRIORITY_"
 	PropLiteTopic      = "__LITE_TOPIC"
 	PropMultiDispatch  = "INNER_MULTI_DISPATCH"
+
+	// Goddard's own, which hold log offsets and so must follow a record that is moved.
+	// The first names the record of which a timer message is a copy. With the second, a
+	// POP checkpoint carries through the timer wheel where the log ended at its pop.
+	PropCarriedFrom = "GODDARD_CARRIED_FROM"
+	PropPoppedAt    = "GODDARD_POPPED_AT"
 )
 
 const (

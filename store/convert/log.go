@@ -19,10 +19,6 @@ import (
 // writeSize is how many bytes of records one write takes.
 const writeSize = 1 << 20
 
-// offsetProperties hold log offsets in the broker's own topics: the record of which a timer
-// message is a copy, and where the log ended at a pop.
-func offsetProperties() [2]string { return [2]string{"GODDARD_CARRIED_FROM", "GODDARD_POPPED_AT"} }
-
 // writeLog makes the new log durable.
 func (b *builder) writeLog() error {
 	log, err := b.draft.LoadLog()
@@ -76,7 +72,7 @@ func (b *builder) appendMoved(dst []byte, v message.View, limit int) []byte {
 	if r.PreparedOffset > 0 && r.PreparedOffset < r.LogOffset {
 		r.PreparedOffset, changed = b.positions.moved(r.PreparedOffset), true
 	}
-	for _, name := range offsetProperties() {
+	for _, name := range [...]string{message.PropCarriedFrom, message.PropPoppedAt} {
 		old, ok := protocol.ParseInt(r.Properties.Get(name))
 		if !ok || !isOwn {
 			continue

@@ -46,7 +46,7 @@ func (c *Cut) Note(record *message.Record) {
 	}
 	about := e.subject()
 	c.firstPop = min(c.firstPop, max(about.PopTime, 0))
-	isCopy := record.Properties.Get(propPoppedAt) != nil || !record.IsParked() && leftWheel(record)
+	isCopy := record.Properties.Get(message.PropPoppedAt) != nil || !record.IsParked() && leftWheel(record)
 	if e.checkpoint == nil || isCopy || about.escaped {
 		return
 	}

@@ -24,8 +24,6 @@ const (
 	OrderedQueue = 999
 
 	checkpointTag, ackTag, batchAckTag = "ck", "ack", "bAck"
-	// propPoppedAt is the property in which a checkpoint takes its popPosition through the wheel.
-	propPoppedAt = "GODDARD_POPPED_AT"
 )
 
 // Handle names the messages that one pop took from one queue.
@@ -155,12 +153,12 @@ func (c *checkpointBody) complete() error {
 type popPosition struct {
 	since int64
 	// inexact says that since is later than the pop: the checkpoint went through the
-	// wheel without propPoppedAt, as Java's do.
+	// wheel without message.PropPoppedAt, as Java's do.
 	inexact bool
 }
 
 func popPositionOf(r *message.Record) popPosition {
-	if since, ok := protocol.ParseInt(r.Properties.Get(propPoppedAt)); ok && since >= 0 && since < r.LogOffset {
+	if since, ok := protocol.ParseInt(r.Properties.Get(message.PropPoppedAt)); ok && since >= 0 && since < r.LogOffset {
 		return popPosition{since: since}
 	}
 	return popPosition{since: r.LogOffset, inexact: leftWheel(r)}
@@ -197,7 +195,7 @@ func (l *ledger) recordAgain(c *checkpoint) *message.Record {
 		Count: int32(len(c.distances)), Distances: c.distances, Suspend: c.suspend,
 	}}, c.reviveQueue.id)
 	if !c.inexact {
-		r.Properties = r.Properties.With(propPoppedAt, strconv.FormatInt(c.since, 10))
+		r.Properties = r.Properties.With(message.PropPoppedAt, strconv.FormatInt(c.since, 10))
 	}
 	return r
 }

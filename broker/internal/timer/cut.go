@@ -30,7 +30,7 @@ func (c *Cut) Note(record *message.Record) {
 	p := record.Properties
 	if record.Topic == message.TimerTopic {
 		c.next = min(c.next, record.QueueOffset)
-		c.moved = c.moved || p.Get(propRolls) != nil || p.Get(propReplaces) != nil
+		c.moved = c.moved || p.Get(propRolls) != nil || p.Get(message.PropCarriedFrom) != nil
 	}
 	slot, hasWaited := protocol.ParseInt(p.Get(PropSlot))
 	dequeued, isDated := protocol.ParseInt(p.Get(propDequeued))

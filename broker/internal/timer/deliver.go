@@ -272,7 +272,7 @@ func (t *Timers) isCancelled(d *slotDelivery, record *message.Record, u unit) (b
 func (t *Timers) release(b *batch, record *message.Record, u unit, now int64) bool {
 	t.retime(record, u.slot, u.flags&flagRoll == 0)
 	waited := record.Properties
-	p := message.AppendProperty(waited.Without(propEnqueued, propDequeued, propReplaces), propEnqueued, strconv.FormatInt(u.enqueued, 10))
+	p := message.AppendProperty(waited.Without(propEnqueued, propDequeued, message.PropCarriedFrom), propEnqueued, strconv.FormatInt(u.enqueued, 10))
 	p = message.AppendProperty(p, propDequeued, strconv.FormatInt(now, 10))
 	// The record has the last word: after Java lost the end of its commit log, a
 	// unit may point at a newer message.

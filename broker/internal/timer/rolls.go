@@ -52,7 +52,7 @@ func (r *rolls) note(record *message.Record) {
 	}
 	r.next = record.QueueOffset + 1
 	// A record that was copied forward keeps the count of its last roll.
-	if rollCount(record) == 0 || record.Properties.Get(propReplaces) != nil || len(r.copies) >= maxRolls {
+	if rollCount(record) == 0 || record.Properties.Get(message.PropCarriedFrom) != nil || len(r.copies) >= maxRolls {
 		return
 	}
 	if r.copies == nil {

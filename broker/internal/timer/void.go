@@ -19,10 +19,9 @@ import (
 )
 
 const (
-	propReplaces = "GODDARD_CARRIED_FROM"
-	flagVoid     = 8
-	voidFlags    = flagBase | flagMarker | flagVoid
-	atFlags      = 12 // where a unit has its flags
+	flagVoid  = 8
+	voidFlags = flagBase | flagMarker | flagVoid
+	atFlags   = 12 // where a unit has its flags
 )
 
 // markAsCopy readies a record to be appended again. One that has no room for the
@@ -30,7 +29,7 @@ const (
 func (t *Timers) markAsCopy(record *message.Record) {
 	t.retime(record, 0, false)
 	plain := record.Properties
-	record.Properties = plain.With(propReplaces, strconv.FormatInt(record.LogOffset, 10))
+	record.Properties = plain.With(message.PropCarriedFrom, strconv.FormatInt(record.LogOffset, 10))
 	if !t.appender.Fits(record) {
 		record.Properties = plain
 	}
@@ -46,7 +45,7 @@ func (t *Timers) void(position int64) {
 // voidOriginal is for a record that is being enqueued. Any producer can set the
 // property, so it counts only on a true copy.
 func (t *Timers) voidOriginal(record *message.Record) error {
-	logOffset, marked := protocol.ParseInt(record.Properties.Get(propReplaces))
+	logOffset, marked := protocol.ParseInt(record.Properties.Get(message.PropCarriedFrom))
 	if !marked || logOffset >= record.LogOffset || logOffset < t.store.Marks().Start {
 		return nil
 	}
@@ -65,7 +64,7 @@ func (t *Timers) voidOriginal(record *message.Record) error {
 
 // sharedProperties returns the properties that all copies of a record share.
 func sharedProperties(record *message.Record) message.Properties {
-	return record.Properties.Without(propReplaces, PropSlot, propOwed, propFirstSlot)
+	return record.Properties.Without(message.PropCarriedFrom, PropSlot, propOwed, propFirstSlot)
 }
 
 // unitOf finds a record's unit, or else a zero one. Copies come in their
