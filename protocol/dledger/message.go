@@ -130,6 +130,18 @@ const (
 	RejectTakingLeadership    VoteResult = "REJECT_TAKING_LEADERSHIP"
 )
 
+// IsKnown reports whether r is one of the answers that a member gives, which NoResult is not.
+func (r VoteResult) IsKnown() bool {
+	switch r {
+	case Accept, RejectUnknownLeader, RejectUnexpectedLeader, RejectExpiredVoteTerm, RejectAlreadyVoted,
+		RejectAlreadyHasLeader, RejectTermNotReady, RejectTermSmallThanLedger, RejectExpiredLedgerTerm,
+		RejectSmallLedgerEndIndex, RejectTakingLeadership:
+		return true
+	default:
+		return false
+	}
+}
+
 // A VoteReply has the voter's term.
 type VoteReply struct {
 	Head

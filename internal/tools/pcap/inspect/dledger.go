@@ -182,5 +182,5 @@ func isDLedgerOutcome(name string) bool {
 			return true
 		}
 	}
-	return slices.Contains(traffic.VoteResults(), dledger.VoteResult(strings.ToUpper(name)))
+	return dledger.VoteResult(strings.ToUpper(name)).IsKnown()
 }

@@ -1,21 +1,10 @@
 package traffic
 
 import (
-	"slices"
-
 	"github.com/goddard-mq/goddard/internal/tools/pcap/capture"
 	"github.com/goddard-mq/goddard/protocol/dledger"
 	"github.com/goddard-mq/goddard/protocol/message"
 )
-
-// VoteResults lists the answers that a DLedger member gives to a candidate.
-func VoteResults() []dledger.VoteResult {
-	return []dledger.VoteResult{
-		dledger.Accept, dledger.RejectUnknownLeader, dledger.RejectUnexpectedLeader, dledger.RejectExpiredVoteTerm, dledger.RejectAlreadyVoted,
-		dledger.RejectAlreadyHasLeader, dledger.RejectTermNotReady, dledger.RejectTermSmallThanLedger, dledger.RejectExpiredLedgerTerm,
-		dledger.RejectSmallLedgerEndIndex, dledger.RejectTakingLeadership,
-	}
-}
 
 // FrameName returns the name of an event's frame. For a DLedger reply that is the outcome in
 // its body, since its own code is always the same.
@@ -25,7 +14,7 @@ func FrameName(e *capture.Event) string {
 		return e.Frame.Name()
 	case d.Err != nil:
 		return "DLEDGER_REPLY"
-	case d.Code == dledger.OK && d.Result != "" && slices.Contains(VoteResults(), d.Result):
+	case d.Code == dledger.OK && d.Result.IsKnown():
 		return string(d.Result)
 	default:
 		return d.Code.String()
