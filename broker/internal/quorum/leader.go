@@ -212,7 +212,9 @@ func (l *Leader) waitUntil(end int64, deadline time.Time) error {
 func (l *Leader) Fenced() bool { return l.fenced.Load() }
 
 // HasFed reports whether another member has copied the log in this term, as one has before it opens.
-func (l *Leader) HasFed() bool { return len(l.group.Members) > 1 }
+func (l *Leader) HasFed() bool { return !l.isAlone() }
+
+func (l *Leader) isAlone() bool { return len(l.group.Members) == 1 }
 
 // Status describes the followers.
 func (l *Leader) Status() body.HAStatus {

@@ -185,24 +185,24 @@ func (m *Member) publish(saved bool) {
 
 // send makes one of the machine's calls, or only reports it as failed.
 func (m *Member) send(message raft.Message, allowed bool) {
-	call := func(reply any) bool {
-		return allowed && m.call(message.To, dledger.Request(message.Code, message.Body), reply) == nil
+	answered := func(reply any, head *dledger.Head) bool {
+		if !allowed || m.call(message.To, dledger.Request(message.Code, message.Body), reply) != nil {
+			return false
+		}
+		m.warnOfStranger(message.To, head.Code)
+		return true
 	}
 	if message.Code == dledger.RequestVote {
 		reply := new(dledger.VoteReply)
-		if !call(reply) {
+		if !answered(reply, &reply.Head) {
 			reply = nil
-		} else {
-			m.warnOfStranger(message.To, reply.Code)
 		}
 		m.step(func(machine *raft.Machine) { machine.VoteAnswered(message, reply) })
 		return
 	}
 	reply := new(dledger.HeartbeatReply)
-	if !call(reply) {
+	if !answered(reply, &reply.Head) {
 		reply = nil
-	} else {
-		m.warnOfStranger(message.To, reply.Code)
 	}
 	m.step(func(machine *raft.Machine) { machine.HeartbeatAnswered(message, reply) })
 	if l := m.leader.Load(); l != nil {

@@ -41,7 +41,7 @@ func (l *Leader) markChanges() (end int64, made time.Time, err error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	last := l.cfg.Changes.Last()
-	if last == k.change || !l.HasFed() {
+	if last == k.change || l.isAlone() {
 		return k.end, k.made, nil
 	}
 	if k.closed {
