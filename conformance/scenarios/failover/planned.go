@@ -47,7 +47,9 @@ func plannedScenarios() []suite.Scenario {
 		{Name: "failover/elect-master-on-java", Default: suite.FullOnly, Run: func(t *suite.T) {
 			p := startPlanned(t, t.Java(), t.Java(), t.Java())
 			p.electSecond()
-			p.end()
+			// Delivery is not checked: Java's former master may acknowledge a send that it then
+			// cuts from its log, and its successor gives that queue offset to another message.
+			p.stopSending()
 			t.Differs(suite.Difference{
 				Name:   "A planned change of master fails no send",
 				Reason: "After `electMaster`, Java's former master refuses sends until their clients refresh their routes, which takes up to 30 s. Goddard's hands over, and forwards requests to the new master. It does the same at SIGTERM, so a stop can take 35 s.",
@@ -117,15 +119,19 @@ func (p *planned) awaitSends(n *suite.Node) {
 	}
 }
 
-// end lets the producers go on past a refresh of their routes, and checks that every
-// acknowledged message is consumed.
-func (p *planned) end() {
+// stopSending first lets the producers go on past a refresh of their routes.
+func (p *planned) stopSending() {
 	p.awaitSends(p.nodes[1])
 	time.Sleep(time.Until(p.senders[len(p.senders)-1].started.Add(routesRefreshed)))
 	for _, s := range p.senders {
 		s.stop()
 		p.t.Logf("%s client: %d sends succeeded and %d failed; the longest pause was %d ms", s.name, len(s.sent), len(s.failures), s.longest.Milliseconds())
 	}
+}
+
+// end stops the producers, and checks that every acknowledged message is consumed.
+func (p *planned) end() {
+	p.stopSending()
 	for _, s := range p.senders {
 		p.t.Within(healing, s.name+"'s messages to be consumed", func() error { return suite.Missing(s.sent, p.consumer.Received()) })
 	}
