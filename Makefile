@@ -11,7 +11,7 @@ SEEDS ?= 200
 # Tests are compiled as the programs are, so each package is compiled once for both.
 export CGO_ENABLED = 0
 
-.PHONY: dist image image-full build run test race accounting accounting-plants lint conformance java-tests bench bench-scale pcaps
+.PHONY: dist image image-full build run test race accounting accounting-plants lint conformance java-tests bench bench-scale stubs pcaps
 
 # The programs, in bin/.
 build:
@@ -83,6 +83,10 @@ bench:
 # Goddard alone, at its extremes.
 bench-scale:
 	go run ./conformance/checks/bench -scale $(ARGS)
+
+# Generate the gRPC messages from their .proto files. It needs buf.
+stubs:
+	cd protocol/messaging && buf generate
 
 # Record pcaps/ again.
 pcaps:
