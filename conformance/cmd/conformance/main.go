@@ -96,11 +96,11 @@ func (o *options) run(ctx context.Context, stdout, stderr io.Writer) error {
 	}
 	defer remove()
 	if o.prepare {
-		if slices.Contains(o.versions, oracle.Reference5) { // for checks/networks and checks/deploy
+		if slices.Contains(o.versions, oracle.Reference5) { // for the tests in checks/
 			if _, err := oracle.ResolveSpring(ctx); err != nil {
 				return err
 			}
-			if _, err := oracle.ResolveGRPC(ctx); err != nil {
+			if err := oracle.ResolveSDKs(ctx); err != nil {
 				return err
 			}
 		}

@@ -9,7 +9,7 @@ import (
 )
 
 // GRPCClientVersion is the release of rocketmq-client-java that tests use.
-const GRPCClientVersion = "5.1.0"
+const GRPCClientVersion = "5.2.0"
 
 // GRPC is what gRPC clients take: Apache's proxy, and its Java client. Each has
 // jars of its own, which clash with the other's.

@@ -13,10 +13,13 @@ import (
 // cheaply, at the price of its top speed. TLS is off, since a server would spend
 // half its start on keys.
 func QuickStart() []string {
-	return []string{"-Xmx1g", firstCompilerOnly, "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Dtls.server.mode=disabled"}
+	return []string{"-Xmx1g", firstCompilerOnly, "-XX:+UseSerialGC", "-XX:-UsePerfData", noTLS}
 }
 
-const firstCompilerOnly = "-XX:TieredStopAtLevel=1"
+const (
+	firstCompilerOnly = "-XX:TieredStopAtLevel=1"
+	noTLS             = "-Dtls.server.mode=disabled"
+)
 
 // IPv4Only is the option for a JVM on this machine while containers come and go.
 //

@@ -17,6 +17,9 @@ const (
 	Javac  Tool = "javac"
 	Maven  Tool = "mvn"
 	Python Tool = "python3"
+	NodeJS Tool = "node"
+	NPM    Tool = "npm"
+	Cargo  Tool = "cargo"
 )
 
 // Path finds the tool, or says how to get it. JAVA_HOME wins over PATH, as
@@ -36,6 +39,10 @@ func (t Tool) Path() (string, error) {
 		name, how = "Go", "the installer at https://go.dev/dl"
 	case Python:
 		name, how = "Python and pip", "`apt-get install python3-pip`"
+	case NodeJS, NPM:
+		name, how = "Node.js and npm", "`apt-get install npm` or `brew install node`"
+	case Cargo:
+		name, how = "Rust", "the installer at https://rustup.rs"
 	case Maven:
 		name, how = "Maven", "`apt-get install maven` or `brew install maven`"
 	}
