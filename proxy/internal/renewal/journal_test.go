@@ -108,6 +108,27 @@ func TestCloseSavesEverythingAndReleasesNothing(t *testing.T) {
 	})
 }
 
+func TestAbandonedMessagesReturnWhenTheirHandlesExpire(t *testing.T) {
+	runOnDisk(t, func(t *testing.T, b *brokers, disk *crashfs.FS, table *Table) {
+		table.Hold("c", b.popMany("a", 1, 1))
+		sleep(time.Second)
+		since, late := time.Now(), b.popMany("a", 2, 2)
+		table.Hold("c", late)
+		sleep(saveAfter)
+		table.Hold("c", b.popMany("a", 4, 1))
+		table.Abandon("c", since)
+		table.Abandon("unknown", since)
+		require.NoError(t, b.ack(table, late[0]))
+		sleep(saveAfter)
+		restarted := open(t, b, Config{FS: disk.Kill(), Path: path})
+		assert.Equal(t, 1, restarted.Len())
+		require.NoError(t, restarted.Close())
+		sleep(time.Minute)
+		assert.Equal(t, []change{{1, time.Minute, false}}, b.seen())
+		assert.Equal(t, 1, table.Len())
+	})
+}
+
 func TestOpenDropsWhatHasExpired(t *testing.T) {
 	runOnDisk(t, func(t *testing.T, b *brokers, disk *crashfs.FS, table *Table) {
 		table.Hold("early", b.popMany("a", 1, 1))

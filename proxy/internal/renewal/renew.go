@@ -140,7 +140,7 @@ func (t *Table) change(e *entry) {
 	switch {
 	case release:
 		invisible = releasedFor
-	case !limit.After(e.expires):
+	case e.abandoned || !limit.After(e.expires):
 		e.renewAt = time.Time{} // its newest handle still settles it until that expires
 		return
 	}

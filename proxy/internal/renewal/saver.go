@@ -177,13 +177,14 @@ func (s *saver) encode(data []byte, entries []*entry, newFile bool) []byte {
 		t.mu.Lock()
 		for _, e := range batch {
 			inFile := e.saved && !newFile
-			e.saved = !e.ended
-			if e.ended && !inFile {
+			gone := e.ended || e.abandoned
+			e.saved = !gone
+			if gone && !inFile {
 				continue
 			}
-			data = appendFrame(data, &e.record, e.ended)
+			data = appendFrame(data, &e.record, gone)
 			s.frames++
-			if e.ended {
+			if gone {
 				s.live--
 			} else if !inFile {
 				s.live++

@@ -108,17 +108,18 @@ type entry struct {
 	index int
 	at    time.Time // what its queue is ordered by
 
-	renewAt  time.Time     // zero if no change is to come
-	failures uint8         // of changes, in a row
-	young    bool          // not yet held for long enough to be saved
-	saved    bool          // the journal may have it
-	ended    bool          // it has left the table
-	freed    chan struct{} // made by whoever waits for the claim, and closed when that ends
+	renewAt   time.Time     // zero if no change is to come
+	failures  uint8         // of changes, in a row
+	young     bool          // not yet held for long enough to be saved
+	saved     bool          // the journal may have it
+	abandoned bool          // it is renewed no more, and is not saved
+	ended     bool          // it has left the table
+	freed     chan struct{} // made by whoever waits for the claim, and closed when that ends
 }
 
 // A holder is a client with held messages.
 type holder struct {
-	first *entry
+	first *entry // the latest to be held
 	count int
 }
 
@@ -327,6 +328,24 @@ func (t *Table) Release(client string) {
 		if e.in != nil {
 			e.dequeue()
 			t.schedule(e)
+		}
+	}
+}
+
+// Abandon ends the renewals of the messages that a client has held from some time on, which
+// may not have reached it. They return when their handles expire. Until then they can still
+// be settled or released.
+func (t *Table) Abandon(client string, since time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	h := t.holders[client]
+	if h == nil {
+		return
+	}
+	for e := h.first; e != nil && !e.since.Before(since); e = e.next {
+		e.abandoned = true
+		if !e.young {
+			t.save(e)
 		}
 	}
 }
