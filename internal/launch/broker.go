@@ -22,8 +22,8 @@ type Broker struct {
 // Run is the whole life of the program, and returns its exit code.
 func (b Broker) Run(process Process) int {
 	p := &program{Process: process, name: "mqbroker", options: append([]option{
-		{'n', "namesrvAddr", "ADDRESSES", "register with these name servers: 'host:port;host:port'"},
-		{'m', "printImportantConfig", "", "print the important settings and exit"},
+		{"n", "namesrvAddr", "ADDRESSES", "register with these name servers: 'host:port;host:port'"},
+		{"m", "printImportantConfig", "", "print the important settings and exit"},
 	}, commonOptions()...)}
 	beside := p.takeProxyFlags()
 	if beside != nil {
@@ -44,7 +44,7 @@ func (b Broker) main(p *program, beside *proxy) int {
 		if back, _ := downgrade.Inspect(vfs.OS(), cfg.StorePathRootDir); back.From4 { // a start reports what cannot be read
 			cfg.Inherit4()
 		}
-		return p.print(cfg.Listing(!p.flags.has('p')))
+		return p.print(cfg.Listing(!p.flags.has("p")))
 	}
 	home := cfg.StateDir(b.Served)
 	if err := errors.Join(report.CheckJavaStore(cfg, b.Served), report.CheckFirstStart(home)); err != nil {

@@ -16,23 +16,23 @@ type Controller struct {
 // Run is the whole life of the program, and returns its exit code.
 func (c Controller) Run(process Process) int {
 	p := &program{Process: process, name: "mqcontroller", options: append([]option{
-		{'n', "namesrvAddr", "ADDRESSES", "has no effect on a controller, as on Java"},
+		{"n", "namesrvAddr", "ADDRESSES", "has no effect on a controller, as on Java"},
 	}, commonOptions()...)}
 	return p.run(func() int { return c.main(p) })
 }
 
 func (c Controller) main(p *program) int {
-	if p.flags.has('n') {
+	if p.flags.has("n") {
 		p.log.Warn("-n has no effect on a controller, as on Java")
 	}
 	cfg, report, err := conf.LoadController(p.sources())
-	if p.flags.has('p') && cfg != nil && errors.Is(err, conf.ErrNoQuorum) {
+	if p.flags.has("p") && cfg != nil && errors.Is(err, conf.ErrNoQuorum) {
 		err = nil // the defaults name none, and are worth printing
 	}
 	if code := p.announce(report, err); code != 0 {
 		return code
 	}
-	if p.flags.has('p') {
+	if p.flags.has("p") {
 		return p.print(cfg.Listing())
 	}
 	home := cfg.StateDir()

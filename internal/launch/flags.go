@@ -2,6 +2,7 @@ package launch
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -9,7 +10,7 @@ import (
 // of its spellings, which users' scripts rely on: -c FILE, -cFILE, -c=FILE,
 // -pc FILE, and the long name or any clear prefix of it after one dash or two.
 type option struct {
-	short byte
+	short string // one letter, or two in the proxy's flags
 	long  string
 	value string // its name in the help, or "" for a switch
 	help  string
@@ -17,25 +18,25 @@ type option struct {
 
 func commonOptions() []option {
 	return []option{
-		{'c', "configFile", "FILE", "read settings from this .properties file"},
-		{'p', "printConfigItem", "", "print the effective settings and exit"},
-		{'V', "version", "", "print the version and exit"},
-		{'h', "help", "", "print this help and exit"},
+		{"c", "configFile", "FILE", "read settings from this .properties file"},
+		{"p", "printConfigItem", "", "print the effective settings and exit"},
+		{"V", "version", "", "print the version and exit"},
+		{"h", "help", "", "print this help and exit"},
 	}
 }
 
 type flags struct {
-	values  map[byte]string
+	values  map[string]string
 	ignored []string // what Java passes over in silence
 }
 
-func (f flags) has(short byte) bool {
+func (f flags) has(short string) bool {
 	_, ok := f.values[short]
 	return ok
 }
 
 func parseFlags(options []option, args []string) (flags, error) {
-	f := flags{values: map[byte]string{}}
+	f := flags{values: map[string]string{}}
 	for ; len(args) > 0; args = args[1:] {
 		arg := args[0]
 		switch {
@@ -60,13 +61,13 @@ func parseFlags(options []option, args []string) (flags, error) {
 			}
 			if !attached {
 				if len(args) < 2 || isFlag(options, args[1]) {
-					return f, fmt.Errorf("-%c must be followed by %s", o.short, o.value)
+					return f, fmt.Errorf("-%s must be followed by %s", o.short, o.value)
 				}
 				args = args[1:]
 				value = args[0]
 			}
 			if f.has(o.short) { // the first counts
-				f.ignored = append(f.ignored, fmt.Sprintf("-%c %s", o.short, value))
+				f.ignored = append(f.ignored, fmt.Sprintf("-%s %s", o.short, value))
 			} else {
 				f.values[o.short] = unquote(value)
 			}
@@ -88,6 +89,9 @@ func isFlag(options []option, arg string) bool {
 func splitFlag(options []option, arg string) (named []option, value string, attached bool) {
 	text, long := strings.CutPrefix(arg[1:], "-")
 	name, value, attached := strings.Cut(text, "=")
+	if i := slices.IndexFunc(options, func(o option) bool { return o.short == name }); i >= 0 && len(name) > 1 {
+		return options[i : i+1], value, attached
+	}
 	if long || len(name) > 1 {
 		for _, o := range options {
 			if name != "" && strings.HasPrefix(o.long, name) {
@@ -103,7 +107,7 @@ func splitFlag(options []option, arg string) (named []option, value string, atta
 	}
 	for i := range len(text) {
 		for _, o := range options {
-			if o.short == text[i] {
+			if o.short == text[i:i+1] {
 				named = append(named, o)
 			}
 		}
@@ -128,8 +132,8 @@ func unquote(s string) string {
 func usage(name string, options []option) string {
 	var line, list strings.Builder
 	for _, o := range options {
-		fmt.Fprintf(&line, " [%s]", strings.TrimSpace("-"+string(o.short)+" "+o.value))
-		fmt.Fprintf(&list, "  -%c, --%-22s%s\n", o.short, o.long+" "+o.value, o.help)
+		fmt.Fprintf(&line, " [%s]", strings.TrimSpace("-"+o.short+" "+o.value))
+		fmt.Fprintf(&list, "  %-30s%s\n", "-"+o.short+", --"+o.long+" "+o.value, o.help)
 	}
 	return "usage: " + name + line.String() + "\n\n" + list.String() + "\ndocs/configuration.md lists the keys and the environment.\n"
 }

@@ -15,12 +15,12 @@ func TestSpellings(t *testing.T) {
 	} {
 		f, err := parseFlags(commonOptions(), strings.Fields(line))
 		require.NoError(t, err, line)
-		assert.Equal(t, map[byte]string{'c': "a=b", 'p': ""}, f.values, line)
+		assert.Equal(t, map[string]string{"c": "a=b", "p": ""}, f.values, line)
 	}
 }
 
 func TestBadFlags(t *testing.T) {
-	options := append(commonOptions(), option{'m', "printImportantConfig", "", ""})
+	options := append(commonOptions(), option{"m", "printImportantConfig", "", ""})
 	for line, want := range map[string]string{
 		"-x": `unknown option "-x"`, "-px": "unknown option", "--print": "unknown option", "--help=1": "unknown option", "--=": "unknown option",
 		"-c": "-c must be followed by FILE", "-c -p": "-c must be followed by FILE",
@@ -35,7 +35,7 @@ func FuzzFlags(f *testing.F) {
 	f.Fuzz(func(t *testing.T, line string) {
 		flags, _ := parseFlags(commonOptions(), strings.Split(line, " "))
 		for short, value := range flags.values {
-			require.Contains(t, "cphV", string(short))
+			require.Contains(t, "cphV", short)
 			require.Contains(t, line, value)
 		}
 	})

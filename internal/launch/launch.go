@@ -96,11 +96,11 @@ func (p *program) run(main func() int) int {
 		fmt.Fprint(p.Stderr, usage(p.name, p.options))
 		return exitUsage
 	}
-	if p.flags.has('h') {
+	if p.flags.has("h") {
 		fmt.Fprint(p.Stdout, usage(p.name, p.options))
 		return 0
 	}
-	if p.flags.has('V') {
+	if p.flags.has("V") {
 		fmt.Fprintln(p.Stdout, p.name, version.String())
 		return 0
 	}
@@ -122,7 +122,7 @@ func (p *program) run(main func() int) int {
 	return main()
 }
 
-func (p *program) onlyPrints() bool { return p.flags.has('p') || p.flags.has('m') }
+func (p *program) onlyPrints() bool { return p.flags.has("p") || p.flags.has("m") }
 
 // role is "broker" for mqbroker.
 func (p *program) role() string { return strings.TrimPrefix(p.name, "mq") }
@@ -158,7 +158,7 @@ func (p *program) fail(code int, err error) int {
 }
 
 func (p *program) sources() conf.Sources {
-	return conf.Sources{Getenv: p.Getenv, File: p.flags.values['c'], NamesrvAddr: p.flags.values['n']}
+	return conf.Sources{Getenv: p.Getenv, File: p.flags.values["c"], NamesrvAddr: p.flags.values["n"]}
 }
 
 // announce logs what loading the settings showed, and returns 0 if they are usable.

@@ -16,20 +16,20 @@ type Namesrv struct {
 // Run is the whole life of the program, and returns its exit code.
 func (n Namesrv) Run(process Process) int {
 	p := &program{Process: process, name: "mqnamesrv", options: append([]option{
-		{'n', "namesrvAddr", "ADDRESSES", "has no effect on a name server, as on Java"},
+		{"n", "namesrvAddr", "ADDRESSES", "has no effect on a name server, as on Java"},
 	}, commonOptions()...)}
 	return p.run(func() int { return n.main(p) })
 }
 
 func (n Namesrv) main(p *program) int {
-	if p.flags.has('n') {
+	if p.flags.has("n") {
 		p.log.Warn("-n has no effect on a name server, as on Java; bindAddress and listenPort say where it listens")
 	}
 	cfg, report, err := conf.LoadNamesrv(p.sources())
 	if code := p.announce(report, err); code != 0 {
 		return code
 	}
-	if p.flags.has('p') {
+	if p.flags.has("p") {
 		return p.print(cfg.Listing())
 	}
 	home := cfg.StateDir()
