@@ -2,12 +2,13 @@ package conf
 
 import (
 	"cmp"
+	"fmt"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/acl"
@@ -22,10 +23,13 @@ type Access struct {
 
 	AuthenticationEnabled, AuthorizationEnabled     bool
 	AuthenticationWhitelist, AuthorizationWhitelist []protocol.Code
-	AuthenticationMetadataProvider                  string
-	AuthorizationMetadataProvider                   string
-	MigrateAuthFromV1Enabled                        bool
-	UserRequestsNeedSuperUser                       bool
+	// The gRPC methods in those two lists, without their service, as in "QueryRoute".
+	AuthenticationWhitelistMethods, AuthorizationWhitelistMethods []string
+
+	AuthenticationMetadataProvider string
+	AuthorizationMetadataProvider  string
+	MigrateAuthFromV1Enabled       bool
+	UserRequestsNeedSuperUser      bool
 	// Credentials that were not given have no access key.
 	InitAuthenticationUser, InnerClientAuthenticationCredentials acl.Credentials
 }
@@ -43,15 +47,35 @@ func (a *Access) ChecksUsers() bool { return a.AuthenticationEnabled || a.Author
 // ChecksAccess reports whether either version of access control is on.
 func (a *Access) ChecksAccess() bool { return a.ACLEnable || a.ChecksUsers() }
 
-func (b *Broker) accessKeys() table {
-	const (
-		authn  = "org.apache.rocketmq.auth.authentication."
-		authz  = "org.apache.rocketmq.auth.authorization."
-		plugIn = "access control by a Java class of your own"
+// The packages of Java's classes for ACL 2.0.
+const (
+	authn = "org.apache.rocketmq.auth.authentication."
+	authz = "org.apache.rocketmq.auth.authorization."
+)
+
+// builtIn is a key that may name only Java's own classes.
+func builtIn(name string, classes ...string) key {
+	class := checked(new(string), "a class name", func(string) bool { return true })
+	return guard(name, class, "", "access control by a Java class of your own", classes...)
+}
+
+// commonAccessKeys are those that Goddard has no use for, on a broker or a proxy.
+func commonAccessKeys() table {
+	return slices.Concat(
+		table{
+			builtIn("authenticationProvider", authn+"provider.DefaultAuthenticationProvider"),
+			builtIn("authorizationProvider", authz+"provider.DefaultAuthorizationProvider"),
+			builtIn("authenticationStrategy", authn+"strategy.StatelessAuthenticationStrategy", authn+"strategy.StatefulAuthenticationStrategy"),
+			builtIn("authorizationStrategy", authz+"strategy.StatelessAuthorizationStrategy", authz+"strategy.StatefulAuthorizationStrategy"),
+		},
+		unneededKeys("Java's caches of users and policies", `
+			aclCacheExpiredSecond aclCacheMaxNum aclCacheRefreshSecond statefulAuthenticationCacheExpiredSecond
+			statefulAuthenticationCacheMaxNum statefulAuthorizationCacheExpiredSecond statefulAuthorizationCacheMaxNum
+			userCacheExpiredSecond userCacheMaxNum userCacheRefreshSecond`),
 	)
-	builtIn := func(name string, classes ...string) key {
-		return guard(name, checked(new(string), "a class name", func(string) bool { return true }), "", plugIn, classes...)
-	}
+}
+
+func (b *Broker) accessKeys() table {
 	provider := func(p *string, class string) value {
 		return checked(p, "Java's own class, "+class, func(s string) bool { return s == "" || s == class })
 	}
@@ -64,9 +88,9 @@ func (b *Broker) accessKeys() table {
 				"Require requests to be signed by a user of [ACL 2.0](security.md#acl-20)."),
 			honour("authorizationEnabled", boolean(&b.AuthorizationEnabled), "false",
 				"Require requests to be signed by a user of ACL 2.0, and check each request against that user's policies."),
-			honour("authenticationWhitelist", requestCodes(&b.AuthenticationWhitelist), "",
+			honour("authenticationWhitelist", whitelist(&b.AuthenticationWhitelist, &b.AuthenticationWhitelistMethods), "",
 				"Request codes that need no signature. A request that is checked against policies must still be signed."),
-			honour("authorizationWhitelist", requestCodes(&b.AuthorizationWhitelist), "", "Request codes that are not checked against policies."),
+			honour("authorizationWhitelist", whitelist(&b.AuthorizationWhitelist, &b.AuthorizationWhitelistMethods), "", "Request codes that are not checked against policies."),
 			honour("authenticationMetadataProvider", provider(&b.AuthenticationMetadataProvider, authn+"provider.LocalAuthenticationMetadataProvider"), "",
 				"Set it to make the broker store users and policies [for a proxy](security.md#users-for-a-proxy), even while authentication and authorization are both off."),
 			honour("authorizationMetadataProvider", provider(&b.AuthorizationMetadataProvider, authz+"provider.LocalAuthorizationMetadataProvider"), "",
@@ -79,15 +103,8 @@ func (b *Broker) accessKeys() table {
 				"The credentials with which the broker signs its requests to other servers. The broker also creates a super user from them. The value is never printed."),
 			honour("migrateAuthFromV1Enabled", boolean(&b.MigrateAuthFromV1Enabled), "false",
 				"At each startup, create an ACL 2.0 user for every ACL 1.0 account that does not have one yet."),
-			builtIn("authenticationProvider", authn+"provider.DefaultAuthenticationProvider"),
-			builtIn("authorizationProvider", authz+"provider.DefaultAuthorizationProvider"),
-			builtIn("authenticationStrategy", authn+"strategy.StatelessAuthenticationStrategy", authn+"strategy.StatefulAuthenticationStrategy"),
-			builtIn("authorizationStrategy", authz+"strategy.StatelessAuthorizationStrategy", authz+"strategy.StatefulAuthorizationStrategy"),
 		},
-		unneededKeys("caches of users and policies, since Goddard keeps them all in memory", `
-			aclCacheExpiredSecond aclCacheMaxNum aclCacheRefreshSecond statefulAuthenticationCacheExpiredSecond
-			statefulAuthenticationCacheMaxNum statefulAuthorizationCacheExpiredSecond statefulAuthorizationCacheMaxNum
-			userCacheExpiredSecond userCacheMaxNum userCacheRefreshSecond`),
+		commonAccessKeys(),
 	)
 }
 
@@ -98,9 +115,8 @@ func (b *Broker) resolveAccess(l *loader) {
 	b.RocketmqHome = cmp.Or(home, b.RocketmqHome)
 	b.PlainACLFile = cmp.Or(l.options["rocketmq.acl.plain.file"], "conf/plain_acl.yml")
 	if b.RocketmqHome == "" && (b.ACLEnable || b.MigrateAuthFromV1Enabled) {
-		if program, err := os.Executable(); err == nil && l.getenv != nil {
-			b.RocketmqHome = filepath.Dir(filepath.Dir(program))
-		} else {
+		b.RocketmqHome = l.programHome()
+		if b.RocketmqHome == "" {
 			l.fail("", "the files of ACL 1.0 are under rocketmqHome, which is not set")
 		}
 	}
@@ -109,23 +125,29 @@ func (b *Broker) resolveAccess(l *loader) {
 	}
 }
 
-// requestCodes passes over the names of gRPC methods, which a proxy's list has too.
-func requestCodes(p *[]protocol.Code) value {
+// whitelist reads request codes, and the full names of gRPC methods.
+func whitelist(codes *[]protocol.Code, methods *[]string) value {
+	const service = "apache.rocketmq.v2.MessagingService/"
 	return value{
-		java: javaString, form: "request codes, separated by commas",
+		java: javaString, form: "request codes, separated by commas; a gRPC method is written as " + service + "QueryRoute",
 		get: func() string {
-			words := make([]string, len(*p))
-			for i, code := range *p {
-				words[i] = strconv.Itoa(int(code))
+			var words []string
+			for _, code := range *codes {
+				words = append(words, strconv.Itoa(int(code)))
+			}
+			for _, method := range *methods {
+				words = append(words, service+method)
 			}
 			return strings.Join(words, ",")
 		},
 		set: func(s string) bool {
-			*p = nil
+			*codes, *methods = nil, nil
 			for word := range strings.SplitSeq(s, ",") {
 				word = strings.TrimSpace(word)
 				if n, err := strconv.ParseInt(word, 10, 32); err == nil {
-					*p = append(*p, protocol.Code(n))
+					*codes = append(*codes, protocol.Code(n))
+				} else if method, ok := strings.CutPrefix(word, service); ok {
+					*methods = append(*methods, method)
 				} else if word != "" && !strings.HasPrefix(word, "apache.rocketmq.") {
 					return false
 				}
@@ -149,4 +171,22 @@ func credentials(p *acl.Credentials, name, secret string) value {
 			return s == "" || (strings.TrimSpace(p.AccessKey) != "" && strings.TrimSpace(p.SecretKey) != "")
 		},
 	}
+}
+
+// ReadCredentials reads a file in the form of mqadmin's tools.yml, which may name nobody.
+func ReadCredentials(path string) (acl.Credentials, error) {
+	text, err := readFile(path)
+	if err != nil {
+		return acl.Credentials{}, err
+	}
+	var file struct {
+		AccessKey     string `yaml:"accessKey"`
+		SecretKey     string `yaml:"secretKey"`
+		SecurityToken string `yaml:"securityToken"`
+	}
+	// The parser's error may quote the secret.
+	if yaml.Unmarshal(text, &file) != nil || (file.AccessKey == "") != (file.SecretKey == "") {
+		return acl.Credentials{}, fmt.Errorf("%s: expected the lines \"accessKey: NAME\" and \"secretKey: SECRET\"", path)
+	}
+	return acl.Credentials(file), nil
 }

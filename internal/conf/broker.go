@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/goddard-mq/goddard/protocol"
@@ -154,6 +155,9 @@ func loadBroker(src Sources) (*Broker, *loader) {
 
 	b.defaultNetwork(l)
 
+	if len(src.ProxyNamesrvAddr) > 0 {
+		l.apply("the proxy's settings", "namesrvAddr", strings.Join(src.ProxyNamesrvAddr, ";"))
+	}
 	l.applyFile(src.File)
 	if src.NamesrvAddr != "" {
 		l.apply("-n", "namesrvAddr", src.NamesrvAddr)

@@ -2,6 +2,7 @@ package conf
 
 import (
 	"math"
+	"os"
 	"os/user"
 	"path/filepath"
 	"strings"
@@ -52,6 +53,15 @@ func (l *loader) wire() (codec protocol.Codec, maxFrame int) {
 	}
 	l.option(number(&maxFrame, 1, " of bytes", 1024, math.MaxInt32), "com.rocketmq.remoting.frameMaxLength", "")
 	return codec, maxFrame
+}
+
+// programHome returns the parent of the program's directory, or "" inside another program.
+func (l *loader) programHome() string {
+	program, err := os.Executable()
+	if err != nil || l.getenv == nil {
+		return ""
+	}
+	return filepath.Dir(filepath.Dir(program))
 }
 
 // UnderHome returns a path under Java's user.home, or "" if there is none.

@@ -20,6 +20,7 @@ const (
 	aController server = "controller"
 	aNameServer server = "name server"
 	aContainer  server = "broker container"
+	aProxy      server = "proxy"
 )
 
 type serverKeys struct {
@@ -27,7 +28,8 @@ type serverKeys struct {
 	keys   table
 }
 
-// allServers lists the controller before the name server, which has its keys too.
+// allServers lists those whose file is a properties file: the controller before the name
+// server, which has its keys too.
 func allServers() []serverKeys {
 	return []serverKeys{
 		{aBroker, new(Broker).keys()}, {aController, new(Controller).keys()}, {aNameServer, new(Namesrv).keys()},

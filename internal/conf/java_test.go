@@ -29,6 +29,11 @@ func askJava(t *testing.T, version, home, classes string, files ...string) map[s
 	t.Helper()
 	release, err := oracle.Resolve(t.Context(), version)
 	require.NoError(t, err)
+	return askRelease(t, release, home, classes, files...)
+}
+
+func askRelease(t *testing.T, release oracle.Release, home, classes string, files ...string) map[string]map[string]string {
+	t.Helper()
 	program, err := filepath.Abs("testdata/Settings.java")
 	require.NoError(t, err)
 	java := oracle.Java{Release: release, Options: oracle.QuickStart()}
@@ -106,6 +111,31 @@ func TestKeysAndDefaultsAreJavas(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestProxyKeysAndDefaultsAreJavas(t *testing.T) {
+	tools, err := oracle.ResolveTools(t.Context())
+	require.NoError(t, err)
+	java := askRelease(t, tools, t.TempDir(), "auth.config.AuthConfig,proxy.config.ProxyConfig")
+	keys := DefaultProxy().keys()
+	for name := range java["setters"] {
+		assert.NotNil(t, keys.find(name), "%s is not classified", name)
+	}
+	java["setters"]["metricsExporterType"], java["setters"]["grpcServerPort"] = "String", "int" // overloaded, and an Integer
+	for _, k := range keys {
+		def := java["defaults"][k.name]
+		switch {
+		case k.ours:
+			assert.NotContains(t, java["setters"], k.name)
+		case k.class == guarded, k.class == unsupported:
+			assert.True(t, def == "" || k.asksNothing(def), "Java's default %s=%s draws a complaint", k.name, def)
+		case k.class == honoured:
+			assert.Equal(t, string(k.java), java["setters"][k.name], "the type of %s", k.name)
+			if k.derived == "" {
+				assert.Equal(t, def, k.def, "the default of %s", k.name)
+			}
+		}
 	}
 }
 

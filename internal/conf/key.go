@@ -1,6 +1,6 @@
-// Package conf owns the servers' settings: the .properties reader, the table of
+// Package conf owns the servers' settings: the readers of their files, the table of
 // every key that RocketMQ 4.9 and 5.5 know, and the rules that turn defaults,
-// environment, file and flags into a Broker or a Namesrv.
+// environment, file and flags into the settings of one server.
 package conf
 
 import (

@@ -28,7 +28,10 @@ const maxUnknownNotes = 40
 
 // Sources are where settings come from, weakest first. Each may be left out.
 type Sources struct {
-	Getenv      func(string) string
+	Getenv func(string) string
+	// ProxyNamesrvAddr is for a broker: the name servers of the proxy that it is started with.
+	ProxyNamesrvAddr []string
+
 	File        string
 	NamesrvAddr string // the -n flag
 	Settings    map[string]string
@@ -147,7 +150,7 @@ func (l *loader) unknown(name string) string {
 
 // noteUnknownKey reports a key in the file that is not in the table.
 func (l *loader) noteUnknownKey(where, name string) {
-	fate, why := l.keys.explain(name, allServers())
+	fate, why := l.keys.explain(name, append(allServers(), serverKeys{aProxy, new(Proxy).keys()}))
 	l.unknownKeys = append(l.unknownKeys, Setting{Key: name, Where: where, Fate: fate, Why: why}) // its value may be a secret
 	if fate == Unknown {
 		l.note(slog.LevelWarn, where, "%s has no effect", l.unknown(name))
@@ -203,8 +206,18 @@ func (l *loader) applyFile(path string) {
 			return
 		}
 	}
-	java := newJavaView(l.keys, data)
-	l.java = java
+	l.java = newJavaView(l.keys, data)
+	inFile := l.applyEntries(path, entries)
+	for i := range l.keys {
+		k := &l.keys[i]
+		if e, ok := inFile[k.name]; ok && k.typed() && !k.secret && !l.given[k.name].bad {
+			l.compareWithJava(l.java, k, e.value)
+		}
+	}
+}
+
+// applyEntries applies the settings of a file, and returns the one that counts for each key.
+func (l *loader) applyEntries(path string, entries []entry) map[string]entry {
 	inFile, unknown := map[string]entry{}, 0
 	for _, e := range entries {
 		where := place(path, e)
@@ -235,10 +248,8 @@ func (l *loader) applyFile(path string) {
 			continue
 		}
 		l.apply(place(path, e), k.name, e.value)
-		if k.typed() && !k.secret && !l.given[k.name].bad {
-			l.compareWithJava(java, k, e.value)
-		}
 	}
+	return inFile
 }
 
 // finish judges the last value given to each key.

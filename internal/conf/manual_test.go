@@ -21,7 +21,7 @@ func TestManualIsCurrent(t *testing.T) {
 	var want strings.Builder
 	require.NoError(t, manual.Execute(&want, map[string]map[string]string{
 		"Broker": sections(new(Broker).keys()), "Namesrv": sections(new(Namesrv).keys()),
-		"Controller": sections(new(Controller).keys()),
+		"Controller": sections(new(Controller).keys()), "Proxy": sections(new(Proxy).keys()),
 	}))
 	if *update {
 		require.NoError(t, os.WriteFile(path, []byte(want.String()), 0o644))

@@ -1,10 +1,20 @@
 package conf
 
 import (
+	"path/filepath"
 	"time"
 
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/certs"
+)
+
+// ProxyMode says whether a proxy has a broker in its own process.
+type ProxyMode string
+
+// The values of proxyMode.
+const (
+	ClusterMode ProxyMode = "CLUSTER"
+	LocalMode   ProxyMode = "LOCAL"
 )
 
 // Proxy is a proxy's settings, which Java keeps in rmq-proxy.json.
@@ -14,6 +24,12 @@ type Proxy struct {
 	Access
 	Metrics
 	Codec protocol.Codec
+
+	Mode ProxyMode
+	// BrokerConfigPath is the broker's file in local mode, or "" if there is none.
+	BrokerConfigPath string
+	// These label the metrics.
+	ProxyName, ProxyClusterName string
 
 	BindAddress string
 	// A port of 0 takes a free one. With a negative RemotingListenPort there is no remoting front.
@@ -47,20 +63,51 @@ type Proxy struct {
 	RenewAhead, RenewMax                         time.Duration
 	// ChannelExpiredTimeout is the silence after which a client counts as gone.
 	ChannelExpiredTimeout time.Duration
+
+	raw   rawProxy
+	given map[string]origin
+}
+
+// rawProxy holds the keys that only decide other settings.
+type rawProxy struct {
+	localServeAddr                          string
+	tlsTestMode                             bool
+	tlsCertPath, tlsKeyPath, tlsKeyPassword string
+	signs                                   bool // enableAclRpcHookForClusterMode
+	useDelayLevel                           bool
+	messageDelayLevel                       []time.Duration
 }
 
 // DefaultProxy returns the settings of a proxy that has no file.
 func DefaultProxy() *Proxy {
-	return &Proxy{
-		Transport:   Transport{TLS: certs.Settings{Mode: certs.Permissive, TestMode: true}},
-		BindAddress: "0.0.0.0", GRPCServerPort: 8081, RemotingListenPort: 8080, RocketMQClusterName: "DefaultCluster",
-		HeartbeatSyncerTopicName:  "DefaultHeartBeatSyncerTopic",
-		GRPCMaxInboundMessageSize: 130 << 20, MaxMessageSize: 4 << 20,
-		UserPropertyMaxNum: 128, MaxUserPropertySize: 16 << 10, MaxMessageGroupSize: 64,
-		MaxTransactionRecovery: time.Hour, EnableTopicMessageTypeCheck: true,
-		ProducerMaxAttempts: 3, ProducerBackoffMultiplier: 2, ProducerBackoffInitial: 10 * time.Millisecond, ProducerBackoffMax: time.Second,
-		MaxLongPolling: 20 * time.Second, LongPollingBatchSize: 32,
-		DefaultInvisible: time.Minute, MinInvisible: 10 * time.Second, MaxInvisible: 12 * time.Hour,
-		EnableProxyAutoRenew: true, RenewAhead: 10 * time.Second, RenewMax: 3 * time.Hour, ChannelExpiredTimeout: 2 * time.Minute,
+	p := &Proxy{Transport: Transport{TLS: certs.Defaults()}, ProxyName: hostName()}
+	p.keys().setDefaults()
+	return p
+}
+
+// Join makes p the settings of the proxy inside broker b.
+func (p *Proxy) Join(b *Broker) {
+	unset := func(name string) bool {
+		_, given := p.given[name]
+		return !given
+	}
+	p.Mode, p.Metrics, p.Codec, p.UseTLS = LocalMode, b.Metrics, b.Codec, b.UseTLS
+	p.NamesrvAddr, p.RocketMQClusterName, p.HeartbeatSyncerTopicClusterName = b.NamesrvAddr, b.BrokerClusterName, b.BrokerClusterName
+	p.InnerClientAuthenticationCredentials = b.InnerClientAuthenticationCredentials
+	p.StateDir = filepath.Join(b.StorePathRootDir, "goddard")
+	if unset("bindAddress") {
+		p.BindAddress = b.BindAddress
+	}
+	if unset("trustedProxies") {
+		p.TrustedProxies = b.TrustedProxies
+	}
+	if unset("maxMessageSize") {
+		p.MaxMessageSize = b.MaxMessageSize
+	}
+	if p.raw.useDelayLevel && unset("messageDelayLevel") {
+		p.DelayLevels = b.MessageDelayLevel
 	}
 }
+
+// Listing returns the effective settings as key=value lines, for people.
+func (p *Proxy) Listing() string { return p.keys().text(false, everyKey) }

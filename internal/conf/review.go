@@ -67,8 +67,10 @@ func (r *Review) Unreadable() error {
 }
 
 // Settings returns those that were given, in the order of the file's lines.
-func (r *Review) Settings() []Setting {
-	l, all := r.loader, []Setting{}
+func (r *Review) Settings() []Setting { return r.loader.settings() }
+
+func (l *loader) settings() []Setting {
+	all := []Setting{}
 	for name, given := range l.given {
 		k := l.keys.find(name)
 		s := Setting{Key: name, Value: strings.TrimSpace(given.value), Where: given.where, Fate: Honoured}
@@ -98,6 +100,23 @@ func (r *Review) Settings() []Setting {
 	}
 	slices.SortFunc(all, func(a, b Setting) int { return cmp.Or(cmp.Compare(line(a), line(b)), cmp.Compare(a.Key, b.Key)) })
 	return all
+}
+
+// A ProxyReview is all that can be said of a proxy's settings, good or bad.
+type ProxyReview struct {
+	Report
+	Settings []Setting
+	Errors   []error
+}
+
+// ReviewProxy is LoadProxy for an operator who wants to hear everything. It fails only
+// if the file cannot be opened.
+func ReviewProxy(src ProxySources) (*ProxyReview, error) {
+	_, l := loadProxy(src)
+	if failed, ok := errors.AsType[*fs.PathError](l.finish()); ok && failed.Path == src.File {
+		return nil, failed
+	}
+	return &ProxyReview{l.report, l.settings(), l.errs}, nil
 }
 
 // isSecret goes by the name, so that it covers keys that Goddard does not read.

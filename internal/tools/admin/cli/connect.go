@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"go.yaml.in/yaml/v3"
 
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/internal/tools/admin"
@@ -86,7 +85,7 @@ func (c *connection) user(getenv func(string) string) (acl.Credentials, error) {
 	user := acl.Credentials{AccessKey: getenv("GODDARD_ACCESS_KEY"), SecretKey: getenv("GODDARD_SECRET_KEY")}
 	switch home := getenv("ROCKETMQ_HOME"); {
 	case c.credentials != "":
-		user, err := readCredentials(c.credentials)
+		user, err := conf.ReadCredentials(c.credentials)
 		if err == nil && user.AccessKey == "" {
 			err = fmt.Errorf("%s has no accessKey", c.credentials)
 		}
@@ -94,28 +93,11 @@ func (c *connection) user(getenv func(string) string) (acl.Credentials, error) {
 	case (user.AccessKey == "") != (user.SecretKey == ""):
 		return user, misuse("set both GODDARD_ACCESS_KEY and GODDARD_SECRET_KEY, or neither")
 	case user.AccessKey == "" && home != "":
-		if user, err := readCredentials(filepath.Join(home, "conf", "tools.yml")); !errors.Is(err, fs.ErrNotExist) {
+		if user, err := conf.ReadCredentials(filepath.Join(home, "conf", "tools.yml")); !errors.Is(err, fs.ErrNotExist) {
 			return user, err
 		}
 	}
 	return user, nil
-}
-
-func readCredentials(path string) (acl.Credentials, error) {
-	text, err := readFile(path)
-	if err != nil {
-		return acl.Credentials{}, err
-	}
-	var file struct {
-		AccessKey     string `yaml:"accessKey"`
-		SecretKey     string `yaml:"secretKey"`
-		SecurityToken string `yaml:"securityToken"`
-	}
-	// The parser's error may quote the secret.
-	if yaml.Unmarshal(text, &file) != nil || (file.AccessKey == "") != (file.SecretKey == "") {
-		return acl.Credentials{}, fmt.Errorf("%s: expected the lines \"accessKey: NAME\" and \"secretKey: SECRET\"", path)
-	}
-	return acl.Credentials(file), nil
 }
 
 func readFile(path string) ([]byte, error) {
