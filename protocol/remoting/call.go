@@ -73,16 +73,20 @@ func (c *Conn) Notify(req *protocol.Frame) error {
 
 // ask queues a request, which is one-way if reply is nil.
 func (c *Conn) ask(req *protocol.Frame, body Source, reply chan<- *protocol.Frame) (opaque int32, err error) {
+	if reply == nil {
+		return c.queueRequest(req, body, protocol.FlagOneWay, nil)
+	}
+	return c.queueRequest(req, body, 0, reply)
+}
+
+func (c *Conn) queueRequest(req *protocol.Frame, body Source, flag int32, reply chan<- *protocol.Frame) (opaque int32, err error) {
 	f := *req
 	if c.cfg.Sign != nil {
 		signed := req.Clone()
 		c.cfg.Sign(signed)
 		f = *signed
 	}
-	f.Flag = 0
-	if reply == nil {
-		f.Flag = protocol.FlagOneWay
-	}
+	f.Flag = flag
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.opaque++
@@ -116,10 +120,12 @@ func (c *Conn) backlog() int {
 	return 4 * c.cfg.MaxFrame
 }
 
-// deliver hands a reply to its call. One that comes too late is dropped.
-func (c *Conn) deliver(resp *protocol.Frame) {
-	if reply := c.forget(resp.Opaque); reply != nil {
+// deliver hands a reply to its call. One that comes too late is dropped, unless there is a Relay.
+func (r *reader) deliver(resp *protocol.Frame) {
+	if reply := r.forget(resp.Opaque); reply != nil {
 		reply <- resp.Clone()
+	} else if relay, ok := r.handler.(Relay); ok {
+		relay.Response(resp)
 	}
 }
 

@@ -24,6 +24,7 @@ type reader struct {
 // run reads until the connection fails, or returns nil when told to stop.
 func (r *reader) run() error {
 	defer r.giveUp()
+	relay, _ := r.handler.(Relay)
 	for early := len(r.buf); r.reading.Err() == nil; early = 0 {
 		n, nudged, err := early, false, error(nil) // what greet read comes first
 		if n == 0 {
@@ -33,6 +34,9 @@ func (r *reader) run() error {
 		filled := len(r.buf) == cap(r.buf) && r.held <= batchBuffer
 		if n > 0 {
 			err = cmp.Or(r.batch(), err)
+		}
+		if relay != nil && err == nil {
+			relay.Pace()
 		}
 		if err == nil {
 			err = r.fit(filled, nudged)

@@ -46,6 +46,16 @@ type Principal struct {
 	// unproven is why a request that may go unsigned is nobody's. Java would judge
 	// it by the name that it claims.
 	unproven error
+	also     *Principal // which must allow the request too, or nil
+}
+
+// And returns a principal with only the rights that both have. c must not be such a one itself.
+func (c *Principal) And(other Principal) Principal {
+	both := *c
+	if !other.Unlimited() {
+		both.also = &other
+	}
+	return both
 }
 
 // Authenticate finds who a request is from. Its error is the refusal to send.
@@ -95,11 +105,18 @@ func isAboutUsers(code protocol.Code) bool {
 }
 
 // Unlimited reports whether Authorize would allow anything.
-func (c *Principal) Unlimited() bool { return c.account == nil && c.user == nil && c.unproven == nil }
+func (c *Principal) Unlimited() bool {
+	return c.account == nil && c.user == nil && c.unproven == nil && c.also == nil
+}
 
 // Authorize returns the refusal to send, unless the principal has, in ACL 2.0, one of
 // the actions on every resource, and in ACL 1.0 the level.
 func (c *Principal) Authorize(actions Action, level Level, resources ...Resource) error {
+	if c.also != nil {
+		if err := c.also.Authorize(actions, level, resources...); err != nil {
+			return err
+		}
+	}
 	needs := make([]need, 0, 4) // which stays on the stack for all but lists
 	for _, r := range resources {
 		if r != (Resource{}) {

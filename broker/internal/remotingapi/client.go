@@ -14,7 +14,7 @@ func (a *API) heartbeat(r *request, beat *body.Heartbeat) (*protocol.Frame, erro
 	r.require("clientID", beat.ClientID != "" || len(beat.Consumers)+len(beat.Producers) == 0)
 	heartbeat := core.Heartbeat{Heartbeat: *beat, Language: r.frame.Language, Version: r.frame.Version}
 	if a.cfg.Guard != nil && len(beat.Producers) > 0 {
-		heartbeat.Ender = a.cfg.Guard.AuthenticateAs(protocol.EndTransaction, r.frame, r.Addr().Addr())
+		heartbeat.Ender = r.session.principalAs(protocol.EndTransaction, r)
 	}
 	resend, err := a.core.Members.Heartbeat(&r.Caller, &heartbeat)
 	return reply(&header.HeartbeatReply{SupportsV2: true, SubscriptionChanged: resend}, nil, err)

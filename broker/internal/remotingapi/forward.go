@@ -184,7 +184,7 @@ func (s *session) checkMark(frame *protocol.Frame) error {
 	if forward.IsProved(frame, s.api.brokersSecret()) {
 		return nil
 	}
-	peer, err := s.api.cfg.Guard.Authenticate(&s.verifier, frame, s.conn.RemoteAddr().Addr())
+	peer, err := s.api.cfg.Guard.Authenticate(&s.verifier, frame, s.peer.RemoteAddr().Addr())
 	if err != nil || peer.Unlimited() {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/goddard-mq/goddard/broker/internal/clients"
 	"github.com/goddard-mq/goddard/broker/internal/txn"
@@ -21,9 +22,15 @@ import (
 type peer struct {
 	conn       *remoting.Conn
 	brokerName string
+	spokenFor  atomic.Pointer[netip.AddrPort] // the client of a proxy that is believed, or nil
 }
 
-func (p *peer) RemoteAddr() netip.AddrPort { return p.conn.RemoteAddr() }
+func (p *peer) RemoteAddr() netip.AddrPort {
+	if client := p.spokenFor.Load(); client != nil {
+		return *client
+	}
+	return p.conn.RemoteAddr()
+}
 
 func (p *peer) Rebalance(group string) error {
 	return p.conn.Notify(protocol.NewRequest(protocol.NotifyConsumerIDsChanged, header.Encode(&header.ConsumerGroup{Group: group}), nil))

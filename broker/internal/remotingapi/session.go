@@ -1,6 +1,8 @@
 package remotingapi
 
 import (
+	"net/netip"
+
 	"github.com/goddard-mq/goddard/broker/internal/acl"
 	"github.com/goddard-mq/goddard/broker/internal/core"
 	"github.com/goddard-mq/goddard/broker/internal/forward"
@@ -17,11 +19,15 @@ type session struct {
 	api      *API
 	conn     *remoting.Conn
 	client   core.Client
+	peer     peer
 	fastPort bool
 
 	// Only the connection's goroutine uses the rest.
 	verifier signing.Verifier
 	request  request
+	// For speakFor: the last challenge, and the client's address if the proxy was not believed.
+	challenge string
+	claimed   netip.Addr
 	// What has been gathered since the connection was last drained.
 	sends    *sendBatch // or nil
 	acks     ackBatch
@@ -36,10 +42,12 @@ type session struct {
 
 // Accept returns the handler of a new connection.
 func (a *API) Accept(conn *remoting.Conn) remoting.Handler {
-	return &session{
+	s := &session{
 		api: a, conn: conn, fastPort: conn.Listener().String() == a.cfg.FastPort.String(),
-		client: core.Client{Peer: &peer{conn, a.cfg.Settings.Get().BrokerName}, Host: a.cfg.HostOf(conn)},
+		peer: peer{conn: conn, brokerName: a.cfg.Settings.Get().BrokerName},
 	}
+	s.client = core.Client{Peer: &s.peer, Host: a.cfg.HostOf(conn)}
+	return s
 }
 
 // Request implements remoting.Handler.
@@ -47,6 +55,10 @@ func (s *session) Request(frame *protocol.Frame) {
 	row, served := s.api.routes[frame.Code]
 	if !served || row.lane != gathered {
 		s.Drained() // a request sees the sends that came before it
+	}
+	if frame.Code == header.SpeakForCode { // which a proxy may have to make unsigned
+		(&request{session: s, frame: frame}).later()(s.speakFor(frame))
+		return
 	}
 	if frame.Code == protocol.ConsumerSendMsgBack {
 		row.serve = withholdFailure(frame, row.serve)
@@ -87,7 +99,7 @@ func (s *session) authenticate(r *request) (err error) {
 			return err
 		}
 	}
-	r.Principal, err = cfg.Guard.Authenticate(&s.verifier, r.frame, r.Addr().Addr())
+	r.Principal, err = s.principal(r)
 	if err != nil {
 		acl.LogRefusal(cfg.Log, r.Request, r.Addr(), err)
 		if r.frame.Code == mirror.GetChanges {
@@ -107,6 +119,10 @@ func (s *session) isFromSlave(frame *protocol.Frame) bool {
 	if frame.Code != protocol.GetAllDelayOffset && frame.Code != protocol.ExchangeBrokerHAInfo {
 		return false
 	}
+	return s.isSignedByBroker(frame)
+}
+
+func (s *session) isSignedByBroker(frame *protocol.Frame) bool {
 	own := s.api.cfg.Settings.Get().InnerClientAuthenticationCredentials
 	return own.AccessKey != "" && signer(frame) == own.AccessKey && s.verifier.Verify(frame, own.SecretKey)
 }
