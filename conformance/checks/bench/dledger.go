@@ -13,6 +13,8 @@ import (
 	"github.com/goddard-mq/goddard/internal/tools/load"
 )
 
+const dledgerPart = "dledger"
+
 var (
 	groupSends   = &row{name: "ASYNC_FLUSH, sends a second", more: true, ratio: 4}
 	groupSynced  = &row{name: "SYNC_FLUSH on Goddard, sends a second", more: true, ratio: 2}

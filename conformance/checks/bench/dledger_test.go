@@ -56,5 +56,5 @@ func TestThePageTakesOnlyAWholeTable(t *testing.T) {
 	assert.NoError(t, p.checkPage())
 	assert.False(t, p.selects(comparisons()), "the DLedger cases run alone")
 	p.match = regexp.MustCompile("dledger-kill")
-	assert.ErrorContains(t, p.checkPage(), "needs every DLedger case")
+	assert.ErrorContains(t, p.checkPage(), "needs every dledger case")
 }

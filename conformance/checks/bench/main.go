@@ -53,11 +53,11 @@ func main() {
 	flag.StringVar(&p.java, "java", strings.Join(oracle.References(), ","), "RocketMQ `versions` to compare with; none for no comparison")
 	flag.StringVar(&p.dir, "dir", cmp.Or(os.Getenv("TMPDIR"), "/var/tmp"), "a folder on a disk, for one store at a time")
 	flag.StringVar(&p.out, "out", "out/bench", "the folder for the table and the chart")
-	flag.StringVar(&p.page, "page", "", "a Markdown `file` whose DLedger figures are to be replaced, such as docs/performance.md")
+	flag.StringVar(&p.page, "page", "", "a Markdown `file` whose DLedger or gRPC figures are to be replaced, such as docs/performance.md")
 	flag.BoolVar(&p.scale, "scale", false, "run the cases of scale, on Goddard alone")
 	flag.Int64Var(&p.backlog, "backlog", 100_000_000, "with -scale, the messages in the backlog, if they fit")
 	flag.DurationVar(&p.soak, "soak", 20*time.Minute, "with -scale, how long the soak lasts")
-	flag.Func("run", "run only the cases that match this `regexp`; those of DLedger start with dledger", func(text string) (err error) {
+	flag.Func("run", "run only the cases that match this `regexp`; those of DLedger start with dledger, and those of gRPC with grpc", func(text string) (err error) {
 		p.match, err = regexp.Compile(text)
 		return err
 	})
@@ -83,7 +83,7 @@ func exit(err error) {
 
 func (p *plan) run(ctx context.Context) (err error) {
 	if netns.Inside() {
-		return p.runDLedger(ctx)
+		return p.runParts(ctx)
 	}
 	if err := p.checkMachine(); err != nil {
 		return err
@@ -102,8 +102,8 @@ func (p *plan) run(ctx context.Context) (err error) {
 	if p.scale {
 		caseGroups, rows, p.java, p.rounds = extremes(), scaleRows, "none", 1
 	}
-	hasUsual, hasDLedger := p.selects(caseGroups), !p.scale && p.selects(dledgerCases())
-	if !hasUsual && !hasDLedger {
+	hasUsual, hasParts := p.selects(caseGroups), len(p.parts()) > 0
+	if !hasUsual && !hasParts {
 		return fmt.Errorf("no case matches %q", p.match)
 	}
 	if _, err := oracle.BuildGoddard(ctx, p.bin()); err != nil {
@@ -122,8 +122,8 @@ func (p *plan) run(ctx context.Context) (err error) {
 		}
 		unmet = p.publish(all, rows)
 	}
-	if hasDLedger {
-		unmet = errors.Join(unmet, p.startDLedger(ctx))
+	if hasParts {
+		unmet = errors.Join(unmet, p.startParts(ctx, servers))
 	}
 	return unmet
 }

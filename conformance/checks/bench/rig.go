@@ -160,7 +160,11 @@ func cluster(settings oracle.Settings) func(*rig) error {
 func (r *rig) call(addr string, code protocol.Code, h header.Header, content []byte) (*protocol.Frame, error) {
 	ctx, cancel := context.WithTimeout(r.ctx, time.Minute)
 	defer cancel()
-	reply, err := r.client.Call(ctx, addr, protocol.NewRequest(code, header.Encode(h), content))
+	var fields protocol.Fields
+	if h != nil {
+		fields = header.Encode(h)
+	}
+	reply, err := r.client.Call(ctx, addr, protocol.NewRequest(code, fields, content))
 	if err == nil {
 		err = reply.Err()
 	}
