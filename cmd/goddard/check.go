@@ -102,6 +102,7 @@ The exit status is 0 if nothing blocks the move, 1 if something does and 2 for a
 	}, cobra.NoArgs, func(command *cobra.Command, _ []string) error { return c.run(command.Context()) })
 	flags := command.Flags()
 	flags.StringVarP(&c.Sources.File, "config", "c", "", "the broker's config `file`")
+	flags.StringVar(&c.ProxyFile, "proxy-config", "", "check this rmq-proxy.json `file` too, or alone if no broker is named")
 	flags.StringVarP(&c.Sources.NamesrvAddr, "namesrv", "n", "", "the name servers' `addresses`, if the broker gets them by -n")
 	flags.StringVarP(&c.Broker, "broker", "b", "", "compare settings with the running broker at this `address`")
 	flags.StringVar(&c.accessKey, "access-key", "", "ask it as this `user`, with the secret in $"+secretKeyEnv)
@@ -117,6 +118,8 @@ func (c *checker) run(ctx context.Context) error {
 	switch {
 	case c.released && c.Broker != "":
 		return errors.New("--released waits for the broker to end, so it cannot go with --broker")
+	case c.released && c.ProxyFile != "":
+		return errors.New("--released checks no settings, so it cannot go with --proxy-config")
 	case c.timeout < 0 || (c.timeout > 0 && !c.released):
 		return errors.New("--timeout must be above 0, and goes with --released")
 	case c.released:

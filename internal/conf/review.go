@@ -116,7 +116,8 @@ func ReviewProxy(src ProxySources) (*ProxyReview, error) {
 	if failed, ok := errors.AsType[*fs.PathError](l.finish()); ok && failed.Path == src.File {
 		return nil, failed
 	}
-	return &ProxyReview{l.report, l.settings(), l.errs}, nil
+	inFile := slices.DeleteFunc(l.settings(), func(s Setting) bool { return s.Where == "-pm" })
+	return &ProxyReview{l.report, inFile, l.errs}, nil
 }
 
 // isSecret goes by the name, so that it covers keys that Goddard does not read.

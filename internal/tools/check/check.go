@@ -25,6 +25,9 @@ import (
 type Options struct {
 	// Sources are those that mqbroker would be started with.
 	Sources conf.Sources
+	// ProxyFile is a proxy's config file, or empty. With a broker's file or address, the
+	// proxy is taken to be inside that broker. Without either, only the proxy is checked.
+	ProxyFile string
 	// Broker is the address of the broker to compare settings with, or empty.
 	Broker      string
 	Credentials *acl.Credentials
@@ -43,6 +46,8 @@ type Result struct {
 	Warnings []string  `json:"warnings"`
 
 	Settings []conf.Setting `json:"settings"`
+	// ProxySettings is nil unless a proxy's file was checked.
+	ProxySettings []conf.Setting `json:"proxySettings,omitzero"`
 	// SaferDefaults are those that the settings leave in force.
 	SaferDefaults []conf.SaferDefault `json:"saferDefaults"`
 	// Java is nil if there is no Java broker, and no store of Java's, to compare with.
@@ -50,6 +55,8 @@ type Result struct {
 	// Store and Downgrade are nil if there is no store.
 	Store     *Store     `json:"store"`
 	Downgrade *Downgrade `json:"wayBack"`
+
+	proxyAlone bool
 }
 
 // A Blocker is a reason not to go ahead.
@@ -84,9 +91,28 @@ type checker struct {
 
 // Run makes the check. What blocks the move is no error.
 func Run(ctx context.Context, opts Options) (*Result, error) {
-	c := &checker{Options: opts, review: conf.ReviewBroker(opts.Sources), Result: Result{Blockers: []Blocker{}, Warnings: []string{}}}
+	c := &checker{Options: opts, Result: Result{
+		Blockers: []Blocker{}, Warnings: []string{}, Settings: []conf.Setting{}, SaferDefaults: []conf.SaferDefault{},
+		proxyAlone: opts.ProxyFile != "" && opts.Sources.File == "" && opts.Broker == "",
+	}}
+	if !c.proxyAlone {
+		if err := c.checkBroker(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if c.ProxyFile != "" {
+		if err := c.checkProxy(); err != nil {
+			return nil, err
+		}
+	}
+	c.Ready = len(c.Blockers) == 0
+	return &c.Result, nil
+}
+
+func (c *checker) checkBroker(ctx context.Context) error {
+	c.review = conf.ReviewBroker(c.Sources)
 	if err := c.review.Unreadable(); err != nil {
-		return nil, err
+		return err
 	}
 	c.checkSettings()
 	c.checkDefaults()
@@ -94,15 +120,38 @@ func Run(ctx context.Context, opts Options) (*Result, error) {
 	if c.Broker != "" {
 		java, err := c.askBroker(ctx)
 		if err != nil {
-			return nil, fmt.Errorf("ask the broker at %s for its settings: %w", c.Broker, err)
+			return fmt.Errorf("ask the broker at %s for its settings: %w", c.Broker, err)
 		}
 		c.compare(java)
 	}
-	if err := c.checkStore(ctx); err != nil {
-		return nil, err
+	return c.checkStore(ctx)
+}
+
+func (c *checker) checkProxy() error {
+	sources := conf.ProxySources{Sources: c.Sources}
+	sources.File = c.ProxyFile
+	if !c.proxyAlone {
+		sources.Mode = string(conf.LocalMode)
 	}
-	c.Ready = len(c.Blockers) == 0
-	return &c.Result, nil
+	review, err := conf.ReviewProxy(sources)
+	if err != nil {
+		return err
+	}
+	c.ProxySettings = review.Settings
+	c.record(review.Errors, review.Notes)
+	return nil
+}
+
+// record keeps what the loading of settings showed.
+func (c *checker) record(errs []error, notes []conf.Note) {
+	for _, err := range errs {
+		c.block("settings", "%v", err)
+	}
+	for _, note := range notes {
+		if note.Level >= slog.LevelWarn {
+			c.warn("%s", strings.TrimPrefix(note.Where+": "+note.Text, ": "))
+		}
+	}
 }
 
 func (c *checker) block(kind, format string, args ...any) {
@@ -115,14 +164,7 @@ func (c *checker) warn(format string, args ...any) {
 
 func (c *checker) checkSettings() {
 	c.Settings = c.review.Settings()
-	for _, err := range c.review.Errors {
-		c.block("settings", "%v", err)
-	}
-	for _, note := range c.review.Notes {
-		if note.Level >= slog.LevelWarn {
-			c.warn("%s", strings.TrimPrefix(note.Where+": "+note.Text, ": "))
-		}
-	}
+	c.record(c.review.Errors, c.review.Notes)
 	b := c.review.Broker
 	if err := c.review.CheckJavaStore(b, store.LastOpenedByGoddard); err != nil {
 		c.block("settings", "%s", strings.ReplaceAll(err.Error(), "\n", "; "))

@@ -148,3 +148,23 @@ func TestOnlyWorkThatIsStillToDoIsPending(t *testing.T) {
 	assert.False(t, r.Downgrade.ReadableBy4)
 	assert.Contains(t, text, "came from 4.x and has been used for timer messages")
 }
+
+func TestAProxysFileIsCheckedAloneOrWithItsBroker(t *testing.T) {
+	s := newFixture(t, 5)
+	opts := Options{ProxyFile: s.write("rmq-proxy.json", `{"grpcServerPort": 18081, "enableACL": true, "tlsKeyPassword": "hunter2", "traceOn": true}`)}
+	for _, broker := range []string{"", s.write("broker.conf", "storePathRootDir="+filepath.ToSlash(s.root)+"\nmappedFileSizeCommitLog=65536")} {
+		opts.Sources.File = broker
+		r, err := Run(t.Context(), opts)
+		require.NoError(t, err)
+		assert.False(t, r.Ready)
+		assert.Equal(t, broker != "", r.Store != nil)
+		var out strings.Builder
+		require.NoError(t, r.WriteText(&out, false))
+		assert.Regexp(t, `The proxy's settings\n +refused +enableACL=true.*\n +honoured +grpcServerPort=18081\n +honoured +tlsKeyPassword=\*\*\*\n +no effect +traceOn=true.*\n\n`, out.String())
+		assert.Regexp(t, `cannot take over:(?s:.*)rmq-proxy.json:1: enableACL=true asks for`, out.String())
+		assert.Equal(t, broker != "", strings.HasPrefix(out.String(), "Settings\n"))
+	}
+	opts.ProxyFile += ".absent"
+	_, err := Run(t.Context(), opts)
+	assert.ErrorIs(t, err, os.ErrNotExist)
+}

@@ -27,7 +27,12 @@ func (p page) row(cells ...string) {
 // settings that Goddard has no need of, of which a file that Java rewrote has hundreds.
 func (r *Result) WriteText(w io.Writer, all bool) error {
 	p := page{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)}
-	r.writeSettings(p, all)
+	if !r.proxyAlone {
+		writeSettings(p, "Settings", r.Settings, all)
+	}
+	if r.ProxySettings != nil {
+		writeSettings(p, "The proxy's settings", r.ProxySettings, all)
+	}
 	if len(r.SaferDefaults) > 0 {
 		p.heading("Defaults that are safer than Java's")
 		for _, d := range r.SaferDefaults {
@@ -71,16 +76,16 @@ func (r *Result) WriteText(w io.Writer, all bool) error {
 	return p.Flush()
 }
 
-func (r *Result) writeSettings(p page, all bool) {
+func writeSettings(p page, heading string, settings []conf.Setting, all bool) {
 	const most = 20
 	needless := 0
-	for _, s := range r.Settings {
+	for _, s := range settings {
 		if s.Fate == conf.NotNeeded {
 			needless++
 		}
 	}
-	p.heading("Settings")
-	for _, s := range r.Settings {
+	p.heading(heading)
+	for _, s := range settings {
 		if text := s.Key + "=" + s.Value; s.Fate == conf.Unknown || s.Fate == conf.NoEffect && s.Value == "" {
 			p.row(string(s.Fate), strings.TrimSuffix(s.Key+": "+s.Why, ": "))
 		} else if s.Why == "" {
@@ -92,7 +97,7 @@ func (r *Result) writeSettings(p page, all bool) {
 	if !all && needless > most {
 		p.row(string(conf.NotNeeded), fmt.Sprintf("%d more, which -v lists", needless))
 	}
-	if len(r.Settings) == 0 {
+	if len(settings) == 0 {
 		p.row("none are given")
 	}
 	p.heading("")
