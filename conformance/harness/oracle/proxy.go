@@ -59,7 +59,9 @@ func (j Java) proxyKeys(keys ProxyKeys) ProxyKeys {
 
 // ClusterProxy implements [ProxyServer].
 func (g Goddard) ClusterProxy(n Node, keys ProxyKeys) Command {
-	return newCommand(g.Bin+"/mqproxy", n).withProxy(n, n.Port, keys)
+	own := ProxyKeys{"bindAddress": n.host(), "stateDir": n.Dir + "/state"}
+	maps.Copy(own, keys)
+	return newCommand(g.Bin+"/mqproxy", n).withProxy(n, n.Port, own)
 }
 
 // LocalProxy implements [ProxyServer].
