@@ -74,12 +74,13 @@ linters:
             - { pkg: github.com/goddard-mq/goddard/broker/internal/cluster, desc: the core declares what it needs of other servers }
             - { pkg: github.com/goddard-mq/goddard/broker/internal/registrar, desc: the core declares what it needs of other servers }
         broker-parts:
-          files: ["${base-path}/broker/internal/**", "!${base-path}/broker/internal/remotingapi/**"]
+          files: ["${base-path}/broker/internal/**", "!${base-path}/broker/internal/remotingapi/**", "!${base-path}/broker/internal/proxyapi/**"]
           deny:
             - { pkg: github.com/goddard-mq/goddard/broker/internal/core, desc: the parts lie below the core }
             - { pkg: github.com/goddard-mq/goddard/broker/internal/remotingapi, desc: only the wiring knows a front end }
+            - { pkg: github.com/goddard-mq/goddard/broker/internal/proxyapi, desc: only the wiring knows a front end }
         front-ends:
-          files: ["${base-path}/broker/internal/remotingapi/**"]
+          files: ["${base-path}/broker/internal/remotingapi/**", "${base-path}/broker/internal/proxyapi/**"]
           deny:
             - { pkg: github.com/goddard-mq/goddard/broker/internal/appender, desc: a front end works through the core }
             - { pkg: github.com/goddard-mq/goddard/broker/internal/role, desc: a front end works through the core }

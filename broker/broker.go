@@ -55,6 +55,7 @@ import (
 	"github.com/goddard-mq/goddard/internal/downgrade"
 	"github.com/goddard-mq/goddard/internal/metrics"
 	"github.com/goddard-mq/goddard/protocol/remoting"
+	"github.com/goddard-mq/goddard/proxy"
 	"github.com/goddard-mq/goddard/store"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
@@ -77,6 +78,8 @@ type Options struct {
 	AnyHAPort bool
 	// FewQueues lets a test reach the store's ways with very many queues: see store.Config.
 	FewQueues int
+	// Proxy, unless nil, has the broker serve gRPC and the remoting front as well.
+	Proxy *conf.Proxy
 }
 
 // Broker is a running broker. It holds every part, and no part holds it.
@@ -143,6 +146,7 @@ type Broker struct {
 	core     core.Core
 	api      *remotingapi.API
 	server   *remoting.Server
+	proxy    *proxy.Proxy // nil unless asked for
 
 	stopTasks context.CancelFunc
 	tasks     sync.WaitGroup
@@ -159,6 +163,9 @@ func Start(cfg *conf.Broker, opts Options) (*Broker, error) {
 		return nil, err
 	}
 	b.work()
+	if err := b.startProxy(opts); err != nil {
+		return nil, errors.Join(err, b.Close())
+	}
 	return b, nil
 }
 
@@ -244,6 +251,7 @@ func (b *Broker) stop() error {
 	}
 	b.metrics.Withdraw()
 	defer b.metrics.Close()
+	proxyFailure := b.stopProxy()
 	b.resign()
 	b.finder.Stop()
 	b.registrar.Stop()
@@ -268,5 +276,5 @@ func (b *Broker) stop() error {
 	if err := b.saveOffsets(); err != nil {
 		unsaved = fmt.Errorf("save consumer offsets: %w", err)
 	}
-	return errors.Join(unfinished, unsaved, b.pops.Close(), b.calls.Close(), b.store.Close())
+	return errors.Join(proxyFailure, unfinished, unsaved, b.pops.Close(), b.calls.Close(), b.store.Close())
 }

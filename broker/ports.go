@@ -12,6 +12,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/settings"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/protocol/remoting"
+	"github.com/goddard-mq/goddard/proxy"
 )
 
 // fastPortGap is how far under the main port Java's clients look for the fast one.
@@ -22,6 +23,7 @@ type ports struct {
 	main, fast, replication net.Listener
 	extra                   conf.Bound
 	extraHosts              map[string]netip.AddrPort // by a listener's name
+	proxy                   *proxy.Ports              // nil without one
 }
 
 // listen takes every port or none. Where cfg asks for any free port, it is given the one that was found.
@@ -42,6 +44,11 @@ func listen(cfg *conf.Broker, opts Options, log *slog.Logger) (_ *ports, err err
 	}
 	if p.extra, err = cfg.ListenExtra(opts.Listen); err != nil {
 		return nil, errors.Join(err, p.main.Close(), p.fast.Close(), p.replication.Close())
+	}
+	if opts.Proxy != nil {
+		if p.proxy, err = proxy.Listen(opts.Proxy, opts.Listen); err != nil {
+			return nil, errors.Join(err, p.close())
+		}
 	}
 	for _, l := range cfg.AdvertisedListeners {
 		host, digits, _ := net.SplitHostPort(l.Addr) // conf has checked it
@@ -99,5 +106,5 @@ func (p *ports) hostOf(conn *remoting.Conn) netip.AddrPort { return p.extraHosts
 
 // close is for a start that has failed. Otherwise each listener is closed by the part that serves it.
 func (p *ports) close() error {
-	return errors.Join(p.main.Close(), p.fast.Close(), p.replication.Close(), p.extra.Close())
+	return errors.Join(p.main.Close(), p.fast.Close(), p.replication.Close(), p.extra.Close(), p.proxy.Close())
 }

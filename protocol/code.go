@@ -75,8 +75,8 @@ func (l Language) String() string {
 	return languageNames[l]
 }
 
-// languageNamed reads a name or a number. An unknown one is no error in Java.
-func languageNamed(name []byte) Language {
+// LanguageNamed reads a name or a number. An unknown one is no error in Java.
+func LanguageNamed(name []byte) Language {
 	for i, known := range languageNames {
 		if string(name) == known {
 			return Language(i)

@@ -49,7 +49,7 @@ func (s *scanner) member(f *Frame, name []byte) bool {
 	case "flag":
 		f.Flag = s.int32(name)
 	case "language":
-		f.Language = languageNamed(s.text(1))
+		f.Language = LanguageNamed(s.text(1))
 	case "opaque":
 		f.Opaque = s.int32(name)
 	case "remark":

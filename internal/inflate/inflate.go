@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
@@ -19,6 +20,7 @@ const maxWindow = 16 << 20
 // An Inflater keeps its decoders from one payload to the next. The zero value works.
 type Inflater struct {
 	zlib io.ReadCloser
+	gzip gzip.Reader
 	zstd *zstd.Decoder
 	lz4  *lz4.Reader
 	in   bytes.Reader
@@ -56,6 +58,8 @@ func (z *Inflater) reader(codec string) (r io.Reader, err error) {
 		}
 		z.zlib, err = zlib.NewReader(&z.in)
 		return z.zlib, err
+	case "gzip": // which no flag names
+		return &z.gzip, z.gzip.Reset(&z.in)
 	case "lz4":
 		if z.lz4 == nil {
 			z.lz4 = lz4.NewReader(nil)

@@ -15,6 +15,8 @@ const (
 	PropUniqKey = "UNIQ_KEY" // the id that users see
 	PropWait    = "WAIT"
 	PropCluster = "CLUSTER"
+	// Whom the broker asks about a half message.
+	PropProducerGroup = "PGROUP"
 
 	// Where a message that waits in one of the broker's topics is going.
 	PropRealTopic = "REAL_TOPIC"

@@ -91,3 +91,9 @@ func (h Handle) StoredTopic(topic, group string) string {
 	}
 	return topic
 }
+
+// Changed returns the message's handle after a change of its invisibility, from the broker's reply.
+func (h Handle) Changed(popTime, invisibleMillis int64, reviveQueue int32) Handle {
+	h.Start, h.PopTime, h.InvisibleMillis, h.ReviveQueue = h.Offset, popTime, invisibleMillis, reviveQueue
+	return h
+}

@@ -7,7 +7,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/appender"
 	"github.com/goddard-mq/goddard/broker/internal/rate"
 	"github.com/goddard-mq/goddard/broker/internal/settings"
-	"github.com/goddard-mq/goddard/broker/internal/timer"
+	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/store"
 )
@@ -25,6 +25,11 @@ const (
 	FlushSlaveTimeout
 	SlaveNotAvailable
 )
+
+// Code returns the response code of a send that ended so.
+func (s SendStatus) Code() protocol.Code {
+	return [...]protocol.Code{protocol.Success, protocol.FlushDiskTimeout, protocol.FlushSlaveTimeout, protocol.SlaveNotAvailable}[s]
+}
 
 // A Receipt answers one send. It and its slices are valid only while the Receiver has it.
 type Receipt struct {
@@ -216,7 +221,7 @@ func (b *Batch) answer(n int, status SendStatus, err error) {
 			r.LogOffsets = append(r.LogOffsets, b.records.Placed(s.first+i).LogOffset)
 		}
 		if s.slot != 0 {
-			r.RecallHandle = timer.Handle{Topic: s.topic, Broker: cfg.BrokerName, Slot: s.slot, UniqKey: string(r.UniqKey)}.AppendTo(r.RecallHandle)
+			r.RecallHandle = protocol.RecallHandle{Topic: s.topic, Broker: cfg.BrokerName, Slot: s.slot, UniqKey: string(r.UniqKey)}.AppendTo(r.RecallHandle)
 		}
 	}
 	b.receiver.Receive(n, r)

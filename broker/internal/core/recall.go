@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/broker/internal/acl"
-	"github.com/goddard-mq/goddard/broker/internal/timer"
 	"github.com/goddard-mq/goddard/broker/internal/topics"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
@@ -28,7 +27,7 @@ func (p *Producer) Recall(c *Caller, topic, producerGroup, recallHandle string) 
 	case !exists:
 		return "", topics.NotFound(topic)
 	}
-	handle, err := timer.ParseHandle(recallHandle)
+	handle, err := protocol.ParseRecallHandle(recallHandle)
 	switch {
 	case err != nil:
 		return "", err

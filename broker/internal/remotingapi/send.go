@@ -85,20 +85,8 @@ func (b *sendBatch) Receive(n int, receipt *core.Receipt) {
 	case ticket.OneWay:
 		b.conn.Reply(ticket, &protocol.Frame{}) // which is only counted
 	default:
-		b.conn.Reply(ticket, &protocol.Frame{Code: codeOf(receipt.Status), Version: protocol.Current, Fields: b.encode(receipt)})
+		b.conn.Reply(ticket, &protocol.Frame{Code: receipt.Status.Code(), Version: protocol.Current, Fields: b.encode(receipt)})
 	}
-}
-
-func codeOf(status core.SendStatus) protocol.Code {
-	switch status {
-	case core.FlushDiskTimeout:
-		return protocol.FlushDiskTimeout
-	case core.FlushSlaveTimeout:
-		return protocol.FlushSlaveTimeout
-	case core.SlaveNotAvailable:
-		return protocol.SlaveNotAvailable
-	}
-	return protocol.Success
 }
 
 // encode makes a header.SendReply by hand, to spare allocations.

@@ -4,20 +4,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 )
-
-func FuzzHandle(f *testing.F) {
-	f.Add(string(Handle{Topic: "t", Broker: "b", Slot: 1000, UniqKey: "key"}.AppendTo(nil)))
-	f.Add("djEgdA")
-	f.Fuzz(func(t *testing.T, text string) {
-		if h, err := ParseHandle(text); err == nil {
-			again, err := ParseHandle(string(h.AppendTo(nil)))
-			require.NoError(t, err)
-			assert.Equal(t, h, again)
-		}
-	})
-}
 
 func FuzzFiles(f *testing.F) {
 	f.Add(unit{previous: noUnit, flags: flagBase, enqueued: 1000, slot: 3000, size: 100}.appendTo(nil))

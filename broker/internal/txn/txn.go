@@ -31,7 +31,7 @@ const (
 	progressGroup = "CID_RMQ_SYS_TRANS"
 	endedTag      = "d"
 
-	propGroup    = "PGROUP"
+	propGroup    = message.PropProducerGroup
 	propID       = "__transactionId__"
 	propChecks   = "TRANSACTION_CHECK_TIMES"
 	propImmunity = "CHECK_IMMUNITY_TIME_IN_SECONDS"

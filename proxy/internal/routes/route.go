@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
@@ -25,7 +27,7 @@ type Route struct {
 
 func newRoute(answer body.Route) *Route {
 	r := &Route{Route: answer}
-	slices.SortFunc(r.Queues, func(a, b body.QueueData) int { return cmp.Compare(a.BrokerName, b.BrokerName) })
+	slices.SortFunc(r.Queues, byBroker)
 	for _, q := range r.Queues {
 		if r.Master(q.BrokerName) == "" {
 			continue
@@ -37,8 +39,25 @@ func newRoute(answer body.Route) *Route {
 			r.Readable = append(r.Readable, q)
 		}
 	}
+	if r.OrderTopicConf != "" {
+		r.Writable = r.orderedQueues()
+	}
 	return r
 }
+
+// orderedQueues reads the name server's list for an ordered topic, such as "a:8;b:8".
+func (r *Route) orderedQueues() (queues []body.QueueData) {
+	for item := range strings.SplitSeq(r.OrderTopicConf, ";") {
+		name, digits, _ := strings.Cut(item, ":")
+		if n, err := strconv.ParseInt(digits, 10, 32); err == nil && n > 0 && r.Master(name) != "" {
+			queues = append(queues, body.QueueData{BrokerName: name, WriteQueues: int32(n), Perm: body.PermWrite})
+		}
+	}
+	slices.SortFunc(queues, byBroker)
+	return queues
+}
+
+func byBroker(a, b body.QueueData) int { return cmp.Compare(a.BrokerName, b.BrokerName) }
 
 // Members returns the addresses of a broker group, by broker id.
 func (r *Route) Members(brokerName string) map[int64]string {

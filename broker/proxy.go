@@ -1,0 +1,39 @@
+package broker
+
+// The proxy in local mode.
+
+import (
+	"github.com/goddard-mq/goddard/broker/internal/proxyapi"
+	"github.com/goddard-mq/goddard/proxy"
+)
+
+// startProxy serves the proxy's ports, if the broker has them.
+func (b *Broker) startProxy(opts Options) (err error) {
+	if opts.Proxy == nil {
+		return nil
+	}
+	b.proxy, err = proxy.Start(opts.Proxy, proxy.Options{
+		Log: b.log, FS: b.bareFS, Dial: opts.Dial, Ports: b.ports.proxy, NameServers: b.registrar.NameServers,
+		Local: proxyapi.New(proxyapi.Config{Core: b.core, Role: &b.role, BrokerName: b.cfg.BrokerName}),
+	})
+	return err
+}
+
+// stopProxy comes before the broker stops serving, since the proxy's last calls need it.
+func (b *Broker) stopProxy() error {
+	if b.proxy == nil {
+		return nil
+	}
+	return b.proxy.Close()
+}
+
+// Proxy returns the broker's proxy, or nil if it has none.
+func (b *Broker) Proxy() *proxy.Proxy { return b.proxy }
+
+// ProxyAddr returns the address on which the broker serves gRPC, or "".
+func (b *Broker) ProxyAddr() string {
+	if b.proxy == nil {
+		return ""
+	}
+	return b.proxy.Addr()
+}
