@@ -28,7 +28,7 @@ type Verifier struct {
 // Verify reports whether a request was signed with secret. How long it takes does
 // not depend on how much of the signature is right.
 func (v *Verifier) Verify(request *protocol.Frame, secret string) bool {
-	if v.mac == nil || !sameSecret(v.secret, secret) {
+	if v.mac == nil || !SameSecret(v.secret, secret) {
 		v.secret, v.mac = secret, hmac.New(sha1.New, []byte(secret))
 	}
 	v.mac.Reset()
@@ -53,8 +53,8 @@ func (v *Verifier) Verify(request *protocol.Frame, secret string) bool {
 	return subtle.ConstantTimeCompare(want[:], given) == 1
 }
 
-// sameSecret keeps one user from timing how much of another's secret matches its own.
-func sameSecret(a, b string) bool {
+// SameSecret compares two secrets, and keeps one user from timing how much of another's secret matches its own.
+func SameSecret(a, b string) bool {
 	if len(a) != len(b) {
 		return false
 	}
