@@ -148,6 +148,8 @@ func whitelist(codes *[]protocol.Code, methods *[]string) value {
 					*codes = append(*codes, protocol.Code(n))
 				} else if method, ok := strings.CutPrefix(word, service); ok {
 					*methods = append(*methods, method)
+				} else if method, ok := methodOfMessage(word); ok {
+					*methods = append(*methods, method)
 				} else if word != "" && !strings.HasPrefix(word, "apache.rocketmq.") {
 					return false
 				}
@@ -155,6 +157,32 @@ func whitelist(codes *[]protocol.Code, methods *[]string) value {
 			return true
 		},
 	}
+}
+
+// methodOfMessage reads the form in which Java 5.5 lists a gRPC method: the full name of its request.
+func methodOfMessage(word string) (method string, ok bool) {
+	name, ok := strings.CutPrefix(word, "apache.rocketmq.v2.")
+	if name == "TelemetryCommand" {
+		return "Telemetry", ok
+	}
+	method, isRequest := strings.CutSuffix(name, "Request")
+	return method, ok && isRequest
+}
+
+// AccessOf reads the checks that a broker makes from its settings, as it lists them. A
+// white list that cannot be read counts as empty.
+func AccessOf(settings map[string]string) (a Access) {
+	isOn := func(key string) bool { return strings.EqualFold(strings.TrimSpace(settings[key]), "true") }
+	a.ACLEnable, a.AuthenticationEnabled, a.AuthorizationEnabled = isOn("aclEnable"), isOn("authenticationEnabled"), isOn("authorizationEnabled")
+	list := func(key string) (codes []protocol.Code, methods []string) {
+		if !whitelist(&codes, &methods).set(settings[key]) {
+			return nil, nil
+		}
+		return codes, methods
+	}
+	a.AuthenticationWhitelist, a.AuthenticationWhitelistMethods = list("authenticationWhitelist")
+	a.AuthorizationWhitelist, a.AuthorizationWhitelistMethods = list("authorizationWhitelist")
+	return a
 }
 
 // credentials reads a JSON object with a name and a secret. Nothing reads it back.

@@ -221,3 +221,14 @@ func TestALocalProxyFollowsItsBroker(t *testing.T) {
 	assert.Equal(t, []any{"127.0.0.4", []netip.Prefix{netip.MustParsePrefix("127.0.0.5/32")}, 100, []time.Duration{time.Minute}},
 		defaulted(join(`"bindAddress": "127.0.0.4", "trustedProxies": "127.0.0.5", "maxMessageSize": 100, "messageDelayLevel": "1m"`)))
 }
+
+func TestAccessOfABrokersListedSettings(t *testing.T) {
+	assert.Equal(t, Access{
+		AuthorizationEnabled:           true,
+		AuthenticationWhitelist:        []protocol.Code{105},
+		AuthenticationWhitelistMethods: []string{"QueryRoute", "Telemetry", "Heartbeat"},
+	}, AccessOf(map[string]string{
+		"aclEnable": "false", "authorizationEnabled": "TRUE ", "authorizationWhitelist": "10,typo",
+		"authenticationWhitelist": "105, apache.rocketmq.v2.QueryRouteRequest,apache.rocketmq.v2.TelemetryCommand,apache.rocketmq.v2.MessagingService/Heartbeat",
+	}))
+}

@@ -17,8 +17,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/goddard-mq/goddard/protocol"
-	"github.com/goddard-mq/goddard/protocol/acl"
+	"github.com/goddard-mq/goddard/internal/rights"
 	"github.com/goddard-mq/goddard/protocol/body"
 )
 
@@ -38,7 +37,7 @@ const (
 type Accounts struct {
 	dir, main string
 	log       *slog.Logger
-	current   atomic.Pointer[accountTable]
+	current   atomic.Pointer[rights.Accounts]
 
 	mu      sync.Mutex // held through a reload or a change
 	files   []*file    // in order
@@ -62,11 +61,6 @@ type file struct {
 	reading
 	*document
 	loaded time.Time
-}
-
-type accountTable struct {
-	white whiteList
-	byKey map[string]*account
 }
 
 // OpenAccounts reads the files under home. Any that is broken is an error.
@@ -214,12 +208,12 @@ func (a *Accounts) adopt(readings []reading) error {
 			a.log.Warn("an ACL file is gone, and its rules with it", "file", f.path)
 		}
 	}
-	table := &accountTable{byKey: map[string]*account{}}
+	table := &rights.Accounts{ByKey: map[string]*rights.Account{}}
 	for _, f := range files {
-		table.white = append(table.white, f.white...)
+		table.White = append(table.White, f.white...)
 		for _, account := range f.accounts {
-			if table.byKey[account.AccessKey] == nil {
-				table.byKey[account.AccessKey] = account
+			if table.ByKey[account.AccessKey] == nil {
+				table.ByKey[account.AccessKey] = account
 			} else {
 				a.log.Warn("an account is given twice, and the first counts", "accessKey", account.AccessKey, "second", f.path)
 			}
@@ -231,28 +225,7 @@ func (a *Accounts) adopt(readings []reading) error {
 }
 
 // WhiteListed reports whether an address is in globalWhiteRemoteAddresses.
-func (a *Accounts) WhiteListed(peer netip.Addr) bool { return a.current.Load().white.has(peer) }
-
-// authenticate returns no account for a peer on a white list, which as on Java may do anything.
-func (a *Accounts) authenticate(v *acl.Verifier, req *protocol.Frame, peer netip.Addr) (*account, error) {
-	table := a.current.Load()
-	if table.white.has(peer) {
-		return nil, nil
-	}
-	key, signed := req.Fields.Lookup(acl.AccessKeyField)
-	switch account := table.byKey[string(key)]; {
-	case !signed:
-		return nil, refuseAccount("access denied: the request has no AccessKey, and %s is on no white list", peer)
-	case account == nil:
-		return nil, refuseAccount("access denied: there is no account %.100q", key)
-	case account.white.has(peer):
-		return nil, nil
-	case !v.Verify(req, account.SecretKey):
-		return nil, refuseAccount("access denied: the signature is not that of account %.100q", key)
-	default:
-		return account, nil
-	}
-}
+func (a *Accounts) WhiteListed(peer netip.Addr) bool { return a.current.Load().White.Has(peer) }
 
 // All returns the rules that are in force, with their secrets.
 func (a *Accounts) All() (all body.Accounts) {
@@ -262,7 +235,7 @@ func (a *Accounts) All() (all body.Accounts) {
 	for _, f := range a.files {
 		all.WhiteList = append(all.WhiteList, f.addresses...)
 		for _, account := range f.accounts {
-			if table.byKey[account.AccessKey] == account {
+			if table.ByKey[account.AccessKey] == account {
 				all.Accounts = append(all.Accounts, account.Account)
 			}
 		}

@@ -18,6 +18,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/goddard-mq/goddard/internal/rights"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/store/vfs"
 )
@@ -38,7 +39,7 @@ func orEmpty(text *string) *string { return cmp.Or(text, new(string)) }
 func (a *Accounts) Put(c *AccountChange) error {
 	given := body.Account{AccessKey: c.AccessKey, SecretKey: c.SecretKey, DefaultTopicPerm: c.DefaultTopicPerm, DefaultGroupPerm: c.DefaultGroupPerm}
 	given.WhiteRemoteAddress, given.TopicPerms, given.GroupPerms = orEmpty(c.WhiteRemoteAddress), commaList(*orEmpty(c.TopicPerms)), commaList(*orEmpty(c.GroupPerms))
-	if _, unknown, err := newAccount(given); err != nil {
+	if _, unknown, err := rights.NewAccount(given); err != nil {
 		return err
 	} else if len(unknown) > 0 {
 		return fmt.Errorf("%.40q is not PUB, SUB, PUB|SUB or DENY", unknown[0])
@@ -152,7 +153,7 @@ func (a *Accounts) catchUp() {
 
 func (a *Accounts) holders(key string) (paths []string) {
 	for _, f := range a.files {
-		if slices.ContainsFunc(f.accounts, func(a *account) bool { return a.AccessKey == key }) {
+		if slices.ContainsFunc(f.accounts, func(a *rights.Account) bool { return a.AccessKey == key }) {
 			paths = append(paths, f.path)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/internal/rights"
 	"github.com/goddard-mq/goddard/internal/userfile"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/acl"
@@ -29,10 +30,8 @@ type Users struct {
 	java userfile.Marks
 
 	mu      sync.Mutex // held through a change
-	current atomic.Pointer[userTable]
+	current atomic.Pointer[rights.Users]
 }
-
-type userTable map[string]*user
 
 // OpenUsers reads the store's users, and adds those that the settings name and it
 // lacks. accounts are read only if the settings ask for their migration.
@@ -41,7 +40,7 @@ func OpenUsers(fs vfs.FS, log *slog.Logger, cfg *conf.Broker, accounts *Accounts
 	if err != nil {
 		return nil, err
 	}
-	table, err := readTable(file)
+	table, err := rights.NewUsers(file.Users, file.ACLs)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", userfile.Path(cfg.StorePathRootDir), err)
 	}
@@ -51,17 +50,17 @@ func OpenUsers(fs vfs.FS, log *slog.Logger, cfg *conf.Broker, accounts *Accounts
 		if old := table[c.AccessKey]; old != nil && old.Password != c.SecretKey {
 			log.Warn("a user in the settings exists with another password, which stays", "user", c.AccessKey)
 		} else if old == nil && c.AccessKey != "" {
-			table[c.AccessKey] = &user{User: body.User{Name: c.AccessKey, Password: c.SecretKey, Type: superUser, Status: enabled}}
+			table[c.AccessKey] = &rights.User{User: body.User{Name: c.AccessKey, Password: c.SecretKey, Type: rights.SuperUser, Status: rights.Enabled}}
 		}
 	}
 	if cfg.MigrateAuthFromV1Enabled {
-		if err := table.migrate(accounts.All(), log); err != nil {
+		if err := table.Migrate(accounts.All(), log); err != nil {
 			return nil, err
 		}
 	}
 	if len(table) == 0 && cfg.ChecksUsers() {
 		log.Warn("access control is on and there are no users, so nobody can sign a request: set initAuthenticationUser")
-	} else if !cfg.ChecksUsers() && cfg.UserRequestsNeedSuperUser && !table.hasSuper() {
+	} else if !cfg.ChecksUsers() && cfg.UserRequestsNeedSuperUser && !hasSuper(table) {
 		log.Warn("there is no super user, so nobody can read or change users and policies: set initAuthenticationUser")
 	}
 	if len(table) > stored {
@@ -71,60 +70,28 @@ func OpenUsers(fs vfs.FS, log *slog.Logger, cfg *conf.Broker, accounts *Accounts
 	return u, nil
 }
 
-func readTable(file *userfile.File) (userTable, error) {
-	table := userTable{}
-	for _, w := range file.Users {
-		u, err := newUser(w)
-		if err != nil {
-			return nil, protocol.Annotate(err, fmt.Sprintf("user %.100q", w.Name))
-		}
-		table[u.Name] = u
-	}
-	for _, w := range file.ACLs {
-		u, err := table.subject(w.Subject)
-		if err == nil {
-			table[u.Name], err = u.withPolicies(w.Policies)
-		}
-		if err != nil {
-			return nil, protocol.Annotate(err, fmt.Sprintf("the policies of %.100q", w.Subject))
-		}
-	}
-	return table, nil
-}
-
 func blank(text string) bool { return strings.TrimSpace(text) == "" }
 
-func newUser(w body.User) (_ *user, err error) {
-	if blank(w.Name) || blank(w.Password) {
-		return nil, refuseUser("a user needs a name and a password")
-	}
-	if w.Type, err = spelled("type of user", w.Type, normalUser, superUser, normalUser); err != nil {
-		return nil, err
-	}
-	w.Status, err = spelled("status", w.Status, enabled, enabled, disabled)
-	return &user{User: w}, err
+func sorted(t rights.Users) []*rights.User {
+	return slices.SortedFunc(maps.Values(t), func(a, b *rights.User) int { return strings.Compare(a.Name, b.Name) })
 }
 
-func (t userTable) sorted() []*user {
-	return slices.SortedFunc(maps.Values(t), func(a, b *user) int { return strings.Compare(a.Name, b.Name) })
+func isSuper(t rights.Users, by string) bool {
+	return by == "" || t[by].IsSuper()
 }
 
-func (t userTable) isSuper(by string) bool {
-	return by == "" || (t[by] != nil && t[by].Type == superUser)
+func hasSuper(t rights.Users) bool {
+	return slices.ContainsFunc(sorted(t), (*rights.User).IsSuper)
 }
 
-func (t userTable) hasSuper() bool {
-	return slices.ContainsFunc(t.sorted(), func(u *user) bool { return u.Type == superUser })
-}
+func (u *Users) table() rights.Users { return *u.current.Load() }
 
-func (u *Users) table() userTable { return *u.current.Load() }
-
-func (u *Users) save(table userTable) error {
+func (u *Users) save(table rights.Users) error {
 	file := userfile.File{Java: u.java}
-	for _, user := range table.sorted() {
+	for _, user := range sorted(table) {
 		file.Users = append(file.Users, user.User)
-		if len(user.policies) > 0 {
-			file.ACLs = append(file.ACLs, body.ACL{Subject: subjectPrefix + user.Name, Policies: user.policies})
+		if granted := user.ACL(); len(granted.Policies) > 0 {
+			file.ACLs = append(file.ACLs, granted)
 		}
 	}
 	if err := file.Save(u.fs, u.root); err != nil {
@@ -135,7 +102,7 @@ func (u *Users) save(table userTable) error {
 }
 
 // change gives edit a copy of the table, and saves that unless edit fails.
-func (u *Users) change(edit func(userTable) error) error {
+func (u *Users) change(edit func(rights.Users) error) error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	table := maps.Clone(u.table())
@@ -145,94 +112,56 @@ func (u *Users) change(edit func(userTable) error) error {
 	return u.save(table)
 }
 
-func (u *Users) authenticate(v *acl.Verifier, req *protocol.Frame) (*user, error) {
-	name, _ := req.Fields.Lookup(acl.AccessKeyField)
-	switch user := u.table()[string(name)]; {
-	case len(name) == 0:
-		return nil, refuseUser("access denied: the request has no AccessKey")
-	case user == nil:
-		return nil, refuseUser("access denied: there is no user %.100q", name)
-	case !v.Verify(req, user.Password):
-		return nil, refuseUser("access denied: the signature is not that of user %.100q", name)
-	case user.Status == disabled:
-		return nil, refuseUser("access denied: user %.100q is disabled", name)
-	default:
-		return user, nil
-	}
-}
-
-// requireSuper returns the refusal to send, unless a super user has signed the request.
-func (u *Users) requireSuper(v *acl.Verifier, req *protocol.Frame) error {
-	user, err := u.authenticate(v, req)
-	if err == nil && user.Type != superUser {
-		err = refuseUser("access denied: user %.100q is no super user", user.Name)
-	}
-	if err != nil {
-		return protocol.Annotate(err, "requests for users and policies need a super user's signature")
-	}
-	return nil
-}
-
-func (t userTable) mayGrant(by, userType string) error {
-	if strings.EqualFold(userType, superUser) && !t.isSuper(by) {
+func mayGrant(t rights.Users, by, userType string) error {
+	if strings.EqualFold(userType, rights.SuperUser) && !isSuper(t, by) {
 		return protocol.Errorf(protocol.SystemError, "only a super user can make one")
 	}
 	return nil
 }
 
-func (t userTable) mayChange(by string, old *user) error {
-	if old != nil && old.Type == superUser && !t.isSuper(by) {
-		return refuseUser("only a super user can change or delete one")
+func mayChange(t rights.Users, by string, old *rights.User) error {
+	if old.IsSuper() && !isSuper(t, by) {
+		return protocol.Errorf(protocol.NoPermission, "only a super user can change or delete one")
 	}
 	return nil
 }
 
 // Create adds a user.
 func (u *Users) Create(by string, w body.User) error {
-	return u.change(func(t userTable) (err error) {
-		if err := t.mayGrant(by, w.Type); err != nil {
+	return u.change(func(t rights.Users) (err error) {
+		if err := mayGrant(t, by, w.Type); err != nil {
 			return err
 		}
 		if t[w.Name] != nil {
-			return refuseUser("user %.100q exists", w.Name)
+			return protocol.Errorf(protocol.NoPermission, "user %.100q exists", w.Name)
 		}
-		t[w.Name], err = newUser(w)
+		t[w.Name], err = rights.NewUser(w)
 		return err
 	})
 }
 
 // Update changes those of a user's fields that w has.
 func (u *Users) Update(by string, w body.User) error {
-	return u.change(func(t userTable) error {
+	return u.change(func(t rights.Users) (err error) {
 		old := t[w.Name]
-		if err := cmp.Or(t.mayGrant(by, w.Type), t.mayChange(by, old)); err != nil {
+		if err := cmp.Or(mayGrant(t, by, w.Type), mayChange(t, by, old)); err != nil {
 			return err
 		}
 		if old == nil {
-			return refuseUser("there is no user %.100q", w.Name)
+			return protocol.Errorf(protocol.NoPermission, "there is no user %.100q", w.Name)
 		}
-		if blank(w.Password) {
-			w.Password = old.Password
-		}
-		w.Type, w.Status = cmp.Or(w.Type, old.Type), cmp.Or(w.Status, old.Status)
-		checked, err := newUser(w)
-		if err != nil {
-			return err
-		}
-		changed := *old
-		changed.User = checked.User
-		t[w.Name] = &changed
-		return nil
+		t[w.Name], err = old.Updated(w)
+		return err
 	})
 }
 
 // Delete removes a user, if there is one, and its policies.
 func (u *Users) Delete(by, name string) error {
 	if blank(name) {
-		return refuseUser("header field username is missing")
+		return protocol.Errorf(protocol.NoPermission, "header field username is missing")
 	}
-	return u.change(func(t userTable) error {
-		err := t.mayChange(by, t[name])
+	return u.change(func(t rights.Users) error {
+		err := mayChange(t, by, t[name])
 		delete(t, name)
 		return err
 	})
@@ -240,9 +169,9 @@ func (u *Users) Delete(by, name string) error {
 
 // shown has the password only for a super user and for its owner. Java shows every
 // password to whoever may look, which makes them a super user.
-func (t userTable) shown(by string, u *user) body.User {
+func shown(t rights.Users, by string, u *rights.User) body.User {
 	w := u.User
-	if by != w.Name && !t.isSuper(by) {
+	if by != w.Name && !isSuper(t, by) {
 		w.Password = ""
 	}
 	return w
@@ -254,15 +183,15 @@ func (u *Users) Get(by, name string) (_ body.User, found bool) {
 	if t[name] == nil {
 		return body.User{}, false
 	}
-	return t.shown(by, t[name]), true
+	return shown(t, by, t[name]), true
 }
 
 // List returns the users with part in their names, in order.
 func (u *Users) List(by, part string) (list []body.User) {
 	t := u.table()
-	for _, user := range t.sorted() {
+	for _, user := range sorted(t) {
 		if passes(user.Name, part) {
-			list = append(list, t.shown(by, user))
+			list = append(list, shown(t, by, user))
 		}
 	}
 	return list

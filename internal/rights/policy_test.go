@@ -1,4 +1,4 @@
-package acl
+package rights
 
 import (
 	"log/slog"
@@ -21,12 +21,12 @@ func entries(lines ...string) (list []body.PolicyEntry) {
 	return list
 }
 
-func may(u *user, action Action, kind Kind, name, peer string) bool {
+func may(u *User, action Action, kind Kind, name, peer string) bool {
 	return u.authorize([]need{needOf(Resource{kind, name}, action)}, netip.MustParseAddr(peer)) == nil
 }
 
 func TestTheClosestEntryCounts(t *testing.T) {
-	u, err := user{}.withPolicies([]body.Policy{
+	u, err := User{}.WithPolicies([]body.Policy{
 		{Type: "default", Entries: entries("allow * all", "allow Topic:secret sub")},
 		{Entries: entries(
 			"Deny Topic:* Sub", "Allow Topic:a* Sub", "Deny Topic:ab* Sub", "Allow Topic:abc Sub", "Deny * Delete", "Allow Group:* Delete",
@@ -49,14 +49,14 @@ func TestTheClosestEntryCounts(t *testing.T) {
 }
 
 func TestMigration(t *testing.T) {
-	table := userTable{"existing": {User: body.User{Name: "existing", Password: "kept"}}}
-	require.NoError(t, table.migrate(body.Accounts{Accounts: []body.Account{
+	table := Users{"existing": {User: body.User{Name: "existing", Password: "kept"}}}
+	require.NoError(t, table.Migrate(body.Accounts{Accounts: []body.Account{
 		{AccessKey: "existing", SecretKey: "another"},
 		{AccessKey: "an-admin", SecretKey: "secret1", Admin: true},
 		{AccessKey: "someone", SecretKey: "secret2", DefaultTopicPerm: "SUB", TopicPerms: []string{"A=PUB", "B=DENY", "C=typo", "D*=PUB"}},
 	}}, slog.New(slog.DiscardHandler)))
 	assert.Equal(t, "kept", table["existing"].Password)
-	assert.Equal(t, superUser, table["an-admin"].Type)
+	assert.Equal(t, SuperUser, table["an-admin"].Type)
 	for name, want := range map[string][2]bool{"A": {true, true}, "B": {}, "C": {}, "Dx": {false, true}} {
 		assert.Equal(t, want, [2]bool{may(table["someone"], Pub, Topic, name, "::1"), may(table["someone"], Sub, Topic, name, "::1")}, name)
 	}

@@ -1,4 +1,4 @@
-package acl
+package rights
 
 import (
 	"cmp"
@@ -13,8 +13,8 @@ import (
 
 // The words of ACL 2.0, as Java writes them. It reads them in any case.
 const (
-	superUser, normalUser       = "Super", "Normal"
-	enabled, disabled           = "enable", "disable"
+	SuperUser, normalUser       = "Super", "Normal"
+	Enabled, disabled           = "enable", "disable"
 	customPolicy, defaultPolicy = "Custom", "Default"
 	allow, deny                 = "Allow", "Deny"
 	subjectPrefix               = "User:"
@@ -192,15 +192,15 @@ func (p *policy) decide(n *need, peer netip.Addr) *entry {
 	return nil
 }
 
-// A user is one of ACL 2.0. It is never changed once it is in a table.
-type user struct {
+// A User is one of ACL 2.0. It is never changed once it is in a table.
+type User struct {
 	body.User
 	policies         []body.Policy
 	custom, fallback policy
 }
 
-// withPolicies returns a copy of u. As on Java, only the first policy of each type counts.
-func (u user) withPolicies(written []body.Policy) (*user, error) {
+// WithPolicies returns a copy of u. As on Java, only the first policy of each type counts.
+func (u User) WithPolicies(written []body.Policy) (*User, error) {
 	u.policies, u.custom, u.fallback = slices.Clone(written), policy{}, policy{}
 	for i := range slices.Backward(u.policies) {
 		p, err := parsePolicy(&u.policies[i])
@@ -216,7 +216,7 @@ func (u user) withPolicies(written []body.Policy) (*user, error) {
 	return &u, nil
 }
 
-func (u *user) authorize(needs []need, peer netip.Addr) error {
+func (u *User) authorize(needs []need, peer netip.Addr) error {
 	for i := range needs {
 		n := &needs[i]
 		e := u.custom.decide(n, peer)

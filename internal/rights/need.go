@@ -1,10 +1,9 @@
-// Package acl owns access control: who a request is from, and whether they may
-// make it. Accounts are ACL 1.0's, in YAML files that the operator edits. Users are
-// ACL 2.0's, in a file of the store. A Guard checks requests against either or both.
+// Package rights judges requests: who one is from, and whether they may make it. It has the
+// accounts of ACL 1.0 and the users and policies of ACL 2.0 as immutable tables, and does no
+// I/O. A broker fills the tables from its files, and a proxy from the brokers.
 //
-// Both kinds are immutable tables behind a pointer, so a check takes no lock. No
-// error or log line has a secret in it.
-package acl
+// No error has a secret in it.
+package rights
 
 import (
 	"strings"

@@ -1,4 +1,4 @@
-package acl
+package rights
 
 import (
 	"fmt"
@@ -29,10 +29,11 @@ func partsOf(addr netip.Addr) (parts [8]uint16, n int) {
 	return parts, 8
 }
 
-// A whiteList is a set of addresses, in the notation of ACL 1.0.
-type whiteList []span
+// A WhiteList is a set of addresses, in the notation of ACL 1.0.
+type WhiteList []span
 
-func (w whiteList) has(addr netip.Addr) bool {
+// Has reports whether an address is in the set.
+func (w WhiteList) Has(addr netip.Addr) bool {
 	if len(w) == 0 {
 		return false
 	}
@@ -47,16 +48,16 @@ func (w whiteList) has(addr netip.Addr) bool {
 	})
 }
 
-// parseWhiteList reads one of 10.0.0.1, 10.0.0.1,10.0.0.2, 10.0.0.{1,2}, 10.0.1-9.*
+// ParseWhiteList reads one of 10.0.0.1, 10.0.0.1,10.0.0.2, 10.0.0.{1,2}, 10.0.1-9.*
 // and *, or the like in IPv6. Blank text matches nothing.
-func parseWhiteList(text string) (list whiteList, err error) {
+func ParseWhiteList(text string) (list WhiteList, err error) {
 	var prefix string
 	items := strings.TrimSpace(text)
 	switch items {
 	case "":
 		return nil, nil
 	case "*", "*.*.*.*", "*:*:*:*:*:*:*:*":
-		return whiteList{{}}, nil
+		return WhiteList{{}}, nil
 	}
 	if before, inner, ok := strings.Cut(items, "{"); ok && strings.HasSuffix(inner, "}") {
 		prefix, items = before, strings.TrimSuffix(inner, "}")
