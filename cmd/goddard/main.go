@@ -37,7 +37,7 @@ func main() {
 	}
 	root.AddCommand(upCommand(process), adminCommand(process), benchCommand(process), pcapCommand(process))
 	root.AddCommand(checkCommand(process), storeCommand(process), controllerCommand(process))
-	root.AddCommand(shutdownCommand(process), recordedCommand(process), podCommand(process))
+	root.AddCommand(shutdownCommand(process), podCommand(process))
 	root.SetVersionTemplate("goddard {{.Version}}\n")
 	if err := root.ExecuteContext(ctx); err != nil {
 		exit, ok := errors.AsType[*exitError](err)

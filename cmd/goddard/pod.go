@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"syscall"
 	"time"
@@ -58,4 +59,13 @@ func podCommand(process launch.Process) *cobra.Command {
 			return become("sh", filepath.Join(process.Getenv("GODDARD_HOME"), "bin", script), "-c", f.Name())
 		},
 	}
+}
+
+// become replaces this process, and returns only if it can't.
+func become(args ...string) error {
+	program, err := exec.LookPath(args[0])
+	if err != nil {
+		return err
+	}
+	return syscall.Exec(program, args, os.Environ())
 }

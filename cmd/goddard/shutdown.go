@@ -3,9 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
-	"os/exec"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -52,33 +49,4 @@ func shutdownCommand(process launch.Process) *cobra.Command {
 			return err
 		},
 	}
-}
-
-// recordedCommand lets mqshutdown find Apache's proxy, which writes no record itself.
-func recordedCommand(process launch.Process) *cobra.Command {
-	return &cobra.Command{
-		Use: "as-proxy PROGRAM [ARGUMENT...]", Hidden: true, DisableFlagParsing: true, Args: cobra.MinimumNArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error {
-			dir, err := pidfile.Dir(process.Getenv)
-			if err == nil {
-				var record *pidfile.Record
-				if record, err = pidfile.Write(dir, "proxy"); err == nil {
-					defer record.Remove()
-				}
-			}
-			if err != nil {
-				process.Complain("mqproxy", fmt.Errorf("mqshutdown will not find this process: %w", err))
-			}
-			return become(args...)
-		},
-	}
-}
-
-// become replaces this process, and returns only if it can't.
-func become(args ...string) error {
-	program, err := exec.LookPath(args[0])
-	if err != nil {
-		return err
-	}
-	return syscall.Exec(program, args, os.Environ())
 }

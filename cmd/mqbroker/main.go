@@ -13,8 +13,8 @@ import (
 
 func main() {
 	os.Exit(launch.Broker{
-		Start: func(cfg *conf.Broker, log *slog.Logger) (launch.Server, error) {
-			return broker.Start(cfg, broker.Options{Log: log})
+		Start: func(cfg *conf.Broker, inside *conf.Proxy, log *slog.Logger) (launch.Server, error) {
+			return broker.Start(cfg, broker.Options{Log: log, Proxy: inside})
 		},
 		Served: store.LastOpenedByGoddard,
 	}.Run(launch.Current()))

@@ -31,7 +31,7 @@ func TestTheProxysFileIsOptionalUnlessNamed(t *testing.T) {
 	p, report, err := LoadProxy(src)
 	require.NoError(t, err)
 	assert.Empty(t, notes(report))
-	assert.Equal(t, filepath.Join(home, ".goddard", "proxy-8081"), p.StateDir)
+	assert.Equal(t, filepath.Join(home, ".goddard", "proxy"), p.StateDir)
 	p.StateDir = ""
 	p.HeartbeatSyncerTopicClusterName = ""
 	assert.Equal(t, DefaultProxy().Listing(), p.Listing())

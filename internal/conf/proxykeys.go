@@ -30,8 +30,8 @@ func (p *Proxy) placeKeys() table {
 			"The topic through which proxies in cluster mode tell each other of their consumers."),
 		honour("heartbeatSyncerTopicClusterName", optionalText(&p.HeartbeatSyncerTopicClusterName), "",
 			"The cluster that holds that topic. If it is empty, `rocketMQClusterName` is used."),
-		derive("stateDir", text(&p.StateDir), "`.goddard/proxy-PORT` in the home directory, where `PORT` is `grpcServerPort`",
-			"The directory in which a proxy in cluster mode saves the receipt handles that it renews.").onlyOurs(),
+		derive("stateDir", text(&p.StateDir), "`.goddard/proxy` in the home directory",
+			"The directory in which a proxy in cluster mode saves the receipt handles that it renews. Proxies on different ports may share it.").onlyOurs(),
 		derive("proxyName", text(&p.ProxyName), "the host name", "The label `node_id` of the metrics."),
 		honour("proxyClusterName", text(&p.ProxyClusterName), "DefaultCluster", "The label `cluster` of the metrics."),
 	}

@@ -181,7 +181,7 @@ func (p *Proxy) resolveCluster(l *loader) {
 		l.note(slog.LevelWarn, l.where("brokerConfigPath"), "brokerConfigPath has no effect in cluster mode; -pm local runs the broker in this process")
 	}
 	if p.StateDir == "" && p.GRPCServerPort != 0 && l.getenv != nil {
-		p.StateDir = l.underHome(".goddard", "proxy-"+strconv.Itoa(p.GRPCServerPort))
+		p.StateDir = l.underHome(".goddard", "proxy")
 	}
 
 	user := &p.InnerClientAuthenticationCredentials

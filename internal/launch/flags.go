@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,11 +11,14 @@ import (
 // of its spellings, which users' scripts rely on: -c FILE, -cFILE, -c=FILE,
 // -pc FILE, and the long name or any clear prefix of it after one dash or two.
 type option struct {
-	short string // one letter, or two in the proxy's flags
+	short string // one letter, two in the proxy's flags, or none
 	long  string
 	value string // its name in the help, or "" for a switch
 	help  string
 }
+
+// name is the option's key among the flags.
+func (o option) name() string { return cmp.Or(o.short, o.long) }
 
 func commonOptions() []option {
 	return []option{
@@ -30,8 +34,8 @@ type flags struct {
 	ignored []string // what Java passes over in silence
 }
 
-func (f flags) has(short string) bool {
-	_, ok := f.values[short]
+func (f flags) has(name string) bool {
+	_, ok := f.values[name]
 	return ok
 }
 
@@ -56,7 +60,7 @@ func parseFlags(options []option, args []string) (flags, error) {
 		}
 		for _, o := range named {
 			if o.value == "" {
-				f.values[o.short] = ""
+				f.values[o.name()] = ""
 				continue
 			}
 			if !attached {
@@ -132,8 +136,12 @@ func unquote(s string) string {
 func usage(name string, options []option) string {
 	var line, list strings.Builder
 	for _, o := range options {
-		fmt.Fprintf(&line, " [%s]", strings.TrimSpace("-"+o.short+" "+o.value))
-		fmt.Fprintf(&list, "  %-30s%s\n", "-"+o.short+", --"+o.long+" "+o.value, o.help)
+		brief, full := "--"+o.long, "    --"+o.long
+		if o.short != "" {
+			brief, full = "-"+o.short, "-"+o.short+", --"+o.long
+		}
+		fmt.Fprintf(&line, " [%s]", strings.TrimSpace(brief+" "+o.value))
+		fmt.Fprintf(&list, "  %-30s%s\n", full+" "+o.value, o.help)
 	}
 	return "usage: " + name + line.String() + "\n\n" + list.String() + "\ndocs/configuration.md lists the keys and the environment.\n"
 }

@@ -1,5 +1,5 @@
-// Package launch owns what mqnamesrv, mqbroker and mqcontroller do around their servers:
-// Java's flags, exit codes and boot lines, and the stop on a signal.
+// Package launch owns what mqnamesrv, mqbroker, mqcontroller and mqproxy do around their
+// servers: Java's flags, exit codes and boot lines, and the stop on a signal.
 package launch
 
 import (
@@ -22,6 +22,7 @@ import (
 // Java's exit codes.
 const (
 	exitUsage      = 1
+	exitProxy      = 1   // any failure of a proxy to start
 	exitSignal     = 128 // plus the signal's number, after a clean stop
 	exitTwoModes   = 252 // controller mode together with DLedger
 	exitCannotLoad = 253 // also a bad name server address or slave id
@@ -71,7 +72,7 @@ func (p Process) Complain(program string, err error) {
 	}
 }
 
-// A Server is a running name server or broker.
+// A Server is a running name server, broker, controller or proxy.
 type Server interface {
 	Addr() string
 	Close() error
@@ -112,12 +113,12 @@ func (p *program) run(main func() int) int {
 	defer sinks.Close()
 	p.log, p.file = sinks.Log, sinks.File
 	for _, arg := range p.flags.ignored {
-		p.log.Warn("an argument has no effect, as on Java; settings belong in the file that -c names", "argument", arg)
+		p.log.Warn("an argument has no effect, as on Java; settings belong in the config file", "argument", arg)
 	}
 	if !p.onlyPrints() {
 		p.limitHeap()
 		defer p.paceCollector()()
-		defer p.writePIDFile()()
+		defer p.writePIDFile(p.role())()
 	}
 	return main()
 }
@@ -163,13 +164,7 @@ func (p *program) sources() conf.Sources {
 
 // announce logs what loading the settings showed, and returns 0 if they are usable.
 func (p *program) announce(report *conf.Report, err error) int {
-	for _, note := range report.Notes {
-		var attrs []slog.Attr
-		if note.Where != "" {
-			attrs = append(attrs, slog.String("at", note.Where))
-		}
-		p.log.LogAttrs(context.Background(), note.Level, note.Text, attrs...)
-	}
+	p.logNotes(report)
 	switch {
 	case err == nil:
 		return 0
@@ -179,6 +174,16 @@ func (p *program) announce(report *conf.Report, err error) int {
 		return p.fail(exitTwoModes, err)
 	}
 	return p.fail(exitFailure, err)
+}
+
+func (p *program) logNotes(report *conf.Report) {
+	for _, note := range report.Notes {
+		var attrs []slog.Attr
+		if note.Where != "" {
+			attrs = append(attrs, slog.String("at", note.Where))
+		}
+		p.log.LogAttrs(context.Background(), note.Level, note.Text, attrs...)
+	}
 }
 
 func (p *program) print(listing string) int {

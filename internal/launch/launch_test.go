@@ -23,7 +23,7 @@ func TestFailedStopIsNotReportedAsClean(t *testing.T) {
 	var stdout, stderr strings.Builder
 	stop := make(chan os.Signal, 1)
 	stop <- syscall.SIGTERM
-	code := Broker{Start: func(*conf.Broker, *slog.Logger) (Server, error) { return failingServer{}, nil }}.Run(Process{
+	code := Broker{Start: func(*conf.Broker, *conf.Proxy, *slog.Logger) (Server, error) { return failingServer{}, nil }}.Run(Process{
 		Getenv: func(name string) string {
 			return map[string]string{"JAVA_OPT": "-Dtls.server.mode=disabled -Duser.home=" + t.TempDir()}[name]
 		},
@@ -47,7 +47,7 @@ func TestSecondSignalHurriesTheStop(t *testing.T) {
 	stop := make(chan os.Signal, 2)
 	stop <- syscall.SIGTERM
 	stop <- syscall.SIGINT
-	code := Broker{Start: func(*conf.Broker, *slog.Logger) (Server, error) { return make(patientServer), nil }}.Run(Process{
+	code := Broker{Start: func(*conf.Broker, *conf.Proxy, *slog.Logger) (Server, error) { return make(patientServer), nil }}.Run(Process{
 		Getenv: func(name string) string {
 			return map[string]string{"JAVA_OPT": "-Dtls.server.mode=disabled -Duser.home=" + t.TempDir()}[name]
 		},

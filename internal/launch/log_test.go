@@ -18,7 +18,7 @@ func TestTheLogFileHasTheBootLineAndWhyTheProgramEnded(t *testing.T) {
 	var stdout, stderr strings.Builder
 	stop, dir := make(chan os.Signal, 1), t.TempDir()
 	stop <- syscall.SIGTERM
-	Broker{Start: func(*conf.Broker, *slog.Logger) (Server, error) { return failingServer{}, nil }}.Run(Process{
+	Broker{Start: func(*conf.Broker, *conf.Proxy, *slog.Logger) (Server, error) { return failingServer{}, nil }}.Run(Process{
 		Getenv: func(name string) string {
 			return map[string]string{
 				"JAVA_OPT": "-Dtls.server.mode=disabled -Duser.home=" + dir, "GODDARD_LOG_DIR": dir, "GODDARD_LOG_FILE_FORMAT": "java",

@@ -15,15 +15,15 @@ func (p *program) scripted() bool { return p.Getenv(homeEnv) != "" }
 // javaLogDir is where Java's servers write.
 func (p *program) javaLogDir() string { return conf.UnderHome(p.Getenv, "logs", "rocketmqlogs") }
 
-// writePIDFile lets mqshutdown find this process, until the returned function is called.
-func (p *program) writePIDFile() (remove func()) {
+// writePIDFile lets mqshutdown find this process under a role, until the returned function is called.
+func (p *program) writePIDFile(role string) (remove func()) {
 	if !p.scripted() {
 		return func() {}
 	}
 	dir, err := pidfile.Dir(p.Getenv)
 	var r *pidfile.Record
 	if err == nil {
-		r, err = pidfile.Write(dir, p.role())
+		r, err = pidfile.Write(dir, role)
 	}
 	if err != nil {
 		p.log.Warn("mqshutdown will not find this process: stop it with SIGTERM, or set GODDARD_RUN_DIR", "cause", err)

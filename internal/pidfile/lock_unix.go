@@ -9,12 +9,7 @@ import (
 )
 
 func lock(f *os.File) error {
-	if err := unix.FcntlFlock(f.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}); err != nil {
-		return err
-	}
-	// A child inherits the descriptor, but never the lock.
-	_, err := unix.FcntlInt(f.Fd(), unix.F_SETFD, 0)
-	return err
+	return unix.FcntlFlock(f.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK})
 }
 
 func holder(f *os.File) (pid int, held bool, err error) {

@@ -35,7 +35,7 @@ type Record struct {
 	path string
 }
 
-// Write makes a record, which also holds through an exec.
+// Write makes a record.
 func Write(dir, role string) (*Record, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
@@ -127,7 +127,7 @@ func (p Process) Wait(ctx context.Context) error {
 		if _, held, err := holder(p.record); err != nil {
 			return err
 		} else if !held {
-			_ = os.Remove(p.record.Name()) // a JVM leaves its record behind
+			_ = os.Remove(p.record.Name()) // a process that is killed leaves its record behind
 			return nil
 		}
 		select {

@@ -1,0 +1,27 @@
+// Mqproxy runs a proxy for gRPC clients, with the flags and settings of RocketMQ's.
+package main
+
+import (
+	"log/slog"
+	"os"
+
+	"github.com/goddard-mq/goddard/broker"
+	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/internal/launch"
+	"github.com/goddard-mq/goddard/proxy"
+	"github.com/goddard-mq/goddard/store"
+)
+
+func main() {
+	os.Exit(launch.Proxy{
+		Start: func(cfg *conf.Proxy, log *slog.Logger) (launch.Server, error) {
+			return proxy.Start(cfg, proxy.Options{Log: log})
+		},
+		Broker: launch.Broker{
+			Start: func(cfg *conf.Broker, inside *conf.Proxy, log *slog.Logger) (launch.Server, error) {
+				return broker.Start(cfg, broker.Options{Log: log, Proxy: inside})
+			},
+			Served: store.LastOpenedByGoddard,
+		},
+	}.Run(launch.Current()))
+}
