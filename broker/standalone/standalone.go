@@ -6,7 +6,7 @@
 //		t.Fatal(err)
 //	}
 //	defer cluster.Close()
-//	// Give cluster.NamesrvAddr() to any RocketMQ client.
+//	// Give cluster.NamesrvAddr() to a remoting client, or cluster.GRPCAddr() to a 5.x SDK.
 package standalone
 
 import (
@@ -40,9 +40,12 @@ type Options struct {
 	Dir string
 	// The servers' ports; 0 takes a free one. The broker also takes BrokerPort-2.
 	NamesrvPort, BrokerPort int
-	// Settings are keys of broker.conf, and NamesrvSettings those of the name
-	// server's file. An unknown key or a bad value is an error.
-	Settings, NamesrvSettings map[string]string
+	// GRPCPort is where the first broker serves gRPC clients, in plain text and with TLS.
+	// 0 takes a free port, and a negative number none.
+	GRPCPort int
+	// Settings are keys of broker.conf, NamesrvSettings those of the name server's file,
+	// and ProxySettings those of rmq-proxy.json. An unknown key or a bad value is an error.
+	Settings, NamesrvSettings, ProxySettings map[string]string
 	// ConfigFile and NamesrvConfigFile are files that the settings above override.
 	// They are only read. The brokerName, addresses, ports and paths in them have
 	// no effect, and nor do controller mode and DLedger, so a file from production is safe here.
@@ -143,7 +146,11 @@ func (c *Cluster) startBroker(name, store string, port int, overrides ...map[str
 		return "", fmt.Errorf("broker: %w", err)
 	}
 	config.ConfigFile = "" // remote changes would otherwise be saved to the caller's file
-	b, err := broker.Start(config, broker.Options{AnyHAPort: true, Log: c.opts.Log.With("server", "broker")})
+	proxy, err := c.proxyFor(config)
+	if err != nil {
+		return "", fmt.Errorf("proxy: %w", err)
+	}
+	b, err := broker.Start(config, broker.Options{Proxy: proxy, AnyHAPort: true, Log: c.opts.Log.With("server", "broker")})
 	if err != nil {
 		return "", fmt.Errorf("broker: %w", err)
 	}
@@ -151,7 +158,31 @@ func (c *Cluster) startBroker(name, store string, port int, overrides ...map[str
 	return b.Addr(), nil
 }
 
-// NamesrvAddr returns the address that clients are given.
+// proxyFor returns the settings of the proxy inside the next broker, or nil. Only the first
+// has one, which forwards to the others.
+func (c *Cluster) proxyFor(b *conf.Broker) (*conf.Proxy, error) {
+	if len(c.brokers) > 0 || c.opts.GRPCPort < 0 {
+		return nil, nil
+	}
+	settings := map[string]string{"grpcServerPort": strconv.Itoa(c.opts.GRPCPort), "remotingListenPort": "-1"}
+	maps.Copy(settings, c.opts.ProxySettings)
+	proxy, _, err := conf.LoadProxy(conf.ProxySources{Sources: conf.Sources{Settings: settings}, Mode: string(conf.LocalMode)})
+	if err != nil {
+		return nil, err
+	}
+	proxy.Join(b)
+	return proxy, nil
+}
+
+// GRPCAddr returns the endpoint that gRPC clients are given, or "" if none is served.
+func (c *Cluster) GRPCAddr() string {
+	if len(c.brokers) == 0 {
+		return ""
+	}
+	return c.brokers[0].ProxyAddr()
+}
+
+// NamesrvAddr returns the address that remoting clients are given.
 func (c *Cluster) NamesrvAddr() string { return c.namesrv.Addr() }
 
 // BrokerAddr returns the first broker's address as its routes have it, or "".

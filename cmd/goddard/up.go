@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,8 @@ import (
 type up struct {
 	launch.Process
 	standalone.Options
-	settings []string
+	settings      []string
+	grpcPortGiven bool
 }
 
 func upCommand(process launch.Process) *cobra.Command {
@@ -28,16 +30,21 @@ func upCommand(process launch.Process) *cobra.Command {
 		Use:   "up",
 		Short: "Run a name server and a broker on loopback",
 		Long: `Run a name server and a broker in one process, on 127.0.0.1, with no config.
-Messages are kept from one run to the next. Ctrl-C stops it.`,
+The broker serves gRPC too. Messages are kept from one run to the next.
+Ctrl-C stops it.`,
 		Example: "  goddard up --dir ./data --set flushDiskType=ASYNC_FLUSH",
 		Args:    cobra.NoArgs,
-		RunE:    func(command *cobra.Command, _ []string) error { return u.run(command.Context()) },
+		RunE: func(command *cobra.Command, _ []string) error {
+			u.grpcPortGiven = command.Flags().Changed("grpc-port")
+			return u.run(command.Context())
+		},
 	}
 	flags := command.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&u.Dir, "dir", "", "`folder` for the data (default ~/.goddard)")
 	flags.IntVar(&u.NamesrvPort, "namesrv-port", 9876, "the name server's `port`; 0 for a free one")
 	flags.IntVar(&u.BrokerPort, "broker-port", 10911, "the broker's `port`, with its fast port 2 lower; 0 for a free one")
+	flags.IntVar(&u.GRPCPort, "grpc-port", 8081, "the `port` for gRPC clients; 0 for a free one, -1 for none")
 	flags.StringArrayVar(&u.settings, "set", nil, "a broker setting, as `key=value`; may be repeated")
 	return command
 }
@@ -46,21 +53,37 @@ func (u *up) run(ctx context.Context) (err error) {
 	if err := u.complete(); err != nil {
 		return err
 	}
-	cluster, err := standalone.Start(u.Options)
+	cluster, err := u.start()
 	if _, ok := errors.AsType[*net.OpError](err); ok {
-		return fmt.Errorf("%w\nstop what has that port, or give --namesrv-port or --broker-port", err)
+		return fmt.Errorf("%w\nstop what has that port, or give --namesrv-port, --broker-port or --grpc-port", err)
 	} else if err != nil {
 		return err
 	}
-	fmt.Fprintf(u.Stdout, `Goddard is up. Point clients at the name server; Ctrl-C stops it.
+	fmt.Fprintf(u.Stdout, `Goddard is up. Point 5.x SDKs at gRPC and other clients at the name server; Ctrl-C stops it.
 
+  gRPC         %s
   name server  %s
   broker       %s
   data         %s
 
-`, cluster.NamesrvAddr(), cluster.BrokerAddr(), logging.Printable(cluster.Dir()))
+`, cmp.Or(cluster.GRPCAddr(), "off"), cluster.NamesrvAddr(), cluster.BrokerAddr(), logging.Printable(cluster.Dir()))
 	<-ctx.Done()
 	return cluster.Close()
+}
+
+// start does not insist on the usual gRPC port, which many other programs use too.
+func (u *up) start() (*standalone.Cluster, error) {
+	cluster, err := standalone.Start(u.Options)
+	failed, listening := errors.AsType[*net.OpError](err)
+	if !listening || u.grpcPortGiven {
+		return cluster, err
+	}
+	if at, ok := failed.Addr.(*net.TCPAddr); !ok || at.Port != u.GRPCPort {
+		return nil, err
+	}
+	u.Log.Warn("gRPC is served on a free port, because the usual one cannot be opened; --grpc-port chooses one", "cause", failed)
+	u.GRPCPort = 0
+	return standalone.Start(u.Options)
 }
 
 // complete turns the flags into options.
