@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/messaging"
 )
 
 // refusals tells kinds apart that share a response code, by parts of the remarks
@@ -90,4 +91,28 @@ func Refused(kind Kind) Cause {
 			"Check the group's spelling and namespace, or create it on every broker with `mqadmin updateSubGroup`.")
 	}
 	return worded(OtherRefusal, "The broker keeps refusing sends or pulls", "Follow the remark, and look at the broker's log at those times.")
+}
+
+// OfStatus is OfReply for a gRPC call. Java's proxy has one status for most of a broker's refusals, and passes the remark on.
+func OfStatus(code messaging.Code, remark string) Kind {
+	switch code {
+	case messaging.Code_UNAUTHORIZED:
+		return AccessRefused
+	case messaging.Code_PAYLOAD_TOO_LARGE, messaging.Code_MESSAGE_BODY_TOO_LARGE, messaging.Code_MESSAGE_PROPERTIES_TOO_LARGE:
+		return TooLarge
+	case messaging.Code_TOO_MANY_REQUESTS:
+		return Overloaded
+	case messaging.Code_HA_NOT_AVAILABLE, messaging.Code_SLAVE_PERSISTENCE_TIMEOUT:
+		return NotReplicated
+	case messaging.Code_MASTER_PERSISTENCE_TIMEOUT:
+		return SlowDisk
+	case messaging.Code_CONSUMER_GROUP_NOT_FOUND:
+		return NoGroup
+	}
+	for _, passedOn := range []protocol.Code{protocol.NoPermission, protocol.MessageIllegal, protocol.ServiceNotAvailable, protocol.SystemError} {
+		if kind := OfReply(passedOn, remark); kind != OtherRefusal {
+			return kind
+		}
+	}
+	return OtherRefusal
 }

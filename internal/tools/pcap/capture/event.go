@@ -38,6 +38,13 @@ const (
 	// Stalled says that one side had no room for more bytes during Lasted, and so
 	// was not reading. It comes when that ends.
 	Stalled
+	// CallPart is a request, a reply or a command of gRPC. If Why is set, it says
+	// what became of the rest.
+	CallPart
+	// GoAway is a side's notice that its gRPC connection will take no more calls.
+	GoAway
+	// TelemetryReset says that a side has reset a Telemetry stream on which no reply was due.
+	TelemetryReset
 )
 
 // Reason says why bytes were not decoded, a request went unanswered or a
@@ -60,7 +67,14 @@ const (
 	Refused    Reason = "nothing listens there, or a firewall rejects it"
 	NoAnswer   Reason = "nothing answered"
 	Encrypted  Reason = "encrypted with TLS"
-	HTTP2      Reason = "gRPC, not the remoting protocol"
+
+	// Of gRPC.
+	MidMessage   Reason = "the capture began inside a gRPC message"
+	UnknownCall  Reason = "a gRPC call whose path is not in the capture, and which looks like none of RocketMQ's"
+	OtherService Reason = "HTTP/2, but not RocketMQ's gRPC service"
+	CallReset    Reason = "the call was reset"
+	CutShort     Reason = "the call ended inside a message"
+	EndedEarly   Reason = "the server ended the call first"
 )
 
 // Protocol is what a connection carries.
@@ -77,15 +91,11 @@ const (
 
 // Advice says where to capture instead, for a protocol that cannot be decoded.
 func (p Protocol) Advice() string {
-	switch p {
-	case TLS:
-		return "TLS cannot be decoded: capture behind whatever ends the TLS, or run one client with TLS off, " +
-			"which servers accept unless tls.server.mode is enforcing"
-	case GRPC:
-		return "gRPC (HTTP/2) is what 5.x clients speak to a proxy: capture between the proxy and the brokers, " +
-			"with the proxy in cluster mode"
+	if p != TLS {
+		return ""
 	}
-	return ""
+	return "TLS cannot be decoded: capture behind whatever ends the TLS, or run one client with TLS off, " +
+		"which servers accept unless tls.server.mode is enforcing. Most gRPC SDKs have TLS on by default"
 }
 
 // Conn is a TCP connection. It does not change once it has been reported.
@@ -108,22 +118,25 @@ type Event struct {
 	FromClient bool
 	Time       time.Time // when the last byte arrived
 	Conn       *Conn
-	// Number counts the events of kinds Frame, Partial and Replication from 1.
+	// Number counts the events of kinds Frame, Partial, Replication and CallPart from 1.
 	Number int64
 	Size   int64 // in bytes on the wire
 
 	Frame *protocol.Frame // of a Frame or a Partial
 	// DLedger is the frame's body, if it is of that protocol.
 	DLedger *DLedger
-	// Request is the earlier Frame or Partial that a reply answers, or that is
+	Call    *Call // of a CallPart
+	// Request is the earlier Frame, Partial or CallPart that a reply answers, or that is
 	// Unanswered. It is nil for a reply whose request was not captured.
 	Request *Event
 
 	HA      *ha.Frame      // of a Replication
 	Records []message.View // the stored records whose last byte is in HA
 
-	// Dropped says of an Unanswered request that its receiver ended the connection.
+	// Dropped says of an Unanswered request that its receiver ended the connection or the call.
 	Dropped bool
+	// Graceful says of a GoAway that it names no error.
+	Graceful bool
 
 	Lasted time.Duration // of a DialFailed or a Stalled
 
@@ -150,6 +163,16 @@ func (e *Event) Dst() netip.AddrPort {
 	return e.Conn.Client
 }
 
+// IsReply reports whether the event is a reply, of either protocol.
+func (e *Event) IsReply() bool {
+	return e.Frame != nil && e.Frame.IsResponse() || e.Call != nil && e.Call.Reply
+}
+
+// AwaitsReply reports whether the event is a request that is not one-way.
+func (e *Event) AwaitsReply() bool {
+	return !e.IsReply() && (e.Frame != nil && !e.Frame.IsOneWay() || e.Call != nil && !e.Call.OneWay)
+}
+
 // Latency returns the time since Request, or 0 without one.
 func (e *Event) Latency() time.Duration {
 	if e.Request == nil {
@@ -172,6 +195,8 @@ func (e *Event) weight() int {
 	switch {
 	case e.Frame != nil:
 		return event + e.kept + field*len(e.Frame.Fields) + e.DLedger.weight()
+	case e.Call != nil:
+		return event + e.Call.weight()
 	case e.HA != nil:
 		n := event + int(e.Size)
 		for _, record := range e.Records {

@@ -191,7 +191,7 @@ func TestNoTraffic(t *testing.T) {
 		"packets: 4, TCP connections: 1$":      talk("GET / HTTP/1.1\r\n\r\n"),
 		"TCP connections: 1$":                  talk("\x00\x00\x00\x26\x00\x00\x00\x22" + `{"json":"of some other protocol!"}`),
 		"capture behind whatever ends the TLS": talk("\x16\x03\x01\x00\x00"),
-		"between the proxy and the brokers":    talk("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"),
+		"None has a call of RocketMQ's":        talk("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"),
 		"cut 2 of the packets short.*-s 0":     synth.Ethernet().File(packets, 96),
 		`link type that cannot be read \(127`:  synth.Link{Type: 127}.File(packets, 0),
 	} {

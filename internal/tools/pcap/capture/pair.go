@@ -14,6 +14,7 @@ type request struct {
 	event  *Event
 	stream *stream
 	from   int
+	key    int32 // its opaque, or its gRPC stream
 	link   queue.Link[*request]
 }
 
@@ -36,17 +37,22 @@ func (s *stream) pair(from int, e *Event) {
 		earlier.abandon(e.Time, Repeated)
 	}
 	s.emit(from, e)
+	s.await(from, f.Opaque, e)
+}
+
+func (s *stream) await(from int, key int32, e *Event) {
+	d := &s.sides[from]
 	if d.requests == nil {
 		d.requests = map[int32]*request{}
 	}
-	q := &request{event: e, stream: s, from: from}
-	q.link.Item, d.requests[f.Opaque] = q, q
+	q := &request{event: e, stream: s, from: from, key: key}
+	q.link.Item, d.requests[key] = q, q
 	s.r.requests.Push(&q.link)
 	s.r.pending += e.weight()
 }
 
 func (q *request) remove() {
-	delete(q.stream.sides[q.from].requests, q.event.Frame.Opaque)
+	delete(q.stream.sides[q.from].requests, q.key)
 	q.link.Remove()
 	q.stream.r.pending -= q.event.weight()
 }

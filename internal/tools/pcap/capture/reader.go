@@ -11,6 +11,7 @@
 package capture
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -19,8 +20,11 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/net/http2"
+
 	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/packet"
 	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/queue"
+	"github.com/goddard-mq/goddard/internal/tools/pcap/internal/rpc"
 	"github.com/goddard-mq/goddard/protocol"
 )
 
@@ -34,7 +38,7 @@ var (
 type limits struct {
 	connections int // open or lately closed; the longest idle goes first
 	held        int // segments that wait for a missing one, and the events behind them
-	buffered    int // frames that are not whole yet
+	buffered    int // frames that are not whole yet, and the state of gRPC connections
 	pending     int // requests that wait for a reply
 }
 
@@ -57,8 +61,10 @@ type Stats struct {
 	OtherBytes  int64 // their data
 	Repeated    int64 // bytes that were captured more than once
 	Snapped     int64 // packets that the snap length cut
-	FailedDials int
-	FirstFailed netip.AddrPort // the address that the first of them was for
+	// ControlBytes are those of gRPC connections that belong to no message, such as settings and pings.
+	ControlBytes int64
+	FailedDials  int
+	FirstFailed  netip.AddrPort // the address that the first of them was for
 }
 
 // Reader yields the events of a capture.
@@ -74,15 +80,18 @@ type Reader struct {
 	live, closed queue.List[*stream] // by last packet
 	dials        queue.List[*stream] // those without an answer, by age
 	stalls       queue.Heap[stall]
-	servers      map[netip.AddrPort]bool
+	servers      map[netip.AddrPort]Protocol
 	requests     queue.List[*request] // by age
 	events       queue.Heap[*Event]
 
 	held, buffered, pending int // against limits
 	conns                   int
 	order, frames           int64
-	undecodable             map[Protocol]int
+	recognised              map[Protocol]int // connections
 	scratch                 protocol.Frame
+	framer                  *http2.Framer // of payload
+	payload                 bytes.Reader
+	decoder                 rpc.Decoder
 }
 
 // Open returns a reader of pcap or pcapng files, gzipped or not, which it merges
@@ -93,11 +102,11 @@ func Open(stdin io.Reader, paths ...string) (*Reader, error) {
 		return nil, err
 	}
 	return &Reader{
-		packets:     packets,
-		limits:      limits{connections: 1 << 15, held: 32 << 20, buffered: 48 << 20, pending: 40 << 20},
-		streams:     map[endpoints]*stream{},
-		servers:     map[netip.AddrPort]bool{},
-		undecodable: map[Protocol]int{},
+		packets:    packets,
+		limits:     limits{connections: 1 << 15, held: 32 << 20, buffered: 48 << 20, pending: 40 << 20},
+		streams:    map[endpoints]*stream{},
+		servers:    map[netip.AddrPort]Protocol{},
+		recognised: map[Protocol]int{},
 	}, nil
 }
 
@@ -171,7 +180,7 @@ func (r *Reader) push(e *Event) {
 func (r *Reader) pop() *Event {
 	e := r.events.Pop()
 	r.held -= e.weight()
-	if e.Frame != nil || e.HA != nil {
+	if e.Frame != nil || e.HA != nil || e.Call != nil {
 		r.frames++
 		e.Number = r.frames
 	}
@@ -188,10 +197,11 @@ func (r *Reader) noTraffic() error {
 	if s.FailedDials > 0 {
 		lines = append(lines, fmt.Sprintf("%d of the connections were refused or got no answer, the first of them at %s", s.FailedDials, s.FirstFailed))
 	}
-	for _, p := range []Protocol{TLS, GRPC} {
-		if n := r.undecodable[p]; n > 0 {
-			lines = append(lines, fmt.Sprintf("%s connections: %d. %s", p, n, p.Advice()))
-		}
+	if n := r.recognised[TLS]; n > 0 {
+		lines = append(lines, fmt.Sprintf("TLS connections: %d. %s", n, TLS.Advice()))
+	}
+	if n := r.recognised[GRPC]; n > 0 {
+		lines = append(lines, fmt.Sprintf("HTTP/2 connections: %d. None has a call of RocketMQ's gRPC service that can be read", n))
 	}
 	return fmt.Errorf("%w: %s", ErrNoTraffic, strings.Join(append(lines, s.Notes()...), "\n"))
 }

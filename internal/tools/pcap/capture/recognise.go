@@ -9,20 +9,21 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/messaging"
 )
 
 // What a client may send first.
 const (
 	proxyV1      = "PROXY "
 	proxyV2      = "\r\n\r\n\x00\r\nQUIT\n"
-	http2Preface = "PRI * HTTP/2.0\r\n"
+	http2Preface = messaging.Preface
 	tlsHello     = "\x16\x03"
 )
 
 const (
 	maxProxyHeader = 4 << 10
 	maxServers     = 1 << 12
-	// http2Segments is how many segments in a row must look like HTTP/2, without its preface.
+	// http2Segments is how many segments in a row must look like HTTP/2, without its preface and without a gRPC message.
 	http2Segments = 3
 )
 
@@ -30,7 +31,8 @@ const (
 type clues struct {
 	past    [2]bool // the side is beyond its first bytes
 	origin  netip.AddrPort
-	http2   int
+	http2   int   // segments in a row that look like it
+	greeted int64 // the bytes of HTTP/2 that the server sent before the client's preface
 	replica *replicaClues
 }
 
@@ -40,6 +42,10 @@ func (s *stream) recognise(from int, at time.Time, b []byte) []byte {
 	d := &s.sides[from]
 	if !s.clues.past[from] && s.flow.Opened(from) {
 		d.why = Malformed
+		if is, _ := isHTTP2(b); is && from != s.client && !s.clues.past[1-from] {
+			s.clues.greeted += int64(len(b))
+			return nil
+		}
 		if from == s.client {
 			b = append(d.buffer, b...)
 			s.setBuffer(d, nil)
@@ -54,9 +60,11 @@ func (s *stream) recognise(from int, at time.Time, b []byte) []byte {
 	if s.conn != nil || d.synced {
 		return b
 	}
-	if !isHTTP2(b) {
+	is, hasMessage := isHTTP2(b)
+	if s.clues.http2++; !is {
 		s.clues.http2 = 0
-	} else if s.clues.http2++; s.clues.http2 == http2Segments && !s.flow.Opened(from) {
+	}
+	if hasMessage || is && !s.flow.Opened(from) && (s.clues.http2 == http2Segments || s.r.servers[s.ends[0]] == GRPC || s.r.servers[s.ends[1]] == GRPC) {
 		s.open(GRPC, s.guessClient(from, nil), at)
 		return b
 	}
@@ -82,6 +90,8 @@ func (s *stream) greeting(at time.Time, b []byte) (rest []byte, more bool) {
 		s.open(TLS, s.client, at)
 	case bytes.HasPrefix(b, []byte(http2Preface)):
 		s.open(GRPC, s.client, at)
+		s.r.stats.ControlBytes += int64(len(http2Preface))
+		return b[len(http2Preface):], false
 	default:
 		return b, slices.ContainsFunc([]string{proxyV1, proxyV2, http2Preface, tlsHello}, func(start string) bool {
 			return len(b) < len(start) && start[:len(b)] == string(b)
@@ -135,30 +145,6 @@ func isTLS(b []byte) bool {
 	return false
 }
 
-// isHTTP2 reports whether b is whole HTTP/2 frames.
-func isHTTP2(b []byte) bool {
-	const data, headers, reset, settings, ping, windowUpdate = 0, 1, 3, 4, 6, 8
-	for len(b) >= 9 {
-		size, stream := int(binary.BigEndian.Uint32(b)>>8), binary.BigEndian.Uint32(b[5:])
-		var fits bool
-		switch b[3] {
-		case data, headers, reset:
-			fits = stream%2 == 1 && b[4]&0xd2 == 0
-		case settings:
-			fits = stream == 0 && size%6 == 0
-		case ping:
-			fits = stream == 0 && size == 8
-		case windowUpdate:
-			fits = size == 4
-		}
-		if !fits || 9+size >= len(b) {
-			return fits && 9+size == len(b)
-		}
-		b = b[9+size:]
-	}
-	return false
-}
-
 // guessClient returns the side that dialled. The frame, if there is one, is the
 // connection's first, and was sent by side from.
 func (s *stream) guessClient(from int, f *protocol.Frame) int {
@@ -167,8 +153,8 @@ func (s *stream) guessClient(from int, f *protocol.Frame) int {
 	switch {
 	case s.client != nobody:
 		return s.client
-	case s.r.servers[src] != s.r.servers[dst]:
-		return either(s.r.servers[dst], from)
+	case (s.r.servers[src] == "") != (s.r.servers[dst] == ""):
+		return either(s.r.servers[dst] != "", from)
 	case f != nil && !f.IsResponse():
 		switch f.Code {
 		case protocol.CheckTransactionState, protocol.NotifyConsumerIDsChanged, protocol.ResetConsumerClientOffset,
@@ -202,17 +188,23 @@ func (s *stream) open(p Protocol, client int, at time.Time) {
 	}
 	s.client, s.clues.replica = client, nil
 	if len(r.servers) < maxServers {
-		r.servers[s.conn.Server] = true
+		r.servers[s.conn.Server] = p
 	}
+	r.recognised[p]++
 	if p == TLS || p == GRPC {
-		r.undecodable[p]++
-		why := map[Protocol]Reason{TLS: Encrypted, GRPC: HTTP2}[p]
 		for i := range s.sides {
 			d := &s.sides[i]
 			d.skipped += int64(len(d.buffer))
-			d.synced, d.size, d.why, d.detail = false, 0, why, ""
+			d.synced, d.size, d.detail = p == GRPC && s.flow.Opened(i) && !s.clues.past[i], 0, ""
+			if p == TLS {
+				d.why = Encrypted
+			}
 			s.setBuffer(d, nil)
 		}
+	}
+	if p == GRPC {
+		s.calls = &calls{}
+		r.stats.ControlBytes += s.clues.greeted
 	}
 	s.emit(client, &Event{Kind: Opened, Time: at})
 }

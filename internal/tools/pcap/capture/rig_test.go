@@ -67,11 +67,44 @@ func outline(events []*Event) (lines []string) {
 		case Stalled:
 			line += fmt.Sprint("stalled for ", e.Lasted)
 		case Unanswered:
-			line += fmt.Sprint("unanswered ", e.Request.Frame.Name(), ": ", e.Why)
+			line += fmt.Sprint("unanswered ", nameOf(e.Request), ": ", e.Why)
+		case CallPart:
+			line += outlineCall(e)
+		case GoAway:
+			line += "going away " + e.Detail
+		case TelemetryReset:
+			line += "reset " + e.Detail
 		}
 		lines = append(lines, line)
 	}
 	return lines
+}
+
+func nameOf(e *Event) string {
+	if e.Call != nil {
+		return e.Call.Name()
+	}
+	return e.Frame.Name()
+}
+
+func outlineCall(e *Event) string {
+	c, line := e.Call, e.Call.Name()
+	if e.Request != nil {
+		line += " to " + nameOf(e.Request)
+	}
+	if len(c.Messages) != 1 {
+		line += fmt.Sprint(" of ", len(c.Messages))
+	}
+	if c.OneWay {
+		line += " one-way"
+	}
+	if c.Inferred && !c.Reply {
+		line += " by its content"
+	}
+	if e.Why != "" {
+		line += " in part: " + string(e.Why)
+	}
+	return line
 }
 
 // frames returns the bytes of each whole frame.

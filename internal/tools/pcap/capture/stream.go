@@ -32,6 +32,7 @@ type stream struct {
 	bytes  int64 // of data, in both directions
 	clues  clues
 	log    logTail
+	calls  *calls // if it is of gRPC
 }
 
 // A side is one direction of a stream.
@@ -166,6 +167,7 @@ func (r *Reader) shed() {
 			}
 		}
 		s.dropLog()
+		s.dropCalls(s.flow.Clock(r.now), OverLimit)
 	}
 }
 
@@ -193,6 +195,10 @@ func (s *stream) close(by int, at time.Time, why Reason) {
 	at = s.flow.Clock(at)
 	for from := range s.sides {
 		s.finish(from, at, why)
+	}
+	s.dropCalls(at, why)
+	for from := range s.sides {
+		s.reportSkipped(from, at)
 		s.endStall(from, at)
 	}
 	s.dropLog()
@@ -218,7 +224,6 @@ func (s *stream) finish(from int, at time.Time, why Reason) {
 		d.skipped += int64(len(d.buffer))
 		s.setBuffer(d, nil)
 	}
-	s.reportSkipped(from, at)
 }
 
 // Data implements tcp.Sink.
@@ -236,7 +241,9 @@ func (s *stream) Data(from int, at time.Time, b []byte) {
 	case len(b) == 0:
 	case s.conn == nil || s.conn.Protocol == Remoting:
 		s.readFrames(from, at, b)
-	case s.conn.Protocol == TLS || s.conn.Protocol == GRPC:
+	case s.conn.Protocol == GRPC:
+		s.readHTTP2(from, at, b)
+	case s.conn.Protocol == TLS:
 		d.skipped += int64(len(b))
 	default:
 		s.readReplication(from, at, b)
@@ -249,7 +256,7 @@ func (s *stream) Gap(from int, at time.Time, n int64, snapped bool) {
 	if snapped {
 		why = SnapLength
 	}
-	if s.conn != nil && s.conn.Protocol.Advice() != "" {
+	if s.conn != nil && s.conn.Protocol == TLS {
 		return
 	}
 	s.clues.past[from] = true
@@ -274,6 +281,9 @@ func (s *stream) interrupt(from int, at time.Time, n int64, why Reason) {
 	rest := d.aside
 	if d.synced && d.size > 0 {
 		rest = int64(d.size - len(d.buffer))
+	}
+	if s.calls != nil {
+		s.interruptHTTP2(from, at, n, rest, why)
 	}
 	if len(d.buffer) > 0 && !s.emitPartial(from, at, why) {
 		if d.synced {

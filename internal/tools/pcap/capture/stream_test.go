@@ -188,9 +188,13 @@ func TestTLSAndGRPCWithoutTheirStart(t *testing.T) {
 			conn.Write(synth.Server, []byte(segment))
 		}
 		events := read(t, c)[4:]
-		require.Len(t, events, 2)
 		assert.Equal(t, fmt.Sprint("> opened ", p, " 10.0.0.1:8081"), outline(events)[0])
-		assert.EqualValues(t, 4*len(segment), events[1].Size)
+		var skipped int64
+		for _, e := range events[1:] {
+			assert.Equal(t, Skipped, e.Kind)
+			skipped += e.Size
+		}
+		assert.EqualValues(t, 4*len(segment), skipped)
 	}
 }
 

@@ -4,9 +4,11 @@ package capture
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/goddard-mq/goddard/protocol"
+	"github.com/goddard-mq/goddard/protocol/messaging"
 )
 
 const tour = "../testdata/tour.pcap.gz"
@@ -71,6 +74,50 @@ func TestEveryByteThatTsharkSeesIsAccountedFor(t *testing.T) {
 			got[strconv.Itoa(int(e.Src().Port()))+">"+strconv.Itoa(int(e.Dst().Port()))] += e.Size
 		}
 	}
+	assert.Equal(t, want, got)
+}
+
+// TestEveryGRPCMessageThatTsharkSees compares each stream's path, and the bytes of the messages in either direction.
+func TestEveryGRPCMessageThatTsharkSees(t *testing.T) {
+	type half struct{ ports, stream string }
+	type content struct {
+		path            string
+		messages, bytes int
+	}
+	out := tool(t, "tshark", "-n", "-r", grpcCapture, "-d", "tcp.port==8081,http2", "-Y", "http2", "-T", "pdml")
+	want, got := map[half]content{}, map[half]content{}
+	var at half
+	var source string
+	for _, field := range regexp.MustCompile(`<field name="([a-z0-9_.]+)"[^>]* show="([^"]*)"`).FindAllStringSubmatch(out, -1) {
+		c := want[at]
+		switch value := field[2]; field[1] {
+		case "tcp.srcport":
+			source = value
+		case "tcp.dstport":
+			at.ports = source + ">" + value
+		case "http2.streamid":
+			at.stream = value
+		case "http2.headers.path":
+			c.path = value
+			want[at] = c
+		case "grpc.message_length":
+			n, err := strconv.Atoi(value)
+			require.NoError(t, err)
+			want[at] = content{c.path, c.messages + 1, c.bytes + n}
+		}
+	}
+	for _, e := range drain(t, open(t, nil, grpcCapture)) {
+		if e.Call == nil {
+			continue
+		}
+		at := half{fmt.Sprint(e.Src().Port(), ">", e.Dst().Port()), fmt.Sprint(e.Call.Stream)}
+		c := got[at]
+		if e.FromClient {
+			c.path = messaging.Path(e.Call.Method)
+		}
+		got[at] = content{c.path, c.messages + len(e.Call.Messages), c.bytes + e.Call.Size}
+	}
+	require.Greater(t, len(want), 80)
 	assert.Equal(t, want, got)
 }
 

@@ -72,7 +72,11 @@ func (l *lateness) add(from, to mark, name string, p *peer) {
 func (l *lateness) isCause() bool { return l.worst >= tooSlow || l.spells >= minSpells }
 
 // isQuick reports whether a request is one that a healthy server answers at once.
-func isQuick(request *protocol.Frame) bool {
+func isQuick(e *capture.Event) bool {
+	if e.Call != nil {
+		return traffic.HoldOf(e) == 0
+	}
+	request := e.Frame
 	switch request.Code {
 	case protocol.Heartbeat, protocol.GetRouteInfoByTopic, protocol.QueryConsumerOffset, protocol.UpdateConsumerOffset, protocol.AckMessage,
 		protocol.GetConsumerListByGroup, protocol.GetMaxOffset:
@@ -83,10 +87,10 @@ func isQuick(request *protocol.Frame) bool {
 
 func (d *delays) replied(e *capture.Event, p *peer) {
 	// A reply that says why it waited is a refusal, and a stall is a cause of its own.
-	if e.Latency() < slow || e.FromClient || traffic.Failed(e) || p.stalledUntil.After(e.Request.Time) || !isQuick(e.Request.Frame) {
+	if e.Latency() < slow || e.FromClient || traffic.Failed(e) || p.stalledUntil.After(e.Request.Time) || !isQuick(e.Request) {
 		return
 	}
-	d.replies.use(e.Conn.Server).add(at(e.Request), at(e), e.Request.Frame.Name(), p)
+	d.replies.use(e.Conn.Server).add(at(e.Request), at(e), traffic.RequestName(e.Request), p)
 }
 
 func (d *delays) replicated(e *capture.Event, p *peer) {
@@ -106,7 +110,7 @@ func (d *delays) replicated(e *capture.Event, p *peer) {
 }
 
 func (d *delays) stalled(e *capture.Event, p *peer) {
-	if e.Lasted < tooSlow || e.Conn.Protocol == capture.TLS || e.Conn.Protocol == capture.GRPC {
+	if e.Lasted < tooSlow || e.Conn.Protocol == capture.TLS || e.Conn.Protocol == capture.GRPC && !d.servers.at(e.Conn.Server).isProxy {
 		return
 	}
 	p.stalledUntil = e.Time

@@ -95,6 +95,10 @@ func (f *Finder) Add(e *capture.Event) {
 		f.delays.replicated(e, p)
 	case capture.Frame, capture.Partial:
 		f.frame(e, p)
+	case capture.CallPart:
+		f.call(e, p)
+	case capture.GoAway:
+		f.servers.goingAway(e)
 	}
 }
 

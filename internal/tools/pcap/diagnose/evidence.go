@@ -85,11 +85,13 @@ func join(words []string) string {
 	return strings.Join(words[:len(words)-1], ", ") + " and " + words[len(words)-1]
 }
 
+// maxLabel limits the keys and the id in a label.
+const maxLabel = 64
+
 // A label is how users know a message.
 type label struct{ keys, id string }
 
 func labelOf(p message.Properties) label {
-	const maxLabel = 64
 	var keys, id []byte
 	for name, value := range p.All() {
 		switch string(name) {
@@ -114,7 +116,7 @@ func (l label) String() string {
 // A peer is the client of one connection.
 type peer struct {
 	conn     *capture.Conn
-	id       string // from its heartbeats
+	id       string // from its heartbeats, or its last gRPC call
 	producer string // the group of a send that went wrong
 	lossy    bool   // some of the connection's bytes were not decoded
 	heard    bool   // a reply has been seen

@@ -131,7 +131,7 @@ func (o *outages) opened(e *capture.Event) {
 	v.open++
 	if e.Conn.Protocol == capture.Remoting {
 		v.spokeRemoting = true
-	} else { // no frame will be heard on it
+	} else { // it may be that no frame is heard on it
 		o.heard(e)
 	}
 }
@@ -151,7 +151,7 @@ func (o *outages) unanswered(e *capture.Event, p *peer) {
 		return
 	}
 	r := lostRequests{
-		name: e.Request.Frame.Name(), receiver: e.Dst(), count: 1, frame: e.Request.Number, peer: p, byClient: !e.FromClient,
+		name: traffic.RequestName(e.Request), receiver: e.Dst(), count: 1, frame: e.Request.Number, peer: p, byClient: !e.FromClient,
 		why: fmt.Sprintf("%s when %s", display.Duration(e.Latency()), traffic.WhyUnanswered(e)),
 	}
 	if e.Dropped {
@@ -163,7 +163,7 @@ func (o *outages) unanswered(e *capture.Event, p *peer) {
 		o.keep(r)
 	case v.lastOutage != nil && e.Conn.Start.Before(v.lastOutage.began):
 		v.lastOutage.lose(r) // its connection died unseen, with the server's host
-	case e.Dropped || v.silence != nil || v.lastHeard.time.Before(e.Request.Time.Add(max(traffic.Hold(e.Request.Frame), dyingTime))):
+	case e.Dropped || v.silence != nil || v.lastHeard.time.Before(e.Request.Time.Add(max(traffic.HoldOf(e.Request), dyingTime))):
 		o.troubled(e.Conn.Server, e.Time).lose(r)
 	default:
 		o.keep(r)
@@ -319,5 +319,5 @@ func (o *outages) mergeVIPPorts(list []*silence) (merged []*silence) {
 func (o *outages) isRocketMQ(v *server) bool {
 	a, _ := o.servers.advertisement(v)
 	usual := []uint16{nameServerPort, brokerPort, brokerPort - record.VIPBelow, record.DLedgerPort}
-	return a.broker != "" || v.spokeRemoting || slices.Contains(usual, v.address.Port())
+	return a.broker != "" || v.spokeRemoting || v.isProxy || slices.Contains(usual, v.address.Port())
 }

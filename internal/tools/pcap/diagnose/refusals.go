@@ -31,7 +31,7 @@ type refusal struct {
 	count    int
 	clients  sample[*peer]
 	servers  sample[netip.AddrPort]
-	requests sample[protocol.Code]
+	requests sample[string]
 	topics   sample[string]
 	users    sample[string]
 	largest  int64 // of the requests' bodies
@@ -71,39 +71,57 @@ func (r *refusals) add(e *capture.Event, p *peer) {
 		return
 	}
 	kind := cause.OfReply(reply.Code, string(reply.Remark[:min(len(reply.Remark), maxRemark)]))
+	if f := r.of(kind, e, p, movesMessages(request)); f != nil {
+		p.noteProducer(request)
+		f.note(e, refused{int64(len(request.Body)), text(request, "topic"), text(request, "AccessKey"), reply.Remark})
+	}
+}
+
+// of counts a failed reply with the others of its kind, and returns those. It returns nil for one that is no trouble.
+func (r *refusals) of(kind cause.Kind, e *capture.Event, p *peer, movesMessages bool) *refusal {
 	switch v := r.servers.at(e.Conn.Server); {
 	case kind == cause.AccessRefused, kind == cause.TooLarge:
-	case kind != cause.Overloaded && !movesMessages(request), r.servers.isStopping(v, e):
-		return
+	case kind != cause.Overloaded && !movesMessages, r.servers.isStopping(v, e):
+		return nil
 	}
 	if r.byKind[kind] == nil {
 		r.byKind[kind] = &refusal{}
 	}
 	f := r.byKind[kind]
 	f.count++
-	p.noteProducer(request)
 	f.clients.add(p)
 	f.servers.add(e.Conn.Server)
-	f.requests.add(request.Code)
-	f.largest = max(f.largest, int64(len(request.Body)))
-	if topic := text(request, "topic"); topic != "" {
-		f.topics.add(topic)
+	f.requests.add(traffic.RequestName(e.Request))
+	return f
+}
+
+// refused is what a failed reply and its request say, in either protocol.
+type refused struct {
+	size        int64
+	topic, user string
+	remark      []byte
+}
+
+func (f *refusal) note(e *capture.Event, about refused) {
+	f.largest = max(f.largest, about.size)
+	if about.topic != "" {
+		f.topics.add(about.topic)
 	}
-	if user := text(request, "AccessKey"); user != "" {
-		f.users.add(user)
+	if about.user != "" {
+		f.users.add(about.user)
 	}
 	if len(f.remarks) < maxRemarks {
-		f.addRemark(e)
+		f.addRemark(e, about.remark)
 	}
 }
 
-func (f *refusal) addRemark(e *capture.Event) {
+func (f *refusal) addRemark(e *capture.Event, whole []byte) {
 	// Java puts the exception's class before its message, and a stack frame after it.
-	said := traffic.Clip(display.Mask(e.Frame.Remark))
+	said := traffic.Clip(display.Mask(whole))
 	if _, rest, ok := strings.Cut(said, "Exception: "); ok {
 		said, _, _ = strings.Cut(rest, ", org.apache.")
 	}
-	words := e.Frame.Name()
+	words := traffic.FrameName(e)
 	if said != "" {
 		words += " " + display.Word(said)
 	}
@@ -134,7 +152,7 @@ func (f *refusal) cause(kind cause.Kind) cause.Cause {
 		frames, replies = append(frames, each.frame), append(replies, fmt.Sprintf("%s in #%d", each.text, each.frame))
 	}
 	evidence := fmt.Sprintf("%s answered %s with %s. The requests came from %s",
-		f.servers.list(netip.AddrPort.String), f.requests.list(protocol.Code.RequestName), join(replies), f.clients.list((*peer).name))
+		f.servers.list(netip.AddrPort.String), f.requests.list(display.Word), join(replies), f.clients.list((*peer).name))
 	if kind == cause.AccessRefused && len(f.users.values) > 0 {
 		evidence += ", signed as " + f.users.list(display.Word)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/protocol/messaging"
 )
 
 // passingFault is how long a route may be wrong, if it is put right, before that is a cause.
@@ -130,6 +131,19 @@ func (r *routes) answered(e *capture.Event) {
 	}
 }
 
+// answeredByProxy takes the status of a gRPC client's request for a route.
+func (r *routes) answeredByProxy(e *capture.Event, name string, code messaging.Code) {
+	if isOwn(name) {
+		return
+	}
+	switch t := r.topics.use(name); code {
+	case messaging.Code_OK:
+		t.missing, t.routed = routeFault{}, at(e)
+	case messaging.Code_TOPIC_NOT_FOUND:
+		t.missing.add(e, "")
+	}
+}
+
 func (r *routes) judge(e *capture.Event, name string, t *topic, route *body.Route, masterIsAway bool) {
 	masters := map[string]netip.AddrPort{}
 	for _, b := range route.Brokers {
@@ -192,12 +206,15 @@ func (r *routes) causes() (causes []cause.Cause) {
 	for name, t := range r.topics.all() {
 		name = display.Word(name)
 		if f := &t.missing; f.count > 0 {
-			earlier := ""
+			teller, earlier := "name server", ""
+			if r.servers.at(f.by).isProxy {
+				teller = "proxy"
+			}
 			if t.routed.isSet() {
 				earlier = fmt.Sprintf(" It still had one in #%d.", t.routed.frame)
 			}
 			causes = append(causes, with(cause.MissingRoute(name), f.count, []int64{f.first.frame},
-				"The name server at %s tells %s that it has none, and no later route or send shows that the topic exists.%s", f.by, f.askers(), earlier))
+				"The %s at %s tells %s that it has none, and no later route or send shows that the topic exists.%s", teller, f.by, f.askers(), earlier))
 		}
 		if f := &t.unwritable; f.count > 0 {
 			c, lack := cause.ReadOnly(name), "no master has both write queues and the permission W"

@@ -41,6 +41,7 @@ type server struct {
 	address      netip.AddrPort
 	advertised   advertised
 	isNameServer bool
+	isProxy      bool     // it has served gRPC
 	member       memberID // if it is a DLedger port
 	stopping     mark     // the last sign of a clean stop
 	store        storeID
@@ -118,6 +119,8 @@ func (s *servers) name(v *server) string {
 		return "Broker " + display.Word(m.advertised.broker) + " at " + v.address.String()
 	case v.isMember():
 		return "Member " + display.Word(v.member.id) + " of DLedger group " + display.Word(v.member.group) + " at " + v.address.String()
+	case v.isProxy:
+		return "The proxy at " + v.address.String()
 	case v.servesNames():
 		return "The name server at " + v.address.String()
 	}
@@ -207,6 +210,14 @@ func (s *servers) unregistered(e *capture.Event) {
 func (s *servers) refused(e *capture.Event) {
 	if e.Frame.Code == protocol.GoAway || e.Frame.Code == protocol.ServiceNotAvailable && bytes.Contains(e.Frame.Remark, []byte("is stopping")) {
 		s.stopping(s.main(s.at(e.Conn.Server)), e)
+	}
+}
+
+// goingAway takes the notice with which a gRPC server begins a clean stop. It also retires a single
+// connection in that way, which is then taken for a stop only if the server dies within stopTime.
+func (s *servers) goingAway(e *capture.Event) {
+	if v := s.at(e.Conn.Server); !e.FromClient && e.Graceful {
+		v.stopping = at(e)
 	}
 }
 

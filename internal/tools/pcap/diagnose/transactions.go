@@ -61,29 +61,41 @@ func newTransactions(l *losses) *transactions {
 }
 
 func (t *transactions) checked(e *capture.Event, p *peer) {
-	id := text(e.Frame, "msgId")
-	if id == "" || t.outcomes.peek(id) != nil {
+	c := t.check(e, p, text(e.Frame, "msgId"))
+	if c == nil || c.checks > 1 {
 		return
+	}
+	for m := range traffic.Messages(e) {
+		c.group, c.label.keys = traffic.Clip(m.Properties.Get("PGROUP")), labelOf(m.Properties).keys
+		times, _ := protocol.ParseInt(m.Properties.Get("TRANSACTION_CHECK_TIMES"))
+		c.earlier = int(min(max(times-1, 0), 1<<20))
+	}
+}
+
+// check counts a check of a transaction, and returns nil if that has ended.
+func (t *transactions) check(e *capture.Event, p *peer, id string) *checked {
+	if id == "" || t.outcomes.peek(id) != nil {
+		return nil
 	}
 	c := t.open.use(id)
 	if c.checks == 0 {
 		c.first, c.label.id = at(e), id
-		for m := range traffic.Messages(e) {
-			c.group, c.label.keys = traffic.Clip(m.Properties.Get("PGROUP")), labelOf(m.Properties).keys
-			times, _ := protocol.ParseInt(m.Properties.Get("TRANSACTION_CHECK_TIMES"))
-			c.earlier = int(min(max(times-1, 0), 1<<20))
-		}
 	}
 	c.checks++
 	c.last, c.peer = at(e), p
+	return c
 }
 
 func (t *transactions) ended(e *capture.Event, p *peer) {
-	id, group := text(e.Frame, "msgId"), text(e.Frame, "producerGroup")
-	now := outcome{message.SysFlag(traffic.Number(e.Frame, "commitOrRollback")), e.Number}
+	state, answersCheck := message.SysFlag(traffic.Number(e.Frame, "commitOrRollback")), text(e.Frame, "fromTransactionCheck") == "true"
+	t.end(e, p, text(e.Frame, "msgId"), text(e.Frame, "producerGroup"), state, answersCheck)
+}
+
+func (t *transactions) end(e *capture.Event, p *peer, id, group string, state message.SysFlag, answersCheck bool) {
+	now := outcome{state, e.Number}
 	c := t.open.peek(id)
 	if now.state != message.Committed && now.state != message.RolledBack {
-		if c != nil && string(traffic.Field(e.Frame, "fromTransactionCheck")) == "true" {
+		if c != nil && answersCheck {
 			c.unknown++
 			c.answer = e.Number
 		}

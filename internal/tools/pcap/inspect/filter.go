@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
 	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/protocol/messaging"
 )
 
 // maxConnections limits each table that has an entry for a connection.
@@ -111,10 +113,25 @@ func (f *Filter) addCode(text string) error {
 			return nil
 		}
 	}
-	if isDLedgerOutcome(text) || slices.Contains([]string{"HA_REPORT", "HA_TRANSFER", "HA_HEARTBEAT", "HA_HELLO", "HA_HANDSHAKE"}, strings.ToUpper(text)) {
+	if isCallName(text) || isDLedgerOutcome(text) || slices.Contains([]string{"HA_REPORT", "HA_TRANSFER", "HA_HEARTBEAT", "HA_HELLO", "HA_HANDSHAKE"}, strings.ToUpper(text)) {
 		return nil
 	}
-	return fmt.Errorf("%q is not a code: expected a request's number, or a name such as PULL_MESSAGE or TOPIC_NOT_EXIST", text)
+	return fmt.Errorf("%q is not a code: expected a request's number, or a name such as PULL_MESSAGE, TOPIC_NOT_EXIST or SendMessage", text)
+}
+
+// isCallName reports whether text names a gRPC call or a status of its reply.
+func isCallName(text string) bool {
+	for i := range messaging.Methods().Len() {
+		if strings.EqualFold(text, string(messaging.Methods().Get(i).Name())) {
+			return true
+		}
+	}
+	for status := 1; capture.GRPCStatusName(status) != ""; status++ {
+		if strings.EqualFold(text, capture.GRPCStatusName(status)) {
+			return true
+		}
+	}
+	return messaging.Code_value[strings.ToUpper(text)] != 0
 }
 
 func parseAddress(text string) (address, bool) {
@@ -213,7 +230,7 @@ func (f *Filter) Select(e *capture.Event, first time.Time) []Selected {
 		if e.Request != nil && !continues {
 			f.out = append(f.out, Selected{Event: e.Request})
 		}
-		if e.Frame != nil && !e.Frame.IsResponse() && !e.Frame.IsOneWay() {
+		if e.AwaitsReply() {
 			f.shown[e.Number] = true
 		}
 		f.out = append(f.out, Selected{e, step})
@@ -251,6 +268,11 @@ func (f *Filter) matches(e *capture.Event, step string) bool {
 func (f *Filter) hasCode(e *capture.Event) bool {
 	if request := traffic.Asked(e); request != nil && slices.Contains(f.requests, request.Code) {
 		return true
+	}
+	if call := cmp.Or(e.Request, e).Call; call != nil {
+		return slices.ContainsFunc(f.Codes, func(name string) bool {
+			return strings.EqualFold(name, call.Method) || e.Call != nil && strings.EqualFold(name, e.Call.Name())
+		})
 	}
 	if e.HA != nil || e.DLedger != nil {
 		return slices.ContainsFunc(f.Codes, func(name string) bool { return strings.EqualFold(name, Name(e)) })
@@ -299,6 +321,14 @@ func (f *Filter) mentions(e *capture.Event, names []string, isKey func(string) b
 				return true
 			}
 		}
+	}
+	if e.Call != nil {
+		for topic := range traffic.CallTopics(e.Call) {
+			if is("topic", []byte(topic)) {
+				return true
+			}
+		}
+		return is("group", []byte(traffic.CallGroup(e)))
 	}
 	if e.Frame == nil {
 		return false

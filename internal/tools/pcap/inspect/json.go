@@ -52,9 +52,12 @@ func (p *Printer) AppendJSON(dst []byte, e *capture.Event, step string) []byte {
 	if step != "" {
 		p.text("step", step)
 	}
-	if e.HA != nil {
+	switch {
+	case e.HA != nil:
 		p.replication(e)
-	} else {
+	case e.Call != nil:
+		p.call(e)
+	default:
 		p.frame(e)
 	}
 	p.mark('}')
@@ -72,15 +75,7 @@ func (p *Printer) frame(e *capture.Event) {
 	p.text("codec", f.Codec.String())
 	p.text("language", f.Language.String())
 	p.int("version", int64(f.Version))
-	if e.Request != nil {
-		p.open("request", '{')
-		p.int("frame", e.Request.Number)
-		p.int("code", int64(e.Request.Frame.Code))
-		p.text("name", e.Request.Frame.Name())
-		p.mark('}')
-		p.key("latencyMs")
-		p.out = strconv.AppendFloat(p.out, float64(e.Latency())/1e6, 'f', -1, 64)
-	}
+	p.request(e)
 	if e.Kind == capture.Partial {
 		p.text("incomplete", string(e.Why))
 	}
@@ -93,6 +88,24 @@ func (p *Printer) frame(e *capture.Event) {
 	}
 	p.mark('}')
 	p.body(e)
+}
+
+// request writes what a reply answers, if that was captured.
+func (p *Printer) request(e *capture.Event) {
+	if e.Request == nil {
+		return
+	}
+	code := int64(-1)
+	if e.Request.Frame != nil {
+		code = int64(e.Request.Frame.Code)
+	}
+	p.open("request", '{')
+	p.int("frame", e.Request.Number)
+	p.int("code", code)
+	p.text("name", traffic.RequestName(e.Request))
+	p.mark('}')
+	p.key("latencyMs")
+	p.out = strconv.AppendFloat(p.out, float64(e.Latency())/1e6, 'f', -1, 64)
 }
 
 func (p *Printer) replication(e *capture.Event) {
@@ -239,20 +252,26 @@ func (p *Printer) message(m traffic.Message) {
 	p.mark('}')
 	data := m.Body
 	if codec := inflate.Codec(m.SysFlag); codec != "" {
-		p.text("compression", codec)
-		inflated, err := p.codecs.Inflate(codec, data, p.budget)
-		if p.budget -= len(inflated); err != nil {
-			p.text("inflateError", err.Error())
-		}
-		if err == nil || len(inflated) > 0 {
-			data = inflated
-		}
+		data = p.inflated(codec, data)
 	}
 	if m.SysFlag&message.NeedUnwrap != 0 { // a batch that was stored as one record
 		p.list(traffic.Items(data))
 	} else {
 		p.payload(data)
 	}
+}
+
+// inflated writes how a payload is compressed, and returns as much of it as can be decompressed.
+func (p *Printer) inflated(codec string, data []byte) []byte {
+	p.text("compression", codec)
+	inflated, err := p.codecs.Inflate(codec, data, p.budget)
+	if p.budget -= len(inflated); err != nil {
+		p.text("inflateError", err.Error())
+	}
+	if err == nil || len(inflated) > 0 {
+		return inflated
+	}
+	return data
 }
 
 // payload writes a body as text if it is UTF-8, and otherwise in base64.

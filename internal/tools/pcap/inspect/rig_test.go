@@ -77,6 +77,7 @@ func (open source) everything(t *testing.T, p *Printer) string {
 type object struct {
 	Frame                                                       int
 	Name, Step, Src, Dst, Compression, InflateError, BodyFormat string
+	Protocol, Topic, Group, Client                              string
 	Response                                                    bool
 	ExtFields, Properties                                       map[string]string
 	Body                                                        any

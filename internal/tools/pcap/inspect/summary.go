@@ -36,6 +36,7 @@ type tally struct {
 	undecoded map[Undecoded]int64 // bytes, by an entry without them
 	closedTo  map[capture.Protocol][]netip.AddrPort
 	finder    *diagnose.Finder
+	guessed   int64 // parts of gRPC calls that lack some of their headers
 }
 
 type row struct {
@@ -109,8 +110,11 @@ func (t *tally) see(e *capture.Event) {
 		}
 	case capture.Gap, capture.Skipped:
 		t.undecoded[Undecoded{Missing: e.Kind == capture.Gap, Why: string(e.Why)}] += e.Size
-	case capture.Frame, capture.Partial, capture.Replication:
+	case capture.Frame, capture.Partial, capture.Replication, capture.CallPart:
 		t.summary.Frames++
+	}
+	if c := e.Call; c != nil && (c.Inferred || c.Headers.Unknown > 0) {
+		t.guessed++
 	}
 }
 
@@ -126,11 +130,13 @@ func (t *tally) count(e *capture.Event) {
 		t.row(e.Request).Open++
 	case e.Request != nil:
 		t.row(e.Request).reply(e)
-	case e.Frame != nil && e.Frame.IsResponse():
+	case e.IsReply():
 		t.summary.Orphans++
 		t.named("(request not captured)").reply(e)
 	case e.Number > 0:
-		t.row(e).Count++
+		r := t.row(e)
+		r.Count++
+		r.noteFailure(e) // the server may end a Telemetry stream with an error at any time
 	}
 }
 
@@ -149,13 +155,24 @@ func (t *tally) named(name string) *row {
 	return r
 }
 
-func (r *row) reply(e *capture.Event) {
-	if traffic.Failed(e) {
-		r.Errors++
-		if kind := (failure{e.Frame.Code, Name(e)}); len(r.errors) < maxErrorCodes || r.errors[kind] > 0 {
-			r.errors[kind]++
-		}
+func (r *row) noteFailure(e *capture.Event) {
+	if !traffic.Failed(e) {
+		return
 	}
+	r.Errors++
+	kind := failure{name: Name(e)}
+	if e.Frame != nil {
+		kind.code = e.Frame.Code
+	} else if !e.Call.Reply {
+		kind.name = statusName(e.Call)
+	}
+	if len(r.errors) < maxErrorCodes || r.errors[kind] > 0 {
+		r.errors[kind]++
+	}
+}
+
+func (r *row) reply(e *capture.Event) {
+	r.noteFailure(e)
 	if r.Replies++; e.Request == nil {
 		return
 	}
@@ -191,6 +208,11 @@ func (t *tally) total(stats capture.Stats) Summary {
 			servers[maxServers] = "and more"
 		}
 		s.Notes = append(s.Notes, fmt.Sprintf("for the connections to %s, %s", strings.Join(servers, ", "), p.Advice()))
+	}
+	if t.guessed > 0 {
+		s.Notes = append(s.Notes, fmt.Sprintf("the capture lacks earlier gRPC headers that later ones refer to, so in %s the client, the deadline "+
+			"or gRPC's own status may be missing, and the call may be named by its content; capture from the start of a connection to see them all",
+			display.Plural(t.guessed, "frame")))
 	}
 	if stats.Repeated > 0 {
 		s.Notes = append(s.Notes, display.Plural(stats.Repeated, "byte")+" came more than once, retransmitted or captured twice")

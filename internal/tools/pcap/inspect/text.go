@@ -28,7 +28,7 @@ const (
 // Name returns the name of an event's frame, or a word for an event without one.
 func Name(e *capture.Event) string {
 	switch {
-	case e.Frame != nil:
+	case e.Frame != nil || e.Call != nil:
 		return traffic.FrameName(e)
 	case e.HA != nil:
 		return e.HA.Name()
@@ -40,6 +40,7 @@ func Name(e *capture.Event) string {
 	return [...]string{
 		capture.Opened: "opened", capture.Closed: "closed", capture.Gap: "gap", capture.Skipped: "skipped",
 		capture.Unanswered: "still open", capture.DialFailed: "timed out", capture.Stalled: "stalled",
+		capture.GoAway: "going away", capture.TelemetryReset: "reset",
 	}[e.Kind]
 }
 
@@ -66,11 +67,11 @@ func (p *Printer) AppendLine(dst []byte, e *capture.Event, step string) []byte {
 		dst = append(append(append(dst, '['), step...), "] "...)
 	}
 	dst = append(dst, Name(e)...)
-	if e.Frame != nil && e.Request != nil {
-		dst = append(append(dst, " to "...), e.Request.Frame.Name()...)
+	if e.IsReply() && e.Request != nil {
+		dst = append(append(dst, " to "...), traffic.RequestName(e.Request)...)
 		dst = strconv.AppendInt(append(dst, " #"...), e.Request.Number, 10)
 		dst = display.AppendDuration(append(dst, " in "...), e.Latency())
-	} else if e.Frame != nil && e.Frame.IsResponse() {
+	} else if e.IsReply() {
 		dst = append(dst, " to a request that was not captured"...)
 	}
 	return p.AppendBrief(dst, e)
@@ -111,7 +112,7 @@ func (p *Printer) AppendBrief(dst []byte, e *capture.Event) []byte {
 			p.word("error", []byte(e.Detail))
 		}
 	case capture.Unanswered:
-		p.say(" %s #%d after %s: %s", e.Request.Frame.Name(), e.Request.Number, display.Duration(e.Latency()), traffic.WhyUnanswered(e))
+		p.say(" %s #%d after %s: %s", traffic.RequestName(e.Request), e.Request.Number, display.Duration(e.Latency()), traffic.WhyUnanswered(e))
 	case capture.DialFailed:
 		if p.say(" %s -> %s", e.Conn.Client, e.Conn.Server); capture.Unresolved(e.Conn.Server) {
 			p.say(": the host name did not resolve")
@@ -120,6 +121,10 @@ func (p *Printer) AppendBrief(dst []byte, e *capture.Event) []byte {
 		}
 	case capture.Stalled:
 		p.say(" %s read nothing for %s, with its TCP window closed", e.Src(), display.Duration(e.Lasted))
+	case capture.CallPart:
+		p.briefCall(e)
+	case capture.GoAway, capture.TelemetryReset:
+		p.briefNotice(e)
 	case capture.Replication:
 		for _, f := range replicationFields(e.HA) {
 			p.word(string(f.Key), f.Value)

@@ -82,6 +82,8 @@ func (t *tracker) is(m traffic.Message, id []byte) bool {
 // step returns what an event does to a followed message, or "".
 func (t *tracker) step(e *capture.Event) string {
 	switch f := e.Frame; {
+	case e.Call != nil:
+		return t.callStep(e)
 	case e.DLedger != nil:
 		if push := traffic.Push(e); push != nil && push.Type != dledger.Compare {
 			return t.records(e)
@@ -230,8 +232,7 @@ func (t *tracker) request(e *capture.Event) string {
 	case protocol.QueryMessage:
 		step, found = "looked up", names("key", "offset")
 	case protocol.RecallMessage:
-		handle, _ := base64.URLEncoding.DecodeString(string(traffic.Field(f, "recallHandle")))
-		step, found = "recalled", t.ids[string(handle[bytes.LastIndexByte(handle, ' ')+1:])]
+		step, found = "recalled", t.recalls(string(traffic.Field(f, "recallHandle")))
 	case protocol.UpdateConsumerOffset, protocol.PullMessage, protocol.LitePullMessage:
 		step = "acknowledged"
 		found = (f.Code == protocol.UpdateConsumerOffset || traffic.Number(f, "sysFlag")&header.PullCommits != 0) &&
@@ -254,6 +255,12 @@ func (t *tracker) request(e *capture.Event) string {
 		return ""
 	}
 	return step
+}
+
+// recalls reports whether a recall handle is that of a followed message.
+func (t *tracker) recalls(handle string) bool {
+	text, _ := base64.URLEncoding.DecodeString(handle)
+	return t.ids[string(text[bytes.LastIndexByte(text, ' ')+1:])]
 }
 
 func outcome(f *protocol.Frame) string {

@@ -21,7 +21,7 @@ func (b *browser) awaitDetail(text string) {
 func TestInChromium(t *testing.T) {
 	b := newBrowser(t)
 	for name, check := range map[string]func(*testing.T, *browser){
-		"real case": realCase, "outage": outage, "markup": markupStaysText, "100,000 frames": manyFrames,
+		"real case": realCase, "calls of gRPC": calls, "outage": outage, "markup": markupStaysText, "100,000 frames": manyFrames,
 	} {
 		t.Run(name, func(t *testing.T) {
 			b.t, b.trouble = t, nil
@@ -59,6 +59,20 @@ func realCase(t *testing.T, b *browser) {
 	b.click("#clear")
 	b.drag("#plot", .3, .4)
 	assert.Regexp(t, `^\d\d of 243 frames$`, b.text("#count"))
+}
+
+func calls(t *testing.T, b *browser) {
+	file, err := os.ReadFile("../testdata/grpc.pcap.gz")
+	require.NoError(t, err)
+	b.open(write(t, bytes.NewReader(file), "grpc.pcap", false, nil))
+	assert.Contains(t, b.text("#head"), "proxy")
+	assert.Contains(t, b.text("#requests"), "ReceiveMessage")
+	b.click("#causes .link")
+	b.awaitDetail("after QueryRoute")
+	assert.Regexp(t, `(?s)TOPIC_NOT_FOUND.*topic\s+odrers`, b.text("#detail"))
+	b.click("#detail .link")
+	b.awaitDetail("authorization")
+	assert.Regexp(t, `authorization\s+\*\*\*`, b.text("#detail"))
 }
 
 func outage(t *testing.T, b *browser) {

@@ -129,12 +129,12 @@ func (w *Writer) appendRow(s inspect.Selected) {
 		}
 	}
 	set(fromClient, s.FromClient)
-	set(isReply, s.Frame != nil && s.Frame.IsResponse())
+	set(isReply, s.IsReply())
 	set(isFailed, traffic.IsError(s.Event) || s.Kind == capture.Stalled || s.Kind == capture.Gap)
 	set(isNote, s.Number == 0)
 	if s.Request != nil {
 		request = s.Request.Number
-		set(isLongPoll, traffic.Hold(s.Request.Frame) > 0)
+		set(isLongPoll, traffic.HoldOf(s.Request) > 0)
 	}
 	w.rows = append(w.rows, '[')
 	for _, n := range [...]int64{s.Time.Sub(w.start).Microseconds(), s.Number, int64(s.Conn.ID), flags, request} {

@@ -115,3 +115,14 @@ func TestDLedgerMembersHaveLanesAndTheirRepliesHaveOutcomes(t *testing.T) {
 	assert.Contains(t, content, `"body":"order 2, password=***"`)
 	assert.NotContains(t, content, "hunter2")
 }
+
+func TestGRPCClientsAndTheirProxyHaveLanes(t *testing.T) {
+	file, err := os.ReadFile("../testdata/grpc.pcap.gz")
+	require.NoError(t, err)
+	content := unpacked(t, write(t, bytes.NewReader(file), "grpc", false, nil))
+	assert.Contains(t, content, `{"role":"proxy","name":"127.0.0.1:8081"}`)
+	assert.Len(t, regexp.MustCompile(`"role":"client","name":"\w+@\d+@\d@`).FindAllString(content, -1), 3)
+	assert.Regexp(t, fmt.Sprintf(`,%d,\d+,"MESSAGE_NOT_FOUND"`, isReply|isLongPoll), content)
+	assert.Regexp(t, fmt.Sprintf(`,%d,\d+,"TOPIC_NOT_FOUND"`, isReply|isFailed), content)
+	assert.NotContains(t, content, "not-a-token")
+}

@@ -1,6 +1,7 @@
 package page
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
@@ -52,6 +53,10 @@ func (ps parties) add(e *capture.Event) {
 		ps.conns[e.Conn.ID] = p
 	}
 	f, server := e.Frame, e.Conn.Server
+	if e.Call != nil {
+		ps.servers[server] = lane{"proxy", server.String()}
+		p.clientID = cmp.Or(p.clientID, label(e.Call.Client))
+	}
 	if f == nil || f.IsResponse() || !e.FromClient {
 		return
 	}

@@ -129,7 +129,8 @@ function detailParts(frame) {
     parts.push(el('h4', '', 'body: ' + about.join(', ')),
       el('pre', '', visible(typeof frame.body === 'string' ? frame.body : JSON.stringify(frame.body, null, 2))));
   }
-  pairs('frame', ['code', 'opaque', 'oneway', 'codec', 'language', 'version', 'size', 'incomplete', 'inflateError']
+  pairs('frame', ['method', 'inferred', 'topic', 'group', 'client', 'user', 'grpcStatus', 'unknownFields', 'error',
+    'code', 'opaque', 'oneway', 'codec', 'language', 'version', 'size', 'incomplete', 'inflateError']
     .filter(key => key in frame).map(key => [key, frame[key]]));
   return parts;
 }

@@ -12,10 +12,10 @@ const maxPorts = 100
 // DLedgerPort is the usual port in dLegerPeers. That key has no default.
 const DLedgerPort = 40911
 
-// DefaultPorts are those of a name server, a broker's VIP, main and replication ports, and the
-// three DLedger ports of Apache's sample group.
+// DefaultPorts are those of a name server, a broker's VIP, main and replication ports, a proxy's
+// two ports, and the three DLedger ports of Apache's sample group.
 func DefaultPorts() []uint16 {
-	return []uint16{9876, 10909, 10911, 10912, DLedgerPort, DLedgerPort + 1, DLedgerPort + 2}
+	return []uint16{9876, 10909, 10911, 10912, 8080, 8081, DLedgerPort, DLedgerPort + 1, DLedgerPort + 2}
 }
 
 // filter returns a program for the kernel that passes the TCP segments, of IPv4

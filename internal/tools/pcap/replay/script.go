@@ -32,7 +32,9 @@ type script struct {
 	orphans int
 	// betweenMembers counts the frames of DLedger groups, which are not replayed.
 	betweenMembers int
-	failedDials    []failedDial
+	// callParts counts the requests and replies of gRPC, which are not replayed.
+	callParts   int
+	failedDials []failedDial
 
 	queues  map[queueKey]*queue
 	changes map[subject][]change // in the order of their requests
@@ -154,6 +156,9 @@ func (s *script) load(ctx context.Context, events iter.Seq2[*capture.Event, erro
 		if e.Kind == capture.DialFailed && len(s.failedDials) < maxFailedDials {
 			s.failedDials = append(s.failedDials, failedDial{e.Conn.Server, position, e.Time})
 		}
+		if e.Call != nil {
+			s.callParts++
+		}
 		if e.Conn.Protocol != capture.Remoting {
 			continue
 		}
@@ -198,6 +203,10 @@ func (s *script) load(ctx context.Context, events iter.Seq2[*capture.Event, erro
 		}
 	}
 	s.dropDLedgerConns()
+	if s.callParts > 0 && len(s.exchanges) == 0 {
+		return errors.New("the capture has only gRPC calls, and a replay sends only the remoting protocol: " +
+			"capture between the proxy and the brokers, with the proxy in cluster mode")
+	}
 	return nil
 }
 

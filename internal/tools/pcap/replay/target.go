@@ -59,6 +59,10 @@ func (p *player) prepare() error {
 	if p.betweenMembers > 0 {
 		p.note("%d frames of the DLedger protocol are left out", p.betweenMembers)
 	}
+	if p.callParts > 0 {
+		p.note("%d frames of gRPC are left out, since a replay sends only the remoting protocol. "+
+			"What they did to a broker is missing too, unless the capture has the proxy's own requests", p.callParts)
+	}
 	if p.orphans > 0 {
 		p.note("%d replies are left out, as their requests are not in the capture", p.orphans)
 	}

@@ -1,5 +1,6 @@
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.rocketmq.acl.common.AclClientRPCHook;
@@ -20,6 +21,7 @@ import org.apache.rocketmq.common.message.MessageRequestMode;
 import org.apache.rocketmq.remoting.netty.NettyClientConfig;
 import org.apache.rocketmq.remoting.netty.NettyRemotingClient;
 import org.apache.rocketmq.remoting.protocol.RemotingCommand;
+import org.apache.rocketmq.remoting.protocol.subscription.SubscriptionGroupConfig;
 import org.apache.rocketmq.tools.admin.DefaultMQAdminExt;
 
 /** The clients' side of the captures in this folder. The argument names the scenario. */
@@ -39,6 +41,7 @@ public class Clients {
             switch (args[0]) {
                 case "tour" -> tour(admin, shop);
                 case "tags" -> tags(shop);
+                case "grpc" -> besideGrpc(admin, shop);
                 default -> shop.send(order("paid", 1, "replicated"));
             }
             Thread.sleep(6000);
@@ -111,6 +114,34 @@ public class Clients {
         tls.invokeSync("127.0.0.1:9876", RemotingCommand.createRequestCommand(106, null), 60_000);
         retried.await();
         Thread.sleep(6000);
+    }
+
+    /** Prepares for GrpcClients.java, pulls what that sends, and answers order-1 with order-2. */
+    static void besideGrpc(DefaultMQAdminExt admin, DefaultMQProducer shop) throws Exception {
+        for (var type : Map.of("orders", "MIXED", "steps", "FIFO", "later", "DELAY").entrySet()) {
+            TopicConfig topic = new TopicConfig(type.getKey(), 2, 2, 6);
+            topic.setAttributes(Map.of("+message.type", type.getValue()));
+            admin.createAndUpdateTopicConfig(BROKER, topic);
+        }
+        for (String name : List.of("billing", "shipping")) {
+            SubscriptionGroupConfig group = new SubscriptionGroupConfig();
+            group.setGroupName(name);
+            group.setConsumeMessageOrderly(name.equals("shipping"));
+            group.setRetryMaxTimes(1);
+            admin.createAndUpdateSubscriptionGroupConfig(BROKER, group);
+        }
+        while (!admin.fetchAllTopicList().getTopicList().containsAll(List.of("orders", "steps", "later"))) {
+            Thread.sleep(1000);
+        }
+        CountDownLatch first = new CountDownLatch(1);
+        consumer("audit", "audit", "*", (messages, context) -> {
+            first.countDown();
+            return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
+        }).start();
+        System.out.println("ready");
+        first.await();
+        shop.send(order("paid", 2, "by remoting ".repeat(500)));
+        Thread.sleep(400_000);
     }
 
     /** Two members of one group subscribe to different tags, and paid orders go missing. */

@@ -2,9 +2,10 @@
 # Records one of the captures in this folder from Java servers and clients, with
 # tcpdump, in a network namespace that has only loopback. It needs root.
 #
-#   record.sh LIB tour|tags|controller|dledger|dledger-failover|dledger-controllers OUT.pcap
+#   record.sh LIB tour|tags|grpc|controller|dledger|dledger-failover|dledger-controllers OUT.pcap
 #
-# LIB holds the jars of RocketMQ 5.5.0, or of 4.9.7 for dledger. The captures are kept gzipped.
+# LIB holds the jars of RocketMQ 5.5.0, or of 4.9.7 for dledger. For grpc it needs the proxy's too, and
+# SDK names the jar of rocketmq-client-java. The captures are kept gzipped.
 set -eu
 if [ -z "${INSIDE:-}" ]; then
 	INSIDE=1 exec unshare -n "$0" "$@"
@@ -27,12 +28,14 @@ await() {
 	done
 }
 
-# serve NAME CLASS SETTING... starts a server.
+# serve NAME CLASS SETTING... starts a server. If $main is set, it has another class and its flags.
 serve() {
 	printf '%s\n' bindAddress=127.0.0.1 "${@:3}" >"$work/$1.conf"
-	"${jvm[@]}" "org.apache.rocketmq.$2" -c "$work/$1.conf" >"$work/$1.log" 2>&1 &
+	local start=("$2" -c)
+	[ -z "${main:-}" ] || start=("${main[@]}")
+	"${jvm[@]}" "org.apache.rocketmq.${start[0]}" "${start[@]:1}" "$work/$1.conf" >"$work/$1.log" 2>&1 &
 	pids+=($!)
-	await "$work/$1.log" 'boot success'
+	await "$work/$1.log" 'boot success\|startup successfully'
 }
 
 broker() {
@@ -137,6 +140,17 @@ tags)
 	broker master 10911
 	listen -i lo tcp
 	;;
+grpc)
+	serve namesrv namesrv.NamesrvStartup
+	echo '{"rocketMQClusterName": "DefaultCluster", "localServeAddr": "127.0.0.1", "enablePrintJstack": false}' >"$work/conf/rmq-proxy.json"
+	main=(proxy.ProxyStartup -pm local -pc "$work/conf/rmq-proxy.json" -bc)
+	broker master 10911 transactionCheckInterval=2000 transactionTimeOut=3000 recallMessageEnable=true enableMixedMessageType=true
+	"${jvm[@]}" "$(dirname "$0")/Clients.java" grpc >"$work/remoting.log" 2>&1 &
+	pids+=($!)
+	await "$work/remoting.log" ready
+	listen -i lo tcp port 8081 or tcp port 10911
+	timeout 400 "${jvm[@]:0:6}" -cp "$SDK" "$(dirname "$0")/GrpcClients.java"
+	;;
 controller)
 	listen -i lo tcp port 10912
 	serve namesrv namesrv.NamesrvStartup enableControllerInNamesrv=true controllerDLegerGroup=g controllerDLegerSelfId=n0 \
@@ -146,7 +160,7 @@ controller)
 	broker slave 20911 "${mode[@]}"
 	;;
 esac
-[[ $scenario == dledger* ]] || timeout 400 "${jvm[@]}" "$(dirname "$0")/Clients.java" "$scenario"
+[[ $scenario == dledger* || $scenario == grpc ]] || timeout 400 "${jvm[@]}" "$(dirname "$0")/Clients.java" "$scenario"
 sleep 2
 kill "$tcpdump"
 wait "$tcpdump"

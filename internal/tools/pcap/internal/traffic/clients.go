@@ -26,6 +26,9 @@ func ClientID(e *capture.Event) string {
 		InHeartbeat string `fastjson:"clientID"`
 		Elsewhere   string `fastjson:"clientId"`
 	}
+	if e.Call != nil {
+		return e.Call.Client
+	}
 	if e.Frame == nil || e.Frame.IsResponse() {
 		return ""
 	}

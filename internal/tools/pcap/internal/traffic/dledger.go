@@ -10,6 +10,8 @@ import (
 // its body, since its own code is always the same.
 func FrameName(e *capture.Event) string {
 	switch d := e.DLedger; {
+	case e.Call != nil:
+		return e.Call.Name()
 	case d == nil || !e.Frame.IsResponse():
 		return e.Frame.Name()
 	case d.Err != nil:

@@ -8,11 +8,15 @@ import (
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/header"
 	"github.com/goddard-mq/goddard/protocol/message"
+	"github.com/goddard-mq/goddard/protocol/messaging"
 )
 
 // Failed reports whether an event is a reply that tells of an error. Codes that
 // only say "nothing yet" are none.
 func Failed(e *capture.Event) bool {
+	if e.Call != nil {
+		return !e.FromClient && callFailed(e)
+	}
 	if e.Frame == nil || !e.Frame.IsResponse() {
 		return false
 	}
@@ -67,6 +71,21 @@ func Hold(request *protocol.Frame) time.Duration {
 	return time.Duration(min(max(millis, 0), day)) * time.Millisecond
 }
 
+// HoldOf is Hold for a request of either protocol.
+func HoldOf(request *capture.Event) time.Duration {
+	if request.Call == nil {
+		return Hold(request.Frame)
+	}
+	if request.Call.Method != "ReceiveMessage" {
+		return 0
+	}
+	// Java's proxy waits for 5 s at least. An old SDK names no time, and is then held for up to 20 s.
+	if poll := Said[*messaging.ReceiveMessageRequest](request).GetLongPollingTimeout(); poll != nil {
+		return min(max(poll.AsDuration(), 5*time.Second), 24*time.Hour)
+	}
+	return 20 * time.Second
+}
+
 // Overdue reports whether an event tells of a request that should have had its
 // reply, rather than of one that the end of the capture or its own sender cut short.
 func Overdue(e *capture.Event) bool {
@@ -75,14 +94,17 @@ func Overdue(e *capture.Event) bool {
 	if e.Kind != capture.Unanswered || e.Why == capture.OverLimit {
 		return false
 	}
-	request := e.Request.Frame
-	if request.Code == protocol.EndTransaction { // Go does not mark it as one-way
+	if request := e.Request.Frame; request != nil && request.Code == protocol.EndTransaction { // Go does not mark it as one-way
 		return false
 	}
 	if e.Dropped {
 		return true
 	}
-	if hold := Hold(request); hold > 0 {
+	// A gRPC client resets a call at its deadline, which began a little before the request was sent.
+	if call := e.Request.Call; call != nil && call.Method != "Telemetry" && call.Headers.Timeout() > 0 && e.Latency() >= call.Headers.Timeout()*19/20 {
+		return true
+	}
+	if hold := HoldOf(e.Request); hold > 0 {
 		return e.Latency() > hold+pollCheck+timeout
 	}
 	return e.Latency() >= timeout || e.Why == capture.Repeated
@@ -92,6 +114,10 @@ func Overdue(e *capture.Event) bool {
 func WhyUnanswered(e *capture.Event) string {
 	verb, closed := map[capture.Reason]string{capture.Finished: "closed", capture.Reset: "reset"}[e.Why]
 	switch {
+	case e.Why == capture.CallReset && e.Dropped:
+		return "the server reset the call with " + e.Detail
+	case e.Why == capture.CallReset:
+		return "the client reset the call with " + e.Detail
 	case !closed:
 		return string(e.Why)
 	case e.FromClient == e.Dropped:

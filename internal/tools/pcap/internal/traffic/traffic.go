@@ -65,7 +65,7 @@ func Number(f *protocol.Frame, name string) int64 {
 	return n
 }
 
-// Asked returns the request that an event is, answers or is about, or nil.
+// Asked returns the request that an event is, answers or is about, or nil. A gRPC call has none.
 func Asked(e *capture.Event) *protocol.Frame {
 	switch {
 	case e.Request != nil:
@@ -74,6 +74,14 @@ func Asked(e *capture.Event) *protocol.Frame {
 		return e.Frame
 	}
 	return nil
+}
+
+// RequestName returns the name of a request of either protocol.
+func RequestName(request *capture.Event) string {
+	if request.Call != nil {
+		return request.Call.Method
+	}
+	return request.Frame.Name()
 }
 
 // IsRequest reports whether the event is a request with that code.
