@@ -4,6 +4,7 @@ package broker
 
 import (
 	"github.com/goddard-mq/goddard/broker/internal/proxyapi"
+	"github.com/goddard-mq/goddard/internal/metrics"
 	"github.com/goddard-mq/goddard/proxy"
 )
 
@@ -16,7 +17,14 @@ func (b *Broker) startProxy(opts Options) (err error) {
 		Log: b.log, FS: b.bareFS, Dial: opts.Dial, Ports: b.ports.proxy, NameServers: b.registrar.NameServers,
 		Local: proxyapi.New(proxyapi.Config{Core: b.core, Role: &b.role, BrokerName: b.cfg.BrokerName}),
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	b.metrics.Serve(metrics.Source{Ready: b.ready, Collect: func(s *metrics.Scrape) {
+		b.reporter.Collect(s)
+		b.proxy.Collect(s)
+	}})
+	return nil
 }
 
 // stopProxy comes before the broker stops serving, since the proxy's last calls need it.

@@ -62,6 +62,7 @@ type Proxy struct {
 	api         *grpcapi.API
 	grpc        *grpcServer
 	server      *remoting.Server
+	monitor     monitor
 	close       func() error
 }
 
@@ -74,9 +75,14 @@ func Start(cfg *conf.Proxy, opts Options) (_ *Proxy, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := p.assemble(opts); err != nil {
+	if err := p.openMonitor(opts); err != nil {
 		return nil, errors.Join(err, p.ports.Close())
 	}
+	if err := p.assemble(opts); err != nil {
+		p.monitor.port.Close()
+		return nil, errors.Join(err, p.ports.Close())
+	}
+	p.serveMonitor()
 	p.close = sync.OnceValue(p.stop)
 	return p, nil
 }
@@ -162,6 +168,8 @@ func (p *Proxy) Figures() Figures {
 func (p *Proxy) Close() error { return p.close() }
 
 func (p *Proxy) stop() error {
+	p.monitor.withdraw()
+	defer p.monitor.port.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), stopPatience)
 	defer cancel()
 	p.server.Drain(ctx)

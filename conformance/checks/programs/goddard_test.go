@@ -28,11 +28,14 @@ func goddard(home, args string) oracle.Command {
 
 func TestUpAndBench(t *testing.T) {
 	home := t.TempDir()
-	up := oracletest.Start(t, goddard(home, "up --namesrv-port 0 --broker-port 0 --set maxMessageSize=9000"))
+	up := oracletest.Start(t, goddard(home, "up --namesrv-port 0 --broker-port 0 --grpc-port 0 --set maxMessageSize=9000"))
 	banner := regexp.MustCompile(`name server  (127\.0\.0\.1:(\d+))\n  broker       (127\.0\.0\.1:\d+)\n  data         (.*)\n`).FindStringSubmatch(output(t, up))
 	require.NotNil(t, banner, output(t, up))
 	nameServer, nameServerPort, broker, dir := banner[1], banner[2], banner[3], banner[4]
 	assert.Equal(t, filepath.Join(home, ".goddard"), dir)
+	endpoint := regexp.MustCompile(`gRPC +(127\.0\.0\.1:(\d+))\n`).FindStringSubmatch(output(t, up))
+	require.NotNil(t, endpoint, output(t, up))
+	sendByGRPC(t, endpoint[1])
 
 	code, out := finish(t, goddard(home, "bench --count 1000 --read-back -n "+nameServer))
 	require.Zero(t, code, out)
@@ -47,15 +50,16 @@ func TestUpAndBench(t *testing.T) {
 	assert.Zero(t, result.Acknowledged%4)
 
 	for args, want := range map[string]string{
-		"bench --size 10000 -b " + broker:     "MESSAGE_ILLEGAL",
-		"bench --in-flight 0":                 "in-flight is 0: expected 1 to 4096",
-		"bench --size 1000000 --batch 20":     "does not fit in a frame",
-		"bench --codec xml":                   "expected json or rocketmq",
-		"bench --topic ../x":                  "topic",
-		"bench":                               "name server 127.0.0.1:0",
-		"up --namesrv-port 0 --broker-port 0": "locked by another process",
-		"up --dir other --broker-port 0 --namesrv-port " + nameServerPort:        "give --namesrv-port",
-		"up --dir other --broker-port 0 --namesrv-port 0 --set flushDisktype=no": "did you mean flushDiskType?",
+		"bench --size 10000 -b " + broker: "MESSAGE_ILLEGAL",
+		"bench --in-flight 0":             "in-flight is 0: expected 1 to 4096",
+		"bench --size 1000000 --batch 20": "does not fit in a frame",
+		"bench --codec xml":               "expected json or rocketmq",
+		"bench --topic ../x":              "topic",
+		"bench":                           "name server 127.0.0.1:0",
+		"up --dir other --broker-port 0 --namesrv-port 0 --grpc-port " + endpoint[2]: "or --grpc-port",
+		"up --namesrv-port 0 --broker-port 0 --grpc-port 0":                          "locked by another process",
+		"up --dir other --broker-port 0 --namesrv-port " + nameServerPort:            "give --namesrv-port",
+		"up --dir other --broker-port 0 --namesrv-port 0 --set flushDisktype=no":     "did you mean flushDiskType?",
 	} {
 		code, out := finish(t, goddard(home, args))
 		assert.Equal(t, 1, code, args)
