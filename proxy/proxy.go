@@ -21,6 +21,7 @@ import (
 	"github.com/goddard-mq/goddard/protocol/remoting"
 	"github.com/goddard-mq/goddard/proxy/backend"
 	"github.com/goddard-mq/goddard/proxy/internal/directory"
+	"github.com/goddard-mq/goddard/proxy/internal/front"
 	"github.com/goddard-mq/goddard/proxy/internal/grpcapi"
 	"github.com/goddard-mq/goddard/proxy/internal/remote"
 	"github.com/goddard-mq/goddard/proxy/internal/routes"
@@ -61,6 +62,7 @@ type Proxy struct {
 	brokers     *remote.Brokers
 	api         *grpcapi.API
 	grpc        *grpcServer
+	front       *front.Front
 	server      *remoting.Server
 	monitor     monitor
 	close       func() error
@@ -113,6 +115,7 @@ func (p *Proxy) assemble(opts Options) (err error) {
 		return err
 	}
 	p.grpc = newGRPCServer(&p.cfg, p.log, p.api.Service(), p.ports.grpc.Addr())
+	p.front = front.New(front.Config{Settings: &p.cfg, Routes: p.routes, Local: opts.Local, Guard: opts.Guard, Wire: signed, Log: p.log})
 	p.server = remoting.NewServer(p.grpc.share(wire), p.accept)
 	p.ports.serve(p.server)
 	return nil
@@ -136,7 +139,7 @@ func (p *Proxy) accept(conn *remoting.Conn) remoting.Handler {
 			return protocol.ErrorResponse(protocol.Errorf(protocol.RequestCodeNotSupported, "remoting: not supported on a proxy's gRPC port; use the name server or the proxy's remotingListenPort"))
 		})(conn)
 	}
-	return remoting.Answer(func(_ *remoting.Conn, req *protocol.Frame) *protocol.Frame { return remoting.NotSupported(req) })(conn)
+	return p.front.Accept(conn)
 }
 
 // Addr returns the address on which the proxy serves gRPC.
@@ -173,10 +176,13 @@ func (p *Proxy) stop() error {
 	ctx, cancel := context.WithTimeout(context.Background(), stopPatience)
 	defer cancel()
 	p.server.Drain(ctx)
+	var stopping sync.WaitGroup
+	stopping.Go(p.front.Close)
 	p.grpc.stop(ctx, func() {
 		p.api.Stop()
 		p.brokers.EndPolls()
 	})
+	stopping.Wait()
 	p.server.Shutdown(ctx)
 	unsaved := p.api.Close()
 	p.endLife()
