@@ -5,7 +5,6 @@ package proxy
 
 import (
 	"context"
-	"crypto/tls"
 	"log/slog"
 	"net"
 	"sync"
@@ -55,29 +54,7 @@ func newGRPCServer(cfg *conf.Proxy, log *slog.Logger, service *grpc.ServiceDesc,
 // share returns wire for the server that is to hand connections over.
 func (s *grpcServer) share(wire remoting.Config) remoting.Config {
 	wire.Divert = remoting.Diversion{Prefix: messaging.Preface, Take: s.listener.take}
-	if source := wire.ServerTLS; source != nil {
-		wire.ServerTLS = offeringHTTP2(source)
-	}
 	return wire
-}
-
-// offeringHTTP2 keeps one copy for each of source's configurations, so that TLS sessions can be resumed.
-func offeringHTTP2(source func() (*tls.Config, error)) func() (*tls.Config, error) {
-	var mu sync.Mutex
-	var last, offering *tls.Config
-	return func() (*tls.Config, error) {
-		config, err := source()
-		if err != nil {
-			return nil, err
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		if config != last {
-			last, offering = config, config.Clone()
-			offering.NextProtos = []string{"h2"}
-		}
-		return offering, nil
-	}
 }
 
 func (s *grpcServer) connections() int { return int(s.listener.open.Load()) }

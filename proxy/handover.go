@@ -3,6 +3,7 @@ package proxy
 import (
 	"log/slog"
 	"maps"
+	"math"
 	"net"
 	"slices"
 	"sync"
@@ -26,6 +27,9 @@ type handover struct {
 	closed   chan struct{}
 	closing  sync.Once
 
+	unhandled    atomic.Int64 // bytes of requests
+	maxUnhandled int64
+
 	open  atomic.Int64
 	mu    sync.Mutex
 	conns map[*clientConn]struct{}
@@ -33,7 +37,7 @@ type handover struct {
 
 func newHandover(addr net.Addr, log *slog.Logger) *handover {
 	return &handover{
-		addr: addr, log: log, warnings: rate.Sometimes{Interval: time.Minute},
+		addr: addr, log: log, maxUnhandled: maxUnhandled, warnings: rate.Sometimes{Interval: time.Minute},
 		taken: make(chan net.Conn), closed: make(chan struct{}), conns: map[*clientConn]struct{}{},
 	}
 }
@@ -87,13 +91,18 @@ func (h *handover) closeConnections() {
 // clientConn is a connection whose preface has been read, and is read again.
 type clientConn struct {
 	net.Conn
-	from    *handover
-	preface string
+	from      *handover
+	preface   string
+	unhandled atomic.Int64
 }
 
 func (c *clientConn) Read(p []byte) (int, error) {
 	if c.preface == "" {
-		return c.Conn.Read(p)
+		n, err := c.Conn.Read(p)
+		if err := c.count(n); err != nil {
+			return 0, err
+		}
+		return n, err
 	}
 	n := copy(p, c.preface)
 	c.preface = c.preface[n:]
@@ -108,5 +117,6 @@ func (c *clientConn) Close() error {
 		h.open.Add(-1)
 	}
 	h.mu.Unlock()
+	defer c.countOff(math.MaxInt64)
 	return c.Conn.Close()
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 )
 
 // Mode is tls.server.mode.
@@ -67,6 +68,7 @@ func (s Settings) ForServer(log *slog.Logger) (Source, error) {
 	if s.TestMode {
 		config := s.base()
 		config.GetCertificate = selfSigned()
+		acceptHTTP2(config)
 		return func() (*tls.Config, error) { return config, nil }, nil
 	}
 	end := s.Server
@@ -95,8 +97,22 @@ func (s Settings) ForServer(log *slog.Logger) (Source, error) {
 		config := s.base()
 		config.Certificates, config.ClientAuth, config.ClientCAs = own, auth, trusted
 		config.GetCertificate = fallback
+		acceptHTTP2(config)
 		return config
 	})
+}
+
+// acceptHTTP2 lets a gRPC client go on, to be served or to be told that it has the wrong
+// port. A client that offers only other protocols is not refused for that.
+func acceptHTTP2(config *tls.Config) {
+	offering := config.Clone()
+	offering.NextProtos = []string{"h2"}
+	config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		if slices.Contains(hello.SupportedProtos, "h2") {
+			return offering, nil
+		}
+		return nil, nil
+	}
 }
 
 // ForClient returns remoting.Config.ClientTLS, as ForServer does. As on Java, a

@@ -29,19 +29,18 @@ type Handle struct {
 }
 
 // ParseHandle reads a receipt handle, or the property POP_CK, which lacks the last part.
+// Java's local mode puts one more part before the last with each change of invisibility.
 func ParseHandle(text string) (Handle, error) {
 	var words [9]string
 	count := 0
 	for word := range strings.SplitSeq(text, " ") {
-		if count < len(words) {
-			words[count] = word
-		}
+		words[min(count, len(words)-1)] = word
 		count++
 	}
 	if count == 8 {
 		words[8] = "-1"
 	}
-	sound := count == 8 || count == 9
+	sound := count >= 8
 	number := func(i, bits int) int64 {
 		n, err := strconv.ParseInt(words[i], 10, bits)
 		sound = sound && err == nil

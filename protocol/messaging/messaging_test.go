@@ -35,7 +35,11 @@ func TestHandle(t *testing.T) {
 	require.NoError(t, err)
 	require.EqualValues(t, -1, h.LogOffset)
 
-	for _, bad := range []string{"", "1 2 3", popCK + " x", popCK + " 1 2", "4 1 6 3 9 b 2 7", "4 1 6 3 0  2 7", "4 9223372036854775807 6 3 0 b 2 7"} {
+	h, err = ParseHandle(popCK + " 7 4096")
+	require.NoError(t, err)
+	require.EqualValues(t, 4096, h.LogOffset)
+
+	for _, bad := range []string{"", "1 2 3", popCK + " x", "4 1 6 3 9 b 2 7", "4 1 6 3 0  2 7", "4 9223372036854775807 6 3 0 b 2 7"} {
 		_, err := ParseHandle(bad)
 		require.ErrorContains(t, err, "is not a receipt handle", bad)
 	}

@@ -120,7 +120,7 @@ func (c *Conn) serve(accept func(*Conn) Handler) {
 	}
 	r := reader{Conn: c, buf: make([]byte, 0, smallBuffer)}
 	var err error
-	if c.listener != nil && c.cfg.greets() {
+	if c.listener != nil {
 		if err = r.greet(); errors.Is(err, errDiverted) {
 			r.divert()
 			return

@@ -22,6 +22,7 @@ const (
 	proxyV2     = "\r\n\r\n\x00\r\nQUIT\n"
 	proxyV2Head = len(proxyV2) + 4
 	tlsRecord   = "\x16\x03"
+	http2Start  = "PRI * HTTP/2"
 )
 
 // greetingTimeout limits all of that together, from its first byte.
@@ -32,6 +33,9 @@ var (
 	ErrPlainText    = errors.New("it speaks plain text, and this port serves only TLS (tls.server.mode=enforcing)")
 	ErrUntrusted    = errors.New("it sent a PROXY header, and is not among trustedProxies")
 	ErrSlowGreeting = errors.New("its PROXY header or TLS handshake took over " + greetingTimeout.String())
+
+	ErrGRPC = errors.New("it is a gRPC client, and this port serves only remoting: give a 5.x SDK the address of a proxy, " +
+		"which is port 8081 of mqproxy, mqbroker --enable-proxy or goddard up")
 
 	errDiverted = errors.New("handed over to another protocol")
 )
@@ -44,11 +48,6 @@ type Diversion struct {
 	// Take is given each such connection, with the prefix consumed, and owns it
 	// from then on. It must not wait for long. RemoteAddr is the real peer.
 	Take func(net.Conn)
-}
-
-// greets reports whether anything may come before an accepted connection's frames.
-func (c *Config) greets() bool {
-	return c.ServerTLS != nil || c.RequireTLS || len(c.Proxies) > 0 || c.Divert.Prefix != ""
 }
 
 // greet reads what comes before the first frame, and leaves the rest in r.buf. It
@@ -85,14 +84,20 @@ func (r *reader) greet() error {
 		return ErrPlainText
 	}
 	deadline.Stop()
-	if r.cfg.Divert.Prefix == "" {
-		return nil
+	if prefix := r.cfg.Divert.Prefix; prefix != "" {
+		found, err := r.begins(prefix)
+		if err != nil {
+			return err
+		}
+		if found {
+			r.skip(len(prefix))
+			return errDiverted
+		}
 	}
-	if found, err := r.begins(r.cfg.Divert.Prefix); !found {
+	if found, err := r.begins(http2Start); !found {
 		return err
 	}
-	r.skip(len(r.cfg.Divert.Prefix))
-	return errDiverted
+	return ErrGRPC
 }
 
 // need reads until r.buf holds n bytes, which must fit it.

@@ -97,6 +97,14 @@ func (t *Table[V]) refresh(name string, fetch Fetch[V]) (V, error) {
 	return value, nil
 }
 
+// Last returns a name's value, however old, without asking for it.
+func (t *Table[V]) Last(name string) (value V, known bool) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	e, known := t.entries[name]
+	return e.value, known
+}
+
 // Doubt has the next Get of a name wait for a new value.
 func (t *Table[V]) Doubt(name string) {
 	t.mu.Lock()

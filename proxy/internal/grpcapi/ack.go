@@ -24,6 +24,7 @@ func (a *API) settle(c *call, of backend.Subscription, text string, op func(back
 	if err != nil {
 		return messaging.Errorf(messaging.Code_INVALID_RECEIPT_HANDLE, "%v", err)
 	}
+	a.sessions.Settled(c.identity())
 	return a.renewals.Settle(renewal.Message{Group: of.Group, Topic: of.Topic, Handle: given}, func(newest messaging.Handle) error {
 		if late := time.Since(newest.Expiry()); late > 0 {
 			return messaging.Errorf(messaging.Code_INVALID_RECEIPT_HANDLE, "the receipt handle expired %v ago, and the message will be delivered again", late.Round(time.Millisecond))

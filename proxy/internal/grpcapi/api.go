@@ -113,6 +113,7 @@ func unary[Request, Reply any, R reply[Reply]](a *API, method string, handle fun
 				return nil, err
 			}
 			err = handle(c, req, resp)
+			c.handled(req)
 		}
 		if err != nil || resp.GetStatus() == nil {
 			fields := resp.ProtoReflect()

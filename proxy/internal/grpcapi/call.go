@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -26,6 +27,7 @@ const maxClientID = 1024
 type call struct {
 	ctx      context.Context
 	clientID string
+	origin   Origin
 	addr     netip.AddrPort
 	rights   backend.Rights // nil if nothing limits the caller
 }
@@ -37,17 +39,20 @@ func metadataOf(ctx context.Context, key string) string {
 	return ""
 }
 
-func addrOf(ctx context.Context) netip.AddrPort {
-	if p, ok := peer.FromContext(ctx); ok {
-		if tcp, ok := p.Addr.(interface{ AddrPort() netip.AddrPort }); ok {
-			return netip.AddrPortFrom(tcp.AddrPort().Addr().Unmap(), tcp.AddrPort().Port())
-		}
-	}
-	return netip.AddrPort{}
+// Origin is what the address of a call's peer must implement.
+type Origin interface {
+	AddrPort() netip.AddrPort
+	// Handled says that a request of some size has left memory.
+	Handled(size int)
 }
 
+// handled is for each request that has been read.
+func (c *call) handled(req any) { c.origin.Handled(proto.Size(req.(proto.Message))) }
+
 func (a *API) begin(ctx context.Context, method string) (c *call, err error) {
-	c = &call{ctx: ctx, clientID: metadataOf(ctx, messaging.ClientIDKey), addr: addrOf(ctx)}
+	from, _ := peer.FromContext(ctx) // a server always sets it
+	origin := from.Addr.(Origin)
+	c = &call{ctx: ctx, clientID: metadataOf(ctx, messaging.ClientIDKey), origin: origin, addr: origin.AddrPort()}
 	if err := a.authenticate(c, method); err != nil {
 		return nil, err
 	}

@@ -81,15 +81,13 @@ func (a *API) readTelemetry(c *call, stream grpc.ServerStream, commands *session
 		return err
 	}
 	session.Attach(commands) // an SDK that reconnects may send no settings for minutes
-	defer func() {
-		lost := c.ctx.Err() != nil && a.serving.Err() == nil
-		a.sessions.Detach(c.identity(), commands, lost)
-	}()
+	defer func() { a.sessions.Detach(c.identity(), commands) }()
 	for {
 		command := new(messaging.TelemetryCommand)
 		if err := stream.RecvMsg(command); err != nil {
 			return err
 		}
+		c.handled(command)
 		switch content := command.Command.(type) {
 		case *messaging.TelemetryCommand_Settings:
 			err = a.takeSettings(c, commands, content.Settings)

@@ -74,11 +74,11 @@ func (a *API) brokersOf(ctx context.Context, r *receive) ([]string, error) {
 	if err != nil || route.Missing {
 		return nil, err
 	}
-	isNamed := func(q body.QueueData) bool { return q.BrokerName == r.broker }
+	isNamed := func(q body.QueueData) bool { return q.BrokerName == r.attempt.Broker }
 	named := slices.IndexFunc(route.Readable, isNamed)
 	switch {
 	case r.isPush && slices.ContainsFunc(route.Queues, isNamed):
-		return []string{r.broker}, nil
+		return []string{r.attempt.Broker}, nil
 	case len(route.Readable) == 0 && slices.ContainsFunc(route.Queues, func(q body.QueueData) bool { return route.Master(q.BrokerName) == "" }):
 		return nil, protocol.Errorf(protocol.ServiceNotAvailable, "topic %s has no master to read from", r.pop.Topic)
 	case len(route.Readable) == 0:

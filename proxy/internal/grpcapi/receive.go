@@ -40,7 +40,7 @@ type receive struct {
 	*call
 	pop     backend.Pop
 	filter  sessions.Filter
-	broker  string // that the client asked for
+	attempt sessions.Attempt // with the broker that the client asked for
 	until   time.Time
 	session *sessions.Session
 	// A push consumer has a receive going for each broker. Other clients take them in turn.
@@ -56,6 +56,7 @@ func (a *API) receive(_ any, stream grpc.ServerStream) error {
 	if err := stream.RecvMsg(req); err != nil {
 		return err
 	}
+	defer c.handled(req)
 	defer a.receives.Add(-1)
 	if a.receives.Add(1) > maxReceives {
 		return sendStatus(stream, messaging.Errorf(messaging.Code_TOO_MANY_REQUESTS, "the proxy holds %d receives, which is its limit", maxReceives))
@@ -115,7 +116,7 @@ func (a *API) checkInvisibility(invisible, least time.Duration) error {
 }
 
 func (a *API) checkReceive(c *call, req *messaging.ReceiveMessageRequest) (_ *receive, err error) {
-	r := &receive{call: c, broker: req.MessageQueue.GetBroker().GetName(), isPush: req.AutoRenew, renews: req.AutoRenew && a.cfg.EnableProxyAutoRenew}
+	r := &receive{call: c, isPush: req.AutoRenew, renews: req.AutoRenew && a.cfg.EnableProxyAutoRenew}
 	r.pop.Subscription, err = c.allowToConsume(req.Group, req.MessageQueue.GetTopic())
 	if err != nil {
 		return nil, err
@@ -148,6 +149,12 @@ func (a *API) checkReceive(c *call, req *messaging.ReceiveMessageRequest) (_ *re
 		return nil, err
 	}
 	r.session.Join(c.ctx)
+	r.attempt = sessions.Attempt{ID: r.pop.AttemptID, Addr: c.addr}
+	r.attempt.Assignment = sessions.Assignment{Topic: r.pop.Topic, Broker: req.MessageQueue.GetBroker().GetName(), Queue: req.MessageQueue.GetId()}
+	r.attempt.Deadline, _ = c.ctx.Deadline()
+	if r.renews {
+		r.session.Begin(&r.attempt)
+	}
 	return r, a.checkRoom(r)
 }
 
@@ -210,7 +217,7 @@ func (a *API) deliver(r *receive, stream grpc.ServerStream, popped []backend.Pop
 	a.delivering.Add(size)
 	defer a.delivering.Add(-size)
 	if r.renews { // before the client can acknowledge any
-		r.session.Hold(heldOf(r, popped))
+		r.session.Hold(&r.attempt, heldOf(r, popped))
 	}
 	err := sendMessages(stream, r.pop.Topic, popped)
 	if err != nil {

@@ -332,17 +332,16 @@ func (t *Table) Release(client string) {
 	}
 }
 
-// Abandon ends the renewals of the messages that a client has held from some time on, which
-// may not have reached it. They return when their handles expire. Until then they can still
-// be settled or released.
-func (t *Table) Abandon(client string, since time.Time) {
+// Abandon ends the renewals of messages that may not have reached their client. They return
+// when their handles expire. Until then they can still be settled or released.
+func (t *Table) Abandon(messages []Message) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	h := t.holders[client]
-	if h == nil {
-		return
-	}
-	for e := h.first; e != nil && !e.since.Before(since); e = e.next {
+	for i := range messages {
+		e := t.entries[messages[i].identity()]
+		if e == nil || e.Handle != messages[i].Handle {
+			continue
+		}
 		e.abandoned = true
 		if !e.young {
 			t.save(e)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
@@ -23,10 +24,12 @@ type Route struct {
 	Missing bool
 	// Writable and Readable have the Queues of the broker groups that have a master.
 	Writable, Readable []body.QueueData
+
+	fetched time.Time
 }
 
 func newRoute(answer body.Route) *Route {
-	r := &Route{Route: answer}
+	r := &Route{Route: answer, fetched: time.Now()}
 	slices.SortFunc(r.Queues, byBroker)
 	for _, q := range r.Queues {
 		if r.Master(q.BrokerName) == "" {
@@ -77,7 +80,7 @@ func (r *Route) Master(brokerName string) string { return r.Members(brokerName)[
 // queue of a message group is the same before and after the first send.
 func (t *Table) RouteOrTemplate(ctx context.Context, topic string) (*Route, error) {
 	route, err := t.Route(ctx, topic)
-	if err == nil || protocol.ErrorResponse(err).Code != protocol.TopicNotExist {
+	if !isMissing(err) {
 		return route, err
 	}
 	var creators []body.QueueData
@@ -86,7 +89,7 @@ func (t *Table) RouteOrTemplate(ctx context.Context, topic string) (*Route, erro
 		creators = slices.DeleteFunc(slices.Clone(template.Writable), func(q body.QueueData) bool { return !q.Perm.Has(body.PermInherit) })
 	}
 	if len(creators) == 0 {
-		return nil, protocol.Errorf(protocol.TopicNotExist, "topic %s does not exist, and no broker has autoCreateTopicEnable=true", topic)
+		return nil, t.whyMissing(ctx, topic)
 	}
 	q := creators[uint32(message.Hash(topic))%uint32(len(creators))]
 	queues := min(q.WriteQueues, AutoQueues)
@@ -96,4 +99,12 @@ func (t *Table) RouteOrTemplate(ctx context.Context, topic string) (*Route, erro
 	})
 	route.Missing = true
 	return route, nil
+}
+
+func (t *Table) whyMissing(ctx context.Context, topic string) error {
+	t.cluster.Doubt("")
+	if info, err := t.Cluster(ctx); err == nil && len(info.Brokers) == 0 {
+		return protocol.Errorf(protocol.ServiceNotAvailable, "no broker is registered with the name servers")
+	}
+	return protocol.Errorf(protocol.TopicNotExist, "topic %s does not exist, and no broker has autoCreateTopicEnable=true", topic)
 }

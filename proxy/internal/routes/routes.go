@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -20,6 +21,9 @@ import (
 
 // nameServerPatience leaves time for another name server before a client gives up.
 const nameServerPatience = time.Second
+
+// longestOutage is how long a route outlives its brokers.
+const longestOutage = 30 * time.Minute
 
 // Table answers from memory, and is at most a few seconds behind the name servers.
 type Table struct {
@@ -44,10 +48,30 @@ func (t *Table) Route(ctx context.Context, topic string) (*Route, error) {
 
 func (t *Table) fetchRoute(ctx context.Context, topic string) (*Route, error) {
 	var route body.Route
-	if err := t.ask(ctx, protocol.NewRequest(protocol.GetRouteInfoByTopic, header.Encode(&header.Route{Topic: topic}), nil), &route); err != nil {
-		return nil, err
+	err := t.ask(ctx, protocol.NewRequest(protocol.GetRouteInfoByTopic, header.Encode(&header.Route{Topic: topic}), nil), &route)
+	if err == nil {
+		return newRoute(route), nil
 	}
-	return newRoute(route), nil
+	if last, known := t.routes.Last(topic); known && isMissing(err) && t.hasLostBroker(ctx, last) {
+		return last, nil
+	}
+	return nil, err
+}
+
+func isMissing(err error) bool {
+	refusal, refused := errors.AsType[*protocol.Error](err)
+	return refused && refusal.Code == protocol.TopicNotExist
+}
+
+// hasLostBroker tells a topic whose brokers are down from one that has been deleted. Name
+// servers forget both, and the first must not be auto-created anew on another broker.
+func (t *Table) hasLostBroker(ctx context.Context, route *Route) bool {
+	if time.Since(route.fetched) > longestOutage {
+		return false
+	}
+	t.cluster.Doubt("")
+	info, err := t.Cluster(ctx)
+	return err != nil || slices.ContainsFunc(route.Brokers, func(b body.BrokerData) bool { return len(info.Brokers[b.BrokerName].Addrs) == 0 })
 }
 
 // Cluster returns every broker that the name servers know, which nobody may change.

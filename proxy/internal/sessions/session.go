@@ -10,7 +10,6 @@ import (
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/messaging"
 	"github.com/goddard-mq/goddard/proxy/backend"
-	"github.com/goddard-mq/goddard/proxy/internal/renewal"
 )
 
 // A Filter is a subscription's expression, with RocketMQ's name for its type.
@@ -53,6 +52,8 @@ type Session struct {
 	toldAt  time.Time // the brokers, or zero if they lack a change
 	stream  *Stream   // or nil
 	broken  bool      // it had a stream, and has none
+	replies map[Assignment]*reply
+	settled time.Time // a message
 }
 
 // Addr returns the address of the client's latest connection.
@@ -79,24 +80,22 @@ func (s *Session) hasExpired() bool {
 // Room returns how many more messages may be renewed for the client.
 func (s *Session) Room() int { return s.table.cfg.Renewals.Room(s.holder) }
 
-// Hold has messages renewed for as long as the session lasts.
-func (s *Session) Hold(messages []renewal.Message) {
-	s.table.cfg.Renewals.Hold(s.holder, messages)
-	s.mu.Lock()
-	ended := s.ended
-	s.mu.Unlock()
-	if ended { // during the receive
-		s.table.cfg.Renewals.Release(s.holder)
+// count counts more bytes for the session, or fewer. s.mu is held.
+func (s *Session) count(growth int) error {
+	if s.ended {
+		return nil
 	}
+	if !s.table.reserve(growth) {
+		return errFull()
+	}
+	s.bytes += growth
+	return nil
 }
 
-// grow counts a change of the role. s.mu is held.
+// grow is count for a change of the role.
 func (s *Session) grow(growth int) error {
-	if !s.ended {
-		if !s.table.reserve(growth) {
-			return errFull()
-		}
-		s.bytes += growth
+	if err := s.count(growth); err != nil {
+		return err
 	}
 	s.changed, s.toldAt = time.Now(), time.Time{}
 	return nil

@@ -21,8 +21,6 @@ const (
 	// A stream takes no command while it has this much unsent.
 	maxUnsentBytes = 4 << 20
 	commandBytes   = 512
-	// inDoubt is how long before a client's last call a reply may have been lost with its connection.
-	inDoubt = time.Second
 )
 
 var (
@@ -138,22 +136,18 @@ func (s *Session) Attach(st *Stream) {
 	}
 }
 
-// Detach says that a stream has ended. If it was lost with its connection, so may the last
-// replies have been. Their messages are no longer renewed, or they would stay hidden for hours.
-func (t *Table) Detach(id Identity, st *Stream, lost bool) {
+// Detach says that a stream has ended. The brokers drop its client at once, unless that has a newer one.
+func (t *Table) Detach(id Identity, st *Stream) {
 	s := t.find(id)
 	if s == nil {
 		return
 	}
 	s.mu.Lock()
-	isLatest, seen := s.stream == st, s.seen
+	isLatest := s.stream == st
 	if isLatest {
 		s.stream, s.broken, s.toldAt = nil, true, time.Time{}
 	}
 	s.mu.Unlock()
-	if lost {
-		t.cfg.Renewals.Abandon(s.holder, seen.Add(-inDoubt))
-	}
 	if isLatest {
 		s.leaveAll()
 	}
