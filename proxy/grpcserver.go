@@ -47,6 +47,7 @@ func newGRPCServer(cfg *conf.Proxy, log *slog.Logger, service *grpc.ServiceDesc,
 	)
 	s.server.RegisterService(service, nil)
 	grpc_health_v1.RegisterHealthServer(s.server, s.health)
+	serveReflection(s.server)
 	s.serving.Go(func() { _ = s.server.Serve(s.listener) }) // the listener fails only when it is closed
 	return s
 }

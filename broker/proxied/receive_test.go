@@ -136,6 +136,18 @@ func TestAMessageHasItsAttemptsAndThenIsADeadLetter(t *testing.T) {
 	}
 }
 
+func TestAGroupWithoutRetryQueuesHasDeadLetters(t *testing.T) {
+	inBothModes(t, setup{}, func(t *testing.T, c *cluster) {
+		c.createGroup("G", func(g *body.GroupConfig) { g.RetryQueues = 0 })
+		s := c.newSDK()
+		requireCode(t, pb.Code_OK, s.commit("T", s.send("T", "x", half)))
+		r := s.simple("G", "T")
+		requireCode(t, pb.Code_OK, r.deadLetter(handleOf(r.one(time.Second))))
+		require.Empty(t, r.drain(30*time.Second))
+		require.Equal(t, []string{"x"}, s.simple("Reader", "%DLQ%G").drain(3*time.Second))
+	})
+}
+
 func TestAHandleCannotDeadLetterAnotherMessage(t *testing.T) {
 	inBothModes(t, setup{}, func(t *testing.T, c *cluster) {
 		s := c.newSDK()

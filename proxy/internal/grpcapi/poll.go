@@ -104,7 +104,7 @@ func (a *API) popAny(ctx context.Context, r *receive, brokers []string) ([]backe
 		popped, err := a.popFrom(ctx, r, name, wait)
 		switch {
 		case len(popped) > 0, ctx.Err() != nil:
-			return popped, nil
+			return popped, ctx.Err()
 		case err == nil:
 			answered = true
 			continue

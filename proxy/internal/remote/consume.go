@@ -6,6 +6,7 @@ import (
 
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/header"
+	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/protocol/messaging"
 	"github.com/goddard-mq/goddard/proxy/backend"
 )
@@ -90,17 +91,37 @@ func (b broker) ChangeInvisibility(ctx context.Context, of backend.Subscription,
 	return h.Changed(next.PopTime, next.InvisibleMillis, next.ReviveQueue), err
 }
 
-// DeadLetter refuses a group without retry queues, for which Java's broker would report
-// success and store nothing. The message is then not acknowledged, and so is not lost.
 func (b broker) DeadLetter(ctx context.Context, group string, logOffset int64) error {
 	settings, err := b.Group(ctx, group)
 	if err != nil {
 		return err
 	}
-	if settings.RetryQueues <= 0 {
-		return protocol.Errorf(protocol.IllegalOperation, "group %s can have no dead letters through this proxy: its retryQueueNums is 0", group)
+	if settings.RetryQueues <= 0 { // Java's broker would report success, and store nothing
+		return b.sendAsSpent(ctx, group, logOffset)
 	}
 	back := header.SendBack{Group: group, LogOffset: logOffset, DelayLevel: -1, MaxReconsumeTimes: header.Some[int32](0)}
 	_, err = b.call(ctx, protocol.ConsumerSendMsgBack, header.Encode(&back))
 	return err
+}
+
+// sendAsSpent is the other way to a dead letter: a send to the group's retry topic, with no retries left.
+func (b broker) sendAsSpent(ctx context.Context, group string, logOffset int64) error {
+	r, err := b.View(ctx, logOffset)
+	if err != nil {
+		return err
+	}
+	properties := r.Properties.Without(message.PropTransaction, message.PropTimerDeliverMs, message.PropTimerDelaySec, message.PropTimerDelayMs)
+	if properties.Get(message.PropRetryTopic) == nil {
+		properties = properties.With(message.PropRetryTopic, r.Topic)
+	}
+	h := header.Send{
+		ProducerGroup: []byte(group), Topic: []byte(message.RetryPrefix + group), DefaultTopic: []byte(backend.Template), DefaultQueues: 1,
+		SysFlag: int32(r.SysFlag &^ message.RolledBack), BornTime: r.BornTime, Flag: r.Flag, Properties: properties,
+		ReconsumeTimes: max(r.ReconsumeTimes+1, 1), MaxReconsumeTimes: header.Some[int32](0),
+	}
+	resp, err := b.exchange(ctx, protocol.SendMessageV2, h.Fields(protocol.SendMessageV2), r.Body)
+	if err != nil {
+		return err
+	}
+	return resp.Err()
 }
