@@ -24,11 +24,11 @@ dist:
 image:
 	deploy/docker/image.sh slim $(IMAGE) $(VERSION) $(BASE) $(ARGS)
 
-# With Apache's mqadmin and proxy. It needs Maven.
+# With Apache's mqadmin and examples. It needs Maven.
 image-full:
 	deploy/docker/image.sh full $(IMAGE) $(VERSION) $(JAVA_BASE) $(ARGS)
 
-# A name server and a broker on loopback.
+# A name server and a broker on loopback, with gRPC.
 run:
 	go build -o bin/ ./cmd/goddard
 	bin/goddard up $(ARGS)

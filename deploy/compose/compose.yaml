@@ -1,5 +1,6 @@
 # Three name servers with a controller in each, a broker group of two that fails over,
-# and Prometheus. Clients join the network "goddard"; docs/deploying.md has the rest.
+# a proxy and Prometheus. gRPC clients use 127.0.0.1:8081, and the others join the network
+# "goddard"; docs/deploying.md has the rest.
 x-server: &server
   image: ${GODDARD_IMAGE:?name the image that make image built}
   restart: unless-stopped
@@ -33,6 +34,12 @@ services:
   broker1:
     <<: *broker
     volumes: ["./conf:/etc/goddard:ro", "broker1:/home/rocketmq/store"]
+  proxy:
+    <<: *server
+    command: sh mqproxy -pc /etc/goddard/rmq-proxy.json
+    depends_on: [namesrv0, namesrv1, namesrv2]
+    ports: ["127.0.0.1:8081:8081"]
+    volumes: ["./conf:/etc/goddard:ro", "proxy:/home/rocketmq/store"]
   prometheus:
     image: ${PROMETHEUS_IMAGE:-prom/prometheus}
     entrypoint: [prometheus, --config.file=/etc/goddard/prometheus.yml]
@@ -40,7 +47,7 @@ services:
     ports: ["127.0.0.1:9090:9090"]
     volumes: ["./conf:/etc/goddard:ro", "../monitoring/alerts.yml:/etc/alerts.yml:ro"]
 
-volumes: {namesrv0: {}, namesrv1: {}, namesrv2: {}, broker0: {}, broker1: {}}
+volumes: {namesrv0: {}, namesrv1: {}, namesrv2: {}, broker0: {}, broker1: {}, proxy: {}}
 
 networks:
   default:

@@ -14,7 +14,7 @@ RUN ln -sf "$(command -v bash)" /bin/sh \
  && chown -R 3000:3000 /home/rocketmq
 COPY --chown=3000:3000 home/ ${ROCKETMQ_HOME}/
 ENV PATH=${PATH}:${ROCKETMQ_HOME}/bin
-EXPOSE 9876 9878 10909 10911 10912
+EXPOSE 8080 8081 9876 9878 10909 10911 10912
 USER 3000:3000
 WORKDIR ${ROCKETMQ_HOME}/bin
 ENTRYPOINT ["./docker-entrypoint.sh"]

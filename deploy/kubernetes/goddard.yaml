@@ -1,5 +1,6 @@
-# Two name servers, three controllers, and a broker group of two that fails over. For
-# another group, copy broker-a's three objects. kustomization.yaml names the image.
+# Two name servers, three controllers, a broker group of two that fails over, and two
+# proxies, which gRPC clients reach at proxy:8081. For another group, copy broker-a's
+# three objects. kustomization.yaml names the image.
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: goddard}
@@ -20,6 +21,12 @@ data:
     flushDiskType=SYNC_FLUSH
     metricsExporterType=PROM
     metricsPromExporterHost=0.0.0.0
+  rmq-proxy.json: |
+    {
+      "namesrvAddr": "namesrv-0.namesrv:9876;namesrv-1.namesrv:9876",
+      "stateDir": "/home/rocketmq/store",
+      "metricsExporterType": "PROM"
+    }
 ---
 apiVersion: v1
 kind: Service
@@ -177,3 +184,48 @@ metadata: {name: broker-a}
 spec:
   maxUnavailable: 1
   selector: {matchLabels: {app: goddard-broker-a}}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: proxy}
+spec:
+  selector: {app: goddard-proxy}
+  ports: [{name: grpc, port: 8081}]
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: proxy}
+spec:
+  replicas: 2
+  selector: {matchLabels: {app: goddard-proxy}}
+  template:
+    metadata:
+      labels: {app: goddard-proxy}
+      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "5557"}
+    spec:
+      securityContext: {runAsNonRoot: true, fsGroup: 3000}
+      topologySpreadConstraints:
+        - {maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {app: goddard-proxy}}}
+      containers:
+        - name: proxy
+          image: goddard
+          args: [proxy]
+          env:
+            - {name: GODDARD_CONFIG, value: /etc/goddard/rmq-proxy.json}
+          ports: [{name: grpc, containerPort: 8081}, {name: remoting, containerPort: 8080}, {name: metrics, containerPort: 5557}]
+          livenessProbe: {httpGet: {path: /healthz, port: 5557}}
+          readinessProbe: {httpGet: {path: /readyz, port: 5557}, periodSeconds: 2}
+          resources: {requests: {cpu: 250m, memory: 256Mi}, limits: {memory: 1Gi}}
+          volumeMounts:
+            - {name: conf, mountPath: /etc/goddard}
+            - {name: store, mountPath: /home/rocketmq/store}
+      volumes:
+        - {name: conf, configMap: {name: goddard}}
+        - {name: store, emptyDir: {}} # the handles that it renews, for a restart of the container
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: proxy}
+spec:
+  maxUnavailable: 1
+  selector: {matchLabels: {app: goddard-proxy}}

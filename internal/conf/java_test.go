@@ -115,9 +115,9 @@ func TestKeysAndDefaultsAreJavas(t *testing.T) {
 }
 
 func TestProxyKeysAndDefaultsAreJavas(t *testing.T) {
-	tools, err := oracle.ResolveTools(t.Context())
+	grpc, err := oracle.ResolveGRPC(t.Context())
 	require.NoError(t, err)
-	java := askRelease(t, tools, t.TempDir(), "auth.config.AuthConfig,proxy.config.ProxyConfig")
+	java := askRelease(t, grpc.Proxy, t.TempDir(), "auth.config.AuthConfig,proxy.config.ProxyConfig")
 	keys := DefaultProxy().keys()
 	for name := range java["setters"] {
 		assert.NotNil(t, keys.find(name), "%s is not classified", name)

@@ -41,24 +41,26 @@ func TestArchiveWithoutGoOrJava(t *testing.T) {
 	s := newDockerNetwork(t)
 	home := s.folder()
 	m := s.start("machine", fmt.Sprintf("-v %s:/opt/mq -v %s:/home/mq -w /opt/mq -e HOME=/home/mq -u %d", s.unpack(), home, os.Getuid()), bareBase, "sleep", "1000")
-	for _, program := range []string{"mqnamesrv", "mqbroker", "mqcontroller", "goddard"} {
+	for _, program := range []string{"mqnamesrv", "mqbroker", "mqcontroller", "mqproxy", "goddard"} {
 		assert.Contains(t, m.sh("ln -s /opt/mq/bin/"+program+" /tmp && /tmp/"+program+" --version"), program+" test (")
 	}
 	assert.Contains(t, m.sh("bin/goddard completion bash"), "__start_goddard")
-	for _, line := range []string{"sh bin/mqbroker -n localhost:9876 --enable-proxy", "sh bin/mqproxy", "sh bin/mqadmin clusterList"} {
-		out, err := m.try(line)
-		assert.Error(t, err)
-		assert.Contains(t, out, "lib/pom.xml", line)
-	}
+	out, err := m.try("sh bin/mqadmin clusterList")
+	assert.Error(t, err)
+	assert.Contains(t, out, "lib/pom.xml")
 
 	m.sh(`export JAVA_OPT_EXT=-Duser.home=/home/mq
 		nohup sh bin/mqnamesrv >/dev/null 2>&1 &
 		nohup sh bin/mqcontroller -c conf/controller/controller-standalone.conf >/dev/null 2>&1 &
-		nohup sh bin/mqbroker -n localhost:9876 -c conf/2m-2s-async/broker-a.properties >/dev/null 2>&1 &`)
+		nohup sh bin/mqbroker -n localhost:9876 -c conf/2m-2s-async/broker-a.properties >/dev/null 2>&1 &
+		nohup sh bin/mqproxy -n localhost:9876 >/dev/null 2>&1 &`)
 	m.shows("cat ~/logs/rocketmqlogs/namesrv.log", " INFO main - The Name Server boot success")
 	m.shows("cat ~/logs/rocketmqlogs/broker.log", " INFO main - The broker[broker-a, ")
 	m.shows("cat ~/logs/rocketmqlogs/controller.log", "boot success")
+	m.shows("cat ~/logs/rocketmqlogs/proxy.log", " rocketmq-proxy startup successfully")
 	s.serves(m.addr(9876))
+	s.servesGRPC(m.addr(8081))
+	assert.Contains(t, m.sh("sh bin/mqshutdown proxy"), "OK")
 
 	// A record that has outlived its process must not lead to process 1.
 	m.sh(": > ~/.goddard/run/broker-1-0.pid")
@@ -68,7 +70,7 @@ func TestArchiveWithoutGoOrJava(t *testing.T) {
 	for _, kind := range []string{"namesrv", "controller"} {
 		assert.Contains(t, m.sh("sh bin/mqshutdown "+kind), "OK")
 	}
-	out, err := m.try("sh bin/mqshutdown broker")
+	out, err = m.try("sh bin/mqshutdown broker")
 	assert.Error(t, err)
 	assert.Equal(t, "No mqbroker running.", out)
 	assert.Empty(t, m.sh("ls ~/.goddard/run"))
@@ -99,7 +101,7 @@ func TestLocalQuickStart(t *testing.T) {
 	m.sh("nohup sh bin/mqnamesrv >/dev/null 2>&1 &")
 	m.shows("tail ~/logs/rocketmqlogs/namesrv.log", "The Name Server boot success")
 	m.sh("nohup sh bin/mqbroker -n localhost:9876 --enable-proxy >/tmp/out 2>&1 &")
-	m.shows("cat /tmp/out ~/logs/rocketmqlogs/proxy.log", "main - The broker[")
+	m.shows("cat /tmp/out ~/logs/rocketmqlogs/proxy.log", "main - The broker[broker-a, ")
 	assert.Contains(t, m.sh("cat /tmp/out"), "the store is not on a volume")
 
 	const tool = "export NAMESRV_ADDR=localhost:9876; sh bin/tools.sh org.apache.rocketmq.example.quickstart."
@@ -107,6 +109,7 @@ func TestLocalQuickStart(t *testing.T) {
 	m.sh(tool + "Consumer >/tmp/got 2>&1 &")
 	m.shows("cat /tmp/got", "Receive New Messages")
 	assert.Contains(t, m.sh("sh bin/mqadmin updatetopic -n localhost:9876 -t TestTopic -c DefaultCluster"), "success")
+	s.servesGRPC(m.addr(8081))
 
 	assert.Contains(t, m.sh("sh bin/mqshutdown broker"), "OK")
 	assert.Contains(t, m.sh("tail -n 1 ~/logs/rocketmqlogs/broker.log"), "stopped")

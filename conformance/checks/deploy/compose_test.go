@@ -51,7 +51,7 @@ services:
   broker: {image: "%[1]s", command: sh mqbroker, networks: [rocketmq], environment: ["NAMESRV_ADDR=rmqnamesrv:9876"], depends_on: [namesrv]}
   proxy:
     {image: "%[1]s", command: sh mqproxy, networks: [rocketmq], depends_on: [broker, namesrv], restart: on-failure,
-     environment: ["NAMESRV_ADDR=rmqnamesrv:9876", "JAVA_OPT_EXT=-XX:TieredStopAtLevel=1"]}
+     environment: ["NAMESRV_ADDR=rmqnamesrv:9876"]}
 networks: {rocketmq: {driver: bridge}}
 `, full))+"/compose.yaml", "rocketmq")
 	s.serves(service("namesrv").addr(9876))
@@ -64,7 +64,7 @@ networks: {rocketmq: {driver: bridge}}
 func TestOurComposeFile(t *testing.T) {
 	s := newDockerNetwork(t)
 	service := s.compose("deploy/compose/compose.yaml", "default")
-	for query, want := range map[string]string{"sum(up)": `"5"`, "sum(goddard_replication_in_sync_slaves)": `"1"`} {
+	for query, want := range map[string]string{"sum(up)": `"6"`, "sum(goddard_replication_in_sync_slaves)": `"1"`} {
 		s.eventually(query, func() error {
 			resp, err := (&http.Client{Transport: new(http.Transport)}).Get("http://" + service("prometheus").addr(9090) + "/api/v1/query?query=" + query)
 			if err != nil {
@@ -76,11 +76,13 @@ func TestOurComposeFile(t *testing.T) {
 		})
 	}
 	s.serves(service("namesrv0").addr(9876))
-	for _, name := range []string{"namesrv0", "broker0", "broker1"} {
+	s.servesGRPC(service("proxy").addr(8081))
+	for _, name := range []string{"namesrv0", "broker0", "broker1", "proxy"} {
 		s.eventually(name+" to be healthy", func() error {
 			return holds("("+s.docker("inspect", "-f", "{{.State.Health.Status}}", service(name).id), nil, "(healthy")
 		})
 	}
 	s.stopsCleanly(service("broker0"), service("namesrv0"))
 	s.serves(service("namesrv1").addr(9876))
+	s.servesGRPC(service("proxy").addr(8081))
 }

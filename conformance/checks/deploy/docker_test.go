@@ -145,15 +145,8 @@ func (s dockerNetwork) stopsCleanly(boxes ...container) {
 	for _, b := range boxes {
 		s.docker("stop", "-t", "30", b.id)
 		assert.Equal(s, "143", b.exitCode(), b.id)
-		assert.Regexp(s, "msg=stopped|shutdown successfully", s.docker("logs", b.id)+b.proxyLog(), b.id)
+		assert.Contains(s, s.docker("logs", b.id), "msg=stopped", b.id)
 	}
-}
-
-func (b container) proxyLog() string {
-	path := filepath.Join(b.TempDir(), "proxy.log")
-	_, _ = run("docker", "cp", b.id+":/home/rocketmq/logs/rocketmqlogs/proxy.log", path)
-	text, _ := os.ReadFile(path)
-	return string(text)
 }
 
 func (s dockerNetwork) awaitPage(url string) {

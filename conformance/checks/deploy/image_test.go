@@ -15,14 +15,13 @@ import (
 func TestSlimImage(t *testing.T) {
 	s := newDockerNetwork(t)
 	assert.Equal(t, "3000 /home/rocketmq /home/rocketmq/rocketmq-5.5.0/bin", s.docker("run", "--rm", "--network", "none", slim, "sh", "-c", "echo $UID $HOME $PWD"))
-	for i, line := range []string{"sh mqbroker --enable-proxy", "sh mqproxy"} {
-		b := s.start(string(rune('a'+i)), "", slim, strings.Fields(line)...)
-		assert.Equal(t, "1", b.exitCode())
-		b.logs("ends in -full")
-	}
+	admin := s.start("admin", "", slim, "sh", "mqadmin")
+	assert.Equal(t, "1", admin.exitCode())
+	admin.logs("ends in -full")
 	nameServer := s.start("ns", "-e NODE_ROLE=nameserver", slim)
-	broker := s.start("broker", "-v /home/rocketmq/store", slim, "broker", "-n", "ns:9876")
+	broker := s.start("broker", "-v /home/rocketmq/store", slim, "broker", "-n", "ns:9876", "--enable-proxy")
 	s.serves(nameServer.addr(9876))
+	s.servesGRPC(broker.addr(8081))
 	assert.NotContains(t, broker.logs("boot success"), "not on a volume")
 	s.stopsCleanly(broker, nameServer)
 }

@@ -50,7 +50,7 @@ func (s dockerNetwork) receives(release oracle.Release, source string, args ...s
 	require.NoError(s, s.prints(s.compile(release, source, args...), "received hello"))
 }
 
-// servesGRPC needs the topic TestTopic.
+// servesGRPC sends and receives with the official Java SDK, on the topic TestTopic.
 func (s dockerNetwork) servesGRPC(proxy string) {
 	grpc, err := oracle.ResolveGRPC(s.Context())
 	require.NoError(s, err)

@@ -51,11 +51,12 @@ func TestHelmChart(t *testing.T) {
 
 	const proxyConf = "/home/rocketmq/rocketmq-proxy/configmap"
 	proxy := pod("proxy", "-v "+s.folder("rmq-proxy.json", `{"rocketMQClusterName":"rocketmq-helm","namesrvAddr":"nameserver:9876","metricCollectorMode":"proxy"}`)+":"+proxyConf,
-		full, "./mqproxy -pc "+proxyConf+"/rmq-proxy.json")
+		slim, "./mqproxy -pc "+proxyConf+"/rmq-proxy.json")
 	broker.sh("goddard admin topic create TestTopic")
 	proxy.logs("startup successfully")
 	s.servesGRPC(proxy.addr(8081))
-	proxy.shows("./mqadmin getControllerMetaData -a controller-0.controller.mq:9878", ".controller.mq:9878\n#Peer")
+	admin := pod("admin", "", full, "sleep 1000")
+	admin.shows("./mqadmin getControllerMetaData -a controller-0.controller.mq:9878", ".controller.mq:9878\n#Peer")
 	s.stopsCleanly(append(controllers, proxy, broker, nameServer)...)
 }
 
@@ -148,16 +149,17 @@ func TestOurManifests(t *testing.T) {
 			for _, e := range c.Env {
 				options += " -e " + e.Name + "=" + e.Value + map[string]string{"MY_POD_NAME": name}[e.Name]
 			}
-			pods = append(pods, s.start(name+"."+o.Spec.ServiceName, options, slim, c.Args...))
+			pods = append(pods, s.start(strings.TrimSuffix(name+"."+o.Spec.ServiceName, "."), options, slim, c.Args...))
 			for _, p := range []probe{c.Liveness, c.Readiness} {
 				probes = append(probes, "http://"+pods[len(pods)-1].addr(p.HTTPGet.Port)+p.HTTPGet.Path)
 			}
 		}
 	}
-	require.Len(t, pods, 7)
+	require.Len(t, pods, 9)
 	for _, url := range probes {
 		s.awaitPage(url)
 	}
 	s.serves(pods[0].addr(9876))
+	s.servesGRPC(pods[8].addr(8081))
 	s.stopsCleanly(pods...)
 }

@@ -100,6 +100,9 @@ func (o *options) run(ctx context.Context, stdout, stderr io.Writer) error {
 			if _, err := oracle.ResolveSpring(ctx); err != nil {
 				return err
 			}
+			if _, err := oracle.ResolveTools(ctx); err != nil {
+				return err
+			}
 			if err := oracle.ResolveSDKs(ctx); err != nil {
 				return err
 			}

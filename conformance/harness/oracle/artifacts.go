@@ -17,15 +17,15 @@ type GRPC struct{ Proxy, Client Release }
 
 // ResolveGRPC is [Resolve] for the proxy of [Reference5] and for the gRPC client.
 func ResolveGRPC(ctx context.Context) (g GRPC, err error) {
-	if g.Proxy, err = ResolveTools(ctx); err == nil {
+	if g.Proxy, err = resolveParts(ctx, Reference5, "tools", "proxy", "example"); err == nil {
 		g.Client, err = resolveParts(ctx, GRPCClientVersion, "client-java")
 	}
 	return g, err
 }
 
-// ResolveTools is [Resolve] for what the full image holds: mqadmin, the proxy and the examples.
+// ResolveTools is [Resolve] for what the full image holds: mqadmin and the examples.
 func ResolveTools(ctx context.Context) (Release, error) {
-	return resolveParts(ctx, Reference5, "tools", "proxy", "example")
+	return resolveParts(ctx, Reference5, "tools", "example")
 }
 
 // ResolveSpring is [Resolve] for rocketmq-spring-boot-starter, and the Spring Boot that it brings.

@@ -1,4 +1,4 @@
-<!-- `mvn -f pom.xml` puts Apache's released mqadmin, proxy and examples in this folder. -->
+<!-- `mvn -f pom.xml` puts Apache's released mqadmin and examples in this folder. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>goddard</groupId>
@@ -12,7 +12,6 @@
   </properties>
   <dependencies>
     <dependency><groupId>org.apache.rocketmq</groupId><artifactId>rocketmq-tools</artifactId><version>${rocketmq.version}</version></dependency>
-    <dependency><groupId>org.apache.rocketmq</groupId><artifactId>rocketmq-proxy</artifactId><version>${rocketmq.version}</version></dependency>
     <dependency><groupId>org.apache.rocketmq</groupId><artifactId>rocketmq-example</artifactId><version>${rocketmq.version}</version></dependency>
   </dependencies>
   <build><defaultGoal>dependency:copy-dependencies</defaultGoal></build>
