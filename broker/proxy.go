@@ -14,7 +14,7 @@ func (b *Broker) startProxy(opts Options) (err error) {
 		return nil
 	}
 	b.proxy, err = proxy.Start(opts.Proxy, proxy.Options{
-		Log: b.log, FS: b.bareFS, Dial: opts.Dial, Ports: b.ports.proxy, NameServers: b.registrar.NameServers,
+		Log: b.log, FS: b.bareFS, Dial: opts.Dial, Ports: b.ports.proxy, Metrics: b.metrics, NameServers: b.registrar.NameServers,
 		Local: proxyapi.New(proxyapi.Config{Core: b.core, Role: &b.role, BrokerName: b.cfg.BrokerName}),
 	})
 	if err != nil {

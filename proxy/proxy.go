@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/internal/metrics"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/remoting"
 	"github.com/goddard-mq/goddard/proxy/backend"
@@ -46,6 +47,8 @@ type Options struct {
 	Local backend.Local
 	// Guard, unless nil, checks the clients.
 	Guard backend.Guard
+	// Metrics, unless nil, is the broker's port, which counts the calls.
+	Metrics *metrics.Port
 	// NameServers, unless nil, lists them as they are now, in place of NamesrvAddr.
 	NameServers func() []string
 }
@@ -107,7 +110,8 @@ func (p *Proxy) assemble(opts Options) (err error) {
 	p.routes = routes.New(life, p.nameServers, opts.NameServers)
 
 	p.api, err = grpcapi.New(grpcapi.Config{
-		Settings: &p.cfg, Log: p.log, Guard: opts.Guard, FS: cmp.Or(opts.FS, vfs.OS()), HandlesPath: p.handlesPath(opts.Local != nil),
+		Settings: &p.cfg, Log: p.log, Observe: cmp.Or(opts.Metrics, p.monitor.port).CallObserver(),
+		Guard: opts.Guard, FS: cmp.Or(opts.FS, vfs.OS()), HandlesPath: p.handlesPath(opts.Local != nil),
 		Directory: directory.New(life, p.routes, opts.Local, p.brokers, p.cfg.RocketMQClusterName),
 	})
 	if err != nil {

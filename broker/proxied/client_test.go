@@ -1,6 +1,11 @@
 package proxied
 
 import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
 	"net/netip"
 	"testing"
 	"time"
@@ -9,6 +14,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
@@ -99,5 +105,30 @@ func TestOperatorsReachAConsumer(t *testing.T) {
 		id := message.OffsetID{Host: netip.MustParseAddrPort(c.brokers[0].at(10911))}.String()
 		require.Contains(t, string(c.must(c.brokers[0], protocol.ConsumeMessageDirectly, header.Encode(&header.ConsumeDirectly{Member: member, OffsetID: id}), nil).Body), "CR_SUCCESS")
 		require.Contains(t, info(), "did not give its stacks")
+	})
+}
+
+func TestMetricsShowGRPCClients(t *testing.T) {
+	withPort := func(cfg *conf.Proxy) {
+		cfg.Metrics = conf.Metrics{MetricsExporterType: conf.ExportProm, MetricsPromExporterPort: 5557, MetricsOtelCardinalityLimit: 1000, EnableRemotingMetrics: true}
+	}
+	inBothModes(t, setup{settings: keys{"metricsExporterType": "PROM"}, proxy: withPort}, func(t *testing.T, c *cluster) {
+		s := c.newSDK()
+		s.send("T", "x")
+		s.push("G", "T").one(time.Second)
+		dial := c.network.Start(c.newHost()).Dial
+		client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, addr string) (net.Conn, error) { return dial(ctx, addr) }}}
+		scrape := func(m *machine) string {
+			resp, err := client.Get("http://" + m.at(5557) + "/metrics")
+			require.NoError(t, err)
+			text, err := io.ReadAll(resp.Body)
+			require.NoError(t, errors.Join(err, resp.Body.Close()))
+			return string(text)
+		}
+		require.Regexp(t, `rocketmq_rpc_latency_milliseconds_count.*protocol_type="grpc".*request_code="SendMessage".*response_code="ok".* 1\n`, scrape(c.front))
+		require.Regexp(t, `goddard_proxy_renewed_handles.* 1\n`, scrape(c.front))
+		for _, name := range []string{"rocketmq_consumer_connections", "rocketmq_messages_out_total", "rocketmq_consumer_inflight_messages"} {
+			require.Regexp(t, name+`.*consumer_group="G".* 1\n`, scrape(c.brokers[0]))
+		}
 	})
 }

@@ -226,3 +226,11 @@ func TestSendsAvoidABrokerThatHasFailed(t *testing.T) {
 		require.LessOrEqual(t, failures, 1)
 	})
 }
+
+func TestAClosedTopicIsForbidden(t *testing.T) {
+	inBothModes(t, setup{}, func(t *testing.T, c *cluster) {
+		c.must(c.brokers[0], protocol.UpdateAndCreateTopic, header.Encode(&header.CreateTopic{Topic: "T", ReadQueues: 1, WriteQueues: 1, Perm: 4, FilterType: "SINGLE_TAG"}), nil)
+		s := c.newSDK()
+		requireCode(t, pb.Code_FORBIDDEN, s.trySend(s.message("T", "x")).Status, "write permission")
+	})
+}

@@ -58,51 +58,63 @@ type latency struct {
 	micros atomic.Int64 // nanoseconds would overflow in weeks of long polls
 }
 
-// latencies is rocketmq_rpc_latency. Counting takes no lock and allocates nothing.
-type latencies struct {
-	adding sync.Mutex
-	table  atomic.Pointer[map[seriesKey]*latency] // replaced, never changed
+// A Call is what tells gRPC calls apart. Both names come from short, fixed lists.
+type Call struct {
+	Method, Status string
+	// Waits says that it is a long poll.
+	Waits bool
 }
 
-func (l *latencies) all() map[seriesKey]*latency {
-	if table := l.table.Load(); table != nil {
+func (c Call) labels() []string {
+	return []string{
+		"is_long_polling", strconv.FormatBool(c.Waits), "protocol_type", "grpc",
+		"request_code", c.Method, "response_code", strings.ToLower(c.Status), "result", "success",
+	}
+}
+
+func (l *latency) add(took time.Duration) {
+	i := 0
+	for i < len(latencyBounds) && took > time.Duration(latencyBounds[i])*time.Millisecond {
+		i++
+	}
+	l.within[i].Add(1)
+	l.micros.Add(took.Microseconds())
+}
+
+type labelled interface {
+	comparable
+	labels() []string
+}
+
+// A latencyTable has the series of one protocol. Counting takes no lock and allocates nothing.
+type latencyTable[K labelled] struct {
+	adding sync.Mutex
+	table  atomic.Pointer[map[K]*latency] // replaced, never changed
+}
+
+func (t *latencyTable[K]) all() map[K]*latency {
+	if table := t.table.Load(); table != nil {
 		return *table
 	}
 	return nil
 }
 
-func (l *latencies) observe(e remoting.Exchange) {
-	counts := l.all()[seriesKeyOf(e)]
-	if counts == nil {
-		counts = l.add(e)
-	}
-	i := 0
-	for i < len(latencyBounds) && e.Took > time.Duration(latencyBounds[i])*time.Millisecond {
-		i++
-	}
-	counts.within[i].Add(1)
-	counts.micros.Add(e.Took.Microseconds())
-}
-
-func (l *latencies) add(e remoting.Exchange) *latency {
-	if e.Request.RequestName() == strconv.Itoa(int(e.Request)) {
-		e.Request = unknownRequest
-	}
-	l.adding.Lock()
-	defer l.adding.Unlock()
-	if counts := l.all()[seriesKeyOf(e)]; counts != nil {
+// of returns a series, which may be new.
+func (t *latencyTable[K]) of(key K) *latency {
+	if counts := t.all()[key]; counts != nil {
 		return counts
 	}
-	table := map[seriesKey]*latency{seriesKeyOf(e): new(latency)}
-	maps.Copy(table, l.all())
-	l.table.Store(&table)
-	return table[seriesKeyOf(e)]
+	t.adding.Lock()
+	defer t.adding.Unlock()
+	table := map[K]*latency{key: new(latency)}
+	maps.Copy(table, t.all())
+	t.table.Store(&table)
+	return table[key]
 }
 
-func (l *latencies) collect(s *Scrape) {
-	family := s.Histogram("rocketmq_rpc_latency_milliseconds", "Time from reading a request to queueing its reply.", latencyBounds[:])
-	table := l.all()
-	for _, key := range slices.Sorted(maps.Keys(table)) {
+func (t *latencyTable[K]) collect(family *Family) {
+	table := t.all()
+	for _, key := range slices.SortedFunc(maps.Keys(table), func(a, b K) int { return slices.Compare(a.labels(), b.labels()) }) {
 		var within [len(latencyBounds) + 1]int64
 		var count int64
 		for i := range within {
@@ -111,4 +123,29 @@ func (l *latencies) collect(s *Scrape) {
 		}
 		family.AddHistogram(count, float64(table[key].micros.Load())/1000, within[:len(latencyBounds)], key.labels()...)
 	}
+}
+
+// latencies is rocketmq_rpc_latency.
+type latencies struct {
+	exchanges latencyTable[seriesKey]
+	calls     latencyTable[Call]
+}
+
+func (l *latencies) observe(e remoting.Exchange) {
+	counts := l.exchanges.all()[seriesKeyOf(e)]
+	if counts == nil {
+		if e.Request.RequestName() == strconv.Itoa(int(e.Request)) {
+			e.Request = unknownRequest
+		}
+		counts = l.exchanges.of(seriesKeyOf(e))
+	}
+	counts.add(e.Took)
+}
+
+func (l *latencies) observeCall(c Call, took time.Duration) { l.calls.of(c).add(took) }
+
+func (l *latencies) collect(s *Scrape) {
+	family := s.Histogram("rocketmq_rpc_latency_milliseconds", "Time from reading a request to queueing its reply.", latencyBounds[:])
+	l.exchanges.collect(family)
+	l.calls.collect(family)
 }

@@ -152,6 +152,14 @@ func (p *Port) Observer() func(remoting.Exchange) {
 	return p.latencies.observe
 }
 
+// CallObserver is Observer for a proxy's gRPC calls.
+func (p *Port) CallObserver() func(Call, time.Duration) {
+	if p == nil || !p.settings.EnableRemotingMetrics {
+		return nil
+	}
+	return p.latencies.observeCall
+}
+
 // Serve starts showing a server.
 func (p *Port) Serve(source Source) {
 	if p != nil {

@@ -41,7 +41,7 @@ type Broker interface {
 	// With suspend, its return does not count as an attempt.
 	ChangeInvisibility(ctx context.Context, of Subscription, h messaging.Handle, invisible time.Duration, suspend bool) (messaging.Handle, error)
 	// DeadLetter copies a message to a group's dead letters. It does not acknowledge it.
-	DeadLetter(ctx context.Context, group string, logOffset int64) error
+	DeadLetter(ctx context.Context, of Subscription, logOffset int64) error
 
 	// View returns the record at an offset of the log.
 	View(ctx context.Context, logOffset int64) (message.Record, error)

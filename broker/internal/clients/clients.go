@@ -31,6 +31,8 @@ type Client struct {
 	ID       string
 	Language protocol.Language
 	Version  protocol.Version
+	// GRPC marks a client of the broker's own proxy.
+	GRPC bool
 	// MayEnd, unless nil, says in which topics the client may end transactions.
 	MayEnd func(topic []byte) bool
 }

@@ -16,6 +16,7 @@ type Member struct {
 	Peer     netip.AddrPort
 	Language protocol.Language
 	Version  protocol.Version
+	GRPC     bool
 
 	declared declaration
 }
@@ -37,7 +38,7 @@ func (t *Table) Groups() []LiveGroup {
 		live := LiveGroup{Group: group, Kind: r.kind, Topics: slices.Collect(maps.Keys(r.subscriptions))}
 		t.mu.RUnlock()
 		t.walk(r, func(m member) {
-			live.Members = append(live.Members, Member{m.ID, m.Peer.RemoteAddr(), m.Language, m.Version, m.declared})
+			live.Members = append(live.Members, Member{m.ID, m.Peer.RemoteAddr(), m.Language, m.Version, m.GRPC, m.declared})
 		})
 		if len(live.Members) > 0 {
 			all = append(all, live)

@@ -45,6 +45,7 @@ type Heartbeat struct {
 	body.Heartbeat
 	Language protocol.Language
 	Version  protocol.Version
+	GRPC     bool
 	// Ender is who the client would be in a request to end a transaction. It is asked to
 	// check only those that it may end, since a check carries the message.
 	Ender acl.Principal
@@ -70,7 +71,7 @@ func (m *Members) Heartbeat(c *Caller, beat *Heartbeat) (resend bool, err error)
 	// If the disk fails, the groups that exist must still keep their members.
 	failure := m.createGroups(beat.Consumers)
 
-	client := clients.Client{Peer: c.Peer, ID: beat.ClientID, Language: beat.Language, Version: beat.Version, MayEnd: mayEnd(beat.Ender)}
+	client := clients.Client{Peer: c.Peer, ID: beat.ClientID, Language: beat.Language, Version: beat.Version, GRPC: beat.GRPC, MayEnd: mayEnd(beat.Ender)}
 	resend = beat.Fingerprint == 0
 	for _, consumer := range beat.Consumers {
 		group, exists := m.groups.Get(consumer.Group)

@@ -42,8 +42,8 @@ func (b *Backend) ChangeInvisibility(_ context.Context, of backend.Subscription,
 }
 
 // DeadLetter implements backend.Broker.
-func (b *Backend) DeadLetter(_ context.Context, group string, logOffset int64) error {
+func (b *Backend) DeadLetter(_ context.Context, of backend.Subscription, logOffset int64) error {
 	return b.asMaster(b.caller(protocol.ConsumerSendMsgBack), func(c *core.Caller) error {
-		return b.core.Consumer.SendBack(c, core.SendBack{Group: group, LogOffset: logOffset, DelayLevel: -1})
+		return b.core.Consumer.SendBack(c, core.SendBack{Group: of.Group, LogOffset: logOffset, DelayLevel: -1})
 	})
 }

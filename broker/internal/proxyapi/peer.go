@@ -25,7 +25,7 @@ func (b *Backend) Join(_ context.Context, client backend.Client, m *backend.Memb
 		b.members[client] = member
 	}
 	b.mu.Unlock()
-	beat := core.Heartbeat{Heartbeat: m.Heartbeat, Language: m.Language, Version: protocol.Current}
+	beat := core.Heartbeat{Heartbeat: m.Heartbeat, Language: m.Language, Version: protocol.Current, GRPC: true}
 	beat.Consumers = slices.Clone(beat.Consumers) // the core may remove some
 	_, err := b.core.Members.Heartbeat(&core.Caller{Client: member, Request: protocol.Heartbeat}, &beat)
 	return err

@@ -102,9 +102,10 @@ func collectConnections(s *metrics.Scrape, live []clients.LiveGroup) {
 	producers := s.Gauge("rocketmq_producer_connections", "Members of producer groups.")
 	consumers := s.Gauge("rocketmq_consumer_connections", "Members of consumer groups.")
 	modes := map[body.ConsumeType]string{body.ConsumeActively: "pull", body.ConsumePassively: "push", body.ConsumePop: "pop"}
+	protocols := map[bool]string{false: "remoting", true: "grpc"}
 	for _, group := range live {
 		for _, m := range group.Members {
-			labels := []string{"language", strings.ToLower(m.Language.String()), "protocol_type", "remoting", "version", strings.ToLower(m.Version.Name())}
+			labels := []string{"language", strings.ToLower(m.Language.String()), "protocol_type", protocols[m.GRPC], "version", strings.ToLower(m.Version.Name())}
 			if group.Consumes {
 				consumers.Add(1, append(labels, "consume_mode", modes[group.Kind], "consumer_group", group.Name, "is_system", strconv.FormatBool(lag.IsSystemGroup(group.Name)))...)
 			} else {

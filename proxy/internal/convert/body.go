@@ -5,7 +5,6 @@ package convert
 
 import (
 	"bytes"
-	"sync"
 
 	"github.com/goddard-mq/goddard/internal/inflate"
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -15,27 +14,12 @@ import (
 // MaxInflated is the largest body that a proxy inflates. Clients compress 4 MiB at most by default.
 const MaxInflated = 64 << 20
 
-// maxKept is the size of a body after which its inflater's memory is not kept.
-const maxKept = 4 << 20
-
-var inflaters = sync.Pool{New: func() any { return new(inflate.Inflater) }}
-
 // codecOf goes by the bytes first, since Java's proxy stores gzip under zlib's flag.
 func codecOf(body []byte, flag message.SysFlag) string {
 	if bytes.HasPrefix(body, []byte{0x1f, 0x8b}) {
 		return "gzip"
 	}
 	return inflate.Codec(flag)
-}
-
-func inflated(body []byte, flag message.SysFlag, limit int) ([]byte, error) {
-	z := inflaters.Get().(*inflate.Inflater)
-	plain, err := z.Inflate(codecOf(body, flag), body, limit)
-	if len(plain) > maxKept {
-		return plain, err
-	}
-	defer inflaters.Put(z)
-	return bytes.Clone(plain), err
 }
 
 // storedBody takes gzip, and the zlib that the C++ SDK calls gzip. It stores zlib as it came.
@@ -45,7 +29,7 @@ func storedBody(body []byte, encoding messaging.Encoding, limit int) (_ []byte, 
 	}
 	plain := body
 	if encoding == messaging.Encoding_GZIP && len(body) > 0 {
-		plain, err = inflated(body, message.Compressed, min(limit, MaxInflated))
+		plain, err = new(inflate.Inflater).Inflate(codecOf(body, message.Compressed), body, min(limit, MaxInflated))
 	}
 	switch {
 	case len(body) > limit, err != nil && len(plain) == min(limit, MaxInflated):
@@ -61,11 +45,11 @@ func storedBody(body []byte, encoding messaging.Encoding, limit int) (_ []byte, 
 }
 
 // deliveredBody leaves a body that it cannot inflate to the SDK, as Java's proxy leaves all.
-func deliveredBody(r *message.Record) ([]byte, messaging.Encoding) {
+func deliveredBody(r *message.Record, z *inflate.Inflater) ([]byte, messaging.Encoding) {
 	if r.SysFlag&message.Compressed == 0 {
 		return r.Body, messaging.Encoding_IDENTITY
 	}
-	plain, err := inflated(r.Body, r.SysFlag, MaxInflated)
+	plain, err := z.Inflate(codecOf(r.Body, r.SysFlag), r.Body, MaxInflated)
 	if err != nil {
 		return r.Body, messaging.Encoding_GZIP
 	}

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/internal/inflate"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/protocol/messaging"
 )
@@ -20,7 +21,7 @@ var peer = netip.MustParseAddrPort("10.0.0.1:5000")
 func FuzzDeliver(f *testing.F) {
 	f.Add([]byte("KEYS\x01a  b\x02TIMER_DELIVER_MS\x01-5\x02\xff\x01\xfe"), []byte{0x1f, 0x8b, 8}, int32(1), int64(1)<<62)
 	f.Fuzz(func(t *testing.T, properties, content []byte, flag int32, bornTime int64) {
-		m := Deliver(&message.Record{Properties: properties, Body: content, SysFlag: message.SysFlag(flag), BornTime: bornTime, BornHost: peer, StoreHost: peer}, "T")
+		m := Deliver(&message.Record{Properties: properties, Body: content, SysFlag: message.SysFlag(flag), BornTime: bornTime, BornHost: peer, StoreHost: peer}, "T", new(inflate.Inflater))
 		_, err := proto.Marshal(m)
 		require.NoError(t, err)
 		require.True(t, m.SystemProperties.BornTimestamp.IsValid())
@@ -46,7 +47,7 @@ func FuzzCheck(f *testing.F) {
 			require.ErrorAs(t, err, new(*messaging.Error))
 			return
 		}
-		got := Deliver(&message.Record{Properties: sent.Properties, Body: sent.Body, SysFlag: sent.SysFlag, BornHost: peer, StoreHost: peer}, "T")
+		got := Deliver(&message.Record{Properties: sent.Properties, Body: sent.Body, SysFlag: sent.SysFlag, BornHost: peer, StoreHost: peer}, "T", new(inflate.Inflater))
 		require.Equal(t, m.SystemProperties.MessageId, got.SystemProperties.MessageId)
 		require.Equal(t, m.SystemProperties.GetTag(), got.SystemProperties.GetTag())
 		require.Equal(t, sent.Type, got.SystemProperties.MessageType)

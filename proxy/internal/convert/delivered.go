@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/goddard-mq/goddard/internal/inflate"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/protocol/messaging"
 )
@@ -23,7 +24,8 @@ func timestampOf(millis int64) *timestamppb.Timestamp {
 
 // Deliver returns a record as a message of a topic, without a receipt handle. The topic
 // keeps its whole name, since an SDK acknowledges under the name that it was given.
-func Deliver(r *message.Record, topic string) *messaging.Message {
+// The body is the record's, or lasts until z is used again.
+func Deliver(r *message.Record, topic string, z *inflate.Inflater) *messaging.Message {
 	system := &messaging.SystemProperties{
 		MessageType:   messaging.MessageType_NORMAL,
 		BornTimestamp: timestampOf(r.BornTime), StoreTimestamp: timestampOf(r.StoreTime), StoreHost: r.StoreHost.String(),
@@ -37,7 +39,7 @@ func Deliver(r *message.Record, topic string) *messaging.Message {
 	if system.BornHost == "" {
 		system.BornHost = r.BornHost.Addr().String()
 	}
-	m.Body, system.BodyEncoding = deliveredBody(r)
+	m.Body, system.BodyEncoding = deliveredBody(r, z)
 	// MD5 is the one digest that all SDKs print alike.
 	sum := md5.Sum(m.Body)
 	system.BodyDigest = &messaging.Digest{Type: messaging.DigestType_MD5, Checksum: string(message.AppendHex(make([]byte, 0, 2*md5.Size), sum[:]))}

@@ -139,7 +139,7 @@ func (a *API) forwardToDeadLetters(c *call, req *messaging.ForwardMessageToDeadL
 
 // deadLetter acknowledges a message only once its copy is safe.
 func deadLetter(ctx context.Context, broker backend.Broker, of backend.Subscription, h messaging.Handle) error {
-	if err := broker.DeadLetter(ctx, of.Group, h.LogOffset); err != nil {
+	if err := broker.DeadLetter(ctx, of, h.LogOffset); err != nil {
 		return err
 	}
 	return broker.Ack(ctx, of, h)

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/singleflight"
 	"google.golang.org/grpc"
@@ -18,6 +19,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/internal/metrics"
 	"github.com/goddard-mq/goddard/protocol/messaging"
 	"github.com/goddard-mq/goddard/proxy/backend"
 	"github.com/goddard-mq/goddard/proxy/internal/directory"
@@ -36,6 +38,8 @@ type Config struct {
 	// HandlesPath, unless empty, is the file in FS that keeps the renewed handles over a restart.
 	FS          vfs.FS
 	HandlesPath string
+	// Observe, unless nil, hears of every answered call.
+	Observe func(metrics.Call, time.Duration)
 }
 
 // API is the handlers of all calls.
@@ -44,6 +48,7 @@ type API struct {
 	log       *slog.Logger
 	directory *directory.Directory
 	guard     backend.Guard
+	observer  func(metrics.Call, time.Duration)
 	renewals  *renewal.Table
 	sessions  *sessions.Table
 
@@ -58,7 +63,7 @@ type API struct {
 
 // New returns the API, which must be closed.
 func New(cfg Config) (_ *API, err error) {
-	a := &API{cfg: cfg.Settings, log: cfg.Log, directory: cfg.Directory, guard: cfg.Guard}
+	a := &API{cfg: cfg.Settings, log: cfg.Log, directory: cfg.Directory, guard: cfg.Guard, observer: cfg.Observe}
 	a.renewals, err = renewal.Open(renewal.Config{
 		Change: a.change, FS: cfg.FS, Path: cfg.HandlesPath, Log: cfg.Log, Ahead: a.cfg.RenewAhead, Longest: a.cfg.RenewMax,
 	})
@@ -106,7 +111,7 @@ type reply[T any] interface {
 // is otherwise OK unless the handler has set it.
 func unary[Request, Reply any, R reply[Reply]](a *API, method string, handle func(*call, *Request, R) error) grpc.MethodDesc {
 	return grpc.MethodDesc{MethodName: method, Handler: func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
-		req, resp := new(Request), R(new(Reply))
+		req, resp, began := new(Request), R(new(Reply)), a.now()
 		c, err := a.begin(ctx, method)
 		if err == nil {
 			if err := decode(req); err != nil {
@@ -119,8 +124,23 @@ func unary[Request, Reply any, R reply[Reply]](a *API, method string, handle fun
 			fields := resp.ProtoReflect()
 			fields.Set(fields.Descriptor().Fields().ByName("status"), protoreflect.ValueOfMessage(statusOf(err).ProtoReflect()))
 		}
+		a.observe(method, resp.GetStatus(), began)
 		return resp, nil
 	}}
+}
+
+// now reads the clock only if somebody observes calls.
+func (a *API) now() time.Time {
+	if a.observer == nil {
+		return time.Time{}
+	}
+	return time.Now()
+}
+
+func (a *API) observe(method string, status *messaging.Status, began time.Time) {
+	if a.observer != nil {
+		a.observer(metrics.Call{Method: method, Status: status.Code.String(), Waits: method == "ReceiveMessage"}, time.Since(began))
+	}
 }
 
 func syncLiteSubscription(*call, *messaging.SyncLiteSubscriptionRequest, *messaging.SyncLiteSubscriptionResponse) error {

@@ -69,7 +69,7 @@ func (a *API) authenticate(c *call, method string) (err error) {
 	c.rights, err = a.guard.Call(c.ctx, backend.Credentials{
 		Method: method, Authorization: metadataOf(c.ctx, messaging.AuthorizationKey), DateTime: metadataOf(c.ctx, messaging.DateTimeKey), Peer: c.addr,
 	})
-	return err
+	return unauthorized(err)
 }
 
 // allow is the check of rights. An empty name needs none.
@@ -77,7 +77,7 @@ func (c *call) allow(actions backend.Action, topic, group string) error {
 	if c.rights == nil {
 		return nil
 	}
-	return c.rights.Allow(actions, topic, group)
+	return unauthorized(c.rights.Allow(actions, topic, group))
 }
 
 // allowOnTopic checks a topic's name, and then the right to it.

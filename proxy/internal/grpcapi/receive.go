@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/goddard-mq/goddard/internal/inflate"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/protocol/messaging"
@@ -48,10 +49,16 @@ type receive struct {
 }
 
 func (a *API) receive(_ any, stream grpc.ServerStream) error {
-	req := new(messaging.ReceiveMessageRequest)
-	c, err := a.begin(stream.Context(), "ReceiveMessage")
+	const method = "ReceiveMessage"
+	req, began := new(messaging.ReceiveMessageRequest), a.now()
+	refuse := func(cause error) error {
+		status := statusOf(cause)
+		a.observe(method, status, began)
+		return sendStatus(stream, status)
+	}
+	c, err := a.begin(stream.Context(), method)
 	if err != nil {
-		return sendStatus(stream, err)
+		return refuse(err)
 	}
 	if err := stream.RecvMsg(req); err != nil {
 		return err
@@ -59,25 +66,26 @@ func (a *API) receive(_ any, stream grpc.ServerStream) error {
 	defer c.handled(req)
 	defer a.receives.Add(-1)
 	if a.receives.Add(1) > maxReceives {
-		return sendStatus(stream, messaging.Errorf(messaging.Code_TOO_MANY_REQUESTS, "the proxy holds %d receives, which is its limit", maxReceives))
+		return refuse(messaging.Errorf(messaging.Code_TOO_MANY_REQUESTS, "the proxy holds %d receives, which is its limit", maxReceives))
 	}
 	r, err := a.checkReceive(c, req)
 	if err != nil {
-		return sendStatus(stream, err)
+		return refuse(err)
 	}
 	popped, err := a.poll(r)
 	switch {
 	case err != nil:
-		return sendStatus(stream, err)
+		return refuse(err)
 	case len(popped) == 0:
-		return sendStatus(stream, messaging.Errorf(messaging.Code_MESSAGE_NOT_FOUND, "no new message"))
+		return refuse(messaging.Errorf(messaging.Code_MESSAGE_NOT_FOUND, "no new message"))
 	}
+	a.observe(method, statusOf(nil), began)
 	return a.deliver(r, stream, popped)
 }
 
 // sendStatus is the whole reply of a receive that has no message.
-func sendStatus(stream grpc.ServerStream, cause error) error {
-	if err := stream.SendMsg(&messaging.ReceiveMessageResponse{Content: &messaging.ReceiveMessageResponse_Status{Status: statusOf(cause)}}); err != nil {
+func sendStatus(stream grpc.ServerStream, status *messaging.Status) error {
+	if err := stream.SendMsg(&messaging.ReceiveMessageResponse{Content: &messaging.ReceiveMessageResponse_Status{Status: status}}); err != nil {
 		return err
 	}
 	return sendTime(stream)
@@ -241,8 +249,9 @@ func sendMessages(stream grpc.ServerStream, topic string, popped []backend.Poppe
 	if err := stream.SendMsg(&messaging.ReceiveMessageResponse{Content: &messaging.ReceiveMessageResponse_Status{Status: statusOf(nil)}}); err != nil {
 		return err
 	}
+	var inflater inflate.Inflater
 	for i := range popped {
-		m := convert.Deliver(&popped[i].Record, topic)
+		m := convert.Deliver(&popped[i].Record, topic, &inflater)
 		m.SystemProperties.ReceiptHandle = new(popped[i].Handle.String())
 		if err := stream.SendMsg(&messaging.ReceiveMessageResponse{Content: &messaging.ReceiveMessageResponse_Message{Message: m}}); err != nil {
 			return err

@@ -29,6 +29,14 @@ func statusOf(err error) *messaging.Status {
 	return &messaging.Status{Code: code, Message: strings.ToValidUTF8(text, "\uFFFD")}
 }
 
+// unauthorized is for an error of access control, whose reason a broker also gives for a closed topic or group.
+func unauthorized(err error) error {
+	if refusal, ok := errors.AsType[*protocol.Error](err); ok && refusal.Code == protocol.NoPermission {
+		return messaging.Errorf(messaging.Code_UNAUTHORIZED, "%s", refusal.Remark)
+	}
+	return err
+}
+
 // codeOf translates a broker's reason. Java's proxy calls most of them internal errors.
 func codeOf(reason protocol.Code) messaging.Code {
 	switch reason {
@@ -41,7 +49,7 @@ func codeOf(reason protocol.Code) messaging.Code {
 	case protocol.SubscriptionGroupNotExist:
 		return messaging.Code_CONSUMER_GROUP_NOT_FOUND
 	case protocol.NoPermission:
-		return messaging.Code_UNAUTHORIZED
+		return messaging.Code_FORBIDDEN
 	case protocol.MessageIllegal, protocol.InvalidParameter:
 		return messaging.Code_BAD_REQUEST
 	case protocol.SubscriptionParseFailed:

@@ -91,16 +91,16 @@ func (b broker) ChangeInvisibility(ctx context.Context, of backend.Subscription,
 	return h.Changed(next.PopTime, next.InvisibleMillis, next.ReviveQueue), err
 }
 
-func (b broker) DeadLetter(ctx context.Context, group string, logOffset int64) error {
-	settings, err := b.Group(ctx, group)
+func (b broker) DeadLetter(ctx context.Context, of backend.Subscription, logOffset int64) error {
+	settings, err := b.Group(ctx, of.Group)
 	if err != nil {
 		return err
 	}
 	if settings.RetryQueues <= 0 { // Java's broker would report success, and store nothing
-		return b.sendAsSpent(ctx, group, logOffset)
+		return b.sendAsSpent(ctx, of.Group, logOffset)
 	}
-	back := header.SendBack{Group: group, LogOffset: logOffset, DelayLevel: -1, MaxReconsumeTimes: header.Some[int32](0)}
-	_, err = b.call(ctx, protocol.ConsumerSendMsgBack, header.Encode(&back))
+	back := header.SendBack{Group: of.Group, LogOffset: logOffset, DelayLevel: -1, MaxReconsumeTimes: header.Some[int32](0)}
+	_, err = b.call(ctx, protocol.ConsumerSendMsgBack, header.Encode(&back).With("originTopic", of.Topic)) // without which Java fails
 	return err
 }
 

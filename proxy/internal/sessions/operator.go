@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/goddard-mq/goddard/internal/inflate"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
@@ -66,7 +67,7 @@ func (s *Session) ConsumeDirectly(ctx context.Context, record *message.Record) (
 	began := time.Now()
 	answer, err := st.ask(ctx, func(nonce string) *messaging.TelemetryCommand {
 		return &messaging.TelemetryCommand{Command: &messaging.TelemetryCommand_VerifyMessageCommand{
-			VerifyMessageCommand: &messaging.VerifyMessageCommand{Nonce: nonce, Message: convert.Deliver(record, record.Topic)},
+			VerifyMessageCommand: &messaging.VerifyMessageCommand{Nonce: nonce, Message: convert.Deliver(record, record.Topic, new(inflate.Inflater))},
 		}}
 	})
 	if err != nil {

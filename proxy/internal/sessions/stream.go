@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/goddard-mq/goddard/internal/inflate"
 	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/protocol/messaging"
@@ -169,6 +170,6 @@ func (s *Session) CheckTransaction(id messaging.TransactionID, half *message.Rec
 	own := *half
 	own.Body = append([]byte(nil), half.Body...) // the command outlives the call
 	return st.Put(&messaging.TelemetryCommand{Command: &messaging.TelemetryCommand_RecoverOrphanedTransactionCommand{
-		RecoverOrphanedTransactionCommand: &messaging.RecoverOrphanedTransactionCommand{Message: convert.Deliver(&own, half.Topic), TransactionId: id.String()},
+		RecoverOrphanedTransactionCommand: &messaging.RecoverOrphanedTransactionCommand{Message: convert.Deliver(&own, half.Topic, new(inflate.Inflater)), TransactionId: id.String()},
 	}})
 }
