@@ -93,7 +93,7 @@ func Start(cfg *conf.Proxy, opts Options) (_ *Proxy, err error) {
 }
 
 func (p *Proxy) assemble(opts Options) (err error) {
-	wire := remoting.Config{Codec: p.cfg.Codec, Log: p.log, Dial: opts.Dial, MaxIdle: p.cfg.ChannelExpiredTimeout}
+	wire := remoting.Config{Codec: p.cfg.Codec, MaxFrame: p.cfg.MaxFrame, Log: p.log, Dial: opts.Dial, MaxIdle: p.cfg.ChannelExpiredTimeout}
 	if err := p.cfg.Secure(&wire); err != nil {
 		return err
 	}

@@ -23,7 +23,9 @@ type Proxy struct {
 	// Access has the proxy's own checks, and the credentials with which it calls brokers.
 	Access
 	Metrics
-	Codec protocol.Codec
+	// These come from the environment, not from keys.
+	Codec    protocol.Codec
+	MaxFrame int
 
 	Mode ProxyMode
 	// BrokerConfigPath is the broker's file in local mode, or "" if there is none.
@@ -40,10 +42,10 @@ type Proxy struct {
 	// StateDir holds the handles that the proxy renews. If it is empty they are not saved.
 	StateDir string
 
-	HeartbeatSyncerTopicName, HeartbeatSyncerTopicClusterName string
+	HeartbeatSyncerTopicName string
 
-	// Limits on a send. A MaxMessageSize, MaxMessageGroupSize, MaxDelay or
-	// MaxTransactionRecovery that is not positive is no limit of the proxy's.
+	// Limits on a send. A MaxMessageSize, MaxUserPropertySize, MaxMessageGroupSize,
+	// MaxDelay or MaxTransactionRecovery that is not positive is no limit of the proxy's.
 	GRPCMaxInboundMessageSize, MaxMessageSize                    int
 	UserPropertyMaxNum, MaxUserPropertySize, MaxMessageGroupSize int
 	MaxDelay, MaxTransactionRecovery                             time.Duration
@@ -92,7 +94,7 @@ func (p *Proxy) Join(b *Broker) {
 		return !given
 	}
 	p.Mode, p.Metrics, p.Codec, p.UseTLS = LocalMode, b.Metrics, b.Codec, b.UseTLS
-	p.NamesrvAddr, p.RocketMQClusterName, p.HeartbeatSyncerTopicClusterName = b.NamesrvAddr, b.BrokerClusterName, b.BrokerClusterName
+	p.NamesrvAddr, p.RocketMQClusterName = b.NamesrvAddr, b.BrokerClusterName
 	p.InnerClientAuthenticationCredentials = b.InnerClientAuthenticationCredentials
 	p.StateDir = filepath.Join(b.StorePathRootDir, "goddard")
 	if unset("bindAddress") {

@@ -33,7 +33,6 @@ func TestTheProxysFileIsOptionalUnlessNamed(t *testing.T) {
 	assert.Empty(t, notes(report))
 	assert.Equal(t, filepath.Join(home, ".goddard", "proxy"), p.StateDir)
 	p.StateDir = ""
-	p.HeartbeatSyncerTopicClusterName = ""
 	assert.Equal(t, DefaultProxy().Listing(), p.Listing())
 	assert.Equal(t, certs.Permissive, p.TLS.Mode)
 

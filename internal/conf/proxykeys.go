@@ -27,9 +27,7 @@ func (p *Proxy) placeKeys() table {
 			"The host that routes give to remoting clients. If it is empty, `localServeAddr` is used, or else the address that the client connected to."),
 		honour("localServeAddr", host(&p.raw.localServeAddr), "", "The default of `remotingAccessAddr`."),
 		honour("heartbeatSyncerTopicName", topicName(&p.HeartbeatSyncerTopicName), "DefaultHeartBeatSyncerTopic",
-			"The topic through which proxies in cluster mode tell each other of their consumers."),
-		honour("heartbeatSyncerTopicClusterName", optionalText(&p.HeartbeatSyncerTopicClusterName), "",
-			"The cluster that holds that topic. If it is empty, `rocketMQClusterName` is used."),
+			"The topic through which Java's proxies tell each other, and this one, of their consumers."),
 		derive("stateDir", text(&p.StateDir), "`.goddard/proxy` in the home directory",
 			"The directory in which a proxy in cluster mode saves the receipt handles that it renews. Proxies on different ports may share it.").onlyOurs(),
 		derive("proxyName", text(&p.ProxyName), "the host name", "The label `node_id` of the metrics."),
@@ -63,7 +61,8 @@ func (p *Proxy) sendKeys() table {
 		honour("grpcMaxInboundMessageSize", size(&p.GRPCMaxInboundMessageSize, 1024), "136314880", "The maximum size of a gRPC request, in bytes."),
 		honour("maxMessageSize", size(&p.MaxMessageSize, math.MinInt32), "4194304", "The maximum size of a message's body, in bytes."+noLimit),
 		honour("userPropertyMaxNum", integer(&p.UserPropertyMaxNum, 0, math.MaxInt32), "128", "The maximum number of user properties in a message."),
-		honour("maxUserPropertySize", size(&p.MaxUserPropertySize, 1), "16384", "The maximum size of a message's user properties, tag and keys together, in bytes."),
+		honour("maxUserPropertySize", size(&p.MaxUserPropertySize, math.MinInt32), "16384",
+			"The maximum size of a message's user properties, tag and keys together, in bytes."+noLimit),
 		honour("maxMessageGroupSize", size(&p.MaxMessageGroupSize, math.MinInt32), "64", "The size, in bytes, that the name of a message group must stay under."+noLimit),
 		honour("maxDelayTimeMills", limit(&p.MaxDelay, time.Millisecond, " of milliseconds"), "86400000", "The longest delay of a message, in milliseconds."+noLimit).safer("0"),
 		honour("maxTransactionRecoverySecond", limit(&p.MaxTransactionRecovery, time.Second, " of seconds"), "3600",
@@ -132,6 +131,7 @@ func proxyOtherKeys() table {
 			grpcShutdownTimeSeconds=30 invisibleTimeMillisWhenClear=1000 longPollingReserveTimeInMillis=100 maxRenewRetryTimes=3
 			regionId= traceOn=false`),
 		unneededKeys("the port in routes, which is always the one in the client's request", "useEndpointPortFromRequest"),
+		unneededKeys("the creation of the heartbeat topic, which Goddard uses only if Java's proxies have created it", "heartbeatSyncerTopicClusterName"),
 		unneededKeys("the watch on certificates, which are read again at a handshake", "tlsCertWatchIntervalMs"),
 		unneededKeys("the memory of transactions, since a transaction's id says where its message is", `
 			transactionDataExpireMillis transactionDataExpireScanPeriodMillis transactionDataMaxNum transactionDataMaxWaitClearMillis

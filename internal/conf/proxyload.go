@@ -39,7 +39,7 @@ func loadProxy(src ProxySources) (*Proxy, *loader) {
 	p := DefaultProxy()
 	l := newLoader(p.keys(), src.Sources)
 	p.given = l.given
-	p.Codec, _ = l.wire()
+	p.Codec, p.MaxFrame = l.wire()
 	p.TLS, p.UseTLS = l.tls()
 
 	home := l.proxyHome()
@@ -130,7 +130,6 @@ func letters(name string) string { return strings.Join(words(name), "") }
 // resolve works out the settings that depend on others.
 func (p *Proxy) resolve(l *loader) {
 	p.RemotingAccessAddr = cmp.Or(p.RemotingAccessAddr, p.raw.localServeAddr)
-	p.HeartbeatSyncerTopicClusterName = cmp.Or(p.HeartbeatSyncerTopicClusterName, p.RocketMQClusterName)
 	if p.raw.useDelayLevel {
 		p.DelayLevels = p.raw.messageDelayLevel
 	}
