@@ -234,3 +234,15 @@ func TestAClosedTopicIsForbidden(t *testing.T) {
 		requireCode(t, pb.Code_FORBIDDEN, s.trySend(s.message("T", "x")).Status, "write permission")
 	})
 }
+
+func TestSendsFollowATopicThatHasShrunk(t *testing.T) {
+	inBothModes(t, setup{}, func(t *testing.T, c *cluster) {
+		c.createTopic("T", "")
+		s := c.newSDK()
+		s.send("T", "before")
+		c.must(c.brokers[0], protocol.UpdateAndCreateTopic, header.Encode(&header.CreateTopic{Topic: "T", ReadQueues: 1, WriteQueues: 1, Perm: 6, FilterType: "SINGLE_TAG"}), nil)
+		for range 20 {
+			s.send("T", "after")
+		}
+	})
+}

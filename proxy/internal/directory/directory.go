@@ -74,6 +74,12 @@ func IsOutage(err error) bool {
 	return err != nil && (!refused || refusal.Code == protocol.ServiceNotAvailable || refusal.Code == protocol.GoAway)
 }
 
+// IsStaleRoute reports whether a broker's error says that it lacks a topic or a queue.
+func IsStaleRoute(err error) bool {
+	refusal, refused := errors.AsType[*protocol.Error](err)
+	return refused && (refusal.Code == protocol.TopicNotExist || refusal.Code == protocol.InvalidParameter)
+}
+
 // Failed takes the error of a call to a broker about a topic.
 func (d *Directory) Failed(topic, brokerName string, err error) {
 	if errors.Is(err, context.Canceled) {
@@ -82,7 +88,7 @@ func (d *Directory) Failed(topic, brokerName string, err error) {
 	if IsOutage(err) {
 		d.failed.Store(brokerName, time.Now())
 	}
-	if IsOutage(err) || protocol.ErrorResponse(err).Code == protocol.TopicNotExist {
+	if IsOutage(err) || IsStaleRoute(err) {
 		d.routes.Doubt(topic)
 	}
 }

@@ -39,19 +39,12 @@ func (a *API) send(c *call, req *messaging.SendMessageRequest, resp *messaging.S
 			return err
 		}
 	}
-	anyQueue, err := a.directory.QueueFor(topic, route, "")
-	if err != nil {
-		return err
-	}
 	for len(messages) > 0 {
 		run := messages[:packable(messages)]
-		queue := anyQueue
-		if err == nil && run[0].MessageGroup != "" {
-			queue, err = a.directory.QueueFor(topic, route, run[0].MessageGroup)
-		}
+		var queue directory.Queue
 		var receipt backend.Receipt
 		if err == nil {
-			receipt, err = a.store(c, topic, queue, run)
+			queue, receipt, err = a.place(c, topic, route, run)
 		}
 		for i := range run {
 			resp.Entries = append(resp.Entries, entryOf(&run[i], queue, receipt, int64(i), err))
@@ -123,6 +116,24 @@ func packable(messages []convert.Sent) int {
 		}
 	}
 	return len(messages)
+}
+
+// place chooses a queue and stores a run in it. If the broker lacks that queue, it has
+// stored nothing, and the choice is made once more from a new route.
+func (a *API) place(c *call, topic string, route *routes.Route, run []convert.Sent) (queue directory.Queue, receipt backend.Receipt, err error) {
+	for retried := false; ; retried = true {
+		queue, err = a.directory.QueueFor(topic, route, run[0].MessageGroup)
+		if err == nil {
+			receipt, err = a.store(c, topic, queue, run)
+		}
+		if retried || !directory.IsStaleRoute(err) {
+			return queue, receipt, err
+		}
+		route, err = a.directory.Route(c.ctx, topic)
+		if err != nil {
+			return queue, receipt, err
+		}
+	}
 }
 
 func (a *API) store(c *call, topic string, queue directory.Queue, run []convert.Sent) (backend.Receipt, error) {
