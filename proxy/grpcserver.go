@@ -27,6 +27,16 @@ const (
 	// A connection that has been silent for pingAfter is pinged, and closed unless it answers in time.
 	pingAfter, pingPatience = time.Minute, 30 * time.Second
 	prefacePatience         = 10 * time.Second
+
+	// headerTableBytes holds the header fields that an SDK repeats. It fills any more room with
+	// the id and the timeout of each call, which the connection would then keep.
+	headerTableBytes = 1 << 10
+	// streamWorkers are goroutines whose stacks have grown already, which saves a call a tenth of
+	// its CPU time. A call that finds none free gets a new goroutine.
+	streamWorkers = 256
+	// Fixed windows spare the ping with which gRPC would follow each lone call. The connection's
+	// window holds no memory, since gRPC returns it as soon as it has read the bytes.
+	streamWindow, connectionWindow = 1 << 20, 16 << 20
 )
 
 type grpcServer struct {
@@ -43,7 +53,9 @@ func newGRPCServer(cfg *conf.Proxy, log *slog.Logger, service *grpc.ServiceDesc,
 		grpc.ConnectionTimeout(prefacePatience), grpc.WaitForHandlers(true),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter, Timeout: pingPatience}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
-		grpc.ReadBufferSize(4<<10),
+		grpc.ReadBufferSize(0), // clientConn has the buffer
+		grpc.HeaderTableSize(headerTableBytes), grpc.NumStreamWorkers(streamWorkers),
+		grpc.StaticConnWindowSize(connectionWindow), grpc.StaticStreamWindowSize(streamWindow),
 	)
 	s.server.RegisterService(service, nil)
 	grpc_health_v1.RegisterHealthServer(s.server, s.health)

@@ -3,7 +3,6 @@ package proxy
 import (
 	"log/slog"
 	"maps"
-	"math"
 	"net"
 	"slices"
 	"sync"
@@ -11,8 +10,6 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
-
-	"github.com/goddard-mq/goddard/protocol/messaging"
 )
 
 // maxConnections limits those of gRPC clients.
@@ -44,7 +41,7 @@ func newHandover(addr net.Addr, log *slog.Logger) *handover {
 
 // take is a remoting.Diversion's.
 func (h *handover) take(socket net.Conn) {
-	c := &clientConn{Conn: socket, from: h, preface: messaging.Preface}
+	c := newClientConn(socket, h)
 	h.mu.Lock()
 	h.conns[c] = struct{}{}
 	h.mu.Unlock()
@@ -88,35 +85,12 @@ func (h *handover) closeConnections() {
 	}
 }
 
-// clientConn is a connection whose preface has been read, and is read again.
-type clientConn struct {
-	net.Conn
-	from      *handover
-	preface   string
-	unhandled atomic.Int64
-}
-
-func (c *clientConn) Read(p []byte) (int, error) {
-	if c.preface == "" {
-		n, err := c.Conn.Read(p)
-		if err := c.count(n); err != nil {
-			return 0, err
-		}
-		return n, err
-	}
-	n := copy(p, c.preface)
-	c.preface = c.preface[n:]
-	return n, nil
-}
-
-func (c *clientConn) Close() error {
-	h := c.from
+// forget may be called twice for one connection.
+func (h *handover) forget(c *clientConn) {
 	h.mu.Lock()
+	defer h.mu.Unlock()
 	if _, isOpen := h.conns[c]; isOpen {
 		delete(h.conns, c)
 		h.open.Add(-1)
 	}
-	h.mu.Unlock()
-	defer c.countOff(math.MaxInt64)
-	return c.Conn.Close()
 }

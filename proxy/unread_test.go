@@ -25,7 +25,7 @@ func TestRequestsInMemoryAreLimited(t *testing.T) {
 		_, err := io.CopyN(io.Discard, c, n)
 		return err
 	}
-	heavy, light := &clientConn{Conn: endless{}, from: h}, &clientConn{Conn: endless{}, from: h}
+	heavy, light := newClientConn(endless{}, h), newClientConn(endless{}, h)
 	for range 10 {
 		require.NoError(t, read(heavy, 4<<20))
 		heavy.RemoteAddr().(grpcapi.Origin).Handled(4 << 20)
