@@ -16,19 +16,16 @@ import (
 )
 
 // telemetry writes the stream's commands, while another goroutine reads the client's.
+//
+// Every client keeps both waiting, and Go hardly ever shrinks a stack that has grown. So
+// neither does any deep work and then waits, which halves their stacks.
 func (a *API) telemetry(_ any, stream grpc.ServerStream) error {
-	c, err := a.begin(stream.Context(), "Telemetry")
-	if err != nil {
-		return endStream(stream, err)
-	}
-	// The Rust SDK waits for the headers before it sends its settings.
-	if err := stream.SendHeader(nil); err != nil {
-		return err
-	}
 	commands := a.sessions.NewStream()
 	defer commands.Close()
 	ended := make(chan error, 1)
-	a.background.Go(func() { ended <- a.readTelemetry(c, stream, commands) })
+	if err := onOwnStack(func() error { return a.openTelemetry(stream, commands, ended) }); err != nil {
+		return endStream(stream, err)
+	}
 	for {
 		var cause error
 		select {
@@ -37,15 +34,29 @@ func (a *API) telemetry(_ any, stream grpc.ServerStream) error {
 		case <-a.serving.Done():
 			return status.Error(codes.Unavailable, "the proxy is stopping")
 		}
-		for command := commands.Next(); command != nil; command = commands.Next() {
-			if err := stream.SendMsg(command); err != nil {
-				return err
-			}
+		if err := onOwnStack(func() error { return writeCommands(stream, commands) }); err != nil {
+			return err
 		}
 		if cause != nil {
 			return endStream(stream, cause)
 		}
 	}
+}
+
+// onOwnStack runs work in a goroutine, and waits for it.
+func onOwnStack(work func() error) error {
+	result := make(chan error, 1)
+	go func() { result <- work() }()
+	return <-result
+}
+
+func writeCommands(stream grpc.ServerStream, commands *sessions.Stream) error {
+	for command := commands.Next(); command != nil; command = commands.Next() {
+		if err := stream.SendMsg(command); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // endStream gives a refusal both ways, since some SDKs read only gRPC's error.
@@ -74,33 +85,54 @@ func endStream(stream grpc.ServerStream, cause error) error {
 	return status.Error(code, refusal.Message)
 }
 
-// readTelemetry returns why the stream is to end.
-func (a *API) readTelemetry(c *call, stream grpc.ServerStream, commands *sessions.Stream) (err error) {
+// openTelemetry starts to read the client's commands, each in a new goroutine. ended is
+// told why the stream is to end.
+func (a *API) openTelemetry(stream grpc.ServerStream, commands *sessions.Stream, ended chan<- error) error {
+	c, err := a.begin(stream.Context(), "Telemetry")
+	if err != nil {
+		return err
+	}
+	// The Rust SDK waits for the headers before it sends its settings.
+	if err := stream.SendHeader(nil); err != nil {
+		return err
+	}
 	session, err := a.sessionOf(c)
 	if err != nil {
 		return err
 	}
 	session.Attach(commands) // an SDK that reconnects may send no settings for minutes
-	defer func() { a.sessions.Detach(c.identity(), commands) }()
-	for {
-		command := new(messaging.TelemetryCommand)
-		if err := stream.RecvMsg(command); err != nil {
-			return err
+	var readNext func()
+	readNext = func() {
+		err := a.readCommand(c, stream, commands)
+		if err == nil {
+			a.background.Go(readNext)
+			return
 		}
-		c.handled(command)
-		switch content := command.Command.(type) {
-		case *messaging.TelemetryCommand_Settings:
-			err = a.takeSettings(c, commands, content.Settings)
-		case *messaging.TelemetryCommand_ThreadStackTrace:
-			commands.Answer(content.ThreadStackTrace.GetNonce(), command)
-		case *messaging.TelemetryCommand_VerifyMessageResult:
-			commands.Answer(content.VerifyMessageResult.GetNonce(), command)
-		}
-		if err != nil {
+		a.sessions.Detach(c.identity(), commands)
+		ended <- err
+	}
+	a.background.Go(readNext)
+	return nil
+}
+
+func (a *API) readCommand(c *call, stream grpc.ServerStream, commands *sessions.Stream) error {
+	command := new(messaging.TelemetryCommand)
+	if err := stream.RecvMsg(command); err != nil {
+		return err
+	}
+	c.handled(command)
+	switch content := command.Command.(type) {
+	case *messaging.TelemetryCommand_Settings:
+		if err := a.takeSettings(c, commands, content.Settings); err != nil {
 			a.log.Warn("a gRPC client's settings were refused", "client", c.clientID, "peer", c.addr, "cause", err)
 			return err
 		}
+	case *messaging.TelemetryCommand_ThreadStackTrace:
+		commands.Answer(content.ThreadStackTrace.GetNonce(), command)
+	case *messaging.TelemetryCommand_VerifyMessageResult:
+		commands.Answer(content.VerifyMessageResult.GetNonce(), command)
 	}
+	return nil
 }
 
 // learn adds what a call shows of a client's role to its session.
