@@ -41,6 +41,12 @@ func (p *Producer) Add(b *Batch, c *Caller, m *Message) error {
 	return p.addOne(b, m, &record)
 }
 
+// MayCreateTopic reports whether Add may wait, for a caller whose batch others share.
+func (p *Producer) MayCreateTopic(m *Message) bool {
+	topic, exists := p.topics.Lookup(m.Topic)
+	return !exists || strings.HasPrefix(topic.Name, message.RetryPrefix)
+}
+
 func (p *Producer) addOne(b *Batch, m *Message, record *message.Record) (err error) {
 	group, isRetry := strings.CutPrefix(record.Topic, message.RetryPrefix)
 	dead := false

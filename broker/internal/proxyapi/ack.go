@@ -25,10 +25,24 @@ func (b *Backend) Ack(_ context.Context, of backend.Subscription, h messaging.Ha
 		if err != nil {
 			return err
 		}
-		acks := []core.Ack{ack}
-		b.core.Popper.StoreAcks(acks)
-		return acks[0].Err
+		if h.IsOrdered() { // it writes no record, and may wait for its group's lock
+			b.storeAcks([]*core.Ack{&ack})
+		} else {
+			b.acks.do(&ack, b.storeAcks)
+		}
+		return ack.Err
 	})
+}
+
+func (b *Backend) storeAcks(calls []*core.Ack) {
+	acks := make([]core.Ack, len(calls))
+	for i, call := range calls {
+		acks[i] = *call
+	}
+	b.core.Popper.StoreAcks(acks)
+	for i, call := range calls {
+		call.Err = acks[i].Err
+	}
 }
 
 // ChangeInvisibility implements backend.Broker.

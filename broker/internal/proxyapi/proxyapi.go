@@ -35,7 +35,10 @@ type Backend struct {
 	core core.Core
 	// nobody is the client of every call that needs none of its own.
 	nobody core.Client
-	sends  sync.Pool // of *sending
+
+	sends   gatherer[*sending]
+	acks    gatherer[*core.Ack]
+	batches sync.Pool // of *sendBatch
 
 	mu      sync.Mutex
 	members map[backend.Client]*core.Client
@@ -44,7 +47,7 @@ type Backend struct {
 // New returns the backend.
 func New(cfg Config) *Backend {
 	b := &Backend{cfg: cfg, core: cfg.Core, nobody: core.Client{Peer: new(peer)}, members: map[backend.Client]*core.Client{}}
-	b.sends.New = func() any { return &sending{done: make(chan struct{}, 1)} }
+	b.batches.New = func() any { return &sendBatch{done: make(chan struct{}, 1)} }
 	return b
 }
 

@@ -13,47 +13,68 @@ import (
 	"github.com/goddard-mq/goddard/proxy/backend"
 )
 
-// sending is a batch of one send, and its core.Receiver.
+// maxGatheredBody is the size of a body from which a write of its own costs it little.
+const maxGatheredBody = 16 << 10
+
+// A sending is one call to Send, and its result.
 type sending struct {
-	batch   core.Batch
+	caller  core.Caller
+	message core.Message
 	receipt backend.Receipt
 	err     error
-	done    chan struct{}
 }
 
-func (s *sending) Receive(_ int, r *core.Receipt) {
-	s.receipt, s.err = backend.Receipt{}, r.Err
+// sendBatch is the core.Receiver of sends that are stored together.
+type sendBatch struct {
+	batch core.Batch
+	added []*sending
+	done  chan struct{}
+}
+
+func (b *sendBatch) Receive(n int, r *core.Receipt) {
+	s := b.added[n]
+	s.err = r.Err
 	if r.Err == nil {
 		s.receipt = backend.Receipt{Status: r.Status.Code(), QueueOffset: r.QueueOffset, LogOffset: r.LogOffsets[0], RecallHandle: string(r.RecallHandle)}
 	}
 }
 
-func (s *sending) Blocked() {}
+func (b *sendBatch) Blocked() {}
 
-func (s *sending) Done() { s.done <- struct{}{} }
+func (b *sendBatch) Done() { b.done <- struct{}{} }
 
 // Send implements backend.Broker. The appender limits its wait.
 func (b *Backend) Send(_ context.Context, send *backend.Send) (backend.Receipt, error) {
-	s := b.sends.Get().(*sending)
-	defer b.sends.Put(s)
-	c := b.caller(protocol.SendMessageV2)
-	c.Origin = send.BornHost
-	err := b.asMaster(c, func(c *core.Caller) error {
-		err := b.core.Producer.Add(&s.batch, c, &core.Message{
-			Topic: []byte(send.Topic), Queue: send.Queue, Template: []byte(backend.Template), TemplateQueues: send.TemplateQueues,
-			Body: send.Body, Properties: send.Properties, SysFlag: send.SysFlag, BornTime: send.BornTime, Packed: send.Packed,
-		})
-		if err != nil {
-			return err
+	s := &sending{caller: *b.caller(protocol.SendMessageV2), message: core.Message{
+		Topic: []byte(send.Topic), Queue: send.Queue, Template: []byte(backend.Template), TemplateQueues: send.TemplateQueues,
+		Body: send.Body, Properties: send.Properties, SysFlag: send.SysFlag, BornTime: send.BornTime, Packed: send.Packed,
+	}}
+	s.caller.Origin = send.BornHost
+	err := b.asMaster(&s.caller, func(*core.Caller) error {
+		if len(send.Body) >= maxGatheredBody || b.core.Producer.MayCreateTopic(&s.message) {
+			b.storeSends([]*sending{s})
+		} else {
+			b.sends.do(s, b.storeSends)
 		}
-		b.core.Producer.Commit(&s.batch, s)
-		<-s.done
 		return s.err
 	})
-	if err != nil {
-		return backend.Receipt{}, err
+	return s.receipt, err
+}
+
+// storeSends gives each send its result. One that is refused leaves the others as they are.
+func (b *Backend) storeSends(sends []*sending) {
+	to := b.batches.Get().(*sendBatch)
+	defer b.batches.Put(to)
+	for _, s := range sends {
+		s.err = b.core.Producer.Add(&to.batch, &s.caller, &s.message)
+		if s.err == nil {
+			to.added = append(to.added, s)
+		}
 	}
-	return s.receipt, nil
+	b.core.Producer.Commit(&to.batch, to)
+	<-to.done
+	clear(to.added)
+	to.added = to.added[:0]
 }
 
 // EndTransaction implements backend.Broker.
