@@ -59,7 +59,7 @@ func BenchmarkEmptySend(b *testing.B) {
 	defer server.stop(b.Context(), func() {})
 	port := remoting.NewServer(server.share(remoting.Config{Log: log}), nil)
 	defer port.Shutdown(b.Context())
-	go port.Serve(listener) //nolint:errcheck // it returns at the shutdown
+	go port.Serve(listener)
 
 	load := sdkload.Load{Target: sdkload.Target{Addr: listener.Addr().(*net.TCPAddr).AddrPort(), Topic: "T"}, Clients: 4, InFlight: 64, Size: 1024, Count: int64(b.N)}
 	b.ReportAllocs()
