@@ -35,6 +35,7 @@ import (
 	"github.com/goddard-mq/goddard/broker/internal/offsets"
 	"github.com/goddard-mq/goddard/broker/internal/pop"
 	"github.com/goddard-mq/goddard/broker/internal/progress"
+	"github.com/goddard-mq/goddard/broker/internal/proxyapi"
 	"github.com/goddard-mq/goddard/broker/internal/purge"
 	"github.com/goddard-mq/goddard/broker/internal/rate"
 	"github.com/goddard-mq/goddard/broker/internal/reader"
@@ -171,6 +172,9 @@ func Start(cfg *conf.Broker, opts Options) (*Broker, error) {
 
 // assemble returns a broker that answers requests.
 func assemble(cfg *conf.Broker, opts Options) (_ *Broker, err error) {
+	if err := proxyapi.CheckAccess(cfg, opts.Proxy); err != nil {
+		return nil, err
+	}
 	b := newBroker(cfg, opts)
 	wire := remoting.Config{Codec: cfg.Codec, MaxFrame: cfg.MaxFrame, MaxIdle: cfg.MaxIdle, Log: b.log, Dial: opts.Dial}
 	if err := cfg.Secure(&wire); err != nil {

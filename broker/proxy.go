@@ -15,7 +15,8 @@ func (b *Broker) startProxy(opts Options) (err error) {
 	}
 	b.proxy, err = proxy.Start(opts.Proxy, proxy.Options{
 		Log: b.log, FS: b.bareFS, Dial: opts.Dial, Ports: b.ports.proxy, Metrics: b.metrics, NameServers: b.registrar.NameServers,
-		Local: proxyapi.New(proxyapi.Config{Core: b.core, Role: &b.role, BrokerName: b.cfg.BrokerName}),
+		Local:       proxyapi.New(proxyapi.Config{Core: b.core, Role: &b.role, BrokerName: b.cfg.BrokerName}),
+		LocalAccess: proxyapi.Access(&b.cfg, b.live.Get().Addr(), b.accounts, b.users),
 	})
 	if err != nil {
 		return err

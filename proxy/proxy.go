@@ -21,6 +21,7 @@ import (
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/remoting"
 	"github.com/goddard-mq/goddard/proxy/backend"
+	"github.com/goddard-mq/goddard/proxy/internal/access"
 	"github.com/goddard-mq/goddard/proxy/internal/directory"
 	"github.com/goddard-mq/goddard/proxy/internal/front"
 	"github.com/goddard-mq/goddard/proxy/internal/grpcapi"
@@ -45,8 +46,8 @@ type Options struct {
 	// Ports, unless nil, have been taken already. The proxy owns them from now on.
 	Ports *Ports
 	Local backend.Local
-	// Guard, unless nil, checks the clients.
-	Guard backend.Guard
+	// LocalAccess has the checks that the proxy makes in Local's place.
+	LocalAccess *backend.LocalAccess
 	// Metrics, unless nil, is the broker's port, which counts the calls.
 	Metrics *metrics.Port
 	// NameServers, unless nil, lists them as they are now, in place of NamesrvAddr.
@@ -62,6 +63,7 @@ type Proxy struct {
 	endLife     context.CancelFunc
 	nameServers *remoting.Client
 	routes      *routes.Table
+	guard       *access.Guard
 	brokers     *remote.Brokers
 	api         *grpcapi.API
 	grpc        *grpcServer
@@ -106,12 +108,18 @@ func (p *Proxy) assemble(opts Options) (err error) {
 	}
 	var life context.Context
 	life, p.endLife = context.WithCancel(context.Background())
-	p.nameServers, p.brokers = remoting.NewClient(signed, nil), remote.New(signed)
+	p.nameServers = remoting.NewClient(signed, nil)
 	p.routes = routes.New(life, p.nameServers, opts.NameServers)
+	p.guard = access.New(access.Config{
+		Own: &p.cfg.Access, Cluster: p.cfg.RocketMQClusterName, Local: opts.LocalAccess, Routes: p.routes, Wire: wire, Log: p.log,
+	})
+	vetted := signed
+	vetted.Dial = p.guard.Vet(signed.Dial)
+	p.brokers = remote.New(vetted)
 
 	p.api, err = grpcapi.New(grpcapi.Config{
 		Settings: &p.cfg, Log: p.log, Observe: cmp.Or(opts.Metrics, p.monitor.port).CallObserver(),
-		Guard: opts.Guard, FS: cmp.Or(opts.FS, vfs.OS()), HandlesPath: p.handlesPath(opts.Local != nil),
+		Guard: p.guard, FS: cmp.Or(opts.FS, vfs.OS()), HandlesPath: p.handlesPath(opts.Local != nil),
 		Directory: directory.New(life, p.routes, opts.Local, p.brokers, p.cfg.RocketMQClusterName),
 	})
 	if err != nil {
@@ -119,7 +127,7 @@ func (p *Proxy) assemble(opts Options) (err error) {
 		return err
 	}
 	p.grpc = newGRPCServer(&p.cfg, p.log, p.api.Service(), p.ports.grpc.Addr())
-	p.front = front.New(front.Config{Settings: &p.cfg, Routes: p.routes, Local: opts.Local, Guard: opts.Guard, Wire: signed, Log: p.log})
+	p.front = front.New(front.Config{Settings: &p.cfg, Routes: p.routes, Local: opts.Local, Guard: p.guard, Wire: signed, Log: p.log})
 	p.server = remoting.NewServer(p.grpc.share(wire), p.accept)
 	p.ports.serve(p.server)
 	return nil
@@ -190,5 +198,6 @@ func (p *Proxy) stop() error {
 	p.server.Shutdown(ctx)
 	unsaved := p.api.Close()
 	p.endLife()
+	p.guard.Close()
 	return errors.Join(unsaved, p.brokers.Close(), p.nameServers.Close())
 }

@@ -55,6 +55,9 @@ func (c *Claim) Detach() {
 // IsSigned reports whether the request names a user or an account, rightly or not.
 func (c *Claim) IsSigned() bool { return len(c.key) > 0 }
 
+// IsProven reports whether a secret has fitted.
+func (c *Claim) IsProven() bool { return c.proven }
+
 // ProvenName returns the name that the request was signed with, if a secret has fitted.
 func (c *Claim) ProvenName() string {
 	if !c.proven {

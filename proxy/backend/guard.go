@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/netip"
 
+	"github.com/goddard-mq/goddard/internal/conf"
+	"github.com/goddard-mq/goddard/internal/rights"
 	"github.com/goddard-mq/goddard/protocol"
 )
 
@@ -25,13 +27,25 @@ type Credentials struct {
 	Peer netip.AddrPort
 }
 
-// Rights are what a caller may do. A nil Rights is a caller whom nothing limits, and who has no name.
+// Rights are what a caller may do, at the moment of each question. They are safe for concurrent
+// use. A nil Rights is a caller whom nothing limits, and who has no name.
 type Rights interface {
 	// User returns the name that the signature proves, or "".
 	User() string
 	// Allow returns a refusal, unless the caller has one of the actions on the topic and on
 	// the group. An empty name needs no right.
 	Allow(actions Action, topic, group string) error
+	// MayEnd reports whether the caller may end a topic's transactions, whatever white list has
+	// let its own request pass. Only then may it get a check-back, which carries the message.
+	MayEnd(topic string) bool
+}
+
+// LocalAccess is the access control of the broker in the proxy's own process.
+type LocalAccess struct {
+	BrokerName, Addr string
+	Checks           conf.Access
+	// Tables returns those that are in force.
+	Tables func() rights.Tables
 }
 
 // Action is a set of things that a caller may do.

@@ -59,7 +59,7 @@ type Config struct {
 	Routes   *routes.Table
 	// Local is nil in cluster mode. The front asks it what it needs to know in the proxy's own name.
 	Local backend.Local
-	// Guard is nil if the proxy makes no checks of its own.
+	// Guard makes the proxy's own checks. It may be nil.
 	Guard backend.Guard
 	// Wire is for dialling brokers. Its Sign, the proxy's own signature, is put on no client's request.
 	Wire remoting.Config

@@ -128,6 +128,8 @@ func (tenant) Allow(_ backend.Action, topic, group string) error {
 	return nil
 }
 
+func (t tenant) MayEnd(topic string) bool { return t.Allow(backend.Pub, topic, "") == nil }
+
 func halfOf(topic string) []byte {
 	host := netip.MustParseAddrPort(addrA)
 	record := message.Record{

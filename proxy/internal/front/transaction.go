@@ -37,7 +37,7 @@ func (s *session) admitCheck(req *protocol.Frame, broker string) bool {
 	s.mu.Lock()
 	rights := s.membership.rights
 	s.mu.Unlock()
-	if rights != nil && rights.Allow(backend.Pub, topicOf(&record), "") != nil {
+	if rights != nil && !rights.MayEnd(topicOf(&record)) {
 		return false
 	}
 	s.halves.note(half{string(record.Properties.Get(message.PropUniqKey)), h.LogOffset}, broker)

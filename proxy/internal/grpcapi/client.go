@@ -92,6 +92,7 @@ func (a *API) openTelemetry(stream grpc.ServerStream, commands *sessions.Stream,
 	if err != nil {
 		return err
 	}
+	commands.Rights = c.rights
 	// The Rust SDK waits for the headers before it sends its settings.
 	if err := stream.SendHeader(nil); err != nil {
 		return err

@@ -15,6 +15,7 @@ import (
 	"github.com/goddard-mq/goddard/internal/wakeup"
 	"github.com/goddard-mq/goddard/protocol/message"
 	"github.com/goddard-mq/goddard/protocol/messaging"
+	"github.com/goddard-mq/goddard/proxy/backend"
 	"github.com/goddard-mq/goddard/proxy/internal/convert"
 )
 
@@ -33,6 +34,8 @@ var (
 type Stream struct {
 	// Ready says that Next has a command.
 	Ready chan struct{}
+	// Rights are those of whoever opened it, or nil. They are set before it is attached.
+	Rights backend.Rights
 
 	table *Table
 
@@ -166,6 +169,8 @@ func (s *Session) CheckTransaction(id messaging.TransactionID, half *message.Rec
 		return errNoStream
 	case !publishes || !isProducer:
 		return errors.New("the gRPC client does not send to the topic of the half message")
+	case st.Rights != nil && !st.Rights.MayEnd(half.Topic):
+		return errors.New("the gRPC client may not end transactions on the topic of the half message")
 	}
 	own := *half
 	own.Body = append([]byte(nil), half.Body...) // the command outlives the call
