@@ -52,8 +52,17 @@ func (b *Backend) poll(ctx context.Context, want *backend.Pop, notifyOnly bool) 
 			return err
 		})
 	}
-	if err == nil && result.Status == core.PollFull {
-		err = protocol.Errorf(protocol.PollingFull, "the broker holds as many waiting pops as popPollingSize and maxPopPollingSize allow")
+	return outcomeOf(result, err)
+}
+
+// outcomeOf turns a poll's last attempt into what a proxy expects. An attempt that a busy
+// machine makes after the poll's time has found nothing, and is no failure.
+func outcomeOf(result core.PollResult, err error) (core.PollResult, error) {
+	switch {
+	case err != nil && protocol.ErrorResponse(err).Code == protocol.PollingTimeout:
+		return core.PollResult{Status: core.PollEmpty}, nil
+	case err == nil && result.Status == core.PollFull:
+		return result, protocol.Errorf(protocol.PollingFull, "the broker holds as many waiting pops as popPollingSize and maxPopPollingSize allow")
 	}
 	return result, err
 }
