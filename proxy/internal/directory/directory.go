@@ -128,7 +128,9 @@ func (d *Directory) preferred(route *routes.Route) []string {
 
 // askAny returns the answer of the first of some brokers that is not out of service.
 func askAny[V any](ctx context.Context, d *Directory, topic string, names []string, ask func(backend.Broker, string) (V, error)) (value V, err error) {
-	err = protocol.Errorf(protocol.ServiceNotAvailable, "the name servers know no master to ask")
+	if len(names) == 0 {
+		return value, protocol.Errorf(protocol.ServiceNotAvailable, "the name servers know no master to ask")
+	}
 	for _, name := range names {
 		var broker backend.Broker
 		broker, err = d.Broker(ctx, topic, name)
