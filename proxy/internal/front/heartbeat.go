@@ -25,7 +25,6 @@ const echoTime = 500 * time.Millisecond
 type membership struct {
 	// beat is the heartbeat as it was signed. It is nil once the client has left a group that it names.
 	beat      *protocol.Frame
-	rights    backend.Rights
 	consumers map[string]*syncer.Member // by group
 	size      int64                     // its share of Front.beats
 
@@ -63,6 +62,9 @@ func heartbeat(r *request) (*protocol.Frame, error) {
 	if !s.front.beats.TryAcquire(grown) {
 		return nil, protocol.Errorf(protocol.SystemBusy, "the proxy has no room for a heartbeat of %d bytes: clients' large ones may take %d in all", len(r.frame.Body), beatBytes)
 	}
+	s.mu.Lock()
+	s.rights = r.rights // a broker may send a check before it replies
+	s.mu.Unlock()
 	replies := s.askAll(next.takenBy, r.frame, callPatience)
 	verdict := best(replies)
 	if len(replies) > 0 && verdict.Code == protocol.Success {
@@ -87,7 +89,7 @@ func membershipOf(r *request) (m membership, err error) {
 		return m, err
 	}
 	conn := r.session.conn
-	m = membership{beat: r.frame, rights: r.rights, consumers: map[string]*syncer.Member{}, size: int64(max(0, sizeOf(r.frame)-freeBeat))}
+	m = membership{beat: r.frame, consumers: map[string]*syncer.Member{}, size: int64(max(0, sizeOf(r.frame)-freeBeat))}
 	for _, data := range beat.Consumers {
 		err = cmp.Or(err, r.allow(backend.Sub, "", data.Group))
 		for _, sub := range data.Subscriptions {

@@ -5,6 +5,7 @@ package front
 import (
 	"bytes"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -75,8 +76,10 @@ func callRoll(r *request) (roll, error) {
 	return found, nil
 }
 
+// saysNoMembers goes by Java's and Goddard's words, since ACL 1.0 refuses with the same code.
 func saysNoMembers(resp *protocol.Frame) bool {
-	return resp.Code == protocol.ConsumerNotOnline || resp.Code == protocol.SystemError && bytes.HasPrefix(resp.Remark, []byte("no consumer for this group"))
+	return resp.Code == protocol.ConsumerNotOnline || resp.Code == protocol.SystemError &&
+		(bytes.HasPrefix(resp.Remark, []byte("no consumer for this group")) || bytes.HasSuffix(resp.Remark, []byte(" has no member")))
 }
 
 // brokersOfGroup lists the broker groups that get the heartbeats of a group's members, in an
@@ -91,10 +94,17 @@ func (s *session) brokersOfGroup(group string) ([]string, error) {
 	if names, _ := s.brokersOf(message.RetryPrefix + group); len(names) > 0 {
 		return names, nil
 	}
-	if names := s.brokers(); len(names) > 0 {
-		return names, nil
+	ctx, cancel := context.WithTimeout(s.life, lookupPatience)
+	defer cancel()
+	cluster, err := s.front.cfg.Routes.Cluster(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return nil, protocol.Errorf(protocol.ConsumerNotOnline, "no broker has the retry topic of the consumer group %.255q", group)
+	if len(cluster.Brokers) == 0 {
+		return nil, protocol.Errorf(protocol.ServiceNotAvailable, "the name servers know no broker")
+	}
+	names := slices.Sorted(maps.Keys(cluster.Brokers))
+	return names[:min(len(names), witnesses)], nil
 }
 
 func memberList(r *request) (*protocol.Frame, error) {

@@ -19,8 +19,8 @@ import (
 // brokerField names the broker group that a request is for, since all have one address.
 const brokerField = "bname"
 
-// linkFor returns the link to the broker group that a request names. Clients before 4.9.5
-// name none, which is clear enough if one group has all of the request's topics.
+// linkFor returns the link to the broker group that a request names. The Go client and older
+// Java clients name none, which is clear enough if one group has all of the request's topics.
 func (r *request) linkFor(name string, topics ...string) (*link, error) {
 	if name == "" {
 		names, err := r.session.brokersOf(topics...)
@@ -29,7 +29,7 @@ func (r *request) linkFor(name string, topics ...string) (*link, error) {
 		}
 		if len(names) != 1 {
 			return nil, protocol.Errorf(protocol.VersionNotSupported,
-				"%s has no field bname, and %d broker groups could be meant; use a client that names the broker, as Java's does from 4.9.5 on", r.frame.Name(), len(names))
+				"%s has no field bname, and %d broker groups could be meant; use a client that names the broker, as Java's 4.9.7 and 5.x do", r.frame.Name(), len(names))
 		}
 		name = names[0]
 	}

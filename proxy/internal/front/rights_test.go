@@ -170,6 +170,7 @@ func TestTheGuardJudgesEveryRequest(t *testing.T) {
 			}
 			return success([]byte("{}"))
 		})
+		r.b.follow(always(success([]byte("{}"))))
 		c := r.connect()
 		c.must(signedBy("tenant", beating("one", "g", "OnA")))
 		for code := range dispatchTable() {
@@ -193,5 +194,18 @@ func TestTheGuardJudgesEveryRequest(t *testing.T) {
 		synctest.Wait()
 		require.Len(t, c.asked, 1)
 		assert.Equal(t, halfOf("OnA"), (<-c.asked).Body)
+	})
+}
+
+func TestACheckThatPrecedesTheReplyToAHeartbeatIsJudgedToo(t *testing.T) {
+	withRig(t, tenant{}, func(t *testing.T, r *rig) {
+		r.a.follow(on(protocol.Heartbeat, func(conn *remoting.Conn, _ *protocol.Frame) *protocol.Frame {
+			assert.NoError(t, conn.Notify(protocol.NewRequest(protocol.CheckTransactionState, header.Encode(new(header.CheckTransaction)), halfOf("Both"))))
+			return success(nil)
+		}))
+		c := r.connect()
+		c.must(signedBy("tenant", beating("one", "g", "OnA")))
+		synctest.Wait()
+		assert.Empty(t, c.asked)
 	})
 }

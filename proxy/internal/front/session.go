@@ -8,6 +8,7 @@ import (
 
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/remoting"
+	"github.com/goddard-mq/goddard/proxy/backend"
 )
 
 // A session is the front's side of one client's connection.
@@ -30,6 +31,7 @@ type session struct {
 	// nil where none has been opened yet.
 	links      map[string]*link
 	membership membership
+	rights     backend.Rights // of the last heartbeat that went to the brokers
 }
 
 func newSession(f *Front, conn *remoting.Conn) *session {

@@ -35,7 +35,7 @@ func (s *session) admitCheck(req *protocol.Frame, broker string) bool {
 		return false
 	}
 	s.mu.Lock()
-	rights := s.membership.rights
+	rights := s.rights
 	s.mu.Unlock()
 	if rights != nil && !rights.MayEnd(topicOf(&record)) {
 		return false
