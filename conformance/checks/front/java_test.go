@@ -257,11 +257,10 @@ func TestJavasClientsThroughTheFront(t *testing.T) {
 	run("a split group", func(t *testing.T) { splitAGroup(t, theirs, ours, cluster.NamesrvAddr(), older, newer) })
 	run("answers", func(t *testing.T) { compareAnswers(t, theirs, ours) })
 	run("Java's 5.x broker", func(t *testing.T) {
-		const auth = "org.apache.rocketmq.auth."
 		keys := quickChecks()
 		maps.Copy(keys, usersOn())
-		keys["authenticationMetadataProvider"] = auth + "authentication.provider.LocalAuthenticationMetadataProvider"
-		keys["authorizationMetadataProvider"] = auth + "authorization.provider.LocalAuthorizationMetadataProvider"
+		keys["authenticationMetadataProvider"] = usersProvider
+		keys["authorizationMetadataProvider"] = policiesProvider
 		nameServer, broker := startJavaBroker(t, oracle.Reference5, keys, "")
 		s := stage{front: startProxy(t, nameServer).RemotingAddr(), brokers: []*client{connect(t, broker).as("root")}, user: "root"}
 		grantByAddress(s.brokers[0])

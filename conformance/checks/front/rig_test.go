@@ -37,7 +37,7 @@ func quickChecks() settings {
 	}
 }
 
-func startCluster(t *testing.T, opts standalone.Options) *standalone.Cluster {
+func startCluster(t testing.TB, opts standalone.Options) *standalone.Cluster {
 	opts.Dir = t.TempDir()
 	cluster, err := standalone.Start(opts)
 	require.NoError(t, err)
@@ -46,7 +46,7 @@ func startCluster(t *testing.T, opts standalone.Options) *standalone.Cluster {
 }
 
 // startProxy starts one in cluster mode, which believes PROXY headers from loopback.
-func startProxy(t *testing.T, nameServer string, edits ...func(*conf.Proxy)) *proxy.Proxy {
+func startProxy(t testing.TB, nameServer string, edits ...func(*conf.Proxy)) *proxy.Proxy {
 	cfg := conf.DefaultProxy()
 	cfg.BindAddress, cfg.GRPCServerPort, cfg.RemotingListenPort, cfg.NamesrvAddr = "127.0.0.1", 0, 0, []string{nameServer}
 	cfg.TrustedProxies = []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}

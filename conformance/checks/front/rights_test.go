@@ -13,10 +13,16 @@ import (
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/header"
+	"github.com/goddard-mq/goddard/protocol/message"
 )
 
 // elsewhere is an address for documentation, which only PROXY headers name.
 const elsewhere = "192.0.2.7:5000"
+
+const (
+	usersProvider    = "org.apache.rocketmq.auth.authentication.provider.LocalAuthenticationMetadataProvider"
+	policiesProvider = "org.apache.rocketmq.auth.authorization.provider.LocalAuthorizationMetadataProvider"
+)
 
 func usersOn() settings {
 	return settings{
@@ -100,5 +106,31 @@ func TestAWhiteListThatHasTheProxyDoesNotHaveItsClients(t *testing.T) {
 		assert.ErrorContains(t, c.do(sending("broker-a", "Orders", "text")).Err(), "access denied")
 		assert.ErrorContains(t, c.as("listed-account").do(sending("broker-a", "Orders", "text")).Err(), "access denied")
 		c.as("application").must(sending("broker-a", "Orders", "text"))
+	}
+}
+
+func TestAProxyChecksClientsForABrokerThatOnlyKeepsUsers(t *testing.T) {
+	t.Parallel()
+	keys := settings{
+		"initAuthenticationUser":         usersOn()["initAuthenticationUser"],
+		"authenticationMetadataProvider": usersProvider, "authorizationMetadataProvider": policiesProvider,
+	}
+	cluster := startCluster(t, standalone.Options{Settings: keys, GRPCPort: -1})
+	root := connect(t, cluster.BrokerAddr()).as("root")
+	grantByAddress(root)
+	front := startProxy(t, cluster.NamesrvAddr(), asRoot, func(cfg *conf.Proxy) { cfg.AuthenticationEnabled, cfg.AuthorizationEnabled = true, true }).RemotingAddr()
+	checkRightsByAddress(t, front, true)
+
+	// An outcome is judged by its half message's topic, and not by the one that it names.
+	for topic, want := range map[string]protocol.Code{"FromAll": protocol.Success, "Secret": protocol.NoPermission} {
+		var stored header.SendReply
+		require.NoError(t, header.Decode(root.must(sending("broker-a", topic, "half", message.PropTransaction, "true")).Fields, &stored))
+		id, err := message.ParseOffsetID(stored.MessageID)
+		require.NoError(t, err)
+		h := header.EndTransaction{Half: header.Half{QueueOffset: stored.QueueOffset, LogOffset: id.LogOffset}, ProducerGroup: "p", Outcome: int32(message.Committed)}
+		end := ofBroker("broker-a", protocol.EndTransaction, &h)
+		end.Fields = end.Fields.With("topic", "FromAll")
+		resp := connect(t, front).as("app").do(end)
+		assert.Equal(t, want, resp.Code, "%s", resp.Remark)
 	}
 }
