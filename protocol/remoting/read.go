@@ -18,6 +18,8 @@ type reader struct {
 	awaited int    // the size of the frame that buf starts, if known
 	held    int    // the size of buf if that is from a pool, or 0
 
+	nudgePlanned bool
+
 	receiving receiving
 }
 
@@ -40,6 +42,9 @@ func (r *reader) run() error {
 		}
 		if err == nil {
 			err = r.fit(filled, nudged)
+		}
+		if relay != nil && err == nil {
+			err = r.planNudge(nudged)
 		}
 		if err != nil {
 			return err
