@@ -232,3 +232,24 @@ func TestAProxyThatLosesItsOwnRightsRefusesEveryone(t *testing.T) {
 		refused(t, c.as("the-tenant").send("Mine"), "innerClientAuthenticationCredentials")
 	})
 }
+
+// A receive waits out a restart, and so outlasts the check that admitted it.
+func TestAWaitingReceiveIsCheckedAgain(t *testing.T) {
+	simulate(t, func(t *testing.T, c *cluster) {
+		c.startBroker(0, keepingUsers())
+		c.furnish(0, keepingUsers())
+		c.startProxy(lending())
+		anyone, operator := c.as("").with(func(c *client) { c.wait = 20 * time.Second }), c.as("operator")
+		requireOK(t, operator.ack("Theirs", "theirs", operator.handle("Theirs", "theirs")))
+		answered := make(chan *messaging.Status)
+		go func() {
+			status, _ := anyone.receive("Theirs", "theirs", false)
+			answered <- status
+		}()
+		time.Sleep(time.Second)
+		c.startBroker(0, withACL2())
+		time.Sleep(catchUp)
+		operator.store("Theirs", messaging.MessageType_NORMAL)
+		refused(t, <-answered, "has no AccessKey")
+	})
+}

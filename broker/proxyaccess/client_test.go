@@ -31,6 +31,7 @@ type client struct {
 	credentials acl.Credentials
 	// metadata has more keys and values. They come first, so they are the ones that count.
 	metadata []string
+	wait     time.Duration // of a receive
 	sent     int
 }
 
@@ -51,7 +52,7 @@ func (c *cluster) connect(name, host, preamble string) *client {
 	require.NoError(c.t, err)
 	c.t.Cleanup(func() { _ = conn.Close() })
 	c.clients++
-	return &client{t: c.t, conn: conn, id: fmt.Sprint("client-", c.clients), credentials: credentialsOf(name)}
+	return &client{t: c.t, conn: conn, id: fmt.Sprint("client-", c.clients), credentials: credentialsOf(name), wait: time.Second}
 }
 
 func (c *client) with(edit func(*client)) *client {
@@ -130,7 +131,7 @@ func (c *client) recall(topic, handle string) *messaging.Status {
 func (c *client) receive(topic, group string, renew bool) (status *messaging.Status, m *messaging.Message) {
 	stream := c.stream("ReceiveMessage", &messaging.ReceiveMessageRequest{
 		Group: named(group), MessageQueue: &messaging.MessageQueue{Topic: named(topic), Broker: &messaging.Broker{Name: brokerName(0)}},
-		BatchSize: 1, AutoRenew: renew, InvisibleDuration: durationpb.New(time.Minute), LongPollingTimeout: durationpb.New(time.Second),
+		BatchSize: 1, AutoRenew: renew, InvisibleDuration: durationpb.New(time.Minute), LongPollingTimeout: durationpb.New(c.wait),
 	})
 	require.NoError(c.t, stream.CloseSend())
 	for {

@@ -57,7 +57,19 @@ func (a *API) poll(r *receive) ([]backend.Popped, error) {
 			pause(ctx, min(left, time.Duration(min(round, 1))*watchPause))
 			a.awaitAny(ctx, r, brokers)
 		}
+		if err := a.checkAgain(r); err != nil {
+			return nil, err
+		}
 	}
+}
+
+// checkAgain is for a receive that has waited. Its user may have lost a right meanwhile, or a
+// broker may have restarted with access control on.
+func (a *API) checkAgain(r *receive) error {
+	if err := a.authenticate(r.call, "ReceiveMessage"); err != nil {
+		return err
+	}
+	return r.allow(backend.Sub, r.pop.Topic, r.pop.Group)
 }
 
 func pause(ctx context.Context, d time.Duration) {
