@@ -10,6 +10,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"net"
 	"os"
 	"path/filepath"
 	"testing"
@@ -41,6 +42,13 @@ func New(t testing.TB, name string) *Authority {
 func (a *Authority) Issue(name string) Pair {
 	key, path := a.newKey()
 	return Pair{a.sign(new(x509.Certificate), name, key), path}
+}
+
+// IssueLoopback returns a certificate that names localhost and 127.0.0.1.
+func (a *Authority) IssueLoopback() Pair {
+	key, path := a.newKey()
+	cert := &x509.Certificate{DNSNames: []string{"localhost"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	return Pair{a.sign(cert, "localhost", key), path}
 }
 
 // Certify is Issue for the PKCS #8 key in a file, and returns the certificate's path.

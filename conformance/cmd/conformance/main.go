@@ -19,6 +19,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/goddard-mq/goddard/conformance/harness/driver"
 	"github.com/goddard-mq/goddard/conformance/harness/oracle"
 	"github.com/goddard-mq/goddard/conformance/harness/report"
 	"github.com/goddard-mq/goddard/conformance/harness/suite"
@@ -105,6 +106,11 @@ func (o *options) run(ctx context.Context, stdout, stderr io.Writer) error {
 			}
 			if err := oracle.ResolveSDKs(ctx); err != nil {
 				return err
+			}
+			if o.full {
+				if _, err := driver.BuildRustSDK(ctx); err != nil {
+					return err
+				}
 			}
 		}
 		fmt.Fprintln(stdout, "Ready to run offline.")

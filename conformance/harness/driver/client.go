@@ -1,7 +1,8 @@
 // Package driver runs the official RocketMQ clients for the suite.
 //
 // Each client lives in a small program of ours that stays up between
-// scenarios: the folder goclient for Go, java for Java and python for Python.
+// scenarios: the folder goclient for Go, java for Java, python for Python and
+// sdks for the gRPC SDKs.
 // The Go client has a process of its own too, because it keeps global state, has
 // data races, and panics on a reply that it does not like. A program dials the
 // address in its first argument, answers each [Request] there, and exits when

@@ -24,6 +24,11 @@ type Request struct {
 	AccessKey string `json:"accessKey,omitempty"`
 	SecretKey string `json:"secretKey,omitempty"`
 
+	// The next three are for an [SDK]. Endpoint is the address of a proxy.
+	Endpoint         string `json:"endpoint,omitempty"`
+	TLS              bool   `json:"tls,omitempty"`
+	InvisibleSeconds int    `json:"invisibleSeconds,omitempty"`
+
 	Key  string   `json:"key,omitempty"`
 	Args []string `json:"args,omitempty"`
 }
@@ -100,6 +105,10 @@ type ConsumerOptions struct {
 	// VIP and RouteMillis are as for a producer.
 	VIP         bool `json:"vip,omitempty"`
 	RouteMillis int  `json:"routeMillis,omitempty"`
+	// The rest are for an [SDK]. AwaitSeconds is the long poll of a [Simple] consumer, and
+	// HoldSeconds is how long a listener works on a [Poison] message.
+	AwaitSeconds int `json:"awaitSeconds,omitempty"`
+	HoldSeconds  int `json:"holdSeconds,omitempty"`
 }
 
 // A Style is a way of consuming.
@@ -114,6 +123,8 @@ const (
 	LitePull Style = "litePull"
 	// Pull delivers nothing unasked. It answers OpPull and the offset operations.
 	Pull Style = "pull"
+	// Simple is the simple consumer of an [SDK], which answers OpReceive.
+	Simple Style = "simple"
 )
 
 // A Mode is a way of sending.
@@ -140,6 +151,9 @@ type Message struct {
 	Keys       []string          `json:"keys,omitempty"`
 	Properties map[string]string `json:"properties,omitempty"`
 	Body       []byte            `json:"body"`
+	// Only an [SDK] has a message group, and a time to deliver at, in Unix seconds.
+	Group     string `json:"group,omitempty"`
+	DeliverAt int64  `json:"deliverAt,omitempty"`
 }
 
 // A Receipt says where a message is stored. A batch has one, with the first

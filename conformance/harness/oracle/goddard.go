@@ -11,7 +11,7 @@ import (
 
 // Goddard builds the commands that run Goddard's servers.
 type Goddard struct {
-	// Bin is the folder that holds mqnamesrv, mqbroker and mqcontroller, as the process
+	// Bin is the folder that holds mqnamesrv, mqbroker, mqcontroller and mqproxy, as the process
 	// will see it.
 	Bin string
 }
@@ -28,7 +28,7 @@ func BuildGoddard(ctx context.Context, bin string, env ...string) (Goddard, erro
 	}
 	const programs = "github.com/goddard-mq/goddard/cmd/"
 	cmd := exec.CommandContext(ctx, compiler, "build", "-o", bin+string(filepath.Separator),
-		programs+"mqnamesrv", programs+"mqbroker", programs+"mqcontroller")
+		programs+"mqnamesrv", programs+"mqbroker", programs+"mqcontroller", programs+"mqproxy")
 	cmd.Env = append(append(os.Environ(), "CGO_ENABLED=0"), env...)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return Goddard{}, fmt.Errorf("build Goddard: %w\n%s", err, lastLines(string(out), 15))
