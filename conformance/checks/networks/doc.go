@@ -1,4 +1,3 @@
-// Package networks holds the tests of Goddard's connections against the real
-// programs: TLS with Java's clients and servers, and gRPC clients through Apache's
-// proxy. They run with the build tag conformance.
+// Package networks holds the test of TLS with Java's clients and servers. It runs with
+// the build tag conformance.
 package networks

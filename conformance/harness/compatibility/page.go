@@ -138,6 +138,7 @@ func (w *writer) differences(run *report.Run) {
 	w.text("### Differences that unit tests check")
 	w.text("These differences appear only after a fault or a long wait, so the tests of Goddard's own packages cover them instead of the suite.")
 	w.table("What Goddard does,Why", testedDifferences)
+	w.proxyDifferences()
 	w.text("## Differences between Java releases")
 	w.text("Older releases of RocketMQ differ from %[1]s in the following ways. In each case Goddard behaves as %[1]s does. "+
 		"The ranges come from runs against 4.9.7, 5.1.4, 5.3.3 and 5.5.0, so a change may have been made in any release between two of those.", oracle.Reference5)
