@@ -222,3 +222,20 @@ func TestAChangeOfAUserTakesEffect(t *testing.T) {
 		assert.Contains(t, c.log.String(), `msg="access control refused a request" request=SendMessage peer=`+clientHost)
 	})
 }
+
+func TestAWhiteListedHeartbeatKeepsItsUsersClientAlive(t *testing.T) {
+	const heartbeat = "apache.rocketmq.v2.HeartbeatRequest"
+	open := keys{"authenticationWhitelist": heartbeat, "authorizationWhitelist": heartbeat}
+	inBothModes(t, join(withACL2(), open), nil, func(t *testing.T, c *cluster) {
+		operator, tenant := c.as("operator"), c.as("the-tenant")
+		requireOK(t, operator.ack("Mine", "mine", operator.handle("Mine", "mine")))
+		operator.store("Mine", messaging.MessageType_NORMAL)
+		_, held := tenant.receive("Mine", "mine", true)
+		require.NotNil(t, held)
+		for range 20 {
+			time.Sleep(10 * time.Second)
+			requireOK(t, tenant.heartbeat("mine"))
+		}
+		requireOK(t, tenant.ack("Mine", "mine", held.SystemProperties.GetReceiptHandle()))
+	})
+}
