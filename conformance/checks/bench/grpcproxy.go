@@ -20,16 +20,18 @@ import (
 const proxyPort = 8081
 
 // grpcServers returns Goddard, and the 5.x reference with the proxy's jars if the plan has that release.
-func grpcServers(ctx context.Context, servers []oracle.Server) (all []oracle.Server, err error) {
+func grpcServers(ctx context.Context, servers []oracle.Server) (all []oracle.Server, _ error) {
 	for _, server := range servers {
 		java, isJava := server.(oracle.Java)
 		switch {
 		case isGoddard(server):
 			all = append(all, server)
 		case isJava && java.Version == oracle.Reference5:
-			if java.Release, err = oracle.ResolveTools(ctx); err != nil {
+			jars, err := oracle.ResolveGRPC(ctx)
+			if err != nil {
 				return nil, err
 			}
+			java.Release = jars.Proxy
 			all = append(all, java)
 		}
 	}

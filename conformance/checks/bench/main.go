@@ -187,4 +187,9 @@ func (p *plan) servers(ctx context.Context) (servers []oracle.Server, err error)
 }
 
 // diskNeeded is a generous bound on one store of a comparison.
-func (p *plan) diskNeeded() uint64 { return uint64(p.warmup+p.count)*1536 + 16<<30 }
+func (p *plan) diskNeeded() uint64 {
+	if !p.scale && !p.selects(comparisons()) && !p.selects(dledgerCases()) { // only gRPC's cases
+		return uint64(2*p.warmup+int64(p.rounds+1)*p.count)*1536 + 1<<30
+	}
+	return uint64(p.warmup+p.count)*1536 + 16<<30
+}
