@@ -122,7 +122,8 @@ type Membership struct {
 // A Client is what a broker asks of one of the proxy's clients.
 type Client interface {
 	Addr() netip.AddrPort
-	// CheckTransaction has a producer end a transaction, if it knows the outcome. It does not wait.
+	// CheckTransaction has a producer end a transaction, if it knows the outcome. It waits only
+	// for room in the stream of a producer that is reading.
 	CheckTransaction(id messaging.TransactionID, half *message.Record) error
 	// RunningInfo returns the body of a reply to GET_CONSUMER_RUNNING_INFO.
 	RunningInfo(ctx context.Context, withStack bool) ([]byte, error)

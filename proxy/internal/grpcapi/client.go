@@ -32,7 +32,7 @@ func (a *API) telemetry(_ any, stream grpc.ServerStream) error {
 		case <-commands.Ready:
 		case cause = <-ended:
 		case <-a.serving.Done():
-			return status.Error(codes.Unavailable, "the proxy is stopping")
+			return nil // every SDK opens another stream, but after an error Rust's spins
 		}
 		if err := onOwnStack(func() error { return writeCommands(stream, commands) }); err != nil {
 			return err

@@ -23,6 +23,8 @@ const (
 	// A stream takes no command while it has this much unsent.
 	maxUnsentBytes = 4 << 20
 	commandBytes   = 512
+	// roomPatience is how long a command waits for room, since a broker's checks come in bursts.
+	roomPatience = time.Second
 )
 
 var (
@@ -43,6 +45,8 @@ type Stream struct {
 	unsent    []*messaging.TelemetryCommand
 	bytes     int
 	closed    bool
+	taken     chan struct{} // made by whoever waits for room, and closed by Next
+	stalled   bool          // a wait was in vain, and nothing has been taken since
 	nonce     int
 	questions map[string]chan *messaging.TelemetryCommand
 }
@@ -52,10 +56,28 @@ func (t *Table) NewStream() *Stream { return &Stream{Ready: make(chan struct{}, 
 
 func sizeOf(command *messaging.TelemetryCommand) int { return commandBytes + proto.Size(command) }
 
-// Put queues a command. It does not wait.
+// awaitRoom needs st.mu, and gives it up while it waits. A client that has stopped reading costs only one wait.
+func (st *Stream) awaitRoom() {
+	for st.bytes >= maxUnsentBytes && !st.stalled {
+		if st.taken == nil {
+			st.taken = make(chan struct{})
+		}
+		taken := st.taken
+		st.mu.Unlock()
+		select {
+		case <-taken:
+		case <-time.After(roomPatience):
+		}
+		st.mu.Lock()
+		st.stalled = st.taken == taken
+	}
+}
+
+// Put queues a command.
 func (st *Stream) Put(command *messaging.TelemetryCommand) error {
 	st.mu.Lock()
 	defer st.mu.Unlock()
+	st.awaitRoom()
 	switch size := sizeOf(command); {
 	case st.closed:
 		return errNoStream
@@ -83,6 +105,10 @@ func (st *Stream) Next() *messaging.TelemetryCommand {
 	size := sizeOf(command)
 	st.bytes -= size
 	st.table.reserve(-size)
+	if st.taken != nil {
+		close(st.taken)
+	}
+	st.taken, st.stalled = nil, false
 	return command
 }
 
