@@ -94,6 +94,10 @@ func (s scene) tryConsumer(topic string, options driver.ConsumerOptions) (*clien
 		options.Group = s.group(policy{})
 	}
 	options.AwaitSeconds = cmp.Or(options.AwaitSeconds, 2)
+	if s.sdk.name == driver.RustSDK {
+		// That SDK's wait is also its deadline. This is its default, which the proxy's limit shortens.
+		options.AwaitSeconds = 40
+	}
 	return s.open(s.rig.program(s.T, s.sdk.name), driver.Request{Op: driver.OpConsumer, Topic: topic, Consumer: &options})
 }
 

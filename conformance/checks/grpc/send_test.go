@@ -45,7 +45,7 @@ func batchSend(s scene) {
 	ids := strings.Split(s.producer(topic).must(driver.Request{Op: driver.OpSend, Messages: messages}).Receipt.ID, ",")
 	got := s.simple(topic).consume(len(messages))
 	assert.Equal(s, []string{string(elaborate().Body), "second", "third"}, bodies(got))
-	if s.target.proxy == java {
+	if s.target == javaLocal { // In cluster mode that receipt has every id, joined as the driver joins them.
 		assert.Len(s, ids, 1, "Java's proxy gives a batch one receipt")
 		return
 	}
