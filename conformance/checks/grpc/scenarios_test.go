@@ -3,7 +3,10 @@
 package grpc
 
 import (
+	"regexp"
 	"testing"
+
+	"github.com/stretchr/testify/assert"
 
 	"github.com/goddard-mq/goddard/conformance/harness/driver"
 )
@@ -81,7 +84,13 @@ func (r *rig) sdkScenarios(t *testing.T) {
 	all := together{t: t}
 	defer all.Wait()
 	on := func(g target, sdks []sdk, scenarios []scenario) {
-		all.run(g.String(), func(t *testing.T) { r.play(t, r.proxy(t, g), sdks, scenarios) })
+		all.run(g.String(), func(t *testing.T) {
+			p := r.proxy(t, g)
+			r.play(t, p, sdks, scenarios)
+			if g == javaOnGoddard { // which would only log a request of its own that the broker refused
+				assert.Empty(t, regexp.MustCompile(`request type \d+ not supported`).FindAllString(p.log(t), 5))
+			}
+		})
 	}
 	for _, g := range []target{javaLocal, goddardLocal, goddardOnGoddard, goddardOnJava} {
 		on(g, sdks(), common)
