@@ -1,6 +1,11 @@
 package syncer
 
-import "time"
+import (
+	"slices"
+	"time"
+
+	"github.com/goddard-mq/goddard/protocol/body"
+)
 
 // rosterBytes limits the records that a roster keeps. Each counts as its size and entryBytes.
 const rosterBytes, entryBytes = 64 << 20, 512
@@ -19,11 +24,31 @@ type entry struct {
 	heard time.Time
 }
 
+// replaces reports whether an event tells of its channel's state better than another does.
+func (e event) replaces(other event) bool {
+	switch {
+	case e.joined == other.joined:
+		return e.time >= other.time
+	case e.joined:
+		return e.time > other.time && !e.trails(other)
+	}
+	return !other.replaces(e)
+}
+
+// trails reports whether an event is a heartbeat that was on its way when its member left. A
+// client's connection closes next, which Java's proxy acts on and tells nobody. A member that
+// has really joined again has subscribed anew, and a subscription's version is its time.
+func (e event) trails(leaving event) bool {
+	const longestWay = 3000 // milliseconds, after which a client gives a heartbeat up
+	isNewer := func(s body.SubscriptionData) bool { return s.Version > leaving.time }
+	return e.time-leaving.time < longestWay && !slices.ContainsFunc(e.member.Subscriptions, isNewer)
+}
+
 // apply takes an event, and reports whether it changed its group's members, or else whether there was no room.
 func (r *roster) apply(e event, heard time.Time) (changed, full bool) {
 	group := e.member.Group
 	last, known := r.groups[group][e.channel]
-	if known && (e.time < last.time || e.time == last.time && !last.joined) {
+	if known && !e.replaces(last.event) {
 		return false, false
 	}
 	grown := e.size - last.size

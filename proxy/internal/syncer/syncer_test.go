@@ -253,6 +253,28 @@ func TestTheRosterIsLimited(t *testing.T) {
 	assert.Equal(t, roster{groups: map[string]map[channel]entry{}}, r)
 }
 
+func TestAHeartbeatThatTrailsALeavingIsNoReturn(t *testing.T) {
+	const left = 1_000_000
+	for name, c := range map[string]struct {
+		subscribed, written int64
+		back                bool
+	}{
+		"on its way":         {left - 10, left + 44, false},
+		"subscribed anew":    {left + 20, left + 44, true},
+		"the next heartbeat": {left - 10, left + 30_000, true},
+	} {
+		member := &Member{ConsumerData: body.ConsumerData{Subscriptions: []body.SubscriptionData{{Version: c.subscribed}}}}
+		leaving, beat := event{member: &Member{}, time: left}, event{member: member, joined: true, time: c.written}
+		for _, read := range [][]event{{leaving, beat}, {beat, leaving}} {
+			var r roster
+			for _, e := range read {
+				r.apply(e, time.Now())
+			}
+			assert.Equal(t, c.back, len(r.members("")) == 1, name)
+		}
+	}
+}
+
 // javasRecords are what Java's proxy wrote when a consumer joined, and when it left.
 func javasRecords(t testing.TB) []string {
 	text, err := os.ReadFile("testdata/java-5.5.0.jsonl")
