@@ -42,7 +42,7 @@ test:
 race: export CGO_ENABLED = 1
 race: raced = $(shell go list ./internal/... | grep -vE '/tools/(pcap|compare)')
 race:
-	go test -race -cpu 1 -skip '^Test(Cluster|DLedger)?Accounting$$' $(ARGS) ./broker/... $(raced) ./namesrv/... ./protocol/... ./store/... ./conformance/harness/suite
+	go test -race -cpu 1 -skip '^Test(Cluster|DLedger)?Accounting$$' $(ARGS) ./broker/... $(raced) ./namesrv/... ./protocol/... ./proxy/... ./store/... ./conformance/harness/suite
 	go test -race -cpu 1 -run '^Test(Cluster|DLedger)?Accounting$$' $(ARGS) ./broker/accounting/... -seeds 3
 
 # The accounting tests, with more seeds than `make test` gives them.

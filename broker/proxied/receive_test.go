@@ -2,6 +2,7 @@ package proxied
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
@@ -145,6 +146,19 @@ func TestAGroupWithoutRetryQueuesHasDeadLetters(t *testing.T) {
 		requireCode(t, pb.Code_OK, r.deadLetter(handleOf(r.one(time.Second))))
 		require.Empty(t, r.drain(30*time.Second))
 		require.Equal(t, []string{"x"}, s.simple("Reader", "%DLQ%G").drain(3*time.Second))
+	})
+}
+
+func TestAGroupWithNoRoomForADeadLetterTopicKeepsItsMessages(t *testing.T) {
+	inBothModes(t, setup{}, func(t *testing.T, c *cluster) {
+		name := strings.Repeat("G", 255)
+		c.createGroup(name, func(g *body.GroupConfig) { g.ConsumeMessageOrderly, g.RetryMaxTimes = true, 0 })
+		s := c.newSDK()
+		s.send("T", "x")
+		r := s.simple(name, "T")
+		for range 2 {
+			r.change(handleOf(r.one(20*time.Second)), time.Second)
+		}
 	})
 }
 

@@ -140,6 +140,9 @@ func (l *link) register(ctx context.Context, fresh, renew bool) (err error) {
 	}
 	table, serial := l.cfg.Topics.Snapshot()
 	now := content{l.Identity(), serial, table.DataVersion}
+	if now.Withheld { // since this attempt began, and the table may be the next master's by now
+		return nil
+	}
 	// A slave learns its master only from the reply to a registration.
 	if !l.cfg.Force && now == l.registered && now.Header.BrokerID == 0 && l.hasVersion(ctx, now.version()) {
 		return nil

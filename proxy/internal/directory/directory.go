@@ -5,6 +5,7 @@ package directory
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -167,7 +168,18 @@ func (d *Directory) GroupOn(ctx context.Context, broker backend.Broker, brokerNa
 	if d.isLocal(brokerName) {
 		return broker.Group(ctx, group)
 	}
-	return d.groups.Get(ctx, brokerName+" "+group, func(ctx context.Context, _ string) (body.GroupConfig, error) { return broker.Group(ctx, group) })
+	return d.groups.Get(ctx, groupKey(broker, group), func(ctx context.Context, _ string) (body.GroupConfig, error) { return broker.Group(ctx, group) })
+}
+
+// groupKey has the broker's address, not its name. A member that has lost its store makes up
+// the groups that it is asked for, and the next master must not be popped by those settings.
+func groupKey(broker backend.Broker, group string) string { return fmt.Sprint(broker, " ", group) }
+
+// DoubtGroup is for a broker that has served no pop, and so may not have had its groups either.
+func (d *Directory) DoubtGroup(broker backend.Broker, brokerName, group string) {
+	if !d.isLocal(brokerName) {
+		d.groups.Doubt(groupKey(broker, group))
+	}
 }
 
 // Group returns a group's settings on a broker that has one of some topics, or else on any.

@@ -71,6 +71,9 @@ func endStream(stream grpc.ServerStream, cause error) error {
 	if err := stream.SendMsg(&messaging.TelemetryCommand{Status: refusal}); err != nil {
 		return err
 	}
+	if metadataOf(stream.Context(), messaging.LanguageKey) == "RUST" {
+		return nil // that SDK spins on a stream that has ended with an error
+	}
 	code := codes.InvalidArgument
 	switch {
 	case refusal.Code == messaging.Code_UNAUTHORIZED:

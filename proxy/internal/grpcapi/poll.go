@@ -151,6 +151,9 @@ func (a *API) popFrom(ctx context.Context, r *receive, name string, wait time.Du
 	}
 	pop.Wait = wait
 	popped, err := broker.Pop(ctx, pop)
+	if directory.IsOutage(err) {
+		a.directory.DoubtGroup(broker, name, pop.Group)
+	}
 	return a.sift(context.WithoutCancel(ctx), r, broker, &group, popped), err
 }
 

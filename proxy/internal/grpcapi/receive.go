@@ -195,15 +195,17 @@ func (a *API) checkRoom(r *receive) error {
 
 // sift returns the messages that a consumer is to get. The broker has matched tags only by
 // their hashes. A message that has had all its attempts becomes a dead letter now, and if
-// that fails it returns to be tried again.
+// that fails it returns to be tried again. A group whose name is too long for a dead-letter
+// topic goes on getting the message, which would otherwise block an ordered queue for good.
 func (a *API) sift(ctx context.Context, r *receive, broker backend.Broker, group *body.GroupConfig, popped []backend.Popped) []backend.Popped {
 	tags := r.filter.Tags()
+	hasDeadLetters := len(message.DeadLetterPrefix)+len(r.pop.Group) <= message.MaxTopicV2
 	return slices.DeleteFunc(popped, func(m backend.Popped) bool {
 		var err error
 		switch {
 		case tags != nil && !slices.Contains(tags, string(m.Properties.Get(message.PropTags))):
 			err = broker.Ack(ctx, r.pop.Subscription, m.Handle)
-		case m.ReconsumeTimes > max(group.RetryMaxTimes, 0):
+		case m.ReconsumeTimes > max(group.RetryMaxTimes, 0) && hasDeadLetters:
 			err = deadLetter(ctx, broker, r.pop.Subscription, m.Handle)
 		default:
 			return false

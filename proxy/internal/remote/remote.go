@@ -63,6 +63,9 @@ type broker struct {
 	name, addr string
 }
 
+// String returns the address.
+func (b broker) String() string { return b.addr }
+
 // exchange returns the reply, whatever its code.
 func (b broker) exchange(ctx context.Context, code protocol.Code, fields protocol.Fields, content []byte) (*protocol.Frame, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
