@@ -64,7 +64,7 @@ func grpcCases() []caseGroup {
 	}
 }
 
-// warmProxy runs both loads over both transports in turn, for 25 periods or twice the plan's
+// warmProxy runs both loads over both transports in turn, for 20 periods or twice the plan's
 // warm-up. Java's rates are still rising after the usual one.
 func warmProxy(r *rig) error {
 	if err := startProxy(r); err != nil {
@@ -72,7 +72,7 @@ func warmProxy(r *rig) error {
 	}
 	var count int64
 	began := time.Now()
-	for turn := 0; count < 2*r.warmup && time.Since(began) < 25*r.period; turn++ {
+	for turn := 0; count < 2*r.warmup && time.Since(began) < 20*r.period; turn++ {
 		l, err := r.newSDKLoad(turn%2 == 1)
 		if err != nil {
 			return err
