@@ -199,6 +199,25 @@ func TestAnOrderedReceiveIsRepeatedByItsAttemptID(t *testing.T) {
 	})
 }
 
+func TestAGroupThatBecomesOrderedStillGetsItsRetries(t *testing.T) {
+	inBothModes(t, setup{}, func(t *testing.T, c *cluster) {
+		s := c.newSDK()
+		s.send("T", "1")
+		s.send("T", "2")
+		r := s.simple("G", "T")
+		require.Len(t, r.receive(time.Second), 2)
+		c.createGroup("G", ordered)
+		time.Sleep(15 * time.Second)
+		req := r.request(20 * time.Second)
+		req.BatchSize = 1
+		_, first := s.receiveWith(req)
+		require.Len(t, first, 1)
+		time.AfterFunc(time.Second, func() { r.ack(handleOf(first[0])) })
+		require.ElementsMatch(t, []string{"1", "2"}, append(r.drain(5*time.Second), string(first[0].Body)))
+		require.Empty(t, r.drain(time.Minute))
+	})
+}
+
 func TestAReceiveThatWasGivenUpTakesNothingAway(t *testing.T) {
 	inBothModes(t, setup{}, func(t *testing.T, c *cluster) {
 		c.createTopic("T", "")

@@ -147,7 +147,7 @@ func (t *orders) put(at Place, o orderedPop) {
 	t.drop(at)
 	t.last[at] = o
 	if wait := o.freeAt() - t.now(&o); wait > 0 {
-		t.alarms[at] = time.AfterFunc(time.Duration(min(wait, 365*orderLife))*time.Millisecond, func() { t.cfg.Waiters.WakeGroup(at.Key) })
+		t.alarms[at] = time.AfterFunc(time.Duration(min(wait, 365*orderLife))*time.Millisecond, func() { t.cfg.Waiters.WakeGroup(originKey(at.Key)) })
 	}
 }
 
@@ -237,7 +237,7 @@ func (t *orders) ack(h *Handle, offset int64) error {
 	}
 	err := t.cfg.Offsets.Advance(h.Key, h.Queue, committed, max(committed, next))
 	if !t.blocked(h.place(), "") {
-		t.cfg.Waiters.WakeGroup(h.Key)
+		t.cfg.Waiters.WakeGroup(originKey(h.Key))
 	}
 	return err
 }
@@ -256,7 +256,7 @@ func (t *orders) change(h *Handle, offset, invisible int64) Handle {
 		changed[offset], o.VisibleAt = visibleAt, changed
 		t.put(h.place(), o)
 		if !t.blocked(h.place(), "") {
-			t.cfg.Waiters.WakeGroup(h.Key)
+			t.cfg.Waiters.WakeGroup(originKey(h.Key))
 		}
 	}
 	next := *h

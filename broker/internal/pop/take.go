@@ -69,7 +69,9 @@ type Repeat struct {
 }
 
 // sources lists the queues that a request reads, from a random one on so that none starves.
-func (p *Pops) sources(req *Request, withRetries bool) []Place {
+// Unlike on Java, an ordered pop reads the retry topics too, which have what failed before
+// its group became ordered.
+func (p *Pops) sources(req *Request) []Place {
 	key, s := req.Key, p.cfg.Settings
 	all := func(name string) (places []Place) {
 		topic, exists := p.cfg.Topics.Get(name)
@@ -87,15 +89,12 @@ func (p *Pops) sources(req *Request, withRetries bool) []Place {
 	if req.Queue < 0 {
 		own = all(req.Topic)
 	}
-	if !withRetries {
-		return own
-	}
 	// Unlike Java, turning enableRetryTopicV2 off strands nothing.
 	retries := all(RetryTopic(key, true))
 	if !s.EnableRetryTopicV2 || s.RetrieveMessageFromPopRetryTopicV1 {
 		retries = append(all(RetryTopic(key, false)), retries...)
 	}
-	if rand.IntN(100) < s.PopFromRetryProbability {
+	if req.Ordered || rand.IntN(100) < s.PopFromRetryProbability {
 		return append(retries, own...)
 	}
 	return append(own, retries...)
@@ -119,7 +118,7 @@ type queueRead struct {
 // want. A queue that fails is left out, unless nothing else is found.
 func (p *Pops) readQueues(req *Request, wanted *filter.Filter, result *Result) (reads []queueRead, failure error) {
 	size, joined := 0, false
-	for _, at := range p.sources(req, !req.Ordered) {
+	for _, at := range p.sources(req) {
 		from, end, isNew, err := p.begin(at, req)
 		joined = joined || isNew
 		if err != nil {
@@ -235,7 +234,7 @@ func (p *Pops) showAsOrigin(records *store.Records, topic string, handle *Handle
 
 // Peek returns what a pop would take, and changes nothing. Its Rest counts those too.
 func (p *Pops) Peek(req *Request) (result Result, err error) {
-	for _, at := range p.sources(req, true) {
+	for _, at := range p.sources(req) {
 		_, from, end := p.position(at)
 		waiting := end - from
 		foreign, from := p.Foreign(at.Key, at.Queue, from)
@@ -256,7 +255,7 @@ func (p *Pops) Peek(req *Request) (result Result, err error) {
 // Ready reports whether a pop may find something. As in Java, only the tags of a
 // short backlog are looked at, and none in a retry topic.
 func (p *Pops) Ready(req *Request, tags *filter.Filter) bool {
-	for _, at := range p.sources(req, !req.Ordered) {
+	for _, at := range p.sources(req) {
 		_, from, end := p.position(at)
 		if from == end || (req.Ordered && p.orders.blocked(at, req.AttemptID)) {
 			continue
