@@ -59,7 +59,7 @@ linters:
           deny:
             - { pkg: github.com/goddard-mq/goddard/internal/tools, desc: the tools lie above the servers and only goddard links them }
         broker:
-          files: ["${base-path}/broker/**", "!${base-path}/broker/standalone/**", "!${base-path}/broker/accounting/cluster/**", "!${base-path}/broker/controllers_test.go", "!${base-path}/broker/dledgerrig_test.go", "!${base-path}/broker/survival/**", "!${base-path}/broker/proxied/**", "!${base-path}/broker/proxyaccess/**"]
+          files: ["${base-path}/broker/**", "!${base-path}/broker/standalone/**", "!${base-path}/broker/accounting/**", "!${base-path}/broker/controllers_test.go", "!${base-path}/broker/dledgerrig_test.go", "!${base-path}/broker/survival/**", "!${base-path}/broker/proxied/**", "!${base-path}/broker/proxyaccess/**"]
           deny:
             - { pkg: github.com/goddard-mq/goddard/namesrv, desc: only standalone and the layers above it see both servers }
         core:

@@ -49,7 +49,7 @@ race:
 accounting:
 	go test ./broker/accounting/... -run '^Test(Cluster|DLedger)?Accounting$$' -timeout 0 $(ARGS) -seeds $(SEEDS)
 
-# Takes safeguards out of the servers, and passes only if the cluster accounting test fails without each.
+# Takes safeguards out of the servers, and passes only if an accounting test fails without each.
 accounting-plants:
 	go test ./broker/accounting/cluster -v -run '^TestPlantedFaultsAreFound$$' -timeout 0 -plant all $(ARGS)
 

@@ -37,6 +37,10 @@ func steps() []step {
 		{3, true, (*world).recallTimer},
 		{8, true, (*world).sendHalf},
 		{4, true, (*world).endTransaction},
+		{16, false, (*world).publishPlain},
+		{4, true, (*world).publishBatch},
+		{5, true, (*world).publishDelayed},
+		{5, true, (*world).publishHalf},
 
 		{60, false, (*world).consume},
 		{4, false, (*world).restartConsumer},
@@ -128,6 +132,9 @@ func (w *world) reckon() {
 	w.server.disarm()
 	w.take((*world).checkLag)
 	w.reopenAll()
+	if w.hasProxy() {
+		w.sleep(routeDelay)
+	}
 	for round := 0; ; round++ {
 		w.drain()
 		next, waiting := w.nextDeadline()
@@ -137,7 +144,7 @@ func (w *world) reckon() {
 		if round == 200 {
 			w.failf("messages still wait after %d rounds", round)
 		}
-		if rest := time.Until(next); rest > 2*time.Minute {
+		if rest := time.Until(next); rest > 3*time.Minute {
 			w.restart(rest-time.Minute, nil) // a stopped broker's time costs nothing
 		} else {
 			w.sleep(max(rest, 0) + time.Millisecond)

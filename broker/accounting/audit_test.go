@@ -122,7 +122,7 @@ func (w *world) noteRecord(record *message.Record) {
 	}
 	q := t.queues[record.Queue]
 	e := &entry{sent: m, queue: q, offset: record.QueueOffset, logOffset: record.LogOffset, storeTime: record.StoreTime, seen: time.Now(), run: w.runs}
-	e.revived = record.BornHost == record.StoreHost
+	e.revived, e.retries = record.BornHost == record.StoreHost, record.ReconsumeTimes
 	w.logf("  stored: %v", e)
 	if e.offset != q.end() {
 		w.failf("%v, where the queue ended at %d", e, q.end())

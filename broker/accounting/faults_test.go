@@ -21,8 +21,11 @@ func (w *world) passTime() {
 	w.sleep(length)
 }
 
-// stepClock sets the wall clock wrong, or right again.
+// stepClock sets the wall clock wrong, or right again. A proxy would not follow it, as a real one does.
 func (w *world) stepClock() {
+	if w.hasProxy() {
+		return
+	}
 	old, skew := time.Duration(w.skew.Load()), time.Duration(0)
 	if old == 0 {
 		skew = pick(w, []time.Duration{maxSkew, maxSkew, -maxSkew, 40 * time.Second, -40 * time.Second})
@@ -55,7 +58,7 @@ func (w *world) failWrites() {
 	w.logf("writes to the log fail")
 	w.server.disarm() // a crash could keep a checkpoint of a pop that the ghost then refuses
 	w.server.failing.Store(true)
-	pick(w, []func(){w.consume, w.consume, w.sendPlain, w.endTransaction})()
+	pick(w, []func(){w.consume, w.consume, w.sendPlain, w.publishPlain, w.endTransaction})()
 	w.observe()
 	w.server.failing.Store(false)
 	w.logf("writes to the log work again")

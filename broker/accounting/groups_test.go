@@ -38,6 +38,7 @@ type group struct {
 	peer
 	name       string
 	style      style
+	through    string // the gRPC consumer, if it is one
 	topics     []string
 	tag        string // the only one that it wants, if any
 	bySQL      bool
@@ -59,13 +60,18 @@ func (w *world) addGroup(name string, s style, topics ...string) {
 	if s == goPush {
 		g.language = protocol.Go
 	}
-	if g.pops() {
+	switch {
+	case g.pops() && w.hasProxy() && !w.oneIn(4):
+		push := !w.oneIn(3)
+		g.consumer = newReceiver(g, push)
+		g.through = map[bool]string{false: " behind a gRPC simple consumer", true: " behind a gRPC push consumer"}[push]
+	case g.pops():
 		g.consumer = &popper{group: g}
-	} else {
+	default:
 		g.consumer = newPuller(g)
 	}
 	w.groups = append(w.groups, g)
-	w.logf("group %s is %s of %v, with the tag %q and fromLatest=%v", name, s, topics, g.tag, g.fromLatest)
+	w.logf("group %s is %s%s of %v, with the tag %q and fromLatest=%v", name, s, g.through, topics, g.tag, g.fromLatest)
 }
 
 func (w *world) groupNamed(name string) *group {
@@ -78,6 +84,15 @@ func (w *world) groupNamed(name string) *group {
 }
 
 func (g *group) pops() bool { return g.style == popping || g.style == poppingInOrder }
+
+// popper returns nil if the group pulls.
+func (g *group) popper() *popper {
+	if c, is := g.consumer.(*receiver); is {
+		return &c.popper
+	}
+	c, _ := g.consumer.(*popper)
+	return c
+}
 
 func (g *group) retryTopic() string { return retryPrefix + g.name }
 
@@ -170,10 +185,14 @@ type delivery struct {
 }
 
 // receive checks the records of a reply, and marks them as handed out.
-func (g *group) receive(a answer) (all []*delivery) {
-	w := g.w
+func (g *group) receive(a answer) []*delivery {
 	records, err := message.DecodeAll(a.Body)
-	w.must(err)
+	g.w.must(err)
+	return g.take(a, records)
+}
+
+func (g *group) take(a answer, records []message.Record) (all []*delivery) {
+	w := g.w
 	for _, record := range records {
 		e := w.byLogOffset[record.LogOffset]
 		if e == nil && !a.heard {
@@ -189,7 +208,7 @@ func (g *group) receive(a answer) (all []*delivery) {
 		c.marks[e.offset] |= handed
 		c.reached = max(c.reached, e.offset+1)
 		all = append(all, &delivery{entry: e, record: record})
-		w.count("deliveries to " + string(g.style))
+		w.count("deliveries to " + string(g.style) + g.through)
 	}
 	return all
 }

@@ -85,8 +85,12 @@ func (w *world) removeTopic(t *topic) {
 			if retry := w.topics[name]; retry != nil && !slices.Contains(affected, retry) {
 				affected = append(affected, retry)
 			}
-			if w.topics[name] != nil && g.popsRetriesIn(name) {
-				w.reading(g, w.topics[name])
+		}
+	}
+	for _, retry := range affected[1:] {
+		for _, g := range w.groups { // another group's retry topic may have the same name
+			if g.popsRetriesIn(retry.name) {
+				w.reading(g, retry)
 			}
 		}
 	}
@@ -112,6 +116,7 @@ func (w *world) removeTopic(t *topic) {
 		}
 		return
 	}
+	w.deleteRoute(t.name)
 	w.orphanWaits(t)
 	w.readOutput()
 	w.dropTopic(t)
@@ -174,6 +179,7 @@ func (w *world) changeBrokerPermission() {
 }
 
 func (w *world) setBrokerPermission(perm body.Perm) {
+	w.routesChanged = time.Now()
 	w.settings["brokerPermission"] = strconv.Itoa(int(perm))
 	a := w.operator.do(protocol.NewRequest(protocol.UpdateBrokerConfig, nil, []byte("brokerPermission="+w.settings["brokerPermission"])))
 	w.logf("set brokerPermission=%d: %v", perm, a)
@@ -187,6 +193,9 @@ func (w *world) changeGroupPermission() { w.putGroup(pick(w, w.groups), w.oneIn(
 func (w *world) putGroup(g *group, mayConsume bool) {
 	config := body.NewGroupConfig(g.name)
 	config.ConsumeEnable = mayConsume
+	if g.through != "" {
+		config.ConsumeMessageOrderly, config.RetryMaxTimes = g.style == poppingInOrder, sdkRetries
+	}
 	a := w.operator.insist(protocol.UpdateAndCreateSubscriptionGroup, nil, &config)
 	w.logf("put group %s, with consumeEnable=%v: %v", g.name, mayConsume, a)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
 	"github.com/goddard-mq/goddard/protocol/header"
+	"github.com/goddard-mq/goddard/protocol/messaging"
 	"github.com/goddard-mq/goddard/protocol/remoting"
 )
 
@@ -35,20 +36,24 @@ type peer struct {
 type answer struct {
 	// Frame is nil if there was no reply, and may be a ghost's.
 	*protocol.Frame
+	// status takes its place in the reply of a proxy.
+	status *messaging.Status
 	// heard says that the reply reached the client.
 	heard bool
 }
 
 // is reports whether the client heard a code.
-func (a answer) is(code protocol.Code) bool { return a.heard && a.Code == code }
+func (a answer) is(code protocol.Code) bool { return a.heard && a.Frame != nil && a.Code == code }
 
-func (a answer) ok() bool { return a.is(protocol.Success) }
+func (a answer) ok() bool { return a.heard && a.mayHaveWorked() }
 
 // refused reports whether the client heard an error.
-func (a answer) refused() bool { return a.heard && a.Code != protocol.Success }
+func (a answer) refused() bool { return a.heard && !a.mayHaveWorked() }
 
 // mayHaveWorked reports whether the broker or its ghost answered with success.
-func (a answer) mayHaveWorked() bool { return a.Frame != nil && a.Code == protocol.Success }
+func (a answer) mayHaveWorked() bool {
+	return a.Frame != nil && a.Code == protocol.Success || a.status.GetCode() == messaging.Code_OK
+}
 
 func (a answer) String() string {
 	switch {
@@ -56,6 +61,8 @@ func (a answer) String() string {
 		return "no reply"
 	case a.ok():
 		return "ok"
+	case a.status != nil:
+		return fmt.Sprintf("%v (%.160s)", a.status.Code, abridge(a.status.Message))
 	}
 	return fmt.Sprintf("code %d (%.160s)", a.Code, abridge(string(a.Remark)))
 }
@@ -135,7 +142,7 @@ func (p *peer) do(req *protocol.Frame) answer {
 		synctest.Wait()
 		return answer{}
 	}
-	return answer{resp, !p.w.server.crashed()}
+	return answer{Frame: resp, heard: !p.w.server.crashed()}
 }
 
 func (p *peer) ask(code protocol.Code, h header.Header, content any) answer {

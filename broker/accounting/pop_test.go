@@ -154,7 +154,10 @@ func (l *lease) settle(a answer) {
 
 // ack follows the message's consumption, so the group is done with it whatever the reply.
 func (c *popper) ack(l *lease) {
-	a := c.ask(protocol.AckMessage, &l.ack, nil)
+	c.noteAck(l, c.ask(protocol.AckMessage, &l.ack, nil))
+}
+
+func (c *popper) noteAck(l *lease, a answer) {
 	c.w.logf("%s: acks %v: %v", c.name, l.entry, a)
 	c.mark(l.entry, done)
 	l.settle(a)
@@ -166,9 +169,7 @@ func (c *popper) ack(l *lease) {
 	c.w.observe()
 }
 
-func (c *popper) changeInvisibility(l *lease) {
-	length := c.invisibility()
-	a := c.ask(protocol.ChangeMessageInvisibleTime, &header.ChangeInvisibility{Ack: l.ack, InvisibleMillis: length.Milliseconds()}, nil)
+func (c *popper) noteChange(l *lease, length time.Duration, a answer) {
 	c.w.logf("%s: hides %v for %v: %v", c.name, l.entry, length, a)
 	if a.refused() {
 		return
@@ -179,6 +180,12 @@ func (c *popper) changeInvisibility(l *lease) {
 	if old != nil {
 		old.owed = false
 	}
+}
+
+func (c *popper) changeInvisibility(l *lease) {
+	length := c.invisibility()
+	a := c.ask(protocol.ChangeMessageInvisibleTime, &header.ChangeInvisibility{Ack: l.ack, InvisibleMillis: length.Milliseconds()}, nil)
+	c.noteChange(l, length, a)
 	if a.ok() {
 		var reply header.Invisibility
 		c.w.decodeHeader(a, &reply)

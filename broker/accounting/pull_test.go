@@ -201,7 +201,7 @@ func (c *puller) collect() {
 		if len(p.held) > 0 {
 			resp := <-p.held
 			p.held = nil
-			c.pulled(p, answer{resp, resp != nil && !c.w.server.crashed()})
+			c.pulled(p, answer{Frame: resp, heard: resp != nil && !c.w.server.crashed()})
 		}
 	}
 }

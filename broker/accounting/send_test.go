@@ -34,6 +34,7 @@ type sent struct {
 	tag       string
 	size      int // of its body
 	padding   int // of its properties
+	bySDK     bool
 	waits     []*wait
 
 	parkedAt     int64 // the log offset of its last copy in one of the broker's own topics
@@ -47,8 +48,10 @@ func (m *sent) body() []byte {
 	return bytes.Repeat(text, m.size/len(text)+1)[:max(m.size, len(text))]
 }
 
+func (m *sent) uniqueKey() string { return fmt.Sprintf("%032X", m.id) }
+
 func (m *sent) properties(pairs ...string) (p message.Properties) {
-	pairs = append(pairs, message.PropUniqKey, fmt.Sprintf("%032X", m.id), message.PropTags, m.tag, "colour", m.tag)
+	pairs = append(pairs, message.PropUniqKey, m.uniqueKey(), message.PropTags, m.tag, "colour", m.tag)
 	for i := 0; i < len(pairs); i += 2 {
 		p = message.AppendProperty(p, pairs[i], pairs[i+1])
 	}
@@ -169,15 +172,21 @@ func (w *world) sendDelayed() {
 	}
 }
 
+// timerLength keeps a large timer short, since the small wheel stores it again every few minutes, and the disk is in memory.
+func (w *world) timerLength(m *sent) time.Duration {
+	length := pick(w, []time.Duration{1, 2, 5, 10, 20, 45, 90, 3600, 72 * 3600}) * time.Second
+	if m.size > maxBody/2 {
+		return min(length, time.Hour)
+	}
+	return length
+}
+
 func (w *world) sendTimer() {
 	m := w.compose()
 	if m == nil {
 		return
 	}
-	length := pick(w, []time.Duration{1, 2, 5, 10, 20, 45, 90, 3600, 72 * 3600}) * time.Second
-	if m.size > maxBody/2 { // the small wheel stores a timer again every few minutes, and the disk is in memory
-		length = min(length, time.Hour)
-	}
+	length := w.timerLength(m)
 	x := w.expect(m, byTimer, length)
 	name, value := message.PropTimerDelaySec, int64(length.Seconds())
 	switch w.random.IntN(3) {
@@ -199,7 +208,12 @@ func (w *world) recallTimer() {
 	if x == nil {
 		return
 	}
-	a := w.producer.ask(protocol.RecallMessage, &header.Recall{ProducerGroup: producerGroup, Topic: x.topicName, Handle: x.recallHandle}, nil)
+	var a answer
+	if w.hasProxy() && w.oneIn(2) { // either protocol takes the other's handles
+		a = w.recallAtProxy(x.sent)
+	} else {
+		a = w.producer.ask(protocol.RecallMessage, &header.Recall{ProducerGroup: producerGroup, Topic: x.topicName, Handle: x.recallHandle}, nil)
+	}
 	w.logf("recall %v: %v", x.sent, a)
 	if a.refused() {
 		return

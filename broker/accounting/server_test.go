@@ -14,6 +14,7 @@ import (
 	"github.com/goddard-mq/goddard/broker"
 	"github.com/goddard-mq/goddard/internal/conf"
 	"github.com/goddard-mq/goddard/internal/memnet"
+	"github.com/goddard-mq/goddard/namesrv"
 	"github.com/goddard-mq/goddard/store/vfs"
 	"github.com/goddard-mq/goddard/store/vfs/crashfs"
 )
@@ -28,16 +29,18 @@ const (
 
 // machine is what outlasts a run of the broker.
 type machine struct {
-	network  *memnet.Network
-	disk     *crashfs.FS
-	server   *server
-	runs     int
-	crashes  int
-	skew     atomic.Int64 // how far the wall clock is ahead
-	setBack  bool         // it has been stepped back
-	diskUsed atomic.Int64 // in percent
-	fullest  int64        // so far
-	cold     bool
+	network *memnet.Network
+	disk    *crashfs.FS
+	server  *server
+	// routesChanged is when a topic or a permission last did.
+	routesChanged time.Time
+	runs          int
+	crashes       int
+	skew          atomic.Int64 // how far the wall clock is ahead
+	setBack       bool         // it has been stepped back
+	diskUsed      atomic.Int64 // in percent
+	fullest       int64        // so far
+	cold          bool
 }
 
 func (m *machine) init(seed uint64) {
@@ -53,10 +56,11 @@ func (m *machine) wallClock() time.Time { return time.Now().Add(time.Duration(m.
 // broker runs on as a ghost until the step ends. Clients hear nothing from a
 // ghost. The model does, since whatever the ghost did may be in the image.
 type server struct {
-	broker *broker.Broker
-	disk   *crashfs.FS
-	output output
-	stir   chan struct{} // something has happened that is worth a look
+	broker     *broker.Broker
+	nameServer *namesrv.Server // nil without a proxy
+	disk       *crashfs.FS
+	output     output
+	stir       chan struct{} // something has happened that is worth a look
 
 	appended, expired atomic.Bool // the commit log was written to, or lost a file
 	failing           atomic.Bool // writes to the commit log fail
@@ -130,6 +134,9 @@ func (s *server) crashed() bool {
 }
 
 func (s *server) close() error {
+	if s.nameServer != nil {
+		defer func() { _ = s.nameServer.Close() }() // it has nothing to save
+	}
 	if s.broker == nil {
 		return nil
 	}
@@ -148,6 +155,7 @@ func (w *world) start() {
 	w.reviewLog()
 	w.reviewOffsets()
 	w.producer.heartbeat()
+	w.keepSDKsAlive()
 }
 
 func (w *world) launch() {
@@ -166,10 +174,11 @@ func (w *world) launch() {
 	cfg, err := conf.NewBroker(w.settings)
 	w.must(err)
 	cfg.TimerWheelPlaces = 512 // Java's has 37 MiB
+	w.startNameServer()
 	w.logf("the broker starts")
 	s.broker, err = broker.Start(cfg, broker.Options{
 		FS: w.disk, Listen: w.network.Listen, Dial: w.network.Dial, Now: w.wallClock, Log: slog.New(&s.output),
-		FewQueues: []int{0, 0, 2}[w.seed%3],
+		FewQueues: []int{0, 0, 2}[w.seed%3], Proxy: w.proxySettings(cfg),
 	})
 	s.disarm()
 	if err != nil {
@@ -182,7 +191,11 @@ func (w *world) launch() {
 func (w *world) stop() (clean bool) {
 	s := w.server
 	w.hangUpAll()
+	w.doubtRenewals()
 	err := s.close()
+	for _, p := range w.sdkPeers() { // which were there for the stop
+		p.hangUp()
+	}
 	w.readOutput()
 	for _, g := range w.groups {
 		g.consumer.collect()
@@ -219,6 +232,7 @@ func (w *world) restart(downtime time.Duration, tamper func()) {
 func (w *world) sleep(length time.Duration) {
 	for until := time.Now().Add(length); time.Now().Before(until) && !w.server.crashed(); {
 		w.producer.heartbeat()
+		w.keepSDKsAlive()
 		select {
 		case <-w.server.stir:
 		case <-time.After(min(time.Until(until), heartbeatInterval)):

@@ -50,6 +50,7 @@ type entry struct {
 	logOffset int64
 	storeTime int64 // by the broker
 	revived   bool  // by the broker, after a pop
+	retries   int32
 	seen      time.Time
 	run       int
 	// owner is the one group that a retry is for, and source is the topic that it popped.
@@ -88,6 +89,9 @@ func (w *world) lookUp(name string) (found *topic, missing bool) {
 		}
 		w.topics[name] = t
 	}
+	if t.read != config.ReadQueues || t.write != config.WriteQueues || t.perm != config.Perm {
+		w.routesChanged = time.Now()
+	}
 	t.read, t.write, t.perm = config.ReadQueues, config.WriteQueues, config.Perm
 	return t, false
 }
@@ -118,7 +122,7 @@ func (w *world) reviewTopics() {
 
 // dropTopic closes the books on a deleted topic.
 func (w *world) dropTopic(t *topic) {
-	t.deleted = true
+	t.deleted, w.routesChanged = true, time.Now()
 	delete(w.topics, t.name)
 	w.orphanWaits(t)
 	for _, r := range w.readings {

@@ -5,6 +5,7 @@ package accounting
 import (
 	"time"
 
+	"github.com/goddard-mq/goddard/broker/accounting/internal/sdk"
 	"github.com/goddard-mq/goddard/protocol"
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/header"
@@ -22,17 +23,19 @@ const (
 // producer is the one client that sends, which stays connected to answer checks.
 type producer struct {
 	peer
-	checks chan *protocol.Frame
-	halves []*half
+	checks    chan *protocol.Frame
+	sdkChecks chan *sdk.Check // of the publisher
+	halves    []*half
 }
 
 // half is a transactional message. Its wait is not due until the producer commits.
 type half struct {
 	*wait
-	at      header.Half
-	sentAt  time.Time
-	run     int
-	checkBy time.Time
+	at            header.Half
+	transactionID string // in its place, from a proxy
+	sentAt        time.Time
+	run           int
+	checkBy       time.Time
 	// outcome is 0 until the producer knows it, which takes it some checks.
 	outcome message.SysFlag
 	doubts  int
@@ -41,7 +44,7 @@ type half struct {
 }
 
 func newProducer(w *world) *producer {
-	p := &producer{checks: make(chan *protocol.Frame, 1000)}
+	p := &producer{checks: make(chan *protocol.Frame, 1000), sdkChecks: make(chan *sdk.Check, 1000)}
 	w.operator.w, p.w = w, w
 	p.asked = func(req *protocol.Frame) {
 		if req.Code == protocol.CheckTransactionState {
@@ -59,20 +62,32 @@ func (p *producer) heartbeat() {
 
 func (h *half) awaitsCheck() bool { return h.stored && h.outcome == 0 && !h.revoked && h.lost == "" }
 
+func (w *world) expectHalf(m *sent) *half {
+	h := &half{wait: w.expect(m, byCommit, 0), sentAt: time.Now(), run: w.runs, checkBy: time.Now().Add(checkWithin), doubts: w.random.IntN(3)}
+	h.due = time.Now().Add(never)
+	w.producer.halves = append(w.producer.halves, h)
+	return h
+}
+
+// noteSend returns its argument. A half that was not acknowledged is rolled back.
+func (h *half) noteSend(acknowledged bool) bool {
+	h.stored, h.owed = acknowledged, false
+	if !acknowledged {
+		h.outcome = message.RolledBack
+	}
+	return acknowledged
+}
+
 func (w *world) sendHalf() {
 	m := w.compose()
 	if m == nil {
 		return
 	}
-	h := &half{wait: w.expect(m, byCommit, 0), sentAt: time.Now(), run: w.runs, checkBy: time.Now().Add(checkWithin), doubts: w.random.IntN(3)}
-	h.due = time.Now().Add(never)
-	w.producer.halves = append(w.producer.halves, h)
+	h := w.expectHalf(m)
 	head := sendHeader(m, m.properties(message.PropTransaction, "true", "PGROUP", producerGroup))
 	head.SysFlag = int32(message.Prepared)
 	a := w.submit(sendRequest(head, m.body()), ", as a half", h.wait)
-	h.stored, h.owed = a.ok(), false
-	if !a.ok() {
-		h.outcome = message.RolledBack
+	if !h.noteSend(a.ok()) {
 		return
 	}
 	var reply header.SendReply
@@ -87,13 +102,17 @@ func (w *world) sendHalf() {
 
 // endTransaction names the half as its send did, however many checks have come since.
 func (w *world) endTransaction() {
-	if h := pickWhere(w, w.producer.halves, func(h *half) bool { return h.stored && h.outcome == 0 }); h != nil {
+	switch h := pickWhere(w, w.producer.halves, func(h *half) bool { return h.stored && h.outcome == 0 }); {
+	case h == nil:
+	case h.bySDK:
+		w.producer.endAtProxy(h, h.transactionID, false)
+	default:
 		w.producer.end(h, h.at, false)
 	}
 }
 
-// end is one-way, as in every client. If it is lost, the next check must settle the matter.
-func (p *producer) end(h *half, at header.Half, fromCheck bool) {
+// decide picks a transaction's outcome, if that is still to do.
+func (p *producer) decide(h *half) (commit bool) {
 	w := p.w
 	if h.outcome == 0 {
 		h.outcome = pick(w, []message.SysFlag{message.Committed, message.Committed, message.RolledBack})
@@ -105,6 +124,13 @@ func (p *producer) end(h *half, at header.Half, fromCheck bool) {
 		}
 	}
 	w.logf("end the transaction of %v: committed=%v", h.sent, h.outcome == message.Committed)
+	return h.outcome == message.Committed
+}
+
+// end is one-way, as in every client. If it is lost, the next check must settle the matter.
+func (p *producer) end(h *half, at header.Half, fromCheck bool) {
+	w := p.w
+	p.decide(h)
 	if !w.server.crashed() {
 		end := &header.EndTransaction{Half: at, ProducerGroup: producerGroup, Outcome: int32(h.outcome), FromCheck: fromCheck}
 		w.must(p.connect().Notify(request(protocol.EndTransaction, end, nil)))
@@ -126,6 +152,9 @@ func (p *producer) answerChecks() {
 	for len(p.checks) > 0 {
 		p.answer(<-p.checks)
 	}
+	for len(p.sdkChecks) > 0 {
+		p.answerAtProxy(<-p.sdkChecks)
+	}
 	for _, h := range p.halves {
 		if h.aside != "" {
 			p.resume(h)
@@ -139,7 +168,15 @@ func (p *producer) answer(req *protocol.Frame) {
 	w.must(header.Decode(req.Fields, &check))
 	record, _, err := message.Decode(req.Body)
 	w.must(err)
-	h := p.halfOf(w.identify(&record))
+	if h := p.checked(&record); h != nil {
+		p.end(h, check.Half, true)
+	}
+}
+
+// checked takes a check, and returns its half if the producer is to answer with an outcome.
+func (p *producer) checked(record *message.Record) *half {
+	w := p.w
+	h := p.halfOf(w.identify(record))
 	w.logf("  the broker checks %v", h.sent)
 	w.count("checks of transactions")
 	if h.run == w.runs && time.Since(h.sentAt) < transactionTimeout-time.Millisecond {
@@ -148,9 +185,9 @@ func (p *producer) answer(req *protocol.Frame) {
 	h.checkBy = time.Now().Add(checkWithin)
 	if h.outcome == 0 && h.doubts > 0 {
 		h.doubts--
-		return
+		return nil
 	}
-	p.end(h, check.Half, true)
+	return h
 }
 
 // noteSetAside is for a half that has had transactionCheckMax checks.

@@ -25,6 +25,8 @@ const (
 	byCommit   cause = "transaction"
 	bySendBack cause = "send-back"
 	byPop      cause = "pop"
+	// byDeadLetter is the proxy's word, or that of a gRPC consumer.
+	byDeadLetter cause = "dead letter"
 )
 
 // A wait is a licence for a message to appear in a queue, from some time on. Every
@@ -94,6 +96,8 @@ func (x *wait) leadsTo(e *entry) bool {
 	switch x.cause {
 	case bySendBack:
 		return name == x.group.retryTopic() && !e.revived || name == deadLetterPrefix+x.group.name
+	case byDeadLetter:
+		return name == deadLetterPrefix+x.group.name
 	case byPop:
 		return e.revived && slices.Contains(x.group.popRetryTopics(x.topic.name), name)
 	}
@@ -113,6 +117,8 @@ func (w *world) arrive(e *entry) {
 		}
 	}
 	switch {
+	case best == nil && early != nil && early.cause == byPop && time.Until(early.due) > never/2:
+		w.failf("%v has returned, although its consumer has held it all the time", e)
 	case best == nil && early != nil:
 		w.failf("%v: %v is %v early", e, early, time.Until(early.due))
 	case best == nil:
@@ -127,7 +133,7 @@ func (w *world) arrive(e *entry) {
 	}
 	// The group's debt has moved to the new copy, whichever attempt that came of.
 	for _, x := range e.waits {
-		if x.cause == byPop && x.group == best.group {
+		if x.group == best.group && (x.cause == byPop || x.cause == byDeadLetter && best.cause == byDeadLetter) {
 			x.group.mark(x.from, done)
 		}
 	}
@@ -189,12 +195,20 @@ func later(a, b time.Time) time.Time {
 	return b
 }
 
+func earlier(a, b time.Time) time.Time {
+	if a.Before(b) {
+		return a
+	}
+	return b
+}
+
 // allowUntil gives every wait until a time at least, as the broker could not write before.
 func (w *world) allowUntil(at time.Time) {
 	for _, x := range w.waits {
 		x.deadline = later(x.deadline, at.Add(lateness))
 	}
 	w.producer.allowUntil(at)
+	w.doubtRenewals()
 }
 
 // rescheduleAfterStep moves the timers that follow the wall clock. Other waits keep their length.
@@ -231,7 +245,7 @@ func (w *world) rescheduleAfterStart() {
 		}
 	}
 	for _, g := range w.groups {
-		if c, pops := g.consumer.(*popper); pops && !c.blocked.IsZero() && !w.calm {
+		if c := g.popper(); c != nil && !c.blocked.IsZero() && !w.calm {
 			c.blocked = later(c.blocked, now.Add(10*time.Minute)) // an ordered pop's time may begin again too
 		}
 	}

@@ -27,6 +27,7 @@ type world struct {
 	topicNames  []string
 	groups      []*group
 	producer    *producer
+	publisher   *sdkPeer // nil without a proxy
 
 	// The model.
 	messages []*sent
@@ -45,8 +46,12 @@ func newWorld(t *testing.T, seed uint64) *world {
 	w.machine.init(seed)
 	w.audit.init()
 	w.chooseSettings()
+	w.chooseProxy()
 	w.chooseCast()
 	w.producer = newProducer(w)
+	if w.hasProxy() {
+		w.publisher = w.newPublisher()
+	}
 	return w
 }
 
@@ -96,15 +101,18 @@ func (w *world) chooseCast() {
 		names[1] = "shop_order_paid"
 	}
 	for _, name := range names[:1+w.random.IntN(len(names))] {
-		style := pick(w, []style{javaPush, javaPush, goPush, goPush, goPush, orderly, popping, poppingInOrder})
-		if len(name) > 120 && style == popping { // its pops would be refused, for the retry topic's name
-			style = goPush
+		runs := pick(w, []style{javaPush, javaPush, goPush, goPush, goPush, orderly, popping, poppingInOrder})
+		if w.hasProxy() && w.oneIn(2) {
+			runs = pick(w, []style{popping, popping, poppingInOrder})
+		}
+		if len(name) > 120 && runs == popping { // its pops would be refused, for the retry topic's name
+			runs = goPush
 		}
 		topics := []string{pick(w, w.topicNames)}
 		if w.oneIn(2) {
 			topics = w.topicNames
 		}
-		w.addGroup(name, style, topics...)
+		w.addGroup(name, runs, topics...)
 	}
 }
 
@@ -163,6 +171,9 @@ func (w *world) must(err error) {
 func (w *world) end() {
 	if w.server != nil {
 		_ = w.server.close() // the seed has its verdict
+	}
+	for _, p := range w.sdkPeers() {
+		p.hangUp()
 	}
 	if *showTrace && !w.t.Failed() {
 		w.t.Log("\n" + abridge(strings.Join(w.trace, "\n")))

@@ -14,6 +14,7 @@ import (
 	"github.com/goddard-mq/goddard/protocol/body"
 	"github.com/goddard-mq/goddard/protocol/fastjson"
 	"github.com/goddard-mq/goddard/protocol/header"
+	"github.com/goddard-mq/goddard/protocol/messaging"
 	"github.com/goddard-mq/goddard/protocol/remoting"
 )
 
@@ -46,12 +47,17 @@ func (r route) source() string {
 	return r.addrs[slices.Min(slices.Collect(maps.Keys(r.addrs)))]
 }
 
-// newClient starts a process that lives as long as the actor. A name keeps its host.
-func (a *actor) newClient(name string) *client {
-	if !slices.Contains(a.clientNames, name) {
-		a.clientNames = append(a.clientNames, name)
+// hostOf gives a client's name the same host each time.
+func (w *world) hostOf(name string) netip.Addr {
+	if !slices.Contains(w.clientNames, name) {
+		w.clientNames = append(w.clientNames, name)
 	}
-	c := &client{name: name, host: clientHost(slices.Index(a.clientNames, name)), routes: map[string]route{}}
+	return clientHost(slices.Index(w.clientNames, name))
+}
+
+// newClient starts a process that lives as long as the actor.
+func (a *actor) newClient(name string) *client {
+	c := &client{name: name, host: a.hostOf(name), routes: map[string]route{}}
 	process := a.network.Start(c.host)
 	c.conns = remoting.NewClient(remoting.Config{Dial: process.Dial}, remoting.Answer(func(conn *remoting.Conn, req *protocol.Frame) *protocol.Frame {
 		if c.asked != nil {
@@ -70,7 +76,8 @@ func clientHost(index int) netip.Addr { return netip.AddrFrom4([4]byte{10, 0, 3,
 
 // answer is what came of a request.
 type answer struct {
-	*protocol.Frame // nil if there was no reply
+	*protocol.Frame                   // nil if there was no reply
+	status          *messaging.Status // in its place, from a proxy
 	from            string
 	span
 }
@@ -80,14 +87,16 @@ type span struct{ began, ended time.Time }
 
 func (r answer) is(code protocol.Code) bool { return r.Frame != nil && r.Code == code }
 
-func (r answer) ok() bool { return r.is(protocol.Success) }
+func (r answer) ok() bool { return r.is(protocol.Success) || r.status.GetCode() == messaging.Code_OK }
 
 func (r answer) String() string {
 	switch {
-	case r.Frame == nil:
-		return "no reply from " + r.from
 	case r.ok():
 		return "ok from " + r.from
+	case r.status != nil:
+		return fmt.Sprintf("%v from %s (%.120s)", r.status.Code, r.from, r.status.Message)
+	case r.Frame == nil:
+		return "no reply from " + r.from
 	}
 	return fmt.Sprintf("code %d from %s (%.120s)", r.Code, r.from, r.Remark)
 }

@@ -36,7 +36,7 @@ func (a *actor) runEpisode() {
 		for a.sleepUpTo(2 * time.Second); !isClosed(over); a.sleepUntil(over, a.upTo(12*time.Second)) {
 			a.operate()
 		}
-	})
+	}, (*actor).disturbProxy)
 	a.awaitWholeGroup()
 	a.checkTables()
 	for _, g := range a.groups {

@@ -148,7 +148,12 @@ func (a *actor) strandMaster() {
 func (a *actor) blackOut() {
 	var parts []func(*actor)
 	for _, m := range a.machines() {
+		if m.busy { // a proxy, with a fault of its own
+			continue
+		}
+		m.busy = true
 		parts = append(parts, func(a *actor) {
+			defer func() { m.busy = false }()
 			a.crash(m, true)
 			a.sleep(time.Second + a.upTo(8*time.Second))
 			a.start(m)
@@ -168,7 +173,7 @@ func (a *actor) gust() {
 	faults := []fault{(*actor).cutAtRandom, (*actor).cutAtRandom, (*actor).cutAtRandom, (*actor).resetConnections}
 	if !m.busy {
 		faults = append(faults, (*actor).takeDown, (*actor).takeDown, (*actor).takeDown, (*actor).pause)
-		if m.disk != nil {
+		if slices.Contains(a.brokers, m) {
 			faults = append(faults, a.mode.brokerFaults...)
 		}
 		m.busy = true

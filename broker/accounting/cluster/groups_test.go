@@ -32,6 +32,7 @@ const (
 type group struct {
 	name   string
 	style  style
+	sdk    sdkKind
 	topics []string
 	tag    string // the only one that it wants, if any
 	// roams says that it pulls from slaves too, as with slaveReadEnable.
@@ -78,8 +79,11 @@ func (w *world) chooseGroups() {
 		if w.oneIn(4) {
 			g.tag, g.bySQL = "red", w.oneIn(2)
 		}
+		if len(w.gateways) > 0 && (i == 1 || i == 2 && w.oneIn(2)) {
+			w.chooseSDK(g)
+		}
 		w.groups = append(w.groups, g)
-		w.logf("group %s is %s of %v, with the tag %q", name, g.style, g.topics, g.tag)
+		w.logf("group %s is %s%s of %v, with the tag %q", name, g.style, g.sdk, g.topics, g.tag)
 	}
 }
 
@@ -140,6 +144,9 @@ func (a *actor) startConsumer(g *group) {
 	}
 	a.logf("%s: the consumer starts", g.name)
 	g.stop = a.launch(func(a *actor) {
+		if g.sdk != "" {
+			a.receiveForEver(g)
+		}
 		c := &consumer{g, a.newClient(g.name)}
 		if g.style == goPush {
 			c.client.language = protocol.Go
@@ -170,9 +177,13 @@ type delivery struct {
 }
 
 // receive checks the records of a reply, and notes that they were shown.
-func (a *actor) receive(g *group, r answer) (all []delivery) {
+func (a *actor) receive(g *group, r answer) []delivery {
 	records, err := message.DecodeAll(r.Body)
 	a.must(err)
+	return a.take(g, r, records)
+}
+
+func (a *actor) take(g *group, r answer, records []message.Record) (all []delivery) {
 	for _, record := range records {
 		e := a.entryOf(&record)
 		// A pop shows a retry under the name of its first topic.
@@ -191,7 +202,7 @@ func (a *actor) receive(g *group, r answer) (all []delivery) {
 		}
 		all = append(all, delivery{e, record})
 		a.logf("%s:   gets %v", g.name, e)
-		a.count("deliveries to " + string(g.style))
+		a.count("deliveries to " + string(g.style) + string(g.sdk))
 	}
 	return all
 }

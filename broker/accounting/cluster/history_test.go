@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/goddard-mq/goddard/protocol/message"
@@ -14,6 +15,7 @@ import (
 
 type history struct {
 	clientNames []string
+	sdkClients  int // that have been started
 	messages    []*sent
 	// shown has every record that a consumer was given, by its offset in the commit log.
 	shown      map[int64]sighting
@@ -58,6 +60,9 @@ type sent struct {
 	// storedBy and logOffset are where the reply says that it lies, if it says so.
 	storedBy  string
 	logOffset int64
+	// A proxy says only the offset in the queue.
+	bySDK       bool
+	queueOffset int64
 
 	delay   time.Duration
 	recall  *answer         // nil unless the producer has tried to recall it
@@ -72,8 +77,10 @@ func (m *sent) body() []byte {
 	return bytes.Repeat(text, m.size/len(text)+1)
 }
 
+func (m *sent) uniqueKey() string { return fmt.Sprintf("%032X", m.id) }
+
 func (m *sent) properties(pairs ...string) (p message.Properties) {
-	pairs = append(pairs, message.PropUniqKey, fmt.Sprintf("%032X", m.id), message.PropTags, m.tag)
+	pairs = append(pairs, message.PropUniqKey, m.uniqueKey(), message.PropTags, m.tag)
 	for i := 0; i < len(pairs); i += 2 {
 		p = message.AppendProperty(p, pairs[i], pairs[i+1])
 	}
@@ -151,7 +158,7 @@ func (w *world) mayBeLost(broker string, request span) bool {
 	elections, _, _ := w.logged()
 	for i := 1; i < len(elections); i++ {
 		own, next := elections[i-1], elections[i]
-		wasMaster := w.nameOf(own.master) == broker && !own.at.After(request.ended) && !next.at.Before(request.began)
+		wasMaster := (w.nameOf(own.master) == broker || strings.HasPrefix(broker, anyBroker)) && !own.at.After(request.ended) && !next.at.Before(request.began)
 		if wasMaster && !slices.ContainsFunc(w.whole, func(t time.Time) bool { return t.After(request.ended) && t.Before(next.at) }) {
 			return true
 		}

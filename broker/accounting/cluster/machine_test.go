@@ -37,7 +37,7 @@ type machine struct {
 	run     *run
 	busy    bool // a fault has it, and no other may stop or start it
 
-	// These are a broker's.
+	// These are a broker's. A proxy has a disk too.
 	own     map[string]string // settings
 	disk    *crashfs.FS
 	backups []*crashfs.FS
@@ -98,7 +98,7 @@ func (w *world) chooseBrokers(count byte) {
 }
 
 func (w *world) machines() []*machine {
-	return slices.Concat(w.brokers, w.quorum, []*machine{w.nameServer})
+	return slices.Concat(w.brokers, w.quorum, w.proxies, []*machine{w.nameServer})
 }
 
 // nameOf returns the name of the machine that has an address.
@@ -140,10 +140,12 @@ func (a *actor) prepareBroker(m *machine, r *run) func() (io.Closer, error) {
 	a.must(err)
 	cfg.TimerWheelPlaces = 512 // Java's has 37 MiB
 	r.mount(m.disk)
+	local := a.localProxy(m, cfg)
 	now := func() time.Time { return time.Now().Add(m.ahead) }
 	return func() (io.Closer, error) {
 		return broker.Start(cfg, broker.Options{
 			FS: r.disk, Listen: r.process.Listen, Dial: m.fromPeers.fit(r.process.Dial), Now: now, Log: r.log, FewQueues: []int{0, 0, 2}[a.seed%3],
+			Proxy: local,
 		})
 	}
 }
@@ -245,7 +247,7 @@ func (a *actor) startCluster() {
 		a.start(m)
 	}
 	a.sleep(2 * time.Second)
-	for _, m := range a.brokers {
+	for _, m := range slices.Concat(a.brokers, a.proxies) {
 		a.start(m)
 	}
 	a.awaitWholeGroup()

@@ -33,7 +33,11 @@ func (a *actor) createTopicsAndGroups() {
 // startClients leaves some consumers to start after the first faults.
 func (a *actor) startClients() {
 	a.startProducer("p1")
-	a.startProducer("p2")
+	if len(a.gateways) > 0 {
+		a.startSDKProducer("p2")
+	} else {
+		a.startProducer("p2")
+	}
 	if a.oneIn(2) {
 		a.startRivals()
 	}

@@ -31,7 +31,7 @@ type edit struct{ file, old, new string }
 
 const lostMessage = "an acknowledged message is lost|a message that was shown is lost|shows .* where .* showed"
 
-const controllerTest, dledgerTest = "TestClusterAccounting", "TestDLedgerAccounting"
+const controllerTest, dledgerTest, oneBrokerTest = "TestClusterAccounting", "TestDLedgerAccounting", "TestAccounting"
 
 func plants() []plant {
 	return []plant{
@@ -70,6 +70,18 @@ func plants() []plant {
 		{"queue-ends", dledgerTest, []edit{
 			{"broker/internal/mirror/queueends.go", "if end > 0 {", "if end < 0 {"},
 		}, "where the queue ended at"},
+		{"proxy-ack", controllerTest, []edit{
+			{"proxy/internal/grpcapi/send.go", "case err == nil && receipt.Status != protocol.Success:", "case false:"},
+		}, "an acknowledged message is lost: a proxy"},
+		{"proxy-dead-letter", oneBrokerTest, []edit{
+			{"proxy/internal/grpcapi/ack.go", "broker.DeadLetter(ctx, of, h.LogOffset); err != nil", "broker.DeadLetter(ctx, of, h.LogOffset); false && err != nil"},
+		}, "the dead letter of .* has not arrived|never consumed"},
+		{"proxy-renewal", oneBrokerTest, []edit{
+			{"proxy/internal/grpcapi/receive.go", "if r.renews { // before", "if false { // before"},
+		}, "although its consumer has held it"},
+		{"proxy-release", oneBrokerTest, []edit{
+			{"proxy/internal/sessions/sessions.go", "t.cfg.Renewals.Release(s.holder)", ""},
+		}, "the pop of .* has not arrived"},
 	}
 }
 
@@ -112,9 +124,13 @@ func TestPlantedFaultsAreFound(t *testing.T) {
 func (p plant) find(t *testing.T, overlay string) {
 	symptom := regexp.MustCompile(`seed \d+, at .*(` + p.symptom + `).*`)
 	var output []byte
+	dir := "."
+	if p.test == oneBrokerTest {
+		dir = ".."
+	}
 	for first := 1; first < 200; first += 50 {
 		run := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet", "off", "-count", "1",
-			"-run", "^"+p.test+"$", ".", "-seed", strconv.Itoa(first), "-seeds", "50")
+			"-run", "^"+p.test+"$", dir, "-seed", strconv.Itoa(first), "-seeds", "50")
 		output, _ = run.CombinedOutput() // it is meant to fail
 		if failures := symptom.FindAllString(string(output), -1); len(failures) > 0 {
 			t.Logf("%d of the first %d seeds found the fault:\n%s", len(failures), first+49, strings.Join(failures, "\n"))

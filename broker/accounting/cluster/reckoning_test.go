@@ -27,7 +27,11 @@ func (a *actor) reckon() {
 func (a *actor) awaitDeliveries() {
 	a.followLog()
 	a.checkSurvivors()
-	a.within(drainLimit, "a message is not accounted for", func() string {
+	limit := drainLimit
+	if slices.ContainsFunc(a.groups, func(g *group) bool { return g.sdk == pushConsumer }) {
+		limit += renewedFor
+	}
+	a.within(limit, "a message is not accounted for", func() string {
 		a.sleep(time.Second)
 		a.followLog()
 		return a.findDebt()
@@ -50,6 +54,7 @@ func (e entry) stored() time.Time { return time.UnixMilli(e.storeTime) }
 
 // checkSurvivors wants the log to hold what was acknowledged and what was shown.
 func (a *actor) checkSurvivors() {
+	a.checkPublished()
 	byPosition := map[int64]entry{}
 	for _, e := range a.log {
 		byPosition[e.position] = e

@@ -124,6 +124,11 @@ func (a *actor) removeTopic(name string) answer {
 func (a *actor) putGroup(name string, mayConsume bool) answer {
 	config := body.NewGroupConfig(name)
 	config.ConsumeEnable, config.RetryMaxTimes = mayConsume, 16+a.random.Int32N(1000)
+	for _, g := range a.groups {
+		if g.name == name && g.sdk != "" {
+			config.ConsumeMessageOrderly, config.RetryMaxTimes = g.style == poppingInOrder, sdkRetries
+		}
+	}
 	return a.change(tableKey{"group", name}, describeGroup(config), request(protocol.UpdateAndCreateSubscriptionGroup, nil, &config))
 }
 

@@ -27,8 +27,8 @@ func (a *actor) sendHalf(p *producer, m *sent) {
 	a.call(p.client, p.routes[mainTopic].master(), end, callTimeout)
 }
 
-// endOf decides a transaction, if that is still to do. Only an acknowledged half is committed.
-func (a *actor) endOf(m *sent, at header.Half, fromCheck bool) *protocol.Frame {
+// decide returns a transaction's outcome, which it may have to pick. Only an acknowledged half is committed.
+func (a *actor) decide(m *sent, fromCheck bool) message.SysFlag {
 	if m.outcome == 0 {
 		m.outcome = message.RolledBack
 		if m.fate == acknowledged && !a.oneIn(3) {
@@ -36,7 +36,11 @@ func (a *actor) endOf(m *sent, at header.Half, fromCheck bool) *protocol.Frame {
 		}
 	}
 	a.logf("the transaction of %v ends: committed=%v, fromCheck=%v", m, m.outcome == message.Committed, fromCheck)
-	h := &header.EndTransaction{Half: at, ProducerGroup: producerGroup, Outcome: int32(m.outcome), FromCheck: fromCheck}
+	return m.outcome
+}
+
+func (a *actor) endOf(m *sent, at header.Half, fromCheck bool) *protocol.Frame {
+	h := &header.EndTransaction{Half: at, ProducerGroup: producerGroup, Outcome: int32(a.decide(m, fromCheck)), FromCheck: fromCheck}
 	return request(protocol.EndTransaction, h, nil)
 }
 

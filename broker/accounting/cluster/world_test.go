@@ -49,6 +49,8 @@ type world struct {
 	brokers    []*machine
 	quorum     []*machine
 	nameServer *machine
+	proxies    []*machine // in cluster mode
+	gateways   []*machine // those that serve gRPC: the proxies, the brokers, or none
 
 	operator  *client
 	producers []*producer
@@ -65,6 +67,7 @@ func newWorld(m mode, seed uint64, dir string) *world {
 	w.nameServer = newMachine("namesrv", 2, 1, 9876, (*actor).prepareNameServer)
 	w.chooseSettings()
 	m.choose(w)
+	w.chooseProxies()
 	return w
 }
 
