@@ -28,6 +28,18 @@ var testedDifferences = [][]string{
 		"The client asks again at once, and its request is judged by the broker's new role.",
 	},
 	{
+		"An ordered pop also reads its group's retry topic.",
+		"Java never delivers the retries that a group had before it became ordered.",
+	},
+	{
+		"A proxy checks its gRPC clients whenever a broker behind it would, and its own white lists cannot lift a broker's checks.",
+		"Java's proxy lends its credentials to every client that it does not check itself. See [Security](security.md#clients-of-a-proxy).",
+	},
+	{
+		"A proxy's remoting front passes each request on under its client's signature and address.",
+		"Java's front calls the brokers as itself. [The remoting front](remoting-front.md) lists the other differences.",
+	},
+	{
 		"A PROXY header is accepted only from `trustedProxies`, and its address also becomes the message's born host.",
 		"Java 5.x lets any peer claim any address. See [Networks](networks.md).",
 	},
