@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/goddard-mq/goddard/internal/conf"
@@ -47,6 +48,22 @@ func TestSettings(t *testing.T) {
 			requireCode(t, code, stream.declare(bad).Status)
 			require.Equal(t, codes.InvalidArgument, status.Code(stream.RecvMsg(new(pb.TelemetryCommand))))
 		}
+	})
+}
+
+// Rust's SDK spins on a stream that has ended with an error.
+func TestTelemetryEndsWithoutAnError(t *testing.T) {
+	inBothModes(t, setup{}, func(t *testing.T, c *cluster) {
+		rust := c.newSDK()
+		rust.ctx = metadata.NewOutgoingContext(rust.ctx, metadata.Pairs(pb.ClientIDKey, rust.id, pb.LanguageKey, "RUST"))
+		refused := rust.openTelemetry()
+		requireCode(t, pb.Code_ILLEGAL_TOPIC, refused.declare(producerOf("a b")).Status)
+		require.ErrorIs(t, refused.RecvMsg(new(pb.TelemetryCommand)), io.EOF)
+
+		stopped := c.newSDK().openTelemetry()
+		stopped.declare(producerOf("T"))
+		c.stop(c.front)
+		require.ErrorIs(t, stopped.RecvMsg(new(pb.TelemetryCommand)), io.EOF)
 	})
 }
 
