@@ -3,6 +3,7 @@ package broker
 import (
 	"errors"
 	"maps"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -66,6 +67,44 @@ func TestElectedMasterLetsOnlyTheHolderLock(t *testing.T) {
 			assert.Equal(t, []int32{0}, one.lockAs("c", 0, 1, 2, 3))
 			time.Sleep(54 * time.Second) // only the lease from the first term has run out
 			assert.Equal(t, []int32{1}, one.lockAs("d", 0, 1, 2, 3))
+		})
+	}
+}
+
+func TestNewMasterGrantsNothingOnWhichItsLogAndItsVoteDiffer(t *testing.T) {
+	for _, voteIsLater := range []bool{true, false} {
+		withGroup(t, nil, func(t *testing.T, c *scripted, one, two *rig) {
+			steps := []func(){
+				func() {
+					vote := lockRequestOf("voted", 0, 1, 2)
+					vote.OnlyThisBroker = true
+					require.Len(t, decoded[body.LockReply](t, two.ask(protocol.LockBatchMQ, nil, vote)).Granted, 3)
+				},
+				func() { require.Len(t, one.lockAs("logged", 0, 1, 2), 3) },
+			}
+			earlier, later := "voted", "logged"
+			if voteIsLater {
+				slices.Reverse(steps)
+				earlier, later = later, earlier
+			}
+			steps[0]()
+			time.Sleep(10 * time.Second)
+			steps[1]()
+			c.with(func() { c.elect(2) })
+			tell(one, two)
+			for _, id := range []string{earlier, later, "other"} {
+				assert.Empty(t, two.lockAs(id, 0, 1, 2), id)
+			}
+
+			two.unlockAs(earlier, 0)
+			two.unlockAs(later, 1)
+			assert.Empty(t, two.lockAs("other", 0, 1, 2))
+			assert.Equal(t, []int32{0}, two.lockAs(later, 0, 1, 2))
+			assert.Equal(t, []int32{1}, two.lockAs(earlier, 0, 1, 2))
+
+			time.Sleep(51 * time.Second)
+			assert.Empty(t, two.lockAs(earlier, 2))
+			assert.Equal(t, []int32{2}, two.lockAs(later, 2), "the earlier lease has run out")
 		})
 	}
 }

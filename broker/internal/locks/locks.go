@@ -25,6 +25,20 @@ type lease struct {
 	request int64
 	// logged says that the commit log has it too.
 	logged bool
+	// rival is another client's lease on the queue, which ends no later. See [Table.inherit].
+	rival *lease
+}
+
+// admits reports whether no other client may believe that it holds the queue.
+func (l lease) admits(client string, now time.Time) bool {
+	return (l.client == client || now.After(l.until)) && (l.rival == nil || l.rival.admits(client, now))
+}
+
+func (l lease) size(group string, queue body.MessageQueue) int {
+	if l.rival == nil {
+		return size(group, l.client, queue)
+	}
+	return size(group, l.client, queue) + l.rival.size(group, queue)
 }
 
 // Table is all the leases.
@@ -65,13 +79,12 @@ func (t *Table) lock(group, client string, queues []body.MessageQueue, logged bo
 	seen := make(map[body.MessageQueue]bool, len(queues))
 	for _, queue := range queues {
 		held := t.groups[group][queue]
-		isFree := now.After(held.until)
-		if seen[queue] || held.client != client && !isFree {
+		if seen[queue] || !held.admits(client, now) {
 			continue
 		}
 		seen[queue] = true
 		g.queues = append(g.queues, queue)
-		if isFree {
+		if now.After(held.until) {
 			g.fresh = append(g.fresh, queue)
 		}
 		if held.client != client {
@@ -82,7 +95,7 @@ func (t *Table) lock(group, client string, queues []body.MessageQueue, logged bo
 		return grant{}, fmt.Errorf("the broker's queue locks would pass their limit of %d MiB", maxBytes>>20)
 	}
 	for _, queue := range g.queues {
-		t.put(group, queue, lease{client, now.Add(t.lifetime), g.request, logged})
+		t.put(group, queue, lease{client: client, until: now.Add(t.lifetime), request: g.request, logged: logged})
 	}
 	return g, nil
 }
@@ -101,27 +114,59 @@ func (t *Table) removeIf(group string, queues []body.MessageQueue, match func(le
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, queue := range queues {
-		if held, exists := t.groups[group][queue]; exists && match(held) {
-			t.remove(group, queue)
+		if t.drop(group, queue, match) {
 			removed = append(removed, queue)
 		}
 	}
 	return removed
 }
 
-// inherit replaces the leases that came from the log with those of another table. Where a
-// queue also has a lease that is not in the log, the one that ends later stays.
+// drop removes those of a queue's leases that match, and reports whether any did.
+func (t *Table) drop(group string, queue body.MessageQueue, match func(lease) bool) bool {
+	held, exists := t.groups[group][queue]
+	rivalStays := held.rival != nil && !match(*held.rival)
+	switch {
+	case exists && match(held) && rivalStays:
+		t.put(group, queue, *held.rival)
+	case exists && match(held):
+		t.remove(group, queue)
+	case held.rival != nil && !rivalStays:
+		held.rival = nil
+		t.put(group, queue, held)
+	default:
+		return false
+	}
+	return true
+}
+
+// inherit replaces the leases that came from the log with those of another table.
+//
+// The log may name one client for a queue, and this broker's vote another. Either request may
+// have failed, and the times do not say which. So both leases stay, and neither is renewed
+// until the other has been released or has run out.
 func (t *Table) inherit(logged *Table) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.sweep(func(held lease) bool { return held.logged })
 	for group, leases := range logged.groups {
 		for queue, held := range leases {
-			if held.until.After(t.groups[group][queue].until) {
-				t.put(group, queue, held)
+			if vote, exists := t.groups[group][queue]; exists {
+				held = merge(held, vote)
 			}
+			t.put(group, queue, held)
 		}
 	}
+}
+
+// merge takes two leases on one queue that have no rivals.
+func merge(a, b lease) lease {
+	if !a.until.After(b.until) {
+		a, b = b, a
+	}
+	if a.client != b.client {
+		a.rival = &b
+	}
+	return a
 }
 
 func (t *Table) put(group string, queue body.MessageQueue, held lease) {
@@ -130,12 +175,12 @@ func (t *Table) put(group string, queue body.MessageQueue, held lease) {
 		t.groups[group] = map[body.MessageQueue]lease{}
 	}
 	t.groups[group][queue] = held
-	t.bytes += size(group, held.client, queue)
+	t.bytes += held.size(group, queue)
 }
 
 func (t *Table) remove(group string, queue body.MessageQueue) {
 	if held, ok := t.groups[group][queue]; ok {
-		t.bytes -= size(group, held.client, queue)
+		t.bytes -= held.size(group, queue)
 		delete(t.groups[group], queue)
 		if len(t.groups[group]) == 0 {
 			delete(t.groups, group)
@@ -166,10 +211,8 @@ func (t *Table) Sweep() {
 
 func (t *Table) sweep(match func(lease) bool) {
 	for group, leases := range t.groups {
-		for queue, held := range leases {
-			if match(held) {
-				t.remove(group, queue)
-			}
+		for queue := range leases {
+			t.drop(group, queue, match)
 		}
 	}
 }
