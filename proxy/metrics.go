@@ -14,6 +14,8 @@ import (
 	"github.com/goddard-mq/goddard/protocol"
 )
 
+const nodeType = "proxy"
+
 // probeInterval is the pause between a new proxy's tries of a name server, and probePatience
 // is how long each may take.
 const (
@@ -37,7 +39,7 @@ func (p *Proxy) openMonitor(opts Options) (err error) {
 		return nil
 	}
 	p.monitor.port, err = metrics.Open(metrics.Options{
-		Settings: p.cfg.Metrics, Host: p.cfg.BindAddress, Cluster: p.cfg.ProxyClusterName, NodeType: "proxy", NodeID: p.cfg.ProxyName,
+		Settings: p.cfg.Metrics, Host: p.cfg.BindAddress, Cluster: p.cfg.ProxyClusterName, NodeType: nodeType, NodeID: p.cfg.ProxyName,
 		Log: p.log, Listen: opts.Listen,
 	})
 	return err
@@ -97,7 +99,9 @@ func (m *monitor) withdraw() {
 // Collect adds the proxy's metrics to a scrape.
 func (p *Proxy) Collect(s *metrics.Scrape) {
 	f := p.Figures()
-	s.Gauge("rocketmq_proxy_up", "Always 1.").Add(1, "proxy_mode", strings.ToLower(string(p.cfg.Mode)))
+	// As on Java, this one names the proxy even on a broker's port.
+	s.Gauge("rocketmq_proxy_up", "Always 1.").Add(1,
+		"cluster", p.cfg.ProxyClusterName, "node_id", p.cfg.ProxyName, "node_type", nodeType, "proxy_mode", strings.ToLower(string(p.cfg.Mode)))
 	s.Gauge("goddard_proxy_connections", "Open gRPC connections.").Add(float64(f.Connections))
 	s.Gauge("goddard_proxy_clients", "gRPC clients that the proxy knows.").Add(float64(f.Clients))
 	s.Gauge("goddard_proxy_receives", "Receives that are under way, most of which wait for a message.").Add(float64(f.Receives))

@@ -67,12 +67,15 @@ func labelKeys(family *dto.MetricFamily) []string {
 
 func TestMetricsAndStatisticsAreJavas(t *testing.T) {
 	t.Parallel()
-	release, err := oracle.Resolve(t.Context(), oracle.Reference5)
+	jars, err := oracle.ResolveGRPC(t.Context())
 	require.NoError(t, err)
 	javaPort := freePort(t)
 	node := oracle.Node{NameServers: []string{local(freePort(t))}, Settings: exporting(javaPort)}
 	node.Settings["brokerName"] = "broker-a"
-	node, _ = oracletest.Launch(t, oracle.Java{Release: release, Options: oracle.QuickStart()}.Broker, node)
+	// Each broker has a proxy in its process.
+	server, proxyPort := oracle.Java{Release: jars.Proxy, Options: append(oracle.QuickStart(), oracle.IPv4Only)}, oracletest.Port(t)
+	keys := oracle.ProxyKeys{"metricsExporterType": "PROM"} // without which Java leaves out the proxy's metric
+	node, _ = oracletest.Launch(t, func(n oracle.Node) oracle.Command { return server.LocalProxy(n, proxyPort, keys) }, node)
 	c := startCluster(t, false)
 	java, ours := dial(t, node.Addr()), dial(t, c.BrokerAddr())
 
