@@ -97,7 +97,7 @@ func (a *actor) putTopic(name string, read, write int32, perm body.Perm) answer 
 	h := &header.CreateTopic{Topic: name, ReadQueues: read, WriteQueues: write, Perm: int32(perm), FilterType: "SINGLE_TAG"}
 	key, value := tableKey{"topic", name}, describeTopic(body.TopicConfig{ReadQueues: read, WriteQueues: write, Perm: perm})
 	r := a.change(key, value, request(protocol.UpdateAndCreateTopic, h, nil))
-	if !r.ok() && perm&body.PermWrite != 0 {
+	if !r.ok() { // even without the write permission, which a producer with an old route does not see
 		a.tables[key].mayBeWidened(write)
 	}
 	return r
