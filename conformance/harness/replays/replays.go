@@ -26,6 +26,9 @@ import (
 // atOnce is how many captures are replayed together. Most of a replay is waiting for a broker's timers.
 const atOnce = 16
 
+// shownLines is how much of a replay's findings a failure shows.
+const shownLines = 40
+
 // Check returns the check, which stops when ctx ends. It leaves its counts in the run's notes.
 //
 // Unless all is set, it leaves out the scenarios that build their own clusters. Their
@@ -106,19 +109,26 @@ func (t *tally) add(r report.Result, result *replay.Result, err error) {
 		}
 	}
 	if err == nil && result != nil && result.Count(replay.Different) > 0 {
-		// Another replay may go otherwise, so this one's findings are kept.
-		var text bytes.Buffer
-		kept := strings.TrimSuffix(r.Capture, report.CaptureSuffix) + ".replay.txt"
-		err = errors.Join(
-			fmt.Errorf("%d different, listed in %s", result.Count(replay.Different), kept),
-			result.WriteText(&text, &inspect.Printer{}, true), os.WriteFile(kept, text.Bytes(), 0o644),
-		)
+		err = differences(result, strings.TrimSuffix(r.Capture, report.CaptureSuffix)+".replay.txt")
 	}
 	if err != nil {
 		opts := options(r.Capture)
 		t.failures = append(t.failures, fmt.Sprintf("%s: %v\n  goddard pcap replay %s -c %s --namesrv-config %s",
 			r.Name(), err, r.Capture, opts.BrokerConfig, opts.NamesrvConfig))
 	}
+}
+
+// differences keeps all of a replay's findings in a file, since another replay may go otherwise.
+// Its error shows the first of them too, for a reader who has only the run's output.
+func differences(result *replay.Result, kept string) error {
+	var brief, all bytes.Buffer
+	err := errors.Join(result.WriteText(&brief, &inspect.Printer{}, false), result.WriteText(&all, &inspect.Printer{}, true))
+	lines := slices.Collect(strings.Lines(brief.String()))
+	shown := strings.TrimSpace(strings.Join(lines[:min(len(lines), shownLines)], "  "))
+	return errors.Join(
+		fmt.Errorf("%d different, listed in %s\n  %s", result.Count(replay.Different), kept, shown),
+		err, os.WriteFile(kept, all.Bytes(), 0o644),
+	)
 }
 
 func (t *tally) notes() (notes []string) {

@@ -59,6 +59,7 @@ func TestADifferenceOrALostCaptureFailsTheCheck(t *testing.T) {
 	require.NoError(t, os.Remove(lost.Capture))
 	err := Check(t.Context(), true).Run(&report.Run{Results: []report.Result{differs, lost}}, false)
 	assert.ErrorContains(t, err, "a/differs: 1 different, listed in ")
+	assert.ErrorContains(t, err, "code: want 16, got 0")
 	assert.ErrorContains(t, err, "a/lost: ")
 	assert.FileExists(t, filepath.Join(filepath.Dir(differs.Capture), "differs.replay.txt"))
 }

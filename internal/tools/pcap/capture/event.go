@@ -17,7 +17,7 @@ const (
 	// Opened comes first for each connection, once its protocol is recognised.
 	Opened Kind = iota + 1
 	// Closed comes last, unless the connection outlasts the capture. FromClient
-	// says who closed it, and Why how.
+	// says who closed it, and Why how. The other side took Lasted to follow.
 	Closed
 	// Frame is a whole remoting frame.
 	Frame
@@ -138,7 +138,7 @@ type Event struct {
 	// Graceful says of a GoAway that it names no error.
 	Graceful bool
 
-	Lasted time.Duration // of a DialFailed or a Stalled
+	Lasted time.Duration // of a Closed, a DialFailed or a Stalled
 
 	Why    Reason
 	Detail string // more on Why; it may quote the capture

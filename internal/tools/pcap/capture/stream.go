@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"cmp"
 	"net/netip"
 	"time"
 
@@ -27,7 +28,8 @@ type stream struct {
 	since  time.Time // of its entry in r.stalls; zero while it holds no segment
 	conn   *Conn     // nil until the protocol is recognised
 	client int
-	closer int // the side that ended first
+	closer int       // the side that ended first
+	left   time.Time // when it did, unless that was by a reset
 	done   bool
 	bytes  int64 // of data, in both directions
 	clues  clues
@@ -211,7 +213,7 @@ func (s *stream) close(by int, at time.Time, why Reason) {
 	}
 	s.abandonRequests(at, why)
 	if why != CaptureEnd {
-		s.emit(by, &Event{Kind: Closed, Time: at, Why: why})
+		s.emit(by, &Event{Kind: Closed, Time: at, Why: why, Lasted: at.Sub(cmp.Or(s.left, at))})
 	}
 }
 
@@ -267,9 +269,9 @@ func (s *stream) Gap(from int, at time.Time, n int64, snapped bool) {
 }
 
 // End implements tcp.Sink.
-func (s *stream) End(from int, _ time.Time) {
+func (s *stream) End(from int, at time.Time) {
 	if s.sides[from].ended = true; s.closer == nobody {
-		s.closer = from
+		s.closer, s.left = from, at
 	}
 }
 

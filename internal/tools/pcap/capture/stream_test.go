@@ -147,6 +147,22 @@ func TestPortsUsedAgain(t *testing.T) {
 	assert.Equal(t, append(oneCall(broker), oneCall(broker)...), outline(read(t, c)))
 }
 
+func TestACloseLastsUntilTheOtherSideFollows(t *testing.T) {
+	for _, answer := range []uint8{synth.FIN, synth.RST} {
+		c := synth.New()
+		conn := c.Dial(client, broker)
+		conn.Call(route(), ok())
+		conn.Segment(synth.Client, synth.FIN|synth.ACK, nil)
+		c.Wait(time.Second)
+		conn.Segment(synth.Server, answer|synth.ACK, nil)
+		events := read(t, c)
+		closed := events[len(events)-1]
+		require.Equal(t, Closed, closed.Kind)
+		assert.True(t, closed.FromClient)
+		assert.Equal(t, time.Second, closed.Lasted.Round(time.Second))
+	}
+}
+
 func TestClosedConnectionsAreForgotten(t *testing.T) {
 	c := synth.New()
 	for i := range 50 {

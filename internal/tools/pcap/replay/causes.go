@@ -231,6 +231,9 @@ func (d mismatch) raced(c change) bool {
 		overtook := isPull(d.code()) && c.by.code() == protocol.Heartbeat && c.by.began.Before(d.ended) && d.captureLacks()
 		return overtook || d.mirrored().lacksEffectOf(c)
 	}
+	if c.by.isLateHangUp() && d.mirrored().lacksEffectOf(c) {
+		return true
+	}
 	pending := c.by.last > d.first || c.isBackground()
 	if s := c.by.stored; s != nil && c.table == messages && d.code() != protocol.QueryMessage {
 		pending = s.seenAt == 0 || s.seenAt > d.first

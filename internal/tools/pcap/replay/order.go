@@ -78,6 +78,7 @@ func (s *script) order() {
 			}
 		}
 	}
+	s.hangUpLast()
 	slices.SortStableFunc(s.steps, func(a, b step) int { return a.position.compare(b.position) })
 	since := s.ended
 	for i := len(s.steps) - 1; i >= 0; i-- {

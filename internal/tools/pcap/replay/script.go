@@ -76,7 +76,8 @@ type exchange struct {
 	conn           *conn
 	request, reply *capture.Event
 	// first and last place the request and the reply among the capture's events.
-	// Without a reply they are equal, as began and ended are.
+	// Without a reply they are equal, as began and ended are. A client's hanging up
+	// lasts until the server has closed its end too.
 	first, last  int64
 	began, ended time.Time
 
@@ -86,7 +87,8 @@ type exchange struct {
 	beat         *body.Heartbeat
 	reads        []subject
 	writes       []change
-	// misplaced says that no order of the sends gives this reader what it saw.
+	// misplaced says that no order of the sends gives this reader what it saw, or that
+	// this hang-up has to wait for something else on its connection.
 	misplaced bool
 	// arrival is where the message that it had the broker relay was found.
 	arrival *arrival
@@ -149,6 +151,7 @@ func readScript(ctx context.Context, events iter.Seq2[*capture.Event, error]) (*
 func (s *script) load(ctx context.Context, events iter.Seq2[*capture.Event, error]) error {
 	conns, waiting := map[*capture.Conn]*conn{}, map[*capture.Event]*exchange{}
 	var position, memory int64
+	var times []time.Time // of each position, from 1
 	for e, err := range events {
 		if err := errors.Join(err, ctx.Err()); err != nil {
 			return err
@@ -165,7 +168,7 @@ func (s *script) load(ctx context.Context, events iter.Seq2[*capture.Event, erro
 		if position++; position == 1 {
 			s.began = e.Time
 		}
-		s.ended = e.Time
+		s.ended, times = e.Time, append(times, e.Time)
 		c := conns[e.Conn]
 		if c == nil {
 			c = &conn{Conn: e.Conn, beats: map[string]string{}, aliases: map[string]bool{}}
@@ -182,6 +185,9 @@ func (s *script) load(ctx context.Context, events iter.Seq2[*capture.Event, erro
 		switch {
 		case e.Kind == capture.Closed:
 			x.dropped = !e.FromClient && (e.Why == capture.Finished || e.Why == capture.Reset)
+			if e.FromClient {
+				x.began = e.Time.Add(-e.Lasted)
+			}
 			s.exchanges = append(s.exchanges, x)
 		case e.Frame == nil:
 			continue
@@ -203,6 +209,7 @@ func (s *script) load(ctx context.Context, events iter.Seq2[*capture.Event, erro
 		}
 	}
 	s.dropDLedgerConns()
+	s.backdateHangUps(times)
 	if s.callParts > 0 && len(s.exchanges) == 0 {
 		return errors.New("the capture has only gRPC calls, and a replay sends only the remoting protocol: " +
 			"capture between the proxy and the brokers, with the proxy in cluster mode")
