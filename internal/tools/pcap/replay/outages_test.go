@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"fmt"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -250,5 +252,36 @@ func TestAChangeThatWasNeverAnsweredExplainsOnlyItsOwnRow(t *testing.T) {
 		s.connect("127.0.0.1:40002", l.BrokerAddr()).says(read)
 		verdicts, out := s.verdicts(quick)
 		assert.Equal(t, want, verdicts[4], out)
+	}
+}
+
+// A dial fails while a send is under way, and a later request overtakes that send.
+func TestASendThatWasOvertakenInAnOutageIsNotLost(t *testing.T) {
+	t.Parallel()
+	l := newLive(t)
+	missing, first := l.route("t"), l.send("t", "1")
+	pull, overtaking, slow := l.pull("t", "0"), l.send("t", "2"), l.send("t", "3")
+	for name, c := range map[string]struct {
+		to    string
+		later []pair
+	}{
+		"by a send":                     {l.BrokerAddr(), []pair{overtaking}},
+		"by a pull":                     {l.BrokerAddr(), []pair{pull, overtaking}},
+		"at a broker that passes it on": {"127.0.0.1:5", []pair{pull, overtaking}},
+	} {
+		s := l.fixture()
+		nameServer, b := l.lines(s)
+		nameServer.says(missing)
+		b.says(first)
+		sender := s.connect("127.0.0.1:40002", c.to)
+		sender.ask(slow)
+		s.file.Fail(s.now, netip.MustParseAddrPort("127.0.0.1:40003"), 0, &net.OpError{
+			Addr: net.TCPAddrFromAddrPort(netip.MustParseAddrPort(l.BrokerAddr())), Err: syscall.ECONNREFUSED,
+		})
+		s.now = time.Now()
+		s.connect("127.0.0.1:40004", l.BrokerAddr()).says(c.later...)
+		sender.answer(slow)
+		verdicts, out := s.verdicts(quick)
+		assert.Equal(t, same(3+len(c.later)), verdicts, "%s: %s", name, out)
 	}
 }

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 	"sort"
 	"strings"
@@ -58,6 +59,8 @@ type stored struct {
 	// placed says that a reply or a pull has told offset and logOffset.
 	placed            bool
 	offset, logOffset int64
+	// host is the broker's address in the reply's message id.
+	host netip.AddrPort
 	// storeTime is 0 unless a record has told it.
 	storeTime int64
 	position  position
@@ -178,7 +181,7 @@ func (x *exchange) noteSend(sends map[logPlace]*stored) {
 		if id, err := message.ParseOffsetID(text); err == nil {
 			sends[logPlace{server: x.conn.server, logOffset: id.LogOffset}] = x.stored
 			if !x.stored.placed {
-				x.stored.logOffset = id.LogOffset
+				x.stored.logOffset, x.stored.host = id.LogOffset, id.Host
 				x.stored.offset, x.stored.placed = number(x.reply.Frame, "queueOffset")
 			}
 		}

@@ -29,7 +29,7 @@ func (s *script) findLostSends() {
 	cutBack := func(list []*stored, x *exchange, isBeyond func(*stored) bool) []*stored {
 		for len(list) > 0 {
 			last := list[len(list)-1]
-			if !last.lost && (!isBeyond(last) || !x.conn.server.wasDownBetween(last.x.first, x.first)) {
+			if !last.lost && (!isBeyond(last) || !last.x.mayBeLostBy(x)) {
 				break
 			}
 			lose(last, x)
@@ -61,6 +61,24 @@ func (s *script) findLostSends() {
 			x.excuse = &excuse{cause: Outage, reason: "it saw a message that the captured broker then lost in an outage", sent: true}
 		}
 	}
+}
+
+// mayBeLostBy reports whether an outage came between a send and a later request. One process
+// that had both under way may store them in either order, whatever became of its replicas.
+func (x *exchange) mayBeLostBy(later *exchange) bool {
+	if x.last > later.first && (x.conn.mainAddr() == later.conn.mainAddr() || x.servedBy() == later.servedBy()) {
+		return false
+	}
+	return later.conn.server.wasDownBetween(x.first, later.first)
+}
+
+// servedBy is the address of the broker that carried a request out. A former master
+// passes sends on, and their ids name its successor.
+func (x *exchange) servedBy() string {
+	if x.stored != nil && x.stored.host.IsValid() {
+		return x.stored.host.String()
+	}
+	return x.conn.mainAddr()
 }
 
 // A cut is a lost message's offset, with the events of its send and of the proof of its loss.
