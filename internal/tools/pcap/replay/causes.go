@@ -231,7 +231,7 @@ func (d mismatch) raced(c change) bool {
 		overtook := isPull(d.code()) && c.by.code() == protocol.Heartbeat && c.by.began.Before(d.ended) && d.captureLacks()
 		return overtook || d.mirrored().lacksEffectOf(c)
 	}
-	if c.by.isLateHangUp() && d.mirrored().lacksEffectOf(c) {
+	if c.by.postponed && d.mirrored().lacksEffectOf(c) {
 		return true
 	}
 	pending := c.by.last > d.first || c.isBackground()

@@ -42,10 +42,7 @@ func (s *script) hangUpLast() {
 	for i := range s.steps {
 		step := &s.steps[i]
 		if x := step.x; x.isHangUp() && !x.staged && !last[x.conn].before(step.position) {
-			step.position, x.misplaced = last[x.conn].nudged(1), true
+			step.position, x.postponed = last[x.conn].nudged(1), true
 		}
 	}
 }
-
-// isLateHangUp reports whether the replay hangs up later than the client did.
-func (x *exchange) isLateHangUp() bool { return x.isHangUp() && x.misplaced }

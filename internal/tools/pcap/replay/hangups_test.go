@@ -75,8 +75,7 @@ func TestAClientLeavesWhenItClosesItsEnd(t *testing.T) {
 			}[event]()
 		}
 		wait()
-		nameServer.stream.Close(s.now, record.Client)
-		nameServer.stream.Close(s.now, record.Server)
+		nameServer.endedBy(record.Client)
 		verdicts, out := s.verdicts(quick)
 		assert.Equal(t, append(same(before), strings.Fields(want)...), verdicts, "%s\n%s", events, out)
 	}

@@ -87,8 +87,7 @@ type exchange struct {
 	beat         *body.Heartbeat
 	reads        []subject
 	writes       []change
-	// misplaced says that no order of the sends gives this reader what it saw, or that
-	// this hang-up has to wait for something else on its connection.
+	// misplaced says that no order of the sends gives this reader what it saw.
 	misplaced bool
 	// arrival is where the message that it had the broker relay was found.
 	arrival *arrival
@@ -99,6 +98,8 @@ type exchange struct {
 
 	// dropped says of a connection's end that the server closed it.
 	dropped bool
+	// postponed says of a connection's end that the replay hangs up later than the client did.
+	postponed bool
 	// staged says that the replay has added the exchange to those of the capture.
 	staged bool
 	// excuse sets the reply aside, and skip says why the request is not replayed.

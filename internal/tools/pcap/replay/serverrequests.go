@@ -197,7 +197,7 @@ func (p *player) callCause(c *conn, request *protocol.Frame, at time.Time, captu
 				return Race, fmt.Sprintf("%s raced with %s", first.by, second.by)
 			}
 		}
-		if first.by.isLateHangUp() || first.by.conn == c && first.by.isHangUp() {
+		if first.by.postponed || first.by.conn == c && first.by.isHangUp() {
 			return Race, "it raced with " + first.by.String()
 		}
 	}
